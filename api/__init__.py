@@ -1,0 +1,1 @@
+"""Between-shot advice on avoiding tearing modes in the DIII-D tokamak."""

@@ -1,0 +1,1 @@
+"""Optimizers, actuator plans, and the campaign with its log."""

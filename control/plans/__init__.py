@@ -1,0 +1,1 @@
+"""From controls to what each gyrotron does, and the files that say so."""

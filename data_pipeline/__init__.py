@@ -1,0 +1,1 @@
+"""Device descriptions, sources of shots, labelling and the archive."""

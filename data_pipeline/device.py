@@ -1,0 +1,161 @@
+"""The device description: all that nextshot knows about one tokamak."""
+
+import tomllib
+from importlib import resources
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, PositiveFloat, ValidationError, model_validator
+
+from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.hardware import Hardware
+from nextshot.data_pipeline.schema import Strict, explain
+
+
+class Clock(Strict):
+    """The time grid that every shot is put on, in seconds on the shot clock."""
+
+    step: PositiveFloat
+    start: float = 0.0
+    end: float
+    horizon: float | None = None
+    """The time that a shot must reach; the end of flat-top if unset."""
+
+
+class Signal(Strict):
+    """One measured quantity.
+
+    The models predict a `state` and are driven by an `actuator`. A `label` reveals the event and
+    `info` is kept for people; neither ever feeds a forecast.
+    """
+
+    role: Literal["state", "actuator", "label", "info"]
+    unit: str
+    description: str = ""
+    profile: bool = False
+    components: int = Field(default=4, ge=1)
+    """Principal components that the models keep of a state profile."""
+    signed: bool = False
+    """The sign is a direction, so models and scenario checks use the magnitude."""
+    plausible: tuple[float, float] | None = None
+    scenario_tolerance: PositiveFloat | None = None
+    """Shots that differ by more than this, in `unit`, belong to different scenarios."""
+
+
+class Setting(Strict):
+    """A number that sets up a shot: dictated (`context`) or optimized (`control`)."""
+
+    role: Literal["context", "control"]
+    unit: str
+    description: str = ""
+    range: tuple[float, float]
+
+
+class ScaledWaveform(Strict):
+    """A setting that scales the reference shot's waveform of `signal`.
+
+    It is measured at time `at`, or else as the level held before the onset. Where a shot lacks
+    `signal`, it is measured from `achieved` and the waveform is a constant.
+    """
+
+    kind: Literal["scaled"]
+    setting: str
+    signal: str
+    at: float | None = None
+    achieved: str | None = None
+
+    @property
+    def settings(self) -> tuple[str, ...]:
+        return (self.setting,)
+
+
+class GaussianWaveform(Strict):
+    """Three settings that make a Gaussian power density `profile`, with its `total` power."""
+
+    kind: Literal["gaussian"]
+    center: str
+    width: str
+    power: str
+    profile: str
+    total: str
+
+    @property
+    def settings(self) -> tuple[str, ...]:
+        return (self.center, self.width, self.power)
+
+
+class Event(Strict):
+    """What spoils a shot."""
+
+    name: str
+
+
+class Device(Strict):
+    """A tokamak, as read from its TOML file."""
+
+    format: Literal[1] = 1
+    name: str
+    time: Clock
+    event: Event
+    rho_points: int = Field(default=33, ge=3, le=201)
+    volume: PositiveFloat = 1.0
+    """A typical plasma volume in m³, for shots that have no V(rho)."""
+    signals: dict[str, Signal]
+    settings: dict[str, Setting] = Field(default_factory=dict)
+    waveforms: tuple[
+        Annotated[ScaledWaveform | GaussianWaveform, Field(discriminator="kind")], ...
+    ] = ()
+    hardware: Hardware | None = None
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        for name, setting in self.settings.items():
+            if not setting.range[0] < setting.range[1]:
+                raise ValueError(f"settings.{name}.range must go from low to high")
+        for waveform in self.waveforms:
+            for name in waveform.settings:
+                if name not in self.settings:
+                    raise ValueError(f"a waveform uses {name}, which is not under [settings]")
+        return self
+
+    @property
+    def times(self) -> np.ndarray:
+        """(time,) in s. The value at t uses no sample later than t."""
+        steps = round((self.time.end - self.time.start) / self.time.step)
+        return self.time.start + self.time.step * np.arange(steps + 1)
+
+    @property
+    def rho(self) -> np.ndarray:
+        """(rho,) normalised minor radius, from 0 to 1."""
+        return np.linspace(0.0, 1.0, self.rho_points)
+
+    @property
+    def context(self) -> list[str]:
+        return [name for name, setting in self.settings.items() if setting.role == "context"]
+
+    @property
+    def controls(self) -> list[str]:
+        return [name for name, setting in self.settings.items() if setting.role == "control"]
+
+    @property
+    def heating(self) -> GaussianWaveform | None:
+        """The waveform that deposits power against rho, if the device has one."""
+        return next((w for w in self.waveforms if isinstance(w, GaussianWaveform)), None)
+
+
+def load_device(path: str | Path | None = None) -> Device:
+    """Read a device file, or the built-in DIII-D if `path` is None."""
+    try:
+        table = _built_in() if path is None else tomllib.loads(Path(path).read_text("utf-8-sig"))
+        return Device.model_validate(table)
+    except ValidationError as error:
+        raise InputError(f"{path} is not a valid device file: {explain(error)}") from error
+
+
+def _built_in() -> dict[str, Any]:
+    folder = resources.files("nextshot.data_pipeline") / "devices" / "diii-d"
+    table: dict[str, Any] = {}
+    for part in sorted(folder.iterdir(), key=lambda part: part.name):
+        table |= tomllib.loads(part.read_text("utf-8"))
+    return table

@@ -1,0 +1,1 @@
+"""Readers for the places where shots are kept."""

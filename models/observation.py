@@ -1,0 +1,57 @@
+"""What one shot tells the slow model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.shot import Shot, ShotInfo
+
+Knots = tuple[tuple[float, Mapping[str, float]], ...]
+"""Controls that move: (time in s, controls) in time order, joined by straight lines."""
+
+
+@dataclass(frozen=True)
+class Observation:
+    """A shot's delivered settings and its outcome.
+
+    Attributes:
+        settings: Every context and control; for moving controls, their mean over time.
+        time: The onset if `event`, else the time to which the shot was stable, in s.
+        day: The run day, if known.
+        reference: The reference shot in force when it was fired, if not the present one.
+        off_scenario: It departed from its reference, so its outcome says less about the controls.
+        traces: The shot's signals, if they were recorded.
+    """
+
+    shot: int
+    settings: Mapping[str, float]
+    time: float
+    event: bool
+    day: str | None = None
+    reference: int | None = None
+    off_scenario: bool = False
+    knots: Knots = ()
+    traces: Shot | None = field(default=None, compare=False, repr=False)
+
+
+def complete_settings(device: Device, settings: Mapping[str, float]) -> dict[str, float] | None:
+    """Every setting in the device's order, or None if one that matters is unknown.
+
+    With no heating power, its centre and width don't matter, and mid-range stands in for them.
+    """
+    known = dict(settings)
+    if (heating := device.heating) and known.get(heating.power) == 0:
+        for name in (heating.center, heating.width):
+            known.setdefault(name, sum(device.settings[name].range) / 2)
+    if not known.keys() >= device.settings.keys():
+        return None
+    return {name: known[name] for name in device.settings}
+
+
+def observe(device: Device, info: ShotInfo, traces: Shot | None = None) -> Observation | None:
+    """An archived shot as an observation, or None if its settings or outcome are unknown."""
+    settings = complete_settings(device, info.settings)
+    if settings is None or info.survived is None:
+        return None
+    event = info.onset is not None
+    return Observation(info.shot, settings, info.survived, event, info.day, traces=traces)

@@ -1,0 +1,1 @@
+"""Historical replay, the virtual tokamak and scoring."""

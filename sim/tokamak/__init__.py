@@ -1,0 +1,1 @@
+"""A virtual DIII-D from reduced physics."""

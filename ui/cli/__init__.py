@@ -1,0 +1,26 @@
+"""The `nextshot` command. Each command imports what it needs, so that `--help` is instant."""
+
+import sys
+
+import typer
+
+from nextshot.data_pipeline.errors import NextshotError
+from nextshot.ui.cli import campaign, control_room, data, plans, simulation, training
+
+app = typer.Typer(
+    help="Between-shot advice on avoiding tearing modes. It advises; it never drives the machine.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for module in (simulation, data, training, campaign, plans, control_room):
+    app.add_typer(module.app)
+
+
+def main() -> None:
+    """Run a command. Bad input, or a file that can't be used, exits with 2 and no traceback."""
+    try:
+        app(prog_name="nextshot")
+    except (NextshotError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

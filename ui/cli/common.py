@@ -1,0 +1,93 @@
+"""Options and output that the commands share. Results go to stdout and progress to stderr."""
+
+import json
+import math
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+import typer
+
+from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.progress import Progress
+
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
+SeedOption = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
+SetOption = Annotated[
+    list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="A setting. Repeatable.")
+]
+ProcessesOption = Annotated[
+    int | None, typer.Option(min=1, help="Local processes; one a core by default.")
+]
+SchedulerOption = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler instead.")
+]
+
+
+def parse_settings(pairs: Iterable[str] | None) -> dict[str, float]:
+    """Read `NAME=VALUE` arguments."""
+    settings: dict[str, float] = {}
+    for pair in pairs or ():
+        name, _, text = (part.strip() for part in pair.partition("="))
+        try:
+            value = float(text)
+        except ValueError:
+            raise InputError(f"Can't read '{pair}'. Write NAME=VALUE, as in beta_n=3.2.") from None
+        if not math.isfinite(value):
+            raise InputError(f"{name} is {text}. Give a finite number.")
+        if settings.setdefault(name, value) != value:
+            raise InputError(f"{name} is given twice, with different values. Keep one.")
+    return settings
+
+
+def print_json(result: Any) -> None:
+    print(json.dumps(result, indent=2, allow_nan=False))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], title: str = "") -> None:
+    """Print cells as plain text, with a dash for what is absent."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for name in header:
+        table.add_column(name, overflow="fold")
+    for row in rows:
+        table.add_row(*map(_cell, row))
+    if title:
+        print(title)
+    width = None if sys.stdout.isatty() else 240
+    Console(markup=False, emoji=False, highlight=False, width=width).print(table)
+
+
+def _cell(value: Any) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.5g}" if isinstance(value, float) else str(value)
+
+
+@contextmanager
+def show_progress() -> Iterator[Progress]:
+    """A bar for each stage on a terminal; in a log, a line at each quarter."""
+    from rich import progress
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    stages: dict[str, progress.TaskID] = {}
+    quarters: set[tuple[str, int]] = set()
+    with progress.Progress(
+        console=console, disable=not console.is_terminal, redirect_stdout=False
+    ) as bars:
+
+        def report(stage: str, done: int, total: int) -> None:
+            if stage not in stages:
+                stages[stage] = bars.add_task(stage)
+            bars.update(stages[stage], completed=done, total=total)
+            quarter = (stage, 4 * done // max(total, 1))
+            if not console.is_terminal and quarter not in quarters:
+                quarters.add(quarter)
+                print(f"{stage}: {done}/{total}", file=sys.stderr, flush=True)
+
+        yield report
