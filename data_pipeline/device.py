@@ -6,7 +6,14 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, PositiveFloat, ValidationError, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    ValidationError,
+    model_validator,
+)
 
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.hardware import Hardware
@@ -39,6 +46,9 @@ class Signal(Strict):
     signed: bool = False
     """The sign is a direction, so models and scenario checks use the magnitude."""
     plausible: tuple[float, float] | None = None
+    """A sample outside this range is a bad measurement, and becomes a gap."""
+    typical: tuple[PositiveFloat, PositiveFloat] | None = None
+    """The range of a shot's high magnitudes. A whole trace outside it is in another unit."""
     scenario_tolerance: PositiveFloat | None = None
     """Shots that differ by more than this, in `unit`, belong to different scenarios."""
 
@@ -85,10 +95,76 @@ class GaussianWaveform(Strict):
         return (self.center, self.width, self.power)
 
 
-class Event(Strict):
-    """What spoils a shot."""
+class Rule(Strict):
+    """A mode: `signal` above `threshold` for `duration` seconds without a break."""
+
+    signal: str
+    threshold: PositiveFloat
+    duration: NonNegativeFloat = 0.0
+    onset_fraction: float | None = Field(default=None, gt=0, le=1)
+    """The onset is where the signal reached this share of its peak; at the threshold if unset."""
+
+
+class SecondMode(Rule):
+    """A mode that is flagged but is not the event."""
 
     name: str
+    ratio: NonNegativeFloat = 0.0
+    """Below this share of the event's signal, it is only a harmonic of the event."""
+
+
+class Collapse(Strict):
+    """A lasting fall of `signal` by the share `fall`, in at most `within` seconds.
+
+    It was on purpose if one of `drives` fell first. Otherwise it may hide the event.
+    """
+
+    signal: str
+    fall: float = Field(gt=0, lt=1)
+    within: PositiveFloat
+    drives: tuple[str, ...] = ()
+
+
+class Event(Strict):
+    """What spoils a shot, and how it is told from the traces."""
+
+    name: str
+    rule: Rule | None = None
+    second_mode: SecondMode | None = None
+    collapse: Collapse | None = None
+
+
+class FlatTop(Strict):
+    """The longest time for which the plasma current is held, at `minimum` or more."""
+
+    current: str
+    target: str | None = None
+    minimum: PositiveFloat
+    quench: PositiveFloat
+    """A current that is lost within this many seconds has disrupted."""
+
+
+class Origin(Strict):
+    """Where a source keeps one quantity: a column, a dataset or an MDSplus expression."""
+
+    name: str
+    unit: str | None = None
+    """The unit in the source, if it isn't the device's."""
+    scale: float = 1.0
+    tree: str | None = None
+    time: str | None = None
+    """An MDSplus expression for the time base in ms, if it isn't the node's last dimension."""
+    grid: Literal["rho", "psi"] = "rho"
+
+
+def _as_origins(entry: Any) -> Any:
+    entries = entry if isinstance(entry, list | tuple) else [entry]
+    return [{"name": one} if isinstance(one, str) else one for one in entries]
+
+
+Origins = Annotated[tuple[Origin, ...], BeforeValidator(_as_origins)]
+"""Alternatives, of which the first that has data is used."""
+Layout = Literal["table", "disruption_py", "data_fetching", "mdsplus"]
 
 
 class Device(Strict):
@@ -98,6 +174,7 @@ class Device(Strict):
     name: str
     time: Clock
     event: Event
+    flat_top: FlatTop | None = None
     rho_points: int = Field(default=33, ge=3, le=201)
     volume: PositiveFloat = 1.0
     """A typical plasma volume in m³, for shots that have no V(rho)."""
@@ -107,6 +184,7 @@ class Device(Strict):
         Annotated[ScaledWaveform | GaussianWaveform, Field(discriminator="kind")], ...
     ] = ()
     hardware: Hardware | None = None
+    sources: dict[Layout, dict[str, Origins]] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:

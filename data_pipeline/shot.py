@@ -1,7 +1,7 @@
 """One shot, as every layer sees it."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -10,6 +10,35 @@ from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.schema import Strict
 
 Launch = Literal["co", "counter", "radial", "unknown"]
+
+
+class Facts(Strict):
+    """What a file or a person states about a shot. It wins over what the traces suggest."""
+
+    settings: dict[str, float] = Field(default_factory=dict)
+    onset: float | None = None
+    stable_until: float | None = None
+    fault: str | None = None
+    """Why the shot's outcome must not be used."""
+    start: float | None = None
+    end: float | None = None
+    disruption: float | None = None
+    day: str | None = None
+    launch: Launch | None = None
+
+    @property
+    def has_outcome(self) -> bool:
+        return (self.onset, self.stable_until, self.fault) != (None, None, None)
+
+    def updated(self, newer: Self) -> Self:
+        """These facts, with those of `newer` in their place where it has any."""
+        outcome = {"onset": None, "stable_until": None, "fault": None} if newer.has_outcome else {}
+        stated = {name: value for name, value in newer if value is not None}
+        settings = {"settings": self.settings | newer.settings}
+        return self.model_copy(update=outcome | stated | settings)
+
+
+NO_FACTS = Facts()
 
 
 class ShotInfo(Strict):
@@ -32,9 +61,15 @@ class ShotInfo(Strict):
     launch: Launch = "unknown"
     scenario: dict[str, float] = Field(default_factory=dict)
     """The level, before the onset, of each signal that has a scenario tolerance."""
+    heating_lost: float | None = None
+    """When the heating fell well below its level, by a trip or by plan, with the shot still on."""
     flags: tuple[str, ...] = ()
     provenance: dict[str, str] = Field(default_factory=dict)
     simulated: bool = False
+    stated: Facts = NO_FACTS
+    """By the source of the traces."""
+    label: Facts = NO_FACTS
+    """By the user. It wins over all else, and is kept when the shot is read again."""
 
     @property
     def survived(self) -> float | None:
