@@ -1,0 +1,168 @@
+"""Checks that the plasma will absorb the planned power. Unabsorbed ECH damages the machine."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.ndimage import median_filter
+
+from nextshot.control.plans.plan import Plan
+from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.hardware import Hardware
+from nextshot.data_pipeline.shot import Shot
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+NEAR_CUTOFF = 0.9
+"""The share of the cutoff density from which a plan is refused."""
+
+_NEAR_FULL_BEAMS = 0.95  # A model trained on saturated beams predicts up to their limit, not past.
+
+
+def check_reference(device: Device, plan: Plan, reference: Shot | None) -> list[str]:
+    """Refuse a plan whose reference shot is outside an angle table; return what else to know."""
+    if (hardware := device.hardware) is None:
+        return []
+    warnings = _beam_estimate(device, hardware, plan, reference)
+    if not _tables_in_use(hardware, plan):
+        return warnings
+    names = hardware.signals
+    levels = {
+        name: _held(device, plan, reference, name)
+        for name in (names.field, names.density, names.density_profile)
+        if name and reference
+    }
+    source = f"Reference shot {reference.info.shot} has" if reference else ""
+    if problem := _access_problem(device, hardware, plan, levels):
+        raise InputError(f"{source} {problem} Choose another reference shot or heating window.")
+    wanted = {"field": names.field, "density": names.density}
+    if unknown := [what for what, name in wanted.items() if not len(levels.get(name or "", ()))]:
+        warnings.append(
+            f"ECH access was not checked: no reference shot gives the {' or '.join(unknown)}. "
+            "Confirm that the plasma will absorb the power."
+        )
+    return warnings + _launch_warnings(hardware, reference)
+
+
+def check_predictions(device: Device, plan: Plan, predicted: "xr.Dataset | None") -> list[str]:
+    """Refuse a plan whose predicted density is outside an angle table; return what else to know.
+
+    Args:
+        predicted: State signals with dimensions (quantile, time[, rho]); None without a model.
+    """
+    if (hardware := device.hardware) is None or predicted is None:
+        return []
+    names, warnings = hardware.signals, []
+    heated = predicted.isel(time=plan.is_heating(predicted["time"].to_numpy()))
+
+    def problem_at(quantile: float) -> str | None:
+        band = heated.sel(quantile=quantile, method="nearest")
+        known = [name for name in (names.density, names.density_profile) if name and name in band]
+        return _access_problem(device, hardware, plan, {n: band[n].to_numpy() for n in known})
+
+    if problem := problem_at(0.5):
+        raise InputError(f"The model predicts {problem} Lower the density or change the settings.")
+    if problem := problem_at(1.0):
+        warnings.append(f"The top of the predicted band has {problem}")
+    if hardware.max_beam_power and names.beam_power and names.beam_power in predicted:
+        needed = predicted[names.beam_power].sel(quantile=0.5, method="nearest").to_numpy()
+        saturated = np.count_nonzero(needed >= _NEAR_FULL_BEAMS * hardware.max_beam_power)
+        if saturated * device.time.step >= 0.2:
+            warnings.append(
+                f"{_target_text(hardware, plan)} needs more beam power than there is: the model "
+                f"expects up to {np.nanmax(needed):.1f} MW, of {hardware.max_beam_power:g} MW."
+            )
+    return warnings
+
+
+def _tables_in_use(hardware: Hardware, plan: Plan) -> dict[str, float]:
+    """For each table that a powered beam uses, the innermost rho that such a beam must reach."""
+    depths: dict[str, float] = {}
+    powered = {beam.name for step in plan.steps for beam in step.beams if beam.power > 0}
+    for beam in (beam for step in plan.steps for beam in step.beams if beam.name in powered):
+        table = hardware.gyrotrons[beam.name].table
+        depth = (beam.center or 0.0) - 2 * (beam.width or 0.0)
+        depths[table] = min(depths.get(table, 1.0), depth)
+    return depths
+
+
+def _access_problem(
+    device: Device, hardware: Hardware, plan: Plan, levels: Mapping[str, np.ndarray]
+) -> str | None:
+    """What is wrong with the (time[, rho]) `levels` of the field and density, if anything."""
+    names = hardware.signals
+    for table_name, depth in _tables_in_use(hardware, plan).items():
+        table = hardware.tables[table_name]
+        for name in (names.density_profile, names.density):
+            values = levels.get(name or "", np.empty(0))
+            if values.ndim == 2:
+                values = values[:, device.rho >= depth - device.rho[1]]
+            peak = values[np.isfinite(values)].max(initial=0.0)
+            if name and peak >= NEAR_CUTOFF * table.cutoff_density:
+                return (
+                    f"{name} up to {peak:.3g} {device.signals[name].unit} in the beams' path, "
+                    f"within {1 - NEAR_CUTOFF:.0%} of the ECH cutoff at "
+                    f"{table.cutoff_density:g} or past it."
+                )
+        for name, (low, high) in ((names.field, table.field), (names.density, table.density)):
+            values = np.abs(levels.get(name or "", np.empty(0)))
+            outside = values[(values < low - 1e-6) | (values > high + 1e-6)]
+            if name and len(outside):
+                worst = outside[np.abs(outside - (low + high) / 2).argmax()]
+                return (
+                    f"{name} of {worst:.3g} {device.signals[name].unit} while ECH is on, but the "
+                    f"angle table '{table_name}' holds only from {low:g} to {high:g}."
+                )
+    return None
+
+
+def _held(device: Device, plan: Plan, reference: Shot, name: str) -> np.ndarray:
+    """(time[, rho]) a signal's known values in the heating window, before any onset.
+
+    Glitches of one or two samples are dropped. With no such samples, the shot's level stands in.
+    """
+    info, times = reference.info, device.times
+    last = info.onset if info.onset is not None else info.end
+    values = reference.signals.get(name, np.full(len(times), np.nan))
+    known = np.isfinite(values).reshape(len(times), -1).any(axis=1)
+    values = values[known & plan.is_heating(times) & (times < (np.inf if last is None else last))]
+    if len(values):
+        return median_filter(values, size=5, mode="mirror", axes=0)
+    return np.array([info.scenario[name]] if name in info.scenario else [])
+
+
+def _launch_warnings(hardware: Hardware, reference: Shot | None) -> list[str]:
+    launch = reference.info.launch if reference else "unknown"
+    if launch == hardware.launch:
+        return []
+    past = "an unknown launch direction" if launch == "unknown" else f"{launch} launch"
+    return [
+        f"This plan uses {hardware.launch} launch, but the forecast rests on shots with {past}. "
+        "The direction of the driven current changes its effect on the mode."
+    ]
+
+
+def _beam_estimate(
+    device: Device, hardware: Hardware, plan: Plan, reference: Shot | None
+) -> list[str]:
+    """Scale the reference's beam power in proportion, which is a floor: confinement degrades."""
+    target, power = hardware.signals.beam_target, hardware.signals.beam_power
+    if not (reference and target and power and hardware.max_beam_power):
+        return []
+    used, past = _held(device, plan, reference, power), reference.info.settings.get(target)
+    if not len(used) or not past or target not in plan.settings:
+        return []
+    needed = float(np.nanmedian(used)) * plan.settings[target] / past
+    if needed <= hardware.max_beam_power:
+        return []
+    return [
+        f"{_target_text(hardware, plan)} needs more beam power than there is: about "
+        f"{needed:.1f} MW by scaling the reference shot, of {hardware.max_beam_power:g} MW."
+    ]
+
+
+def _target_text(hardware: Hardware, plan: Plan) -> str:
+    name = hardware.signals.beam_target
+    return f"{name}={plan.settings[name]:g}" if name and name in plan.settings else "This plan"

@@ -1,0 +1,175 @@
+"""From wanted controls to a plan that the working hardware can deliver inside the limits."""
+
+import math
+from collections.abc import Mapping
+from itertools import pairwise
+
+import numpy as np
+
+from nextshot.control.plans.access import check_reference
+from nextshot.control.plans.plan import Heating, Plan, Step
+from nextshot.control.plans.reach import (
+    Limits,
+    envelope,
+    hard_bounds,
+    limit_text,
+    max_rates,
+)
+from nextshot.control.plans.state import ALL_WELL, HardwareState
+from nextshot.control.plans.steps import StepAllocator
+from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.shot import Shot, enclosed_volume
+from nextshot.models.observation import Knots
+
+__all__ = ["envelope", "make_plan", "max_rates", "plan_exactly"]
+
+MOST_KNOTS = 32
+ILLUSTRATIVE = "The hardware figures are illustrative, and so are this plan's angles and duties."
+
+
+def make_plan(
+    device: Device,
+    settings: Mapping[str, float],
+    *,
+    state: HardwareState = ALL_WELL,
+    limits: Limits | None = None,
+    reference: Shot | None = None,
+    heating_window: tuple[float, float] | None = None,
+    knots: Knots = (),
+) -> Plan:
+    """The deliverable plan nearest to `settings`, with its controls inside `limits` at every knot.
+
+    Args:
+        settings: The context and the wanted controls.
+        reference: Supplies V(rho), and the field and density that access is checked against.
+        heating_window: On and off in s; by default the reference's flat-top, or the whole shot.
+        knots: Wanted controls that move. What a knot leaves out comes from `settings`.
+
+    Raises:
+        InputError: Nothing is feasible. The message names the limit at fault.
+    """
+    _check_request(device, settings, knots)
+    window = heating_window or _whole_shot(device, reference)
+    bounds = hard_bounds(device, limits)
+    heating = _heating(device, reference)
+    steps = []
+    for time, moved in knots or [(None, {})]:
+        wanted = {name: float({**settings, **moved}[name]) for name in device.settings}
+        allowed = {name: float(np.clip(wanted[name], *span)) for name, span in bounds.items()}
+        steps.append(Step(time=time, wanted=wanted, delivered=wanted | allowed))
+    warnings: list[str] = []
+    if device.hardware and heating:
+        allocator = StepAllocator(device, heating, state, window[1] - window[0])
+        steps = allocator.allocate(steps, bounds)
+        warnings = allocator.warnings(steps)
+    plan = Plan(
+        settings=_mean(steps, window, [step.delivered for step in steps]),
+        wanted=_mean(steps, window, [step.wanted for step in steps]),
+        steps=tuple(_controls_only(device, step) for step in steps),
+        heating=heating,
+        heating_window=window,
+        launch=device.hardware.launch if device.hardware else "unknown",
+        state=state,
+        illustrative=bool(device.hardware and device.hardware.illustrative),
+    )
+    warnings += check_reference(device, plan, reference)
+    return plan.model_copy(update={"warnings": (*warnings, *[ILLUSTRATIVE] * plan.illustrative)})
+
+
+def plan_exactly(
+    device: Device,
+    settings: Mapping[str, float],
+    *,
+    state: HardwareState = ALL_WELL,
+    limits: Limits | None = None,
+    reference: Shot | None = None,
+    heating_window: tuple[float, float] | None = None,
+) -> Plan:
+    """A plan for exactly `settings`, to the hardware's resolution. It refuses, never moves them."""
+    _check_request(device, settings, ())
+    heating = device.heating
+    idle = {heating.center, heating.width} if heating and settings[heating.power] == 0 else set()
+    pins = dict(limits or {})
+    for name, (low, high) in hard_bounds(device, limits).items():
+        if name in idle:
+            continue
+        if not low <= settings[name] <= high:
+            raise InputError(
+                f"{name}={settings[name]:g} is outside {limit_text(name, (low, high))}. "
+                "Choose a value inside it, or change the limit."
+            )
+        pins[name] = (settings[name], settings[name])
+    return make_plan(
+        device,
+        settings,
+        state=state,
+        limits=pins,
+        reference=reference,
+        heating_window=heating_window,
+    )
+
+
+def _check_request(device: Device, settings: Mapping[str, float], knots: Knots) -> None:
+    if missing := [name for name in device.settings if name not in settings]:
+        raise InputError(f"A plan needs every setting. Give {', '.join(missing)}.")
+    for values in (settings, *(moved for _, moved in knots)):
+        for name, value in values.items():
+            if name not in device.settings:
+                raise InputError(f"{name} is not a setting. Use {', '.join(device.settings)}.")
+            if not math.isfinite(value):
+                raise InputError(f"{name} is {value}. Give a finite number.")
+    times = [time for time, _ in knots]
+    if len(times) > MOST_KNOTS:
+        raise InputError(f"{len(times)} knots are too many. Give at most {MOST_KNOTS}.")
+    on_clock = all(device.time.start <= time <= device.time.end for time in times)
+    if not on_clock or any(late <= early for early, late in pairwise(times)):
+        raise InputError(
+            f"Knots at {', '.join(f'{time:g}' for time in times)} s can't be used. Give rising "
+            f"times from {device.time.start:g} to {device.time.end:g} s."
+        )
+
+
+def _whole_shot(device: Device, reference: Shot | None) -> tuple[float, float]:
+    if reference and reference.info.start is not None and reference.info.end is not None:
+        return reference.info.start, reference.info.end
+    return device.time.start, device.time.end
+
+
+def _heating(device: Device, reference: Shot | None) -> Heating | None:
+    if (waveform := device.heating) is None:
+        return None
+    source = f"approximated as {device.volume:g} m³ × rho², from the device's typical volume"
+    if reference is not None and reference.volume is not None:
+        source = f"V(rho) of reference shot {reference.info.shot}"
+        if np.allclose(reference.volume, reference.volume[-1] * device.rho**2, rtol=1e-4):
+            source = (
+                f"approximated as {reference.volume[-1]:.3g} m³ × rho², from the volume of "
+                f"reference shot {reference.info.shot}"
+            )
+    return Heating(
+        controls=(waveform.center, waveform.width, waveform.power),
+        volume=tuple(enclosed_volume(device, reference).tolist()),
+        volume_source=source,
+    )
+
+
+def _mean(
+    steps: list[Step], window: tuple[float, float], values: list[dict[str, float]]
+) -> dict[str, float]:
+    """The mean over the heating window of each setting, joined by straight lines between knots."""
+    times, knots = np.linspace(*window, 201), [step.time or 0.0 for step in steps]
+    columns = {name: [each[name] for each in values] for name in values[0]}
+    return {
+        name: float(np.clip(np.interp(times, knots, column).mean(), min(column), max(column)))
+        for name, column in columns.items()
+    }
+
+
+def _controls_only(device: Device, step: Step) -> Step:
+    names = {*device.controls, *(device.heating.settings if device.heating else ())}
+    wanted, delivered = (
+        {name: value for name, value in values.items() if name in names}
+        for values in (step.wanted, step.delivered)
+    )
+    return step.model_copy(update={"wanted": wanted, "delivered": delivered})

@@ -1,0 +1,148 @@
+"""The controls that the limits allow and the working gyrotrons can reach."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from nextshot.control.plans.launchers import (
+    Launcher,
+    positions,
+    resolution,
+    total_power,
+    working_launchers,
+)
+from nextshot.control.plans.state import HardwareState
+from nextshot.data_pipeline.device import Device, GaussianWaveform
+from nextshot.data_pipeline.errors import InputError
+
+Limits = Mapping[str, tuple[float, float]]
+
+_SMOOTH_SPACING = 2.5  # Beams more than this many of their widths apart make a comb.
+
+
+def limit_text(name: str, span: tuple[float, float]) -> str:
+    low, high = span
+    return f"{name}={low:g}" if low == high else f"the limit {name}={low:g}:{high:g}"
+
+
+def hard_bounds(device: Device, limits: Limits | None) -> dict[str, tuple[float, float]]:
+    """Each control's range in the device file, narrowed by its limit."""
+    limits = limits or {}
+    if unknown := sorted(limits.keys() - device.settings.keys()):
+        raise InputError(f"{unknown[0]} is not a setting. Use {', '.join(device.settings)}.")
+    bounds = {}
+    for name in device.controls:
+        least, most = device.settings[name].range
+        low, high = limits.get(name, (least, most))
+        if not max(low, least) <= min(high, most):
+            raise InputError(
+                f"Nothing satisfies {limit_text(name, (low, high))}: on {device.name}, {name} goes "
+                f"from {least:g} to {most:g}. Give a range, low to high, that overlaps that."
+            )
+        bounds[name] = (max(low, least), min(high, most))
+    return bounds
+
+
+def envelope(
+    device: Device,
+    state: HardwareState,
+    limits: Limits | None = None,
+    *,
+    heating_window: tuple[float, float] | None = None,
+) -> dict[str, tuple[float, float]]:
+    """The range of each control that is worth proposing, inside `limits`.
+
+    The widest profile is the widest that the working beams make smoothly, unless the limits ask
+    for more. Not every corner of the box can be delivered; `make_plan` comes as near as it can.
+    """
+    bounds = hard_bounds(device, limits)
+    if device.hardware is None or (heating := device.heating) is None:
+        return bounds
+    pulse = heating_window[1] - heating_window[0] if heating_window else 0.0
+    launchers = working_launchers(device.hardware, state, pulse)
+    full = {name: device.settings[name].range for name in heating.settings} | bounds
+    reach = reachable(device, heating, state, launchers, full)
+    if launchers:
+        beam = float(np.median(positions(launchers)[1]))
+        smooth = beam * np.sqrt(1 + _SMOOTH_SPACING**2 * (len(launchers) ** 2 - 1) / 12)
+        low, high = reach[heating.width]
+        reach[heating.width] = (low, float(np.clip(smooth, low, high)))
+    return {name: reach[name] for name in bounds}
+
+
+def reachable(
+    device: Device,
+    heating: GaussianWaveform,
+    state: HardwareState,
+    launchers: list[Launcher],
+    bounds: Limits,
+) -> dict[str, tuple[float, float]]:
+    """`bounds`, less what no allocation could deliver; an error names a limit left empty."""
+    reach = dict(bounds)
+    low, high = bounds[heating.power]
+    available = total_power(launchers)
+    if low > available:
+        raise InputError(
+            f"No plan meets {limit_text(heating.power, (low, high))}: the gyrotrons give at most "
+            f"{available:g} MW{_why_short(device, state, launchers)}. Lower it."
+        )
+    reach[heating.power] = (low, min(high, available))
+    if reach[heating.power][1] <= 0:
+        return reach
+    centers, widths = positions(launchers)
+    spread = np.ptp(centers) / 2 if len(launchers) > 1 else 0.0
+    slack = resolution(launchers)
+    for name, least, most, tolerance in (
+        (heating.center, centers.min(), centers.max(), slack),
+        (heating.width, widths.min(), np.hypot(spread, widths.max()), slack / 2),
+    ):
+        low, high = bounds[name]
+        if low > most + tolerance or high < least - tolerance:
+            raise InputError(
+                f"No plan meets {limit_text(name, (low, high))}: the working gyrotrons reach only "
+                f"{least:.3g} to {most:.3g}{faults_text(state)}. Move it into that range."
+            )
+        reach[name] = (float(np.clip(least, low, high)), float(np.clip(most, low, high)))
+    return reach
+
+
+def max_rates(device: Device, state: HardwareState) -> dict[str, float]:
+    """How fast each control may move during a shot, per second; 0 holds it constant.
+
+    The aim moves as fast as the slowest working mirror typically can, and the width half as fast.
+    Duty cycles switch at once, so the power may cross its range in one time step. So may any
+    control that sets a heating profile on a device that lists no hardware.
+    """
+    rates = dict.fromkeys(device.controls, 0.0)
+    if (heating := device.heating) is None:
+        return rates
+    for name in heating.settings:
+        rates[name] = float(np.ptp(device.settings[name].range)) / device.time.step
+    if device.hardware:
+        speeds = [
+            each.slew * float(np.median(np.abs(np.diff(each.centers) / np.diff(each.angles))))
+            for each in working_launchers(device.hardware, state, 0.0)
+            if len(each.angles) > 1
+        ]
+        rates[heating.center] = min(speeds, default=0.0)
+        rates[heating.width] = rates[heating.center] / 2
+    return {name: rates[name] for name in device.controls}
+
+
+def faults_text(state: HardwareState) -> str:
+    """The hardware's faults in brackets, to end a sentence with; empty if there are none."""
+    return f" ({'; '.join(faults)})" if (faults := state.describe()) else ""
+
+
+def too_brief(device: Device, state: HardwareState, launchers: list[Launcher]) -> list[str]:
+    """The gyrotrons that work, but were left out because heating outlasts their longest pulse."""
+    used = {launcher.name for launcher in launchers}
+    return [
+        row["name"] for row in state.table(device) if not row["out"] and row["name"] not in used
+    ]
+
+
+def _why_short(device: Device, state: HardwareState, launchers: list[Launcher]) -> str:
+    brief = ", ".join(too_brief(device, state, launchers))
+    pulse = f", since the heating window is over the longest_pulse of {brief}" if brief else ""
+    return faults_text(state) + pulse
