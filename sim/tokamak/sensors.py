@@ -1,0 +1,117 @@
+"""What the diagnostics record of a plasma, in the signals of the built-in device."""
+
+import numpy as np
+
+from nextshot.sim.tokamak.plasma import (
+    MINOR_RADIUS,
+    PLASMA_END,
+    VOLUME,
+    Plasma,
+    current_ramp,
+    gas_ramp,
+    pressure_ramp,
+)
+from nextshot.sim.tokamak.program import Program
+from nextshot.sim.tokamak.recipes import Recipe
+from nextshot.sim.tokamak.transport import DEVICE, RHO, SHARES
+
+ERRORS = {
+    "beta_n": (0.012, 0.005),
+    "li": (0.008, 0.01),
+    "q0": (0.015, 0.02),
+    "q95": (0.005, 0.003),
+    "wmhd": (0.012, 0.01),
+    "vloop": (0.15, 0.03),
+    "density": (0.015, 0.005),
+    "pinj": (0.03, 0.0),
+    "te": (0.03, 0.015),
+    "ti": (0.04, 0.02),
+    "ne": (0.03, 0.015),
+    "rotation": (0.05, 0.03),
+    "pressure": (0.02, 0.015),
+    "q": (0.015, 0.015),
+    "ip": (0.003, 0.002),
+    "bt": (0.001, 0.001),
+    "tinj": (0.03, 0.03),
+    "gas": (0.05, 0.02),
+    "kappa": (0.002, 0.005),
+    "tritop": (0.01, 0.02),
+    "tribot": (0.01, 0.02),
+    "aminor": (0.002, 0.002),
+}
+"""Relative errors: from one sample to the next, and of a whole shot."""
+NO_ROTATION_SHARE = 0.2
+
+# Profiles are fits, so their errors are smooth in rho.
+_RIPPLES = np.cos(np.pi * np.arange(6)[:, None] * RHO) / np.sqrt(3.5)
+
+
+def sample(plasma: Plasma) -> dict[str, np.ndarray]:
+    """The exact state signals of (n,) plasmas, each (n,) or (n, rho)."""
+    q = plasma.q
+    scalars = {
+        "beta_n": plasma.beta_n,
+        "li": plasma.li,
+        "wmhd": plasma.energy,
+        "vloop": plasma.vloop,
+        "pinj": plasma.pinj,
+    }
+    return {name: value[:, 0] for name, value in scalars.items()} | {
+        "q0": q[:, 0],
+        "q95": 0.6 * q[:, -3] + 0.4 * q[:, -2],
+        "density": plasma.ne.mean(axis=-1),
+        "te": plasma.te,
+        "ti": plasma.ti,
+        "ne": plasma.ne,
+        "rotation": plasma.rotation,
+        "pressure": plasma.pressure,
+        "q": q,
+    }
+
+
+def record(
+    states: dict[str, np.ndarray],
+    mode: np.ndarray,
+    recipe: Recipe,
+    program: Program,
+    random: np.random.Generator,
+) -> dict[str, np.ndarray]:
+    """One shot's signals, from its exact states and its (time,) mode amplitude in G."""
+    times = DEVICE.times
+    burning = times <= PLASMA_END + 1e-9
+    exact = states | _actuators(recipe)
+    signals = {name: exact[name] * _error(name, random) for name in ERRORS}
+    for values in signals.values():
+        values[~burning] = np.nan
+    if random.random() < NO_ROTATION_SHARE:
+        del signals["rotation"]
+    n1_floor, n2_floor = 0.7 * np.exp(0.2 * random.standard_normal((2, len(times))))
+    return signals | {
+        "n1rms": np.hypot(mode * burning * (1 + 0.04 * random.normal(size=len(times))), n1_floor),
+        "n2rms": np.hypot(0.15 * mode * burning, n2_floor),
+        "beta_n_target": program.beta_n * pressure_ramp(times) * burning,
+        "ip_target": recipe.ip * current_ramp(times) * burning,
+        "ech_power": VOLUME * program.deposition @ SHARES,
+        "ech_deposition": program.deposition,
+    }
+
+
+def _actuators(recipe: Recipe) -> dict[str, np.ndarray]:
+    steady = np.ones(len(DEVICE.times))
+    return {
+        "ip": recipe.ip * current_ramp(DEVICE.times),
+        "bt": -recipe.bt * steady,
+        "tinj": recipe.torque * pressure_ramp(DEVICE.times),
+        "gas": 8 * recipe.density * gas_ramp(DEVICE.times),
+        "kappa": 1.81 * steady,
+        "tritop": 0.46 * steady,
+        "tribot": 0.60 * steady,
+        "aminor": MINOR_RADIUS * steady,
+    }
+
+
+def _error(name: str, random: np.random.Generator) -> np.ndarray:
+    noise, bias = ERRORS[name]
+    shapes = _RIPPLES if DEVICE.signals[name].profile else np.ones(1)
+    draws = random.standard_normal((len(DEVICE.times) + 1, len(shapes)))
+    return np.exp((noise * draws[1:] + bias * draws[0]) @ shapes)
