@@ -55,7 +55,7 @@ def check_predictions(device: Device, plan: Plan, predicted: "xr.Dataset | None"
     if (hardware := device.hardware) is None or predicted is None:
         return []
     names, warnings = hardware.signals, []
-    heated = predicted.isel(time=plan.is_heating(predicted["time"].to_numpy()))
+    heated = predicted.sel(time=slice(*plan.heating_window))
 
     def problem_at(quantile: float) -> str | None:
         band = heated.sel(quantile=quantile, method="nearest")
@@ -127,7 +127,7 @@ def _held(device: Device, plan: Plan, reference: Shot, name: str) -> np.ndarray:
     last = info.onset if info.onset is not None else info.end
     values = reference.signals.get(name, np.full(len(times), np.nan))
     known = np.isfinite(values).reshape(len(times), -1).any(axis=1)
-    values = values[known & plan.is_heating(times) & (times < (np.inf if last is None else last))]
+    values = values[known & plan.is_heating(device) & (times < (np.inf if last is None else last))]
     if len(values):
         return median_filter(values, size=5, mode="mirror", axes=0)
     return np.array([info.scenario[name]] if name in info.scenario else [])

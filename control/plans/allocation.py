@@ -1,6 +1,6 @@
 """Mirror angles and duty cycles that best deliver a Gaussian deposition.
 
-The error is the relative rms difference between the delivered and wanted profiles, with three more
+The error is the relative rms difference between the delivered and wanted profiles, with further
 terms for the delivered centre, width and power. Without those, least squares would give up power
 whenever narrow beams can't make a smooth profile. All of it is linear in the duty cycles, so a set
 of angles is scored by a small bounded least-squares problem. Angles are found by local search.
@@ -22,6 +22,7 @@ WEIGHTS = (4.0, 2.0, 20.0)
 """Of the errors in centre and width (as shares of the width) and in power (as a share of it)."""
 
 _RIDGE = 1e-7  # Shares the load between beams at the same angle, which are otherwise degenerate.
+_STRAY = 3.0  # In widths from the wanted centre.
 _STARTS = 240
 _BATCH = 900  # Sets of angles scored in one round of the search, which fixes its cost.
 _ROUNDS = 12
@@ -72,8 +73,11 @@ def error_terms(
     offset = (centers - wanted.center) / wanted.width
     excess = (offset**2 + (widths / wanted.width) ** 2 - 1) / 2
     moments = np.column_stack([area * offset, area * excess, np.ones_like(area)]) * weights
+    # Without this, a sliver of power far away would be the cheapest way to widen the profile.
+    stray = 3 * weights[1] * area * np.maximum(offset**2 - _STRAY**2, 0)
     size = np.linalg.norm(profile)
-    return np.hstack([beams / size, moments]), np.append(profile / size, [0, 0, weights[2]])
+    goal = np.append(profile / size, [0, 0, weights[2], 0])
+    return np.column_stack([beams / size, moments, stray]), goal
 
 
 def allocate(

@@ -101,12 +101,8 @@ def _within_reach(launchers: list[Launcher], wanted: Gaussian, bounds: np.ndarra
     beam = widths[distance <= distance.min() + resolution(launchers)].min()
     room = max(min(wanted.center - centers.min(), centers.max() - wanted.center), 0.0)
     width = float(np.clip(np.clip(wanted.width, beam, np.hypot(beam, room)), *bounds[:, 1]))
-    astray = {
-        each.supply
-        for each in launchers
-        if np.abs(each.centers - wanted.center).min()
-        > distance.min() + 2.5 * max(width, wanted.width)
-    }
+    far = distance.min() + 2.5 * max(width, wanted.width)
+    astray = {each.supply for each in launchers if np.abs(each.centers - wanted.center).min() > far}
     usable = total_power([each for each in launchers if each.supply not in astray])
     power = min(wanted.power, usable or total_power(launchers))
     return Gaussian(wanted.center, width, max(power, bounds[0, 2]))

@@ -95,20 +95,20 @@ class Plan(Strict):
         """The delivered controls at each knot; empty for a constant plan."""
         return tuple((step.time, step.delivered) for step in self.steps if step.time is not None)
 
-    def is_heating(self, times: np.ndarray) -> np.ndarray:
-        """(time,) whether each time is inside the heating window."""
-        on, off = self.heating_window
-        return (times >= on - 1e-9) & (times <= off + 1e-9)
+    def is_heating(self, device: Device) -> np.ndarray:
+        """(time,) whether each of the device's times is in the heating window, to half a step."""
+        (on, off), margin = self.heating_window, device.time.step / 2
+        return (device.times > on - margin) & (device.times < off + margin)
 
-    def beam_waveform(self, quantity: str, times: np.ndarray) -> np.ndarray:
+    def beam_waveform(self, quantity: str, device: Device) -> np.ndarray:
         """(time, gyrotron) one of Beam's numbers, joined by straight lines; NaN if it has none."""
         values = np.array(
             [[getattr(beam, quantity) for beam in step.beams] for step in self.steps], dtype=float
         )
         knots = [step.time or 0.0 for step in self.steps]
-        waveform = np.column_stack([np.interp(times, knots, column) for column in values.T])
+        waveform = np.column_stack([np.interp(device.times, knots, column) for column in values.T])
         if quantity in ("power", "duty"):
-            waveform *= self.is_heating(times)[:, None]
+            waveform *= self.is_heating(device)[:, None]
         return waveform
 
     def deposition(self, device: Device) -> np.ndarray | None:
@@ -117,7 +117,7 @@ class Plan(Strict):
             return None
         usable = [beam.angle is not None for beam in self.steps[0].beams]
         center, width, power = (
-            self.beam_waveform(quantity, device.times)[:, usable] for quantity in Gaussian._fields
+            self.beam_waveform(quantity, device)[:, usable] for quantity in Gaussian._fields
         )
         return gaussian_deposition(center, width, power, np.array(self.heating.volume)).sum(axis=1)
 

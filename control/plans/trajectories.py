@@ -35,7 +35,7 @@ def trajectories(
     )
     waveforms = dict(actuators)
     if (heating := device.heating) and (deposition := plan.deposition(device)) is not None:
-        total = plan.beam_waveform("power", device.times).sum(axis=1)
+        total = plan.beam_waveform("power", device).sum(axis=1)
         waveforms |= {heating.profile: deposition, heating.total: total}
         dataset = dataset.merge(_gyrotrons(device, plan)).assign_attrs(dataset.attrs)
         dataset.attrs |= {"launch": plan.launch, "illustrative_hardware": int(plan.illustrative)}
@@ -57,7 +57,7 @@ def _gyrotrons(device: Device, plan: Plan) -> xr.Dataset:
     variables = {
         f"gyrotron_{quantity}": (
             ("time", "gyrotron"),
-            plan.beam_waveform(quantity, device.times),
+            plan.beam_waveform(quantity, device),
             {"units": unit, "long_name": description},
         )
         for quantity, (unit, description) in _PER_GYROTRON.items()

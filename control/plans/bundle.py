@@ -1,0 +1,76 @@
+"""All that an export says about one proposal."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any
+
+import xarray as xr
+
+from nextshot.control.plans.plan import Plan
+from nextshot.data_pipeline.device import Device
+from nextshot.models.forecast import Forecast
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """A plan with its waveforms, forecast and origin.
+
+    Attributes:
+        proposal: JSON-able; which proposal this is.
+        provenance: JSON-able and flat; which model and data it came from.
+        simulated: The data behind it is simulated.
+        stale: Why the proposal no longer holds, if it doesn't.
+        warnings: The proposal's own, beside those of its plan and trajectories.
+    """
+
+    device: Device
+    plan: Plan
+    trajectories: xr.Dataset
+    forecast: Forecast
+    shot: int
+    proposal: Mapping[str, Any]
+    provenance: Mapping[str, Any]
+    simulated: bool
+    stale: str | None = None
+    warnings: Sequence[str] = ()
+
+    @property
+    def pretences(self) -> list[str]:
+        """What makes this a plan for practice only."""
+        return ["simulated data"] * self.simulated + [
+            "illustrative hardware"
+        ] * self.plan.illustrative
+
+    @property
+    def all_warnings(self) -> list[str]:
+        predicted = self.trajectories.attrs.get("warnings", "").splitlines()
+        return list(dict.fromkeys([*self.warnings, *self.plan.warnings, *predicted]))
+
+    def summary(self) -> dict[str, Any]:
+        """What the sidecar, the JSON export and the netCDF export all record. JSON-able."""
+        plan, forecast = self.plan, self.forecast
+        return {
+            "format": FORMAT,
+            "nextshot": version("nextshot"),
+            "device": self.device.name,
+            "shot": self.shot,
+            "simulated": self.simulated,
+            "illustrative_hardware": plan.illustrative,
+            "settings": plan.settings,
+            "launch": plan.launch,
+            "heating_window": list(plan.heating_window),
+            "hardware_faults": plan.state.describe(),
+            "volume": plan.heating.volume_source if plan.heating else None,
+            "forecast": {
+                "p_stable": forecast.p_stable,
+                "p_range": list(forecast.p_range),
+                "median_onset": forecast.median_onset,
+                "horizon": forecast.horizon,
+            },
+            "warnings": self.all_warnings,
+            "proposal": dict(self.proposal),
+            "provenance": dict(self.provenance),
+        }
