@@ -55,3 +55,29 @@ def observe(device: Device, info: ShotInfo, traces: Shot | None = None) -> Obser
         return None
     event = info.onset is not None
     return Observation(info.shot, settings, info.survived, event, info.day, traces=traces)
+
+
+def departures(device: Device, reference: ShotInfo | None, info: ShotInfo) -> list[str]:
+    """A sentence for each way in which a shot left its reference's scenario."""
+    if reference is None:
+        return []
+    found = [
+        f"{name} was {info.scenario[name]:.3g} {device.signals[name].unit}, against "
+        f"{reference.scenario[name]:.3g} in the reference shot."
+        for name, distance in scenario_distances(device, reference, info).items()
+        if distance > 1
+    ]
+    if "unknown" not in (reference.launch, info.launch) and reference.launch != info.launch:
+        found.append(
+            f"The launch was {info.launch}, against {reference.launch} in the reference shot."
+        )
+    return found
+
+
+def scenario_distances(device: Device, one: ShotInfo, other: ShotInfo) -> dict[str, float]:
+    """In tolerances, for each scenario signal that both shots have."""
+    return {
+        name: abs(abs(one.scenario[name]) - abs(other.scenario[name])) / signal.scenario_tolerance
+        for name, signal in device.signals.items()
+        if signal.scenario_tolerance and name in one.scenario and name in other.scenario
+    }

@@ -1,0 +1,186 @@
+"""The default optimizer, and the other questions that people put to it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nextshot.control.acquisition import quick_worth, worth
+from nextshot.control.belief import Assumptions, Belief
+from nextshot.control.explanations import describe_changes, outside_data
+from nextshot.control.optimizers.base import Request, Settings
+from nextshot.control.scenario import Scenario
+from nextshot.control.search import as_settings, request_box, search
+from nextshot.models.forecast import Forecast
+from nextshot.models.observation import Knots, Observation
+from nextshot.models.prior import as_points, setting_ranges
+
+FINALISTS = 96
+DISTINCT = 0.2  # of a control's allowed span: an alternative differs by this much in one at least
+CONTEXT_HALVINGS = 6
+
+
+class Advisor:
+    """Proposes the shots that should leave the most stable ones by the end of the day.
+
+    Args:
+        earlier: The scenarios of former reference shots, by `Observation.reference`.
+    """
+
+    def __init__(
+        self,
+        scenario: Scenario,
+        seed: int = 0,
+        *,
+        earlier: Mapping[int, Scenario] | None = None,
+        assumptions: Assumptions | None = None,
+    ) -> None:
+        self.scenario, self.device, self.seed = scenario, scenario.device, seed
+        self.assumptions = assumptions or Assumptions()
+        self.belief = Belief(scenario, earlier or {}, self.assumptions, seed)
+
+    @property
+    def warnings(self) -> list[str]:
+        return self.scenario.warnings + self.belief.warnings
+
+    def tell(self, observation: Observation) -> None:
+        self.belief.observations.append(observation)
+
+    def ask(self, request: Request) -> Settings:
+        return self.suggest(request, 1)[0]
+
+    def suggest(self, request: Request, count: int = 3) -> list[Settings]:
+        """The best settings, then up to `count − 1` alternatives that really differ."""
+        points = self._finalists(request)
+        posterior, horizon = self.belief.posterior, self.scenario.horizon
+        scores = worth(posterior, points, horizon, request, self.assumptions.lookahead, self.seed)
+        points = points[scores.argsort(descending=True, stable=True)]
+        span = request_box(self.device, request).diff(dim=0)
+        chosen = _spread_out(points, DISTINCT * span, count)
+        return [as_settings(self.device, point) for point in chosen]
+
+    def _finalists(self, request: Request) -> Tensor:
+        """(point, setting): the screen's best, and the best of each other promising region."""
+        posterior, horizon = self.belief.posterior, self.scenario.horizon
+
+        def screen(points: Tensor) -> Tensor:
+            return quick_worth(posterior, points, horizon, request)
+
+        points, _ = search(self.device, request, screen, self.seed)
+        if len(points) <= FINALISTS:
+            return points
+        span = request_box(self.device, request).diff(dim=0)
+        regions = [_spread_out(points, share * span, FINALISTS // 3) for share in (0.04, DISTINCT)]
+        return torch.cat([points[: FINALISTS // 3], *regions]).unique(dim=0)
+
+    def suggest_knots(
+        self, request: Request, times: Sequence[float], max_rates: Mapping[str, float]
+    ) -> Knots:
+        """Controls that move between `times` (s), each no faster than its rate a second.
+
+        Starting from the best constant controls, it nudges runs of knots while that helps.
+        """
+        names = self.device.controls
+        settings = self.ask(request)
+        low, high = np.array([request.bounds[name] for name in names]).T
+        reach = np.outer(np.diff(times), [max_rates.get(name, np.inf) for name in names])
+        path = np.tile([settings[name] for name in names], (len(times), 1))
+
+        def as_knots(path: np.ndarray) -> Knots:
+            rows = (dict(zip(names, row, strict=True)) for row in path.tolist())
+            return tuple(zip(map(float, times), rows, strict=True))
+
+        def chance(path: np.ndarray) -> float:
+            return self.forecast(settings, request.shot, request.day, as_knots(path)).p_stable
+
+        best = chance(path)
+        runs = [run for i in range(1, len(times)) for run in (slice(i), slice(i, None))]
+        for share, run, column in (
+            (share, run, column)
+            for share in (0.06, -0.06, 0.03, -0.03, 0.015, -0.015)
+            for run in runs
+            for column in range(len(names))
+        ):
+            trial = path.copy()
+            trial[run, column] += share * (high - low)[column]
+            trial = trial.clip(low, high)
+            allowed = (np.abs(np.diff(trial, axis=0)) <= reach).all()
+            if allowed and (value := chance(trial)) > best + 1e-4:
+                path, best = trial, value
+        return as_knots(path)
+
+    def forecast(
+        self, settings: Settings, shot: int, day: str | None = None, knots: Knots = ()
+    ) -> Forecast:
+        point = as_points(self.device, [settings])[0]
+        return self.belief.posterior.forecast(point, knots, self.scenario.horizon, shot, day)
+
+    def p_stable(
+        self, points: np.ndarray, shot: int, day: str | None = None, *, prior_only: bool = False
+    ) -> np.ndarray:
+        """(point,) for (point, setting); `prior_only` asks the dynamics model alone."""
+        tensor, scenario = torch.as_tensor(points, dtype=torch.float64), self.scenario
+        if prior_only:
+            log_rates = scenario.typical + scenario.prior.contrast(tensor)
+            return scenario.prior.model_survival(log_rates, scenario.horizon)[0].numpy()
+        return self.belief.posterior.p_stable(tensor, scenario.horizon, shot, day).numpy()
+
+    def highest_context(self, name: str, chance: float, request: Request) -> Settings | None:
+        """The highest value of a context at which some controls stay stable with `chance`.
+
+        The search stays within the values that shots have had, where there are any.
+        """
+
+        def best_at(value: float) -> Settings | None:
+            asked = replace(request, context={**request.context, name: value}, exploration=0.0)
+            points = self._finalists(asked)
+            chances = self.p_stable(points.numpy(), request.shot, request.day)
+            best = as_settings(self.device, points[chances.argmax()])
+            return best if chances.max() >= chance else None
+
+        seen = [o.settings[name] for o in self._past] or self.device.settings[name].range
+        if len(seen) < 10:
+            seen = self.device.settings[name].range
+        levels = np.linspace(max(seen), min(seen), 6).tolist()
+        for high, low in pairwise([levels[0], *levels]):
+            if found := best_at(low):
+                for _ in range(CONTEXT_HALVINGS if high > low else 0):
+                    middle = (low + high) / 2
+                    if higher := best_at(middle):
+                        low, found = middle, higher
+                    else:
+                        high = middle
+                return found
+        return None
+
+    def hypotheses(self, shot: int, day: str | None = None) -> list[str]:
+        """What seems to have changed since the archive, in words that a physicist can check."""
+        return describe_changes(self.belief, shot, day)
+
+    def outside_data(self, settings: Settings) -> str | None:
+        """A warning if no past shot of this scenario is like these settings."""
+        return outside_data(self.device, self._past, settings)
+
+    def nearest(self, settings: Settings, count: int = 5) -> list[Observation]:
+        past = self._past
+        apart = as_points(self.device, [o.settings for o in past]) - as_points(
+            self.device, [settings]
+        )
+        order = (apart / setting_ranges(self.device).diff(dim=0)).norm(dim=1).argsort(stable=True)
+        return [past[row] for row in order[:count]]
+
+    @property
+    def _past(self) -> list[Observation]:
+        return self.scenario.history + self.belief.observations
+
+
+def _spread_out(points: Tensor, gap: Tensor, count: int) -> Tensor:
+    """The first points that are each more than `gap` from all before them in some setting."""
+    remaining, gaps, chosen = points.numpy(), gap.numpy(), []
+    while len(remaining) and len(chosen) < count:
+        chosen.append(remaining[0])
+        remaining = remaining[(np.abs(remaining - remaining[0]) > gaps).any(1)]
+    return torch.from_numpy(np.stack(chosen))

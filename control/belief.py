@@ -1,0 +1,141 @@
+"""Keeping the slow model up to date as a campaign's shots come in."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import torch
+
+from nextshot.control.scenario import Scenario
+from nextshot.models.censored import Outcomes
+from nextshot.models.changes import Changes, resample
+from nextshot.models.observation import Observation
+from nextshot.models.prior import Prior, sobol
+from nextshot.models.residual import Residual, Sites, split_scales
+from nextshot.models.slow import Background, Hypotheses, Posterior
+from nextshot.models.traces import Reading, plasma_change, read_traces, response_evidence
+
+RECENT = 16  # at least so many of the latest shots speak of latent changes
+SETTLE_EVERY = 8  # older ones join the archive's, this many at a time
+TRACED = 6  # the latest shots whose traces are read
+POOL = 4096
+HYPOTHESES = 512
+MAX_BACKGROUND = 1200
+
+
+@dataclass(frozen=True)
+class Assumptions:
+    """What the default optimizer assumes of a new campaign. Zero switches an ingredient off.
+
+    Attributes:
+        change_chance: That a given control is shifted, and that it is scaled.
+        trust_spread: How far today's trust in the prior may be from the archive's.
+        campaign_spread: Of what the archive can't know about the settings' effect on log hazard.
+        lookahead: The weight of what a shot teaches, for each shot that follows it.
+    """
+
+    change_chance: float = 0.15
+    trust_spread: float = 0.2
+    campaign_spread: float = 0.3
+    lookahead: float = 0.5
+
+
+class Belief:
+    """The posterior, as a function of the scenario, the observations and the seed alone."""
+
+    def __init__(
+        self,
+        scenario: Scenario,
+        earlier: Mapping[int, Scenario],
+        assumptions: Assumptions,
+        seed: int,
+    ) -> None:
+        self.scenario, self.earlier = scenario, earlier
+        self.observations: list[Observation] = []
+        self.warnings: list[str] = []
+        self.plasma_change: Changes | None = None
+        scales = split_scales(scenario.hyperparameters)
+        self._residual = Residual(scenario.kernel, scales, assumptions.campaign_spread)
+        self._trust = scenario.hyperparameters["trust"]
+        count = HYPOTHESES if scenario.emulator else 1
+        self._pool = Changes.draw(scenario.device, POOL, assumptions.change_chance, seed)
+        doubts = torch.special.ndtri(sobol(count, 1, seed + 1)[:, 0].clamp(1e-3, 1 - 1e-3))
+        self._trusts = (self._trust + assumptions.trust_spread * doubts).clamp(min=0)
+        self._readings: dict[int, Reading | None] = {}
+        self._background: tuple[int, Background] | None = None
+        self._posterior: tuple[int, Posterior] | None = None
+
+    @property
+    def posterior(self) -> Posterior:
+        """After every observation; or, if that fit fails, after as many as can be fitted."""
+        total = len(self.observations)
+        if self._posterior is None or self._posterior[0] != total:
+            self._posterior = total, self._last_good_fit(total)
+        return self._posterior[1]
+
+    def _last_good_fit(self, total: int) -> Posterior:
+        self.warnings = []
+        for count in range(total, 0, -1):
+            try:
+                return self._fit(count)
+            except (ArithmeticError, torch.linalg.LinAlgError) as error:
+                left_out = ", ".join(str(o.shot) for o in self.observations[count - 1 :])
+                self.warnings = [
+                    f"The GP's fit failed ({error}), so this advice comes from the last good fit, "
+                    f"without shot {left_out}. Check that record."
+                ]
+        return self._fit(0)
+
+    def _fit(self, count: int) -> Posterior:
+        scenario = self.scenario
+        settled = max(0, count - RECENT) // SETTLE_EVERY * SETTLE_EVERY
+        if self._background is None or self._background[0] != settled:
+            self._background = settled, self._settle(self.observations[:settled])
+        recent = self.observations[settled:count]
+        hypotheses = Hypotheses(self._changes(range(settled, count)), self._trusts)
+        priors = [self._prior(observation) for observation in recent]
+        background = self._background[1]
+        return Posterior(scenario.device, scenario.prior, background, hypotheses, recent, priors)
+
+    def _prior(self, observation: Observation) -> Prior:
+        if observation.reference in self.earlier:
+            return self.earlier[observation.reference].prior
+        return self.scenario.prior
+
+    def _settle(self, older: list[Observation]) -> Background:
+        """Condition the residual on the archive's shots and the campaign's older ones."""
+        scenario, prior = self.scenario, self.scenario.prior
+        older = older[-MAX_BACKGROUND:]
+        first = max(0, len(scenario.history) + len(older) - MAX_BACKGROUND)
+        history = scenario.history[first:]
+        outcomes = Outcomes.of(prior, history)
+        contrast = scenario.history_log_rates[first:] - prior.typical
+        archived, _ = outcomes.terms(prior.baseline + self._trust * contrast)
+        unchanged = Hypotheses(Changes.draw(scenario.device, 1, 0, 0), torch.tensor([self._trust]))
+        exposure, _, events = unchanged.terms(scenario.device, older, [*map(self._prior, older)])
+        return Background(
+            self._residual,
+            Sites.of(scenario.device, history + older, archived=len(history)),
+            torch.cat([archived, exposure[0]]),
+            torch.cat([outcomes.events, events]),
+        )
+
+    def _changes(self, recent: range) -> Changes:
+        """Draws of the latent changes, given the recent shots' traces but not their outcomes."""
+        rollouts, emulator = self.scenario.rollouts, self.scenario.emulator
+        count, self.plasma_change = len(self._trusts), None
+        if rollouts is None or emulator is None:
+            return self._pool[:count]
+        traced = [
+            row
+            for row in recent
+            if (o := self.observations[row]).traces is not None
+            and not (o.off_scenario or o.knots or o.reference in self.earlier)
+        ][-TRACED:]
+        for row in set(traced) - self._readings.keys():
+            self._readings[row] = read_traces(rollouts, self.observations[row])
+        readings = [reading for row in traced if (reading := self._readings[row])]
+        if not readings:
+            return self._pool[:count]
+        evidence = response_evidence(emulator, rollouts.model.surprise, readings, self._pool)
+        self.plasma_change = plasma_change(emulator, readings, self._pool[:HYPOTHESES])
+        return self._pool[resample(evidence, count)].then(self.plasma_change)

@@ -1,0 +1,163 @@
+"""Bayesian optimization as BoTorch does it: an exact GP on how long each shot lasted.
+
+`plain` is the multi-scale method in its simplest form, with the rollout prior as the GP's mean.
+The others have no prior. None of them knows that a stable shot is censored.
+"""
+
+import warnings
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from botorch.acquisition import LogExpectedImprovement, UpperConfidenceBound
+from botorch.exceptions import BotorchWarning, ModelFittingError
+from botorch.fit import fit_gpytorch_mll
+from botorch.models import SingleTaskGP
+from gpytorch import means, settings
+from gpytorch.kernels import MaternKernel, ScaleKernel
+from gpytorch.likelihoods import GaussianLikelihood
+from gpytorch.mlls import ExactMarginalLogLikelihood
+from gpytorch.priors import LogNormalPrior
+from torch import Tensor
+
+from nextshot.control.optimizers.base import Request, Settings
+from nextshot.control.scenario import Scenario
+from nextshot.control.search import as_settings, request_box, search
+from nextshot.models.observation import Observation
+from nextshot.models.prior import as_points, setting_ranges, sobol
+from nextshot.models.residual import make_kernel
+
+MAX_HISTORY = 300
+REFIT_GROWTH = 1.25  # hyperparameters are fitted again once the data have grown this much
+SHOT_SCALE = 1000.0
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """One baseline. UCB adds sqrt(`beta`) standard deviations to the mean."""
+
+    mean: Literal["prior", "zero", "constant"] = "constant"
+    acquisition: Literal["ucb", "logei", "thompson"] = "ucb"
+    beta: float = 2.0
+    time_kernel: bool = False
+
+
+class RolloutMean(means.Mean):
+    """The share of the way to the horizon that the dynamics model expects a shot to last."""
+
+    def __init__(self, scenario: Scenario) -> None:
+        super().__init__()
+        self.lasting = lambda log_rates: scenario.prior.model_survival(log_rates, scenario.horizon)[
+            1
+        ]
+        self.prior, self.ranges = scenario.prior, setting_ranges(scenario.device)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        points = torch.lerp(*self.ranges, inputs[..., :-1])
+        return self.lasting(self.prior.typical + self.prior.contrast(points))
+
+
+class RegressionOptimizer:
+    """Inputs are the settings, in ranges, and the shot number; outputs run from 0 to 1."""
+
+    def __init__(self, recipe: Recipe, scenario: Scenario, seed: int) -> None:
+        self.recipe, self.scenario, self.seed = recipe, scenario, seed
+        self.ranges = setting_ranges(scenario.device)
+        history = scenario.history[-MAX_HISTORY:]
+        self.first_shot = history[0].shot if history else 0
+        self.inputs, self.outputs = self._as_data(history)
+        self.mean: means.Mean = means.ZeroMean() if recipe.mean == "zero" else means.ConstantMean()
+        if recipe.mean == "prior":
+            # An archive shot's residual must be from a member that never saw it.
+            self.mean = RolloutMean(scenario)
+            unseen = self.mean.lasting(scenario.history_log_rates[-MAX_HISTORY:])
+            self.outputs += self.mean(self.inputs) - unseen
+        count = len(scenario.device.settings)
+        kernel = make_kernel(
+            scenario.kernel,
+            ard_num_dims=count,
+            active_dims=range(count),
+            lengthscale_prior=LogNormalPrior(-0.9, 0.8),
+        ).initialize(lengthscale=0.3)
+        self.kernel = ScaleKernel(kernel, outputscale_prior=LogNormalPrior(-2.8, 1.0))
+        self.kernel.initialize(outputscale=0.05)
+        if recipe.time_kernel:
+            forgetting = LogNormalPrior(-1.0, 1.5)
+            kernel = MaternKernel(0.5, active_dims=[count], lengthscale_prior=forgetting)
+            self.kernel.base_kernel = self.kernel.base_kernel * kernel
+            self.kernel.active_dims = None
+        self.likelihood = GaussianLikelihood(LogNormalPrior(-2.8, 1.0)).initialize(noise=0.06)
+        self._fitted_on = 0
+
+    def tell(self, observation: Observation) -> None:
+        inputs, outputs = self._as_data([observation])
+        self.inputs = torch.cat([self.inputs, inputs])
+        self.outputs = torch.cat([self.outputs, outputs])
+
+    def ask(self, request: Request) -> Settings:
+        device = self.scenario.device
+        with torch.random.fork_rng(devices=[]), warnings.catch_warnings():
+            warnings.simplefilter("ignore", BotorchWarning)  # outputs are unstandardised on purpose
+            torch.manual_seed(self.seed + request.shot)
+            model = self.model()
+            with torch.no_grad(), settings.fast_pred_var():
+                if self.recipe.acquisition == "thompson":
+                    return as_settings(device, self._thompson(model, request))
+                points, _ = search(
+                    device, request, lambda points: self._score(model, points, request), self.seed
+                )
+        return as_settings(device, points[0])
+
+    def model(self) -> SingleTaskGP:
+        """The GP, given every shot so far."""
+        model = SingleTaskGP(
+            self.inputs,
+            self.outputs[:, None],
+            likelihood=self.likelihood,
+            covar_module=self.kernel,
+            mean_module=self.mean,
+            outcome_transform=None,
+        )
+        if not len(self.outputs):
+            model.set_train_data(strict=False)
+            model.train_inputs = model.train_targets = None
+        elif len(self.outputs) >= REFIT_GROWTH * self._fitted_on:
+            self._fitted_on = len(self.outputs)
+            try:
+                fit_gpytorch_mll(ExactMarginalLogLikelihood(self.likelihood, model))
+            except ModelFittingError:
+                warnings.warn(
+                    "A GP fit failed, so it keeps its last hyperparameters.", stacklevel=1
+                )
+        return model.eval()
+
+    def as_inputs(self, points: Tensor, shots: Tensor | int) -> Tensor:
+        """(point, setting + 1)."""
+        time = (torch.as_tensor(shots).double().expand(len(points)) - self.first_shot) / SHOT_SCALE
+        return torch.column_stack([(points - self.ranges[0]) / self.ranges.diff(dim=0), time])
+
+    def _as_data(self, observations: list[Observation]) -> tuple[Tensor, Tensor]:
+        scenario = self.scenario
+        points = as_points(scenario.device, [o.settings for o in observations])
+        shots = torch.tensor([o.shot for o in observations])
+        times = torch.tensor([o.time for o in observations], dtype=torch.float64)
+        lasted = (times - scenario.start) / (scenario.horizon - scenario.start)
+        return self.as_inputs(points, shots), lasted.clamp(0, 1)
+
+    def _score(self, model: SingleTaskGP, points: Tensor, request: Request) -> Tensor:
+        inputs = self.as_inputs(points, request.shot)[:, None]
+        if self.recipe.acquisition == "ucb":
+            return UpperConfidenceBound(model, self.recipe.beta)(inputs)
+        # Outcomes are noisy, so the incumbent is the best mean of past controls at this context.
+        low, high = request_box(self.scenario.device, request)
+        past = torch.lerp(*self.ranges, self.inputs[:, :-1]).clamp(low, high)
+        past = self.as_inputs(torch.cat([past, low[None]]), request.shot)
+        return LogExpectedImprovement(model, model.posterior(past).mean.max())(inputs)
+
+    def _thompson(self, model: SingleTaskGP, request: Request) -> Tensor:
+        device = self.scenario.device
+        points = as_points(device, list(request.offers))
+        if not request.offers:
+            unit = sobol(512, len(device.settings), self.seed + request.shot)
+            points = torch.lerp(*request_box(device, request), unit)
+        return points[model.posterior(self.as_inputs(points, request.shot)).rsample().argmax()]

@@ -1,0 +1,82 @@
+"""Baselines that fit nothing."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nextshot.control.optimizers.base import Request, Settings
+from nextshot.control.scenario import Scenario
+from nextshot.control.search import as_settings, request_box, search
+from nextshot.models.observation import Observation
+from nextshot.models.prior import as_points, setting_ranges
+
+NEAR_CONTEXT = 0.06  # of the context's range
+
+
+class Random:
+    """Any allowed settings."""
+
+    def __init__(self, scenario: Scenario, seed: int) -> None:
+        self.device, self.generator = scenario.device, np.random.default_rng(seed)
+
+    def ask(self, request: Request) -> Settings:
+        if request.offers:
+            return request.offers[self.generator.integers(len(request.offers))]
+        low, high = request_box(self.device, request).numpy()
+        return as_settings(self.device, torch.from_numpy(self.generator.uniform(low, high)))
+
+    def tell(self, observation: Observation) -> None:
+        """It learns nothing."""
+
+
+class DynamicsAlone:
+    """What the dynamics model finds safest, whatever happens."""
+
+    def __init__(self, scenario: Scenario, seed: int) -> None:
+        self.scenario, self.seed = scenario, seed
+
+    def ask(self, request: Request) -> Settings:
+        scenario, prior = self.scenario, self.scenario.prior
+
+        def safety(points: Tensor) -> Tensor:
+            rates = (prior.typical + prior.contrast(points)).exp()
+            return -rates @ prior.shares(scenario.horizon).double()
+
+        return as_settings(
+            scenario.device, search(scenario.device, request, safety, self.seed)[0][0]
+        )
+
+    def tell(self, observation: Observation) -> None:
+        """It learns nothing."""
+
+
+class RepeatBest(Random):
+    """The controls of the longest-lived shot near this context; the latest, if several tie."""
+
+    def __init__(self, scenario: Scenario, seed: int) -> None:
+        super().__init__(scenario, seed)
+        self.horizon, self.shots = scenario.horizon, list(scenario.history)
+
+    def ask(self, request: Request) -> Settings:
+        if not self.shots:
+            return super().ask(request)
+        device = self.device
+        span = setting_ranges(device).diff(dim=0)[0]
+
+        def merit(shot: Observation) -> tuple[bool, float, int]:
+            near = all(
+                abs(shot.settings[name] - request.context[name]) <= NEAR_CONTEXT * span[column]
+                for column, name in enumerate(device.settings)
+                if name in request.context
+            )
+            return near, min(shot.time, self.horizon), shot.shot
+
+        best = as_points(device, [max(self.shots, key=merit).settings])[0]
+        best = best.clamp(*request_box(device, request))
+        if not request.offers:
+            return as_settings(device, best)
+        apart = ((as_points(device, list(request.offers)) - best) / span).norm(dim=1)
+        return request.offers[int(apart.argmin())]
+
+    def tell(self, observation: Observation) -> None:
+        self.shots.append(observation)

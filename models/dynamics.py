@@ -1,0 +1,139 @@
+"""The fast model: recurrent networks that give the mean and variance of each state change."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+LOG_VARIANCE = (-10.0, 0.5)
+STEP_GAIN = 0.1  # a state moves little in one step; this keeps untrained rollouts bounded
+
+
+@dataclass(frozen=True)
+class Size:
+    """Layer widths, and how long to train."""
+
+    members: int
+    encoder: int
+    recurrent: int
+    decoder: int
+    blocks: int
+    head: int
+    epochs: int
+    min_updates: int
+    learning_rate: float
+
+
+PRESETS = {
+    "tiny": Size(2, 16, 16, 16, 0, 0, epochs=4, min_updates=20, learning_rate=1e-2),
+    "small": Size(4, 64, 64, 64, 0, 0, epochs=24, min_updates=240, learning_rate=6e-3),
+    "medium": Size(4, 128, 128, 128, 1, 0, epochs=24, min_updates=240, learning_rate=3e-3),
+    "published": Size(5, 512, 256, 512, 5, 128, epochs=200, min_updates=2000, learning_rate=3e-4),
+}
+
+
+class Dense(nn.Module):
+    """One linear layer for each member: (member, row, inputs) to (member, row, outputs)."""
+
+    def __init__(self, members: int, inputs: int, outputs: int, gain: float = 1.0) -> None:
+        super().__init__()
+        bound = gain / max(inputs, 1) ** 0.5
+        self.weight = nn.Parameter(torch.empty(members, inputs, outputs).uniform_(-bound, bound))
+        self.bias = nn.Parameter(torch.zeros(members, 1, outputs))
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return torch.baddbmm(self.bias, rows, self.weight)
+
+
+@dataclass(frozen=True)
+class Step:
+    """One time of a rollout; each is (member, shot, state).
+
+    Attributes:
+        mean, log_variance: The prediction, made before this time's measurement.
+        belief: The state after weighing in that measurement, if there is one.
+    """
+
+    mean: Tensor
+    log_variance: Tensor
+    belief: Tensor
+
+
+class Dynamics(nn.Module):
+    """An ensemble of encoder, GRU and decoder, run side by side along the first axis.
+
+    A measurement pulls the believed state towards it by a learned gain. So one network filters
+    noisy shots, bridges missing signals and, given no measurement, rolls a whole shot out.
+    """
+
+    def __init__(self, size: Size, states: int, drives: int, power_cells: int) -> None:
+        super().__init__()
+        members = self.members = size.members
+        self.recurrent = size.recurrent
+        self.gain = nn.Parameter(torch.zeros(members, 1, states))
+        self.encoder = Dense(members, 2 * states + drives, size.encoder)
+        joined = size.encoder + size.recurrent
+        self.gates = Dense(members, joined, 2 * size.recurrent)
+        self.candidate = Dense(members, joined, size.recurrent)
+        self.decoder = Dense(members, joined, size.decoder)
+        self.blocks = nn.ModuleList(
+            Dense(members, size.decoder, size.decoder) for _ in range(size.blocks)
+        )
+        self.neck = Dense(members, size.decoder, size.head) if size.head else None
+        self.heads = Dense(members, size.head or size.decoder, 2 * states, gain=0.1)
+        # Power enclosed by each rho changes smoothly as a narrow beam moves; power a cell doesn't.
+        enclose = torch.eye(drives)
+        if power_cells:
+            enclose[-power_cells:, -power_cells:] = torch.ones(power_cells, power_cells).triu()
+        self.enclose: Tensor
+        self.register_buffer("enclose", enclose, persistent=False)
+
+    def forward(
+        self, measured: Tensor, drive: Tensor, noise: torch.Generator | None = None
+    ) -> Iterator[Step]:
+        """Yield a `Step` for each time.
+
+        Args:
+            measured: (shot, time, state), NaN where unknown. Past its end nothing is measured.
+            drive: (shot, time, drive).
+            noise: If given, unmeasured times are sampled from the prediction and believed.
+        """
+        shots, times, _ = drive.shape
+        drives = (drive.transpose(0, 1) @ self.enclose).unbind()
+        known = (~measured.isnan()).float().unbind(1)
+        values = measured.nan_to_num().unbind(1)
+        shape = (self.members, shots, -1)
+        belief, seen = values[0].expand(shape), known[0].expand(shape)
+        nothing, gain = torch.zeros_like(belief), self.gain.sigmoid()
+        hidden = drive.new_zeros(self.members, shots, self.recurrent)
+        yield Step(belief, nothing + LOG_VARIANCE[0], belief)
+        for time in range(1, times):
+            inputs = torch.cat([belief, seen, drives[time].expand(shape)], -1)
+            change, log_variance, hidden = self._advance(inputs, hidden)
+            mean = torch.add(belief, change, alpha=STEP_GAIN)
+            if time < len(values):
+                seen = known[time].expand(shape)
+                belief = torch.lerp(mean, values[time], gain * seen)
+            elif noise is not None:
+                draw = torch.randn(mean.shape, generator=noise).to(mean.device)
+                seen, belief = nothing + 1, mean + gain * draw * (log_variance / 2).exp()
+            else:
+                seen, belief = nothing, mean
+            yield Step(mean, log_variance, belief)
+
+    def _advance(self, inputs: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        encoded = functional.silu(self.encoder(inputs))
+        encoded = functional.layer_norm(encoded, encoded.shape[-1:])
+        reset, update = self.gates(torch.cat([encoded, hidden], -1)).sigmoid().chunk(2, -1)
+        candidate = self.candidate(torch.cat([encoded, reset * hidden], -1)).tanh()
+        hidden = torch.lerp(hidden, candidate, update)
+        decoded = functional.silu(self.decoder(torch.cat([encoded, hidden], -1)))
+        for block in self.blocks:
+            decoded = decoded + functional.silu(block(decoded))
+        if self.neck is not None:
+            decoded = functional.silu(self.neck(decoded))
+        change, spread = self.heads(decoded).chunk(2, -1)
+        low, high = LOG_VARIANCE
+        return change, low + (high - low) * (spread + 1.5).sigmoid(), hidden

@@ -1,0 +1,178 @@
+"""Training one member of the ensemble, in rounds that each end in a checkpoint."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import load_file, save
+from torch import Tensor
+
+from nextshot.data_pipeline.files import write_atomically
+from nextshot.models.dynamics import Dynamics, Size
+from nextshot.models.features import Features
+from nextshot.models.hazard import Hazard
+from nextshot.models.sequences import Batch, Sequences
+
+DYNAMICS_ROUNDS = 4
+ROUNDS = DYNAMICS_ROUNDS + 1  # the last fits the hazard
+BATCH_SHOTS = 32
+FREE_SHARE = 0.6  # of shots are rolled out whole; the rest follow measurements for a while
+HAZARD_ROWS = 10  # a shot, standing for all its steps without an onset
+HAZARD_BATCH = 4096
+
+
+@dataclass(frozen=True)
+class MemberRound:
+    """One task. Running it twice gives the same checkpoint, so a lost worker does no harm.
+
+    Attributes:
+        rows: The shots of `sequences` that this member learns from.
+    """
+
+    features: Features
+    sequences: Sequences
+    rows: np.ndarray
+    size: Size
+    folder: Path
+    member: int
+    round: int
+    seed: int
+    accelerator: str
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.folder / f"member-{self.member}-round-{self.round}.safetensors"
+
+
+def run_round(task: MemberRound) -> None:
+    if task.checkpoint.exists():
+        return
+    generator = np.random.default_rng([task.seed, task.member, task.round])
+    with _reproducible(int(generator.integers(2**31))):
+        features = task.features
+        sizes = features.state_size, features.drive_size, features.power_size
+        dynamics = Dynamics(replace(task.size, members=1), *sizes).to(task.accelerator)
+        stored = {}
+        if task.round:
+            stored = load_file(replace(task, round=task.round - 1).checkpoint, task.accelerator)
+            dynamics.load_state_dict(with_prefix(stored, "dynamics."))
+        if task.round < DYNAMICS_ROUNDS:
+            tensors = _fit_dynamics(task, dynamics, stored, generator)
+        else:
+            tensors = fit_hazard(task, dynamics, generator).state_dict(prefix="hazard.")
+        tensors |= dynamics.state_dict(prefix="dynamics.")
+    write_atomically(task.checkpoint, save({name: t.cpu() for name, t in tensors.items()}))
+
+
+def with_prefix(tensors: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:
+    return {name.removeprefix(prefix): t for name, t in tensors.items() if name.startswith(prefix)}
+
+
+@contextmanager
+def _reproducible(seed: int) -> Iterator[None]:
+    """One thread and a private seed, so that where a task runs can't change its result."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+def _fit_dynamics(
+    task: MemberRound, dynamics: Dynamics, stored: dict[str, Tensor], generator: np.random.Generator
+) -> dict[str, Tensor]:
+    """Train for this round's epochs, and return the optimizer's state."""
+    size = task.size
+    batches = math.ceil(len(task.rows) / BATCH_SHOTS)
+    epochs = math.ceil(max(size.epochs, size.min_updates / batches) / DYNAMICS_ROUNDS)
+    optimizer = torch.optim.AdamW(dynamics.parameters(), betas=(0.9, 0.98), weight_decay=1e-3)
+    for name, parameter in dynamics.named_parameters() if stored else ():
+        optimizer.state[parameter] = with_prefix(stored, f"adam.{name}.")
+    update = task.round * epochs * batches
+    for _ in range(epochs):
+        for batch in task.sequences.batches(task.rows, BATCH_SHOTS, task.accelerator, generator):
+            update += 1
+            done = update / (DYNAMICS_ROUNDS * epochs * batches)
+            optimizer.param_groups[0]["lr"] = size.learning_rate * min(
+                20 * done, 1, 1.5 * (1.01 - done)
+            )
+            optimizer.zero_grad()
+            _dynamics_loss(dynamics, batch, generator).backward()
+            torch.nn.utils.clip_grad_norm_(dynamics.parameters(), 1.0)
+            optimizer.step()
+    return {
+        f"adam.{name}.{key}": value
+        for name, parameter in dynamics.named_parameters()
+        for key, value in optimizer.state[parameter].items()
+    }
+
+
+def _dynamics_loss(dynamics: Dynamics, batch: Batch, generator: np.random.Generator) -> Tensor:
+    """Gaussian negative log-likelihood of every known sample along the rollouts."""
+    shots, times, _ = batch.states.shape
+    follow = generator.uniform(0, 2, shots) * batch.lengths * (generator.random(shots) > FREE_SHARE)
+    hidden = torch.from_numpy(np.arange(times) > follow[:, None]).to(batch.states.device)
+    measured = batch.states.masked_fill(hidden[..., None], torch.nan)
+    steps = list(dynamics(measured, batch.drive))[1:]
+    mean = torch.stack([step.mean[0] for step in steps], 1)
+    log_variance = torch.stack([step.log_variance[0] for step in steps], 1)
+    target = batch.states[:, 1:]
+    losses = (mean - target.nan_to_num()).square() * (-log_variance).exp() + log_variance
+    # Weighting by the deviation stops the network from writing hard signals off as noise.
+    weights = (log_variance.detach() / 2).exp() * ~target.isnan()
+    return (losses * weights).mean()
+
+
+def fit_hazard(task: MemberRound, dynamics: Dynamics, generator: np.random.Generator) -> Hazard:
+    """Maximise the penalised Poisson likelihood, on filtered states and on rolled-out ones."""
+    hazard = Hazard(1, task.features).to(task.accelerator)
+    inputs, exposure, onsets = _hazard_rows(task, dynamics, hazard, generator)
+    with torch.no_grad():
+        hazard.inputs.bias[..., 0] = ((onsets.sum() + 0.5) / exposure.sum()).log()
+    updates = 25 * task.size.epochs
+    optimizer = torch.optim.Adam(hazard.parameters(), lr=0.02)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, updates)
+    # Onsets are rare, so they are drawn as often as all other rows together.
+    groups = [rows for rows in (onsets.nonzero()[:, 0], (onsets == 0).nonzero()[:, 0]) if len(rows)]
+    for _ in range(updates):
+        loss = hazard.penalty()
+        for group in groups:
+            rows = group[torch.randperm(len(group))[:HAZARD_BATCH]]
+            log_rate = hazard(inputs[None, rows])[0].clamp(max=3)
+            misfit = exposure[rows] * log_rate.exp() - onsets[rows] * log_rate
+            loss = loss + misfit.mean() * len(group)
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        schedule.step()
+    return hazard
+
+
+@torch.no_grad()
+def _hazard_rows(
+    task: MemberRound, dynamics: Dynamics, hazard: Hazard, generator: np.random.Generator
+) -> tuple[Tensor, Tensor, Tensor]:
+    """(row, input), and for each row the steps that it stands for and the onsets in them."""
+    inputs, exposure, onsets = [], [], []
+    for batch in task.sequences.batches(task.rows, 256, task.accelerator):
+        shots = np.arange(len(batch.lengths))[:, None]
+        last = batch.lengths[:, None] - 1
+        for measured in (False, True):
+            given = batch.states if measured else batch.states[:, :1]
+            beliefs = torch.stack([step.belief[0] for step in dynamics(given, batch.drive)], 1)
+            spread = (np.arange(HAZARD_ROWS) + generator.random(last.shape)) / HAZARD_ROWS
+            times = np.hstack([(spread * last).astype(int), last])
+            described = hazard.describe(beliefs[shots, times], batch.drive[shots, times], measured)
+            inputs.append(described.flatten(0, 1))
+            exposure.append(np.where(times == last, 1, last / HAZARD_ROWS))
+            onsets.append((times == last) * batch.events[:, None])
+    # Each shot appears twice, once for each kind of state, and should count once.
+    halves = (torch.tensor(np.concatenate(part).ravel() / 2).float() for part in (exposure, onsets))
+    return torch.cat(inputs), next(halves).to(task.accelerator), next(halves).to(task.accelerator)

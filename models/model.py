@@ -1,0 +1,152 @@
+"""A trained model: the dynamics ensemble and its hazard, stored as plain weights."""
+
+import hashlib
+import json
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import load_file, save
+from torch import Tensor
+
+from nextshot.data_pipeline.errors import InputError, require_format
+from nextshot.data_pipeline.files import write_atomically
+from nextshot.models.dynamics import Dynamics, Size
+from nextshot.models.features import Features
+from nextshot.models.hazard import Hazard
+
+FORMAT = 1
+WEIGHTS = "model.safetensors"
+ROLLOUT_ROWS = 1024  # members × shots in flight; more would fall out of the processor's cache
+
+
+class Model(torch.nn.Module):
+    """The ensemble, with what it needs to read shots.
+
+    Attributes:
+        left_out_by: For each training shot, the member that never saw it.
+        surprise: (state, state) the covariance of a held-out shot's mean rollout error.
+        card: How well it did on later shots; see `nextshot.models.card`.
+    """
+
+    def __init__(
+        self, folder: Path, features: Features, size: Size, left_out_by: dict[int, int]
+    ) -> None:
+        super().__init__()
+        self.folder, self.features, self.size = folder, features, size
+        self.device = features.device
+        self.left_out_by = left_out_by
+        self.card: dict[str, Any] = {}
+        with torch.random.fork_rng(devices=[]):
+            sizes = features.state_size, features.drive_size, features.power_size
+            self.dynamics = Dynamics(size, *sizes)
+            self.hazard = Hazard(size.members, features)
+        self.surprise: Tensor
+        self.register_buffer("surprise", torch.eye(features.state_size, dtype=torch.float64))
+        self.requires_grad_(False)
+
+    @classmethod
+    def load(cls, folder: str | Path, accelerator: str = "cpu") -> Self:
+        path = Path(folder) / WEIGHTS
+        if not path.is_file():
+            raise InputError(f"{folder} holds no finished model. Make one with `nextshot train`.")
+        try:
+            with safe_open(path, "pt") as file:
+                about = json.loads(file.metadata()["nextshot"])
+        except (SafetensorError, KeyError, TypeError) as error:
+            raise InputError(f"{path} is damaged ({error}). Restore it, or train again.") from error
+        require_format(f"The model {folder}", about["format"], FORMAT)
+        features = Features.from_json(about["features"])
+        model = cls(path.parent, features, Size(**about["size"]), dict(about["left_out_by"]))
+        model.card = about["card"]
+        model.load_state_dict(load_file(path))
+        return model.to(check_accelerator(accelerator))
+
+    def save(self) -> None:
+        about = {
+            "format": FORMAT,
+            "features": self.features.to_json(),
+            "size": asdict(self.size),
+            "left_out_by": list(self.left_out_by.items()),
+            "card": self.card,
+        }
+        tensors = {name: tensor.cpu() for name, tensor in self.state_dict().items()}
+        write_atomically(self.folder / WEIGHTS, save(tensors, {"nextshot": json.dumps(about)}))
+
+    @property
+    def trained_on(self) -> frozenset[int]:
+        return frozenset(self.left_out_by)
+
+    @property
+    def simulated(self) -> bool:
+        return bool(self.card["simulated"])
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256((self.folder / WEIGHTS).read_bytes()).hexdigest()
+
+    @torch.inference_mode()
+    def roll_out(
+        self, states: np.ndarray | Tensor, drive: np.ndarray | Tensor, times: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Run every member along every shot, keeping only the given time indices.
+
+        Args:
+            states: (shot or 1, time, state). One time gives a rollout; more are measurements.
+            drive: (shot, time, drive).
+
+        Returns:
+            The (member, shot, kept time) log hazard a step, and the state there, with one more axis.
+        """
+        given, drive = self._tensors(states, drive)
+        chunk, kept = max(1, ROLLOUT_ROWS // self.size.members), set(times.tolist())
+        hazards, beliefs = [], []
+        for first, driven in zip(given.split(chunk), drive.split(chunk), strict=True):
+            steps = enumerate(self.dynamics(first, driven))
+            path = {time: step.belief for time, step in steps if time in kept}
+            rates = {
+                time: self.hazard(self.hazard.describe(state, driven[:, time], given.shape[1] > 1))
+                for time, state in path.items()
+            }
+            hazards.append(torch.stack([rates[time] for time in times.tolist()], 2))
+            beliefs.append(torch.stack([path[time] for time in times.tolist()], 2))
+        return torch.cat(hazards, 1).cpu().numpy(), torch.cat(beliefs, 1).cpu().numpy()
+
+    @torch.inference_mode()
+    def sample(
+        self, states: np.ndarray | Tensor, drive: np.ndarray | Tensor, samples: int, seed: int = 0
+    ) -> np.ndarray:
+        """(member × sample, shot, time, state) possible measurements, sensor noise included."""
+        given, drive = self._tensors(states, drive)
+        noise = torch.Generator().manual_seed(seed)
+        chunk = max(1, ROLLOUT_ROWS // (self.size.members * samples))
+        paths = []
+        for first, driven in zip(given.split(chunk), drive.split(chunk), strict=True):
+            steps = self.dynamics(first.repeat(samples, 1, 1), driven.repeat(samples, 1, 1), noise)
+            gain = self.dynamics.gain.sigmoid()
+            path = torch.stack([s.mean + (s.belief - s.mean) / gain for s in steps], 2)
+            paths.append(path.reshape(-1, *driven.shape[:2], path.shape[-1]))
+        return torch.cat(paths, 1).cpu().numpy()
+
+    def _tensors(
+        self, states: np.ndarray | Tensor, drive: np.ndarray | Tensor
+    ) -> tuple[Tensor, Tensor]:
+        where = self.dynamics.gain.device
+        given = torch.as_tensor(states, device=where).expand(len(drive), -1, -1)
+        return given, torch.as_tensor(drive, device=where)
+
+
+def check_accelerator(name: str) -> str:
+    """Return `name` if torch can compute there."""
+    try:
+        torch.ones(1, device=name).sum().item()
+    except (RuntimeError, AssertionError, NotImplementedError, ImportError) as error:
+        raise InputError(
+            f"The accelerator '{name}' can't be used here ({str(error).splitlines()[0]}). "
+            "Use --accelerator cpu, or install a torch build for your GPU."
+        ) from error
+    return name

@@ -1,0 +1,37 @@
+import os
+
+# Tests run two at a time, so a second thread each would only get in the way.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+import pytest
+from filelock import FileLock
+
+
+def _made_once(tmp_path_factory, name, make):
+    """A folder that all of pytest's workers share. Tests must not write to it."""
+    root = tmp_path_factory.getbasetemp()
+    folder = (root.parent if "PYTEST_XDIST_WORKER" in os.environ else root) / name
+    with FileLock(f"{folder}.lock"):
+        if not folder.exists():
+            make(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def virtual_archive(tmp_path_factory):
+    from nextshot.data_pipeline.archive import Archive
+    from nextshot.sim.tokamak.history import simulate
+
+    return Archive.open(_made_once(tmp_path_factory, "virtual", lambda to: simulate(to, 200)))
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory, virtual_archive):
+    from nextshot.data_pipeline.parallel import SERIAL
+    from nextshot.models.model import Model
+    from nextshot.models.training import train
+
+    def make(folder):
+        train(virtual_archive, folder, preset="tiny", workers=SERIAL)
+
+    return Model.load(_made_once(tmp_path_factory, "tiny-model", make))
