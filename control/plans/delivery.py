@@ -9,8 +9,9 @@ from nextshot.control.plans.allocation import WEIGHTS, Allocation, allocate
 from nextshot.control.plans.launchers import Launcher, positions, resolution, total_power
 from nextshot.control.plans.profiles import Gaussian
 
-_RETRIES = 4
-_OTHER_CENTERS = 4
+_NO_POWER = 1e-9  # MW
+_RETRIES = 5
+_OTHER_CENTERS = 7
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ def deliver(
         previous: (launcher,) the angles that the mirrors move from.
     """
     wanted = Gaussian(*np.clip(wanted, *bounds).tolist())
-    if wanted.power <= 0:
+    if wanted.power < _NO_POWER:
         return _idle(launchers, wanted, cells, previous)
     if previous is not None:
         wanted = wanted._replace(center=_followed(launchers, wanted.center))
@@ -131,7 +132,7 @@ def _scaled(allocation: Allocation, factor: float | np.ndarray) -> Allocation:
 def _tolerance(launchers: list[Launcher]) -> np.ndarray:
     """(3,) how finely the centre, the width and the power can be set."""
     step = resolution(launchers)
-    return np.array([step, step / 2, 1e-9])
+    return np.array([step, step / 2, _NO_POWER])
 
 
 def _judge(
