@@ -212,7 +212,7 @@ class _Search:
         """
         beams, identity = self.beam[choices], np.eye(len(self.most))
         gram = self.split.T @ self.gram[beams[:, :, None], beams[:, None, :]] @ self.split
-        gram += _RIDGE * identity
+        gram += identity * (_RIDGE + 1e-12 * gram)  # Large weights would swamp the ridge alone.
         pull = self.pull[beams] @ self.split
         costs = np.full(len(choices), np.inf)
         for _ in range(rounds):
