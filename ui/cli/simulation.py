@@ -1,13 +1,32 @@
 """Commands that use the virtual tokamak or replay history."""
 
+import textwrap
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from nextshot.ui.cli.common import JsonOption, SeedOption, print_json, print_table, show_progress
+from nextshot.data_pipeline.errors import InputError
+from nextshot.ui.cli.common import (
+    JsonOption,
+    ProcessesOption,
+    SchedulerOption,
+    SeedOption,
+    print_json,
+    print_table,
+    show_progress,
+)
+
+if TYPE_CHECKING:
+    from nextshot.sim.runs import Replay
 
 app = typer.Typer()
+DAYS = "Virtual days"
+
+
+def _history(text: str, least: int | None = None) -> Any:
+    return typer.Option(min=least, help=text, rich_help_panel="History")
 
 
 @app.command()
@@ -31,3 +50,127 @@ def simulate(
         [[r["scenario"], r["shots"], f"{r['stable_rate']:.0%}", r["latest_shot"]] for r in rows],
         f"Wrote {shots} simulated shots to {archive}.",
     )
+
+
+@app.command()
+def replay(
+    archive: Annotated[Path, typer.Argument(help="The archive of past shots.")],
+    model: Annotated[
+        Path | None, typer.Option(help="A trained model. Without one, only GPs are compared.")
+    ] = None,
+    optimizer: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Built in, or package.module:factory. Repeatable."),
+    ] = None,
+    out: Annotated[Path, typer.Option(help="Folder for the report, plot and JSON.")] = Path(
+        "replay"
+    ),
+    rounds: Annotated[
+        int | None, typer.Option(min=1, help="Shots a run: up to 40 of history, or 8 a day.")
+    ] = None,
+    seeds: Annotated[int | None, _history("Runs of each optimizer; 10 by default.", 1)] = None,
+    until: Annotated[
+        int | None, _history("Know shots up to this one, and replay the rest.")
+    ] = None,
+    reference: Annotated[int | None, _history("Replay this shot's scenario.")] = None,
+    days: Annotated[
+        int | None,
+        typer.Option(min=1, help="Run this many days of each kind instead.", rich_help_panel=DAYS),
+    ] = None,
+    kind: Annotated[
+        list[str] | None,
+        typer.Option(help="familiar, rare or changed. Repeatable.", rich_help_panel=DAYS),
+    ] = None,
+    outcomes_only: Annotated[
+        bool, typer.Option("--outcomes-only", help="Hide each shot's traces.", rich_help_panel=DAYS)
+    ] = False,
+    kernel: Annotated[str, typer.Option(help="The GPs' kernel.")] = "matern52",
+    seed: SeedOption = 0,
+    processes: ProcessesOption = None,
+    scheduler: SchedulerOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Compare optimizers on logged shots, or on closed-loop days of the virtual tokamak."""
+    if days is None and (kind or outcomes_only):
+        raise InputError("--kind and --outcomes-only are for virtual days. Add --days N.")
+    if days is not None and (seeds, until, reference) != (None, None, None):
+        raise InputError("--seeds, --until and --reference are for history. Leave out --days.")
+    from nextshot.data_pipeline.archive import Archive
+    from nextshot.data_pipeline.parallel import Workers
+    from nextshot.models.model import Model
+    from nextshot.sim.days import SHOTS_PER_DAY, replay_days
+    from nextshot.sim.replay import replay_history
+    from nextshot.sim.report import summary, write_report
+    from nextshot.sim.tokamak.run_day import KINDS
+
+    if days is None:
+        run = partial(
+            replay_history, rounds=rounds, seeds=seeds or 10, until=until, reference=reference
+        )
+    else:
+        shots, traces = rounds or SHOTS_PER_DAY, not outcomes_only
+        run = partial(replay_days, days=days, kinds=kind or KINDS, shots=shots, traces=traces)
+    with show_progress() as progress:
+        result = run(
+            Archive.open(archive),
+            None if model is None else Model.load(model),
+            optimizer or (),
+            seed=seed,
+            kernel=kernel,
+            workers=Workers(processes, scheduler),
+            scratch=out,
+            progress=progress,
+        )
+    files = write_report(result, out)
+    if as_json:
+        print_json(summary(result) | {"files": {name: str(path) for name, path in files.items()}})
+        return
+    _print_replay(result)
+    print(f"\nThe report is {files['report']}, the plot {files['plot']}, the data {files['json']}.")
+
+
+@app.command()
+def demo(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to work.")] = Path("demo"),
+    quick: Annotated[
+        bool, typer.Option("--quick", help="A small archive and a tiny model, as a smoke test.")
+    ] = False,
+    processes: ProcessesOption = None,
+) -> None:
+    """Simulate an archive, train, run an eight-shot day and a replay, and propose the next shot."""
+    from nextshot.data_pipeline.parallel import Workers
+    from nextshot.sim.demo import run_demo
+    from nextshot.ui.cli.campaign import print_proposal
+
+    with show_progress() as progress:
+        result = run_demo(folder, quick=quick, workers=Workers(processes), progress=progress)
+    names = list(result.campaign.device.settings)
+    print_table(
+        ["shot", *names, "forecast", "outcome"],
+        [
+            [
+                shot.shot,
+                *(f"{shot.settings[n]:.3g}" if n in shot.settings else None for n in names),
+                None if shot.p_stable is None else f"{shot.p_stable:.0%} stable",
+                shot.outcome if shot.onset is None else f"tore at {shot.onset:.2f} s",
+            ]
+            for shot in result.campaign.shots
+        ],
+        "A simulated day, on a machine whose ECH lands a little off target",
+    )
+    print()
+    _print_replay(result.replay)
+    print()
+    print_proposal(result.proposal)
+    print()
+    for name, path in result.files.items():
+        print(f"{name}: {path}")
+    print(f"Carry on with: nextshot dashboard {result.campaign.folder}")
+
+
+def _print_replay(result: "Replay") -> None:
+    from nextshot.sim.tables import tables
+
+    print(textwrap.fill(result.description, 100))
+    for table in tables(result.runs):
+        print_table(table.header, table.rows, f"\n{table.title}")

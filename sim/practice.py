@@ -1,0 +1,87 @@
+"""A practice campaign, whose shots are fired on the virtual tokamak."""
+
+from pathlib import Path
+
+from nextshot.control.campaign import Campaign
+from nextshot.control.proposal import Proposal
+from nextshot.data_pipeline.archive import Archive
+from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.files import write_atomically
+from nextshot.data_pipeline.parallel import LOCAL, Workers
+from nextshot.data_pipeline.progress import Progress, silent
+from nextshot.data_pipeline.shot import Shot
+from nextshot.sim.tokamak.firing import Order, fire
+from nextshot.sim.tokamak.history import shots_by_recipe, simulate
+from nextshot.sim.tokamak.machine import Machine
+from nextshot.sim.tokamak.program import HEATING_WINDOW, Program
+from nextshot.sim.tokamak.recipes import HARD, LIMITS, RECIPES
+
+MARKER = "SIMULATED.txt"
+MACHINE = Machine(aim_error=0.04)
+"""On a practice day the ECH lands a little off target, so there is something to learn."""
+
+
+def start_practice(
+    folder: str | Path,
+    *,
+    quick: bool = False,
+    workers: Workers = LOCAL,
+    progress: Progress = silent,
+) -> Campaign:
+    """Open the practice campaign in `folder`, first making whichever of its parts is missing.
+
+    Args:
+        quick: Make a small archive and a tiny model, which show the steps but advise poorly.
+    """
+    from nextshot.control.scenario import Scenario
+    from nextshot.models.training import train
+
+    folder = claim(folder)
+    if (folder / "campaign").exists():
+        return Campaign.open(folder / "campaign")
+    if not (folder / "archive").exists():
+        simulate(folder / "archive", 120 if quick else 1000, progress=progress)
+    archive, model = Archive.open(folder / "archive"), folder / "model"
+    if not (model / "card.md").exists():
+        preset = "tiny" if quick else "small"
+        train(archive, model, preset=preset, workers=workers, progress=progress)
+    hard = [info.shot for info in shots_by_recipe(archive)[HARD.name]]
+    return Campaign.create(
+        folder / "campaign",
+        archive=archive,
+        model=model,
+        reference=Scenario.choose_reference(archive, hard),
+        limits=LIMITS,
+        heating_window=HEATING_WINDOW,
+        progress=progress,
+    )
+
+
+def claim(folder: str | Path) -> Path:
+    """Mark a new or empty folder as one for practice, and refuse one that holds anything else."""
+    folder = Path(folder)
+    if not (folder / MARKER).exists():
+        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+            raise InputError(f"{folder} holds something other than a demo. Name a new folder.")
+        notice = "All in this folder is simulated. `nextshot demo` replaces what it made here.\n"
+        write_atomically(folder / MARKER, notice)
+    return folder
+
+
+def is_practice(campaign: Campaign) -> bool:
+    """Whether the campaign repeats a shot of the virtual tokamak."""
+    reference = campaign.setup.scenario.reference_info
+    return bool(reference and reference.simulated and reference.provenance.get("recipe") in RECIPES)
+
+
+def fire_practice_shot(campaign: Campaign, proposal: Proposal | None = None) -> Shot:
+    """Fire a proposal's gyrotron plan, by default that on the table. Nothing is recorded."""
+    reference = campaign.setup.scenario.reference_info
+    if reference is None or not is_practice(campaign):
+        raise InputError(
+            "Only a campaign whose reference shot came from `nextshot simulate` can be fired here."
+        )
+    plan, number = campaign.get_proposal(proposal).plan, campaign.next_shot
+    program = Program.of(plan.settings, deposition=plan.deposition(campaign.device))
+    recipe = RECIPES[reference.provenance["recipe"]]
+    return fire([Order(number, None, recipe, MACHINE, program, (campaign.setup.seed, number))])[0]

@@ -1,0 +1,201 @@
+"""Replay history: optimizers choose among logged shots, and learn the logged outcomes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from nextshot.control.optimizers.base import Request, Settings
+from nextshot.control.optimizers.registry import make_optimizer
+from nextshot.control.scenario import Scenario
+from nextshot.data_pipeline.archive import Archive
+from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.parallel import LOCAL, Workers
+from nextshot.data_pipeline.progress import Progress, silent
+from nextshot.models.model import Model
+from nextshot.models.observation import Observation, observe
+from nextshot.sim.runs import Replay, Run, Turn
+from nextshot.sim.stage import Stage, choose_optimizers, staging_folder, stated_chance
+
+OFFERS = 10
+DEFAULT_ROUNDS = 40
+SMALLEST_POOL = 4
+
+
+@dataclass(frozen=True)
+class _Task:
+    stage: Stage
+    pool: tuple[Observation, ...]
+    optimizer: str
+    seed: int
+    rounds: int
+
+
+def replay_history(
+    archive: Archive,
+    model: Model | None = None,
+    optimizers: Sequence[str] = (),
+    *,
+    rounds: int | None = None,
+    seeds: int = 10,
+    seed: int = 0,
+    until: int | None = None,
+    reference: int | None = None,
+    kernel: str = "matern52",
+    workers: Workers = LOCAL,
+    scratch: Path | None = None,
+    progress: Progress = silent,
+) -> Replay:
+    """Compare optimizers on the archive's later shots, the pool.
+
+    Args:
+        rounds: Shots that each run chooses, at most half the pool.
+        seeds: How many runs each optimizer gets, with seeds counted from `seed`.
+        until: The last shot that optimizers know beforehand. By default the model's last
+            training shot, or the archive's middle shot without a model.
+        reference: The pool is the shots of its scenario; by default the commonest one.
+        scratch: A folder that the workers can read, if not the system's temporary one.
+    """
+    names = choose_optimizers(optimizers, model)
+    until = _last_known_shot(archive, model, until)
+    known = [info.shot for info in archive.infos if info.shot <= until]
+    if reference is not None and reference > until:
+        raise InputError(f"The reference {reference} is in the pool. Name one up to shot {until}.")
+    if reference is None and (model or any(info.scenario for info in archive.infos)) and known:
+        reference = Scenario.choose_reference(archive, known)
+    scenario = Scenario.build(
+        archive, model, reference, kernel=kernel, history=known, seed=seed, progress=progress
+    )
+    pool = _pool(archive, scenario, until)
+    rounds = _checked_rounds(rounds, len(pool), until)
+    runs = []
+    with staging_folder(scratch) as folder:
+        stage = Stage.save(scenario, model, folder / "scenario")
+        tasks = [_Task(stage, pool, n, seed + k, rounds) for k in range(seeds) for n in names]
+        for run in workers.map(_play, tasks):
+            runs.append(run)
+            progress("Replaying history", len(runs), len(tasks))
+    about = {
+        "device": archive.device.name,
+        "simulated": scenario.simulated,
+        "model": model and model.digest,
+        "reference": reference,
+        "until": until,
+        "history": len(scenario.history),
+        "pool": len(pool),
+        "rounds": rounds,
+        "seeds": seeds,
+        "horizon": scenario.horizon,
+    }
+    description = (
+        f"{rounds} rounds for each of {seeds} seeds on a pool of {len(pool)} "
+        f"{'simulated' if scenario.simulated else 'logged'} {archive.device.name} shots after "
+        f"{until}, with {len(scenario.history)} earlier ones known. A shot is stable if it has no "
+        f"{archive.device.event.name} by {scenario.horizon:.4g} s. The 95% intervals are over "
+        "seeds, so they describe this archive only."
+    )
+    return Replay(runs, about, description)
+
+
+def _last_known_shot(archive: Archive, model: Model | None, until: int | None) -> int:
+    if not archive.infos:
+        raise InputError(f"{archive.folder} holds no shots. Add some with `nextshot ingest`.")
+    if model is None:
+        return archive.infos[(len(archive.infos) - 1) // 2].shot if until is None else until
+    trained = max(model.trained_on)
+    if until is not None and until < trained:
+        raise InputError(
+            f"The model was trained on shots up to {trained}, and those can't be replayed. "
+            f"Raise --until, or train with --until {until}."
+        )
+    return trained if until is None else until
+
+
+def _pool(archive: Archive, scenario: Scenario, until: int) -> tuple[Observation, ...]:
+    later = (i for i in archive.infos if i.shot > until and not scenario.departures(i))
+    return tuple(seen for info in later if (seen := observe(archive.device, info)))
+
+
+def _checked_rounds(rounds: int | None, pool: int, until: int) -> int:
+    remedy = (
+        "Add shots, or move the split earlier with --until (on `train` too, if you use a model)."
+    )
+    if pool < SMALLEST_POOL:
+        raise InputError(
+            f"Only {pool} shots after {until} have settings, an outcome and the reference's "
+            f"scenario, and a replay needs {SMALLEST_POOL}. {remedy}"
+        )
+    if rounds is not None and rounds > pool // 2:
+        raise InputError(
+            f"A replay uses at most half of its pool of {pool} shots, so --rounds can be up to "
+            f"{pool // 2}. {remedy}"
+        )
+    return rounds or min(DEFAULT_ROUNDS, pool // 2)
+
+
+def _play(task: _Task) -> Run:
+    scenario = task.stage.load()
+    device, pool = scenario.device, task.pool
+    optimizer = make_optimizer(task.optimizer, scenario, task.seed)
+    random = np.random.default_rng(task.seed)
+    contexts, bounds = _scaled_contexts(device, pool), _bounds(device, pool)
+    unused = np.ones(len(pool), bool)
+    turns = []
+    for played in range(task.rounds):
+        # These draws don't depend on earlier choices, so every optimizer meets the same ones.
+        drawn, shuffled = random.integers(len(pool)), random.permutation(len(pool))
+        shuffled = shuffled[unused[shuffled]]
+        distance = np.linalg.norm(contexts[shuffled] - contexts[drawn], axis=1)
+        offered = shuffled[np.sort(np.argsort(distance, kind="stable")[:OFFERS])]
+        request = Request(
+            shot=pool[0].shot + played,
+            context={name: pool[drawn].settings[name] for name in device.context},
+            bounds=bounds,
+            shots_left=task.rounds - played,
+            offers=tuple(dict(pool[row].settings) for row in offered),
+        )
+        answer = optimizer.ask(request)
+        row = offered[_which([pool[row].settings for row in offered], answer, task.optimizer)]
+        chosen, unused[row] = pool[row], False
+        forecast = stated_chance(optimizer, chosen.settings, request)
+        reached = chosen.time > scenario.horizon - device.time.step / 2
+        turns.append(
+            Turn(
+                shot=chosen.shot,
+                settings=dict(chosen.settings),
+                survived=chosen.time,
+                stable=not chosen.event or chosen.time > scenario.horizon,
+                regret=max(pool[row].time for row in offered) - chosen.time,
+                # A shot that ended early with no event can't test a forecast to the horizon.
+                forecast=forecast if chosen.event or reached else None,
+            )
+        )
+        # Shots come out of their order, so they are numbered as played and have no run day.
+        optimizer.tell(replace(chosen, shot=request.shot, day=None))
+    return Run(optimizer=task.optimizer, kind="history", index=task.seed, turns=tuple(turns))
+
+
+def _scaled_contexts(device: Device, pool: Sequence[Observation]) -> np.ndarray:
+    """(shot, context) as shares of each context's range."""
+    spans = {name: np.ptp(device.settings[name].range) for name in device.context}
+    return np.array([[seen.settings[n] / span for n, span in spans.items()] for seen in pool])
+
+
+def _bounds(device: Device, pool: Sequence[Observation]) -> dict[str, tuple[float, float]]:
+    values = {
+        name: [*device.settings[name].range, *(seen.settings[name] for seen in pool)]
+        for name in device.controls
+    }
+    return {name: (min(each), max(each)) for name, each in values.items()}
+
+
+def _which(offers: Sequence[Settings], answer: Settings, optimizer: str) -> int:
+    for index, offer in enumerate(offers):
+        if all(answer.get(name) == value for name, value in offer.items()):
+            return index
+    raise InputError(
+        f"The optimizer '{optimizer}' chose {answer}, which is not on offer. "
+        "In a replay of history, ask() must return one of request.offers."
+    )

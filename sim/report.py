@@ -1,0 +1,48 @@
+"""Write a replay as JSON, a plot and one self-contained HTML page."""
+
+import base64
+import io
+import json
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from nextshot.data_pipeline.files import write_atomically
+from nextshot.sim.plots import plot
+from nextshot.sim.runs import Replay
+from nextshot.sim.scoring import summarize
+from nextshot.sim.tables import tables
+
+FORMAT = 1
+
+
+def summary(replay: Replay) -> dict[str, Any]:
+    """The replay's facts and figures, JSON-able."""
+    return {"format": FORMAT, **replay.about, **summarize(replay.runs)}
+
+
+def write_report(replay: Replay, folder: Path) -> dict[str, Path]:
+    """Write the three files into `folder`. The JSON holds every shot of every run."""
+    figure = plot(replay)
+    png, svg = io.BytesIO(), io.BytesIO()
+    figure.savefig(png, format="png", dpi=120)
+    figure.savefig(svg, format="svg", metadata={"Date": None})
+    template = resources.files("nextshot.sim").joinpath("report.html").read_text("utf-8")
+    page = jinja2.Template(template, autoescape=True).render(
+        about=replay.about,
+        description=replay.description,
+        tables=tables(replay.runs),
+        figure=base64.b64encode(svg.getvalue()).decode(),
+    )
+    record = summary(replay) | {"runs": [run.model_dump(mode="json") for run in replay.runs]}
+    paths = {
+        "report": folder / "replay.html",
+        "plot": folder / "replay.png",
+        "json": folder / "replay.json",
+    }
+    write_atomically(paths["report"], page)
+    write_atomically(paths["plot"], png.getvalue())
+    write_atomically(paths["json"], json.dumps(record, allow_nan=False))
+    return paths

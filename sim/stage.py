@@ -1,0 +1,70 @@
+"""What both kinds of replay need before they start: optimizers, and a scenario for workers."""
+
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Self
+
+from nextshot.control.optimizers.base import Optimizer, Request
+from nextshot.control.optimizers.registry import NEEDS_MODEL, OPTIMIZERS
+from nextshot.control.scenario import Scenario
+from nextshot.data_pipeline.errors import InputError
+from nextshot.models.model import Model
+
+DEFAULT_OPTIMIZERS = ("nextshot", "plain", "dynamics", "gp-zero", "gp-constant", "random")
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A saved scenario, which each worker loads once."""
+
+    scenario: Path
+    model: Path | None
+
+    @classmethod
+    def save(cls, scenario: Scenario, model: Model | None, folder: Path) -> Self:
+        scenario.save(folder)
+        return cls(folder.resolve(), None if model is None else model.folder.resolve())
+
+    def load(self) -> Scenario:
+        return _load(self)
+
+
+@lru_cache(maxsize=8)
+def _load(stage: Stage) -> Scenario:
+    return Scenario.load(stage.scenario, None if stage.model is None else Model.load(stage.model))
+
+
+@contextmanager
+def staging_folder(parent: Path | None) -> Iterator[Path]:
+    """A temporary folder for stages. On a cluster, `parent` must be one that workers share."""
+    if parent is not None:
+        parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".stages-", dir=parent) as folder:
+        yield Path(folder)
+
+
+def choose_optimizers(names: Sequence[str], model: Model | None) -> list[str]:
+    """The named optimizers, checked before any slow work, or else the defaults that can run."""
+    if not names:
+        return [name for name in DEFAULT_OPTIMIZERS if model or name not in NEEDS_MODEL]
+    for name in names:
+        if name not in OPTIMIZERS and ":" not in name:
+            raise InputError(
+                f"There is no optimizer '{name}'. Choose from {', '.join(OPTIMIZERS)}, "
+                "or name your own as package.module:factory."
+            )
+        if model is None and name in NEEDS_MODEL:
+            raise InputError(f"The optimizer '{name}' needs a dynamics model. Give --model.")
+    return list(dict.fromkeys(names))
+
+
+def stated_chance(
+    optimizer: Optimizer, settings: Mapping[str, float], request: Request
+) -> float | None:
+    """The optimizer's own chance of a stable shot, if it makes forecasts."""
+    forecast = getattr(optimizer, "forecast", None)
+    return None if forecast is None else forecast(settings, request.shot, request.day).p_stable
