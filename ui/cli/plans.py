@@ -1,5 +1,134 @@
-"""Commands."""
+"""Commands that export a plan, and that change what plans may use."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+from typer import Argument, Option
+
+from nextshot.data_pipeline.errors import InputError
+from nextshot.ui.cli.campaign import Folder, parse_limits
+from nextshot.ui.cli.common import JsonOption, SetOption, parse_settings, print_json, print_table
+
+if TYPE_CHECKING:
+    from nextshot.control.campaign import Campaign
 
 app = typer.Typer()
+
+
+@app.command()
+def export(
+    folder: Folder,
+    out: Annotated[Path, Argument(metavar="OUT", help="The file to write, or a folder for it.")],
+    format: Annotated[
+        str, Option(help="pcs or plain (ECH targets), csv, netcdf, json, or sheet (a PDF page).")
+    ] = "pcs",
+    practice: Annotated[
+        bool, Option("--practice", help="Allow a target from simulated data or example hardware.")
+    ] = False,
+    settings: SetOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Export the latest proposal, with a sidecar that says where it came from.
+
+    With --set, it proposes at that context first. If you set controls too, it exports those.
+    """
+    from nextshot.control.campaign import Campaign
+
+    given = parse_settings(settings)
+    campaign = Campaign.open(folder)
+    paths = campaign.export(out, format, practice=practice, settings=given or None)
+    warnings = campaign.proposal.bundle().all_warnings if campaign.proposal else []
+    if as_json:
+        print_json({"written": list(map(str, paths)), "warnings": warnings})
+        return
+    for warning in warnings:
+        print(f"Warning: {warning}", file=sys.stderr)
+    for path in paths:
+        print(f"Wrote {path}")
+
+
+@app.command()
+def gyrotron(
+    folder: Folder,
+    name: Annotated[str | None, Argument(metavar="[NAME]", help="The gyrotron to change.")] = None,
+    out: Annotated[bool, Option("--out", help="It can't be used.")] = False,
+    back: Annotated[bool, Option("--back", help="It works again; other faults stay.")] = False,
+    power: Annotated[float | None, Option(metavar="MW", help="It is derated to this.")] = None,
+    stuck: Annotated[
+        float | None, Option(metavar="DEGREES", help="Its mirror is stuck at this angle.")
+    ] = None,
+    restore: Annotated[bool, Option("--restore", help="Clear all of its faults.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Log a gyrotron as out, back, derated or stuck. With no name, show them all."""
+    from nextshot.control.campaign import Campaign
+
+    changed = out or back or restore or power is not None or stuck is not None
+    if out and back:
+        raise InputError("A gyrotron can't be both --out and --back. Keep one.")
+    if changed and name is None:
+        raise InputError("Name the gyrotron to change, as in: nextshot gyrotron CAMPAIGN G4 --out")
+    if name is not None and not changed:
+        raise InputError(
+            f"Say what changed about {name}: --out, --back, --power, --stuck or --restore."
+        )
+    campaign = Campaign.open(folder)
+    if name is not None:
+        is_out = out if out or back else None
+        campaign.set_gyrotron(name, out=is_out, power=power, stuck=stuck, restore=restore)
+    rows = campaign.hardware_state.table(campaign.device)
+    if as_json:
+        print_json(rows)
+    elif rows:
+        print_table(
+            ["Gyrotron", "State", "Power (MW)", "Rated (MW)", "Stuck at (°)", "Shared supply"],
+            ({**row, "out": "out" if row["out"] else "in use"}.values() for row in rows),
+        )
+    else:
+        print(f"{campaign.device.name} lists no gyrotrons.")
+    _say_if_stale(campaign)
+
+
+@app.command()
+def limit(
+    folder: Folder,
+    limits: Annotated[
+        list[str] | None, Argument(metavar="[NAME=LOW:HIGH]...", help="Hard limits to set.")
+    ] = None,
+    remove: Annotated[
+        list[str] | None, Option(metavar="NAME", help="A limit to remove. Repeatable.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Set or remove hard limits, keeping the others. With none, show them."""
+    from nextshot.control.campaign import Campaign
+
+    spans = parse_limits(limits)
+    if both := sorted(spans.keys() & set(remove or ())):
+        raise InputError(f"The limit on {both[0]} is both set and removed. Keep one.")
+    campaign = Campaign.open(folder)
+    if spans or remove:
+        campaign.set_limits({**spans, **dict.fromkeys(remove or ())})
+    if as_json:
+        print_json(dict(campaign.limits))
+    else:
+        print_table(
+            ["Setting", "Lowest", "Highest", "Unit", "From"],
+            (
+                (
+                    name,
+                    *campaign.limits.get(name, setting.range),
+                    setting.unit,
+                    "limit" if name in campaign.limits else "device file",
+                )
+                for name, setting in campaign.device.settings.items()
+            ),
+        )
+    _say_if_stale(campaign)
+
+
+def _say_if_stale(campaign: "Campaign") -> None:
+    if (proposal := campaign.proposal) and proposal.stale:
+        print(f"The proposal for shot {proposal.shot} is stale. Propose again.", file=sys.stderr)
