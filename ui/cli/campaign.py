@@ -1,5 +1,380 @@
-"""Commands."""
+"""Commands that run a campaign: start it, ask it, tell it, and write it up."""
+
+import sys
+from dataclasses import asdict, astuple
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+from typer import Argument, Option
+
+from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.files import write_atomically
+from nextshot.ui.cli.campaign_text import print_proposal, print_record, print_status
+from nextshot.ui.cli.common import (
+    JsonOption,
+    SeedOption,
+    SetOption,
+    parse_settings,
+    print_json,
+    print_table,
+    show_progress,
+)
+
+if TYPE_CHECKING:
+    from nextshot.control.campaign import Campaign
+
+__all__ = ["app", "print_proposal"]
 
 app = typer.Typer()
+
+Folder = Annotated[Path, Argument(metavar="CAMPAIGN", help="The campaign's folder.")]
+ShotArgument = Annotated[int, Argument(metavar="SHOT", help="The shot's number.")]
+ShotOption = Annotated[int | None, Option(help="The shot's number; by default, the next.")]
+DayOption = Annotated[str | None, Option(metavar="DATE", help="The run day; by default, today.")]
+WhyOption = Annotated[str, Option(help="The reason, for the logbook.")]
+ReferenceOption = Annotated[int | None, Option(metavar="SHOT", help="The past shot to repeat.")]
+WindowOption = Annotated[
+    str | None, Option(metavar="ON:OFF", help="When ECH comes on and goes off, in s.")
+]
+HorizonOption = Annotated[
+    float | None, Option(metavar="T", help="The time that a shot must reach, in s.")
+]
+StepOption = Annotated[
+    list[str] | None,
+    Option(metavar="NAME=SIZE", help="A control's largest step from the last shot. Repeatable."),
+]
+KERNEL_HELP = "The GP's kernel: matern12, matern32, matern52, rbf."
+
+
+@app.command()
+def init(
+    folder: Folder,
+    archive: Annotated[Path, Option(help="Past shots, from `ingest` or `simulate`.")],
+    model: Annotated[Path | None, Option(help="From `train`. Without it, the GP alone.")] = None,
+    reference: ReferenceOption = None,
+    limit: Annotated[
+        list[str] | None, Option(metavar="NAME=LOW:HIGH", help="A hard limit. Repeatable.")
+    ] = None,
+    max_step: StepOption = None,
+    heating_window: WindowOption = None,
+    horizon: HorizonOption = None,
+    shots_per_day: Annotated[int, Option(help="Proposals plan for the shots left of these.")] = 8,
+    kernel: Annotated[str, Option(help=KERNEL_HELP)] = "matern52",
+    until: Annotated[
+        int | None, Option(metavar="SHOT", help="Learn from no later shot of the archive.")
+    ] = None,
+    seed: SeedOption = 0,
+    as_json: JsonOption = False,
+) -> None:
+    """Start a campaign, in a folder that holds all it needs."""
+    from nextshot.control.campaign import Campaign
+
+    with show_progress() as progress:
+        campaign = Campaign.create(
+            folder,
+            archive,
+            model,
+            reference,
+            limits=parse_limits(limit),
+            max_step=parse_settings(max_step),
+            heating_window=_parse_window(heating_window),
+            horizon=horizon,
+            shots_per_day=shots_per_day,
+            kernel=kernel,
+            until=until,
+            seed=seed,
+            progress=progress,
+        )
+    if reference is None and (chosen := campaign.setup.scenario.reference) is not None:
+        print(
+            f"Chose shot {chosen} as the reference, a typical one of the archive's commonest "
+            "scenario. Name another with `nextshot configure --reference`.",
+            file=sys.stderr,
+        )
+    print_status(campaign, as_json)
+
+
+@app.command()
+def propose(
+    folder: Folder,
+    settings: SetOption = None,
+    exploration: Annotated[
+        str, Option(help="cautious, balanced or exploring; or a number from 0 to 1.")
+    ] = "balanced",
+    shots_left: Annotated[int | None, Option(help="Today, this one included.")] = None,
+    knot: Annotated[
+        list[float] | None,
+        Option(metavar="T", help="Let the controls move between these times, in s. Repeatable."),
+    ] = None,
+    shot: ShotOption = None,
+    day: DayOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Propose the next shot's controls, for the context given with --set."""
+    context = parse_settings(settings)
+    proposal = _open(folder).propose(
+        context,
+        exploration=exploration,
+        shots_left=shots_left,
+        shot=shot,
+        day=day,
+        knots=knot or (),
+    )
+    print_proposal(proposal, as_json)
+
+
+@app.command()
+def predict(
+    folder: Folder,
+    settings: SetOption = None,
+    shot: ShotOption = None,
+    day: DayOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Forecast a shot with the settings given. Nothing is logged."""
+    from nextshot.control.proposal import forecast_summary
+    from nextshot.control.wording import forecast_text
+
+    campaign, given = _open(folder), parse_settings(settings)
+    forecast, warnings = campaign.predict(given, shot, day=day), campaign.doubts(given)
+    if as_json:
+        about = {"settings": given, "warnings": warnings, "simulated": campaign.simulated}
+        print_json(forecast_summary(forecast) | about)
+        return
+    print(forecast_text(campaign.device, forecast) + " (simulated)" * campaign.simulated)
+    for warning in warnings:
+        print(f"Warning: {warning}")
+
+
+@app.command()
+def highest(
+    folder: Folder,
+    name: Annotated[str | None, Argument(help="A context setting; by default, the first.")] = None,
+    chance: Annotated[float, Option(help="The chance of staying stable, from 0 to 1.")] = 0.8,
+    settings: SetOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Find the highest beta_n that stays stable with a given chance. Nothing is logged."""
+    proposal = _open(folder).highest(name, chance, parse_settings(settings))
+    if proposal is not None:
+        print_proposal(proposal, as_json)
+    elif as_json:
+        print_json(None)
+    else:
+        print(f"No allowed settings stay stable with a chance of {chance:.0%}. Try a lower one.")
+
+
+@app.command()
+def accept(
+    folder: Folder,
+    settings: SetOption = None,
+    repeat: Annotated[bool, Option("--repeat", help="Run the last shot's settings again.")] = False,
+    why: WhyOption = "",
+    as_json: JsonOption = False,
+) -> None:
+    """Accept the newest proposal, edit it with --set, or repeat the last shot."""
+    if settings and repeat:
+        raise InputError("Give --set or --repeat, not both.")
+    campaign = _open(folder)
+    if settings:
+        proposal = campaign.edit(parse_settings(settings), why=why)
+    else:
+        proposal = campaign.repeat(why=why) if repeat else campaign.accept(why=why)
+    print_proposal(proposal, as_json)
+
+
+@app.command()
+def reject(folder: Folder, why: WhyOption = "") -> None:
+    """Reject the newest proposal."""
+    print(f"Rejected proposal {_open(folder).reject(why=why).id}.")
+
+
+@app.command()
+def record(
+    folder: Folder,
+    shot: ShotArgument,
+    onset: Annotated[float | None, Option(metavar="T", help="When the mode began, in s.")] = None,
+    stable_until: Annotated[
+        float | None, Option(metavar="T", help="It was stable to this time, in s.")
+    ] = None,
+    source: Annotated[
+        str | None, Option("--from", metavar="SOURCE", help="A file or an mdsplus:// URL.")
+    ] = None,
+    fault: Annotated[str | None, Option(metavar="WHY", help="A hardware fault spoiled it.")] = None,
+    not_fired: Annotated[str | None, Option(metavar="WHY", help="It never ran.")] = None,
+    settings: SetOption = None,
+    trip: Annotated[
+        float | None, Option(metavar="T", help="A gyrotron tripped at this time, in s.")
+    ] = None,
+    off_scenario: Annotated[
+        str | None, Option(metavar="WHY", help="It departed from the reference shot.")
+    ] = None,
+    day: DayOption = None,
+    correct: Annotated[bool, Option("--correct", help="Amend an earlier record.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Record how a shot went. Settings come from its traces, else --set, else the proposal."""
+    campaign = _open(folder)
+    before = campaign.shots
+    recorded = campaign.record(
+        shot,
+        parse_settings(settings),
+        onset=onset,
+        stable_until=stable_until,
+        fault=fault,
+        not_fired=not_fired,
+        source=source,
+        trip=trip,
+        off_scenario=off_scenario,
+        day=day,
+        correct=correct,
+    )
+    if as_json:
+        print_json(recorded.summary())
+    else:
+        print_record(campaign.device, recorded, before)
+
+
+@app.command()
+def withdraw(
+    folder: Folder, shot: ShotArgument, why: Annotated[str, Option(help="For the logbook.")]
+) -> None:
+    """Take back a record that was made under the wrong number."""
+    _open(folder).withdraw(shot, why)
+    print(f"Withdrew shot {shot}.")
+
+
+@app.command()
+def note(
+    folder: Folder,
+    text: Annotated[str, Argument(help="What to write down.")],
+    shot: Annotated[int | None, Option(help="The shot that it is about.")] = None,
+) -> None:
+    """Add a note to the logbook."""
+    _open(folder).note(text, shot)
+    print("Noted.")
+
+
+@app.command()
+def configure(
+    folder: Folder,
+    reference: ReferenceOption = None,
+    max_step: StepOption = None,
+    no_max_step: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Remove a control's largest step.")
+    ] = None,
+    heating_window: WindowOption = None,
+    horizon: HorizonOption = None,
+    shots_per_day: Annotated[int | None, Option(help="Shots in a run day.")] = None,
+    kernel: Annotated[str | None, Option(help=KERNEL_HELP)] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Change the reference shot or another option of `init`, keeping the log."""
+    campaign = _open(folder)
+    with show_progress() as progress:
+        campaign.configure(
+            max_step={**dict.fromkeys(no_max_step or ()), **parse_settings(max_step)},
+            shots_per_day=shots_per_day,
+            reference=reference,
+            heating_window=_parse_window(heating_window),
+            horizon=horizon,
+            kernel=kernel,
+            progress=progress,
+        )
+    print_status(campaign, as_json)
+
+
+@app.command()
+def status(folder: Folder, as_json: JsonOption = False) -> None:
+    """Show a campaign's setup, its shots and the proposal on the table."""
+    print_status(_open(folder), as_json)
+
+
+@app.command()
+def logbook(
+    folder: Folder,
+    csv: Annotated[Path | None, Option(metavar="OUT", help="Write a CSV file instead.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """List every proposal, decision, outcome, change and note, with who and when."""
+    campaign = _open(folder)
+    if csv is not None:
+        _write(campaign, csv, campaign.logbook_csv(), as_json)
+    elif as_json:
+        print_json([asdict(row) for row in campaign.logbook()])
+    else:
+        header = ["entry", "when (UTC)", "who", "kind", "shot", "text", "p_stable", "result"]
+        rows = map(astuple, campaign.logbook())
+        print_table(header, [(row[0], row[1][:19].replace("T", " "), *row[2:]) for row in rows])
+
+
+@app.command()
+def recompute(
+    folder: Folder,
+    proposal: Annotated[int | None, Argument(help="Its entry; by default, the newest.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Work a past proposal out again from the log. Exits with 1 if it comes out differently."""
+    campaign = _open(folder)
+    logged = campaign.get_proposal(proposal)
+    again = campaign.recompute(logged)
+    if as_json:
+        versions = {"logged": logged.summary(), "recomputed": again.summary()}
+        print_json({"matches": again.matches(logged)} | versions)
+    else:
+        print(f"Logged:     {logged}\nRecomputed: {again}")
+        print("They match." if again.matches(logged) else "They differ.")
+    if not again.matches(logged):
+        raise typer.Exit(1)
+
+
+@app.command()
+def report(
+    folder: Folder,
+    out: Annotated[Path, Argument(metavar="OUT", help="An HTML file, or a folder for one.")],
+    as_json: JsonOption = False,
+) -> None:
+    """Write the campaign up as one self-contained HTML page."""
+    campaign = _open(folder)
+    _write(campaign, out / "report.html" if out.is_dir() else out, campaign.report(), as_json)
+
+
+def _open(folder: Path) -> "Campaign":
+    from nextshot.control.campaign import Campaign
+
+    return Campaign.open(folder)
+
+
+def _write(campaign: "Campaign", out: Path, text: str, as_json: bool) -> None:
+    if campaign.owns(out):
+        raise InputError(f"{out} is one of the campaign's own files. Name another.")
+    write_atomically(out, text)
+    if as_json:
+        print_json({"written": str(out)})
+    else:
+        print(f"Wrote {out}")
+
+
+def parse_limits(pairs: list[str] | None) -> dict[str, tuple[float, float]]:
+    limits: dict[str, tuple[float, float]] = {}
+    for pair in pairs or ():
+        name, _, text = (part.strip() for part in pair.partition("="))
+        span = _parse_span(text, f"Can't read '{pair}'. Write NAME=LOW:HIGH, as in ech_power=0:2.")
+        if limits.setdefault(name, span) is not span and limits[name] != span:
+            raise InputError(f"The limit on {name} is given twice, differently. Keep one.")
+    return limits
+
+
+def _parse_window(text: str | None) -> tuple[float, float] | None:
+    if text is None:
+        return None
+    return _parse_span(text, f"Can't read the window '{text}'. Write ON:OFF in s, as in 1.5:5.")
+
+
+def _parse_span(text: str, complaint: str) -> tuple[float, float]:
+    try:
+        low, high = map(float, text.split(":"))
+    except ValueError:
+        raise InputError(complaint) from None
+    return low, high

@@ -1,0 +1,560 @@
+"""One experiment: its log, its advice and its write-up, behind one object."""
+
+import copy
+import getpass
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import xarray as xr
+
+from nextshot.control import checks, decisions, founding, insight, questions
+from nextshot.control.advice import Advice
+from nextshot.control.entries import (
+    Note,
+    Question,
+    Recipe,
+    RecordedShot,
+    Setup,
+    Span,
+    Verdict,
+    Withdrawal,
+)
+from nextshot.control.folder import LOG, Folder
+from nextshot.control.log import Log
+from nextshot.control.logbook import LogbookRow, logbook, logbook_csv
+from nextshot.control.optimizers.base import Settings
+from nextshot.control.plans import export
+from nextshot.control.plans.planning import envelope
+from nextshot.control.plans.state import ALL_WELL, HardwareState
+from nextshot.control.proposal import Proposal
+from nextshot.control.recording import Account, Recorder, typed_label
+from nextshot.control.state import State
+from nextshot.data_pipeline.archive import Archive
+from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.progress import Progress, silent
+from nextshot.data_pipeline.shot import Shot
+from nextshot.models.forecast import Forecast
+from nextshot.models.observation import Observation
+
+if TYPE_CHECKING:
+    from nextshot.models.model import Model
+
+
+class Campaign:
+    """An experiment's folder. Make one with `create`, and come back to it with `open`.
+
+    Every call sees what other threads and processes have logged, and whatever a call logs is on
+    disk when it returns. Times are seconds on the shot clock.
+    """
+
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(folder).absolute()
+        if not (self.folder / LOG).is_file():
+            raise InputError(f"{folder} is not a campaign. Start one with `nextshot init`.")
+        self._log = Log(self.folder / LOG)
+        self._log.read()
+        self._files = Folder(self.folder)
+        self._advice = Advice(self._files)
+        self._who = _login()
+        self.device = self._files.device
+        self.model_folder = self._files.model_folder
+
+    @classmethod
+    def open(cls, folder: str | Path) -> Self:
+        return cls(folder)
+
+    @classmethod
+    def create(
+        cls,
+        folder: str | Path,
+        archive: Archive | str | Path,
+        model: "Model | str | Path | None" = None,
+        reference: int | None = None,
+        *,
+        limits: Mapping[str, Span] | None = None,
+        max_step: Settings | None = None,
+        heating_window: Span | None = None,
+        horizon: float | None = None,
+        shots_per_day: int = 8,
+        kernel: str = "matern52",
+        until: int | None = None,
+        seed: int = 0,
+        progress: Progress = silent,
+    ) -> Self:
+        """Start a campaign in a new folder, which gets its own copy of the archive and the model.
+
+        Args:
+            model: Without one, the campaign runs on the GP alone.
+            reference: The past shot to repeat. With a model, a typical one is the default. With
+                neither, the GP learns from every shot of the archive.
+            limits: The lowest and highest value allowed, by setting.
+            max_step: The largest change from the last shot, by control.
+            heating_window: When the heating comes on and goes off; by default, as in the reference.
+            horizon: The time that a shot must reach; by default, the end of flat-top.
+            until: Learn from no later shot of the archive.
+        """
+        archive = archive if isinstance(archive, Archive) else Archive.open(archive)
+        founding.require_controls(archive)
+        device = archive.device
+        recipe = founding.checked_recipe(
+            device,
+            Recipe(),
+            reference=reference,
+            heating_window=heating_window,
+            horizon=horizon,
+            kernel=kernel,
+            until=until,
+        )
+        options = {
+            "limits": checks.limits(device, limits or {}),
+            "max_step": checks.steps(device, max_step or {}),
+            "shots_per_day": checks.shot_count("shots_per_day", shots_per_day),
+            "seed": checks.whole("seed", seed, 0, 2**32 - 1),
+        }
+        source = Path(model) if isinstance(model, str | Path) else model and model.folder
+        founding.found(Path(folder).resolve(), archive, source, recipe, options, _login(), progress)
+        return cls(folder)
+
+    def __repr__(self) -> str:
+        return f"Campaign.open({str(self.folder)!r})"
+
+    def as_user(self, name: str) -> Self:
+        """The same campaign, signing its entries with `name`."""
+        signed = copy.copy(self)
+        signed._who = checks.text("name", name)
+        return signed
+
+    def load(self) -> None:
+        """Load the models now, so that the first proposal is as quick as the rest."""
+        self.hypotheses()
+
+    # What stands now
+
+    @property
+    def revision(self) -> int:
+        """The id of the log's newest entry."""
+        return self._log.read().revision
+
+    @property
+    def setup(self) -> Setup:
+        return self._log.read().setup
+
+    @property
+    def limits(self) -> dict[str, Span]:
+        return dict(self.setup.limits)
+
+    @property
+    def hardware_state(self) -> HardwareState:
+        return self.setup.hardware
+
+    @property
+    def simulated(self) -> bool:
+        return self._log.read().simulated
+
+    @property
+    def next_shot(self) -> int:
+        return self._log.read().next_shot
+
+    @property
+    def shots_left(self) -> int:
+        state = self._log.read()
+        return state.shots_left(state.run_day)
+
+    @property
+    def shots(self) -> list[RecordedShot]:
+        """The recorded shots by number, as last corrected."""
+        return list(self._log.read().shots)
+
+    @property
+    def proposal(self) -> Proposal | None:
+        """The newest proposal, unless it was rejected. It may be stale."""
+        state = self._log.read()
+        return None if state.on_the_table is None else self._view(state, state.on_the_table)
+
+    @property
+    def proposals(self) -> list[Proposal]:
+        state = self._log.read()
+        return [self._view(state, number) for number in state.answers]
+
+    @property
+    def reference_shot(self) -> Shot | None:
+        return self._files.scenario(self.setup.scenario).reference
+
+    def get_proposal(self, proposal: Proposal | int | None = None) -> Proposal:
+        """A logged proposal by its id; by default, the newest."""
+        if isinstance(proposal, Proposal):
+            if proposal.id is None:
+                raise InputError("That proposal is not logged. To run its settings, use edit.")
+            proposal = proposal.id
+        state = self._log.read()
+        return self._view(state, decisions.find_proposal(state, proposal))
+
+    def status(self) -> dict[str, Any]:
+        """How the campaign stands, as plain JSON values."""
+        return insight.status(self._files, self._log.read())
+
+    # Asking
+
+    def propose(
+        self,
+        context: Settings | None = None,
+        *,
+        exploration: float | str = "balanced",
+        shots_left: int | None = None,
+        shot: int | None = None,
+        day: str | None = None,
+        knots: Sequence[float] = (),
+    ) -> Proposal:
+        """Propose the next shot, and log that. Asking the same again returns the same entry.
+
+        Args:
+            context: What the experiment dictates, such as `{"beta_n": 3.2}`.
+            exploration: From "cautious" (0) through "balanced" (0.5) to "exploring" (1).
+            shots_left: Today, this one included; by default, what remains of `shots_per_day`.
+            knots: Times between which the controls may move; by default, they are constant.
+        """
+        state = self._log.read()
+        question = questions.for_optimizer(
+            self.device,
+            state,
+            {} if context is None else context,
+            exploration=exploration,
+            shots_left=shots_left,
+            shot=shot,
+            day=day,
+            knots=knots,
+        )
+        return self._put_on_table(state, question)
+
+    def predict(
+        self, settings: Settings, shot: int | None = None, *, day: str | None = None
+    ) -> Forecast:
+        """Forecast a shot with exactly these settings, whatever the limits and the hardware."""
+        state = self._log.read()
+        whole, (shot, day) = self._whole(settings), questions.shot_and_day(state, shot, day)
+        with self._advice.advisor(state) as advisor:
+            return advisor.forecast(whole, shot, day)
+
+    def doubts(self, settings: Settings) -> list[str]:
+        """Reasons to distrust a forecast for these settings, such as a lack of data there."""
+        with self._advice.advisor(self._log.read()) as advisor:
+            return list(
+                filter(None, [advisor.outside_data(self._whole(settings)), *advisor.warnings])
+            )
+
+    def what_if(self, settings: Settings) -> Proposal:
+        """What `edit` would give, without logging it."""
+        state = self._log.read()
+        return self._unlogged(state, questions.for_edit(self.device, state, settings))
+
+    def highest(
+        self, name: str | None = None, chance: float = 0.8, context: Settings | None = None
+    ) -> Proposal | None:
+        """The shot with the highest value of a context that stays stable with that chance."""
+        state = self._log.read()
+        answer = insight.highest(self._advice, state, name, chance, context or {})
+        return None if answer is None else Proposal(self._files, self._log, answer, None)
+
+    def recompute(self, proposal: Proposal | int | None = None) -> Proposal:
+        """Work a past proposal out again, from the log as it stood then."""
+        state = self._log.read()
+        answer = state.answers[self.get_proposal(proposal).id or 0]
+        return self._unlogged(state.as_of(answer.basis), answer.question)
+
+    def stability_map(
+        self, settings: Settings, x: str, y: str | None = None, points: int = 40
+    ) -> xr.Dataset:
+        """The `prior` and `posterior` chance of stability against x and y, all else held."""
+        axes = [x] if y is None else [y, x]
+        return insight.stability_map(self._advice, self._log.read(), settings, axes, points)
+
+    def observations(self) -> tuple[list[Observation], list[Observation]]:
+        """The archive's similar shots and the campaign's own, as the GP is told them."""
+        state = self._log.read()
+        history = self._files.scenario(state.setup.scenario).without(state.records).history
+        return list(history), self._advice.observations(state, state.shots)
+
+    def nearest(self, settings: Settings, count: int = 5) -> list[Observation]:
+        with self._advice.advisor(self._log.read()) as advisor:
+            return advisor.nearest(self._whole(settings), count)
+
+    def hypotheses(self) -> list[str]:
+        """What seems to have changed on the machine, in words."""
+        state = self._log.read()
+        with self._advice.advisor(state) as advisor:
+            return advisor.hypotheses(state.next_shot, state.run_day)
+
+    # Deciding
+
+    def accept(self, proposal: Proposal | int | None = None, *, why: str = "") -> Proposal:
+        """Accept a proposal, by default the newest. A stale or unsafe one is refused."""
+        chosen = self.get_proposal(proposal)
+        chosen.check_access()
+        return self._decide(chosen, "accepted", why)
+
+    def reject(self, proposal: Proposal | int | None = None, *, why: str = "") -> Proposal:
+        return self._decide(self.get_proposal(proposal), "rejected", why)
+
+    def edit(self, settings: Settings, *, why: str = "") -> Proposal:
+        """Accept your own settings. Those left out come from the proposal on the table."""
+        state = self._log.read()
+        return self._put_on_table(state, questions.for_edit(self.device, state, settings), why)
+
+    def repeat(self, *, why: str = "") -> Proposal:
+        """Accept the last shot's settings once more."""
+        state = self._log.read()
+        return self._put_on_table(state, questions.for_repeat(self.device, state), why)
+
+    def export(
+        self,
+        out: str | Path,
+        format: str,
+        *,
+        practice: bool = False,
+        settings: Settings | None = None,
+    ) -> list[Path]:
+        """Write the proposal on the table, or one for `settings`, and log it as accepted."""
+        export.check_format(format)
+        if self.owns(out):
+            raise InputError(f"{out} is one of the campaign's own files. Name another.")
+        state = self._log.read()
+        if not settings:
+            proposal = self._to_export(None)
+        elif settings.keys() & set(self.device.controls):
+            proposal = self.what_if(settings)
+            export.render(proposal.bundle(), format, practice=practice)  # refuse before logging
+            proposal = self.edit(settings)
+        else:
+            proposal = self._put_on_table(
+                state, questions.for_optimizer(self.device, state, settings)
+            )
+        paths = export.write(proposal.bundle(), format, Path(out), practice=practice)
+        self._decide(proposal, "accepted", f"exported as {paths[0].name}")
+        return paths
+
+    def export_files(
+        self, format: str, *, practice: bool = False, proposal: Proposal | int | None = None
+    ) -> dict[str, bytes]:
+        """The files of an export, by name. Nothing is written or logged."""
+        return export.render(self._to_export(proposal).bundle(), format, practice=practice)
+
+    # Recording
+
+    def fetch(self, source: str | Path, number: int) -> Shot:
+        """Read a shot from a file or an mdsplus:// URL, to look at before it is recorded."""
+        from nextshot.data_pipeline.ingest import fetch_shot
+
+        return fetch_shot(source, self.device, checks.shot_number(number))
+
+    def record(
+        self,
+        shot: int,
+        settings: Settings | None = None,
+        *,
+        onset: float | None = None,
+        stable_until: float | None = None,
+        fault: str | None = None,
+        not_fired: str | None = None,
+        source: str | Path | Shot | None = None,
+        trip: float | None = None,
+        off_scenario: str | None = None,
+        day: str | None = None,
+        correct: bool = False,
+    ) -> RecordedShot:
+        """Record how a shot went. The same record again changes nothing.
+
+        Args:
+            settings: As delivered. The traces win over these, and the proposal fills in the rest.
+            fault: What failed. Like `not_fired`, such a shot teaches nothing.
+            source: A file, an mdsplus:// URL or a fetched shot. A typed outcome wins over the one
+                found in it. Reading it again later adds what was missing.
+            trip: When a gyrotron tripped. The shot then counts only up to that time.
+            off_scenario: Why the shot departed from the reference, if no traces show that.
+            day: The run day; by default the source's, or today.
+            correct: Amend an earlier record, keeping whatever is not given.
+
+        Raises:
+            ConflictError: The shot is already recorded, differently.
+        """
+        device, shot = self.device, checks.shot_number(shot)
+        times = checks.times(device, onset=onset, stable_until=stable_until, trip=trip)
+        texts = checks.texts(fault=fault, not_fired=not_fired, off_scenario=off_scenario)
+        account = Account(
+            shot,
+            checks.settings(device, {} if settings is None else settings),
+            typed_label(times["onset"], times["stable_until"], texts["fault"], texts["not_fired"]),
+            trip=times["trip"],
+            off_scenario=texts["off_scenario"],
+            day=None if day is None else checks.day(day),
+            correct=correct,
+            archived=shot in self._files.archived,
+        )
+        if source is not None:
+            fetched = source if isinstance(source, Shot) else self.fetch(source, shot)
+            account = account.with_traces(device, fetched, self._files.store_traces)
+        read = self._files.read_traces
+        state = self._log.append(self._who, lambda now: Recorder(device, now, account, read).new())
+        return state.records[shot]
+
+    def withdraw(self, shot: int, why: str) -> None:
+        """Take back a record that was made under the wrong number. The log keeps both entries."""
+        withdrawal = Withdrawal(shot=checks.shot_number(shot), why=checks.text("why", why))
+
+        def entries(state: State) -> list[Withdrawal]:
+            if withdrawal.shot not in state.records:
+                raise InputError(f"Shot {shot} is not recorded, so there is nothing to withdraw.")
+            return [withdrawal]
+
+        self._log.append(self._who, entries)
+
+    def traces(self, shot: int) -> Shot | None:
+        """A recorded shot's signals, if it has any."""
+        record = self._log.read().records.get(shot)
+        return self._advice.traces(record) if record else None
+
+    def note(self, text: str, shot: int | None = None) -> None:
+        about = None if shot is None else checks.shot_number(shot)
+        note = Note(text=checks.text("The note", text), shot=about)
+
+        def entries(state: State) -> list[Note]:
+            last = state.entries[-1]
+            return [] if (last.body, last.who) == (note, self._who) else [note]
+
+        self._log.append(self._who, entries)
+
+    # Changes, each of which makes earlier proposals stale
+
+    def set_gyrotron(
+        self,
+        name: str,
+        *,
+        out: bool | None = None,
+        power: float | None = None,
+        stuck: float | None = None,
+        restore: bool = False,
+    ) -> HardwareState:
+        """Take a gyrotron out or back, derate it (MW), note a stuck mirror (°), or restore it."""
+
+        def change(setup: Setup) -> dict[str, Any]:
+            return {
+                "hardware": setup.hardware.change(
+                    self.device, name, out=out, power=power, stuck=stuck, restore=restore
+                )
+            }
+
+        return self._change(change).hardware
+
+    def set_limits(self, limits: Mapping[str, Span | None]) -> dict[str, Span]:
+        """Set the named limits and keep the others. None removes one."""
+
+        def change(setup: Setup) -> dict[str, Any]:
+            merged = checks.limits(self.device, checks.merged(self.device, setup.limits, limits))
+            envelope(self.device, ALL_WELL, merged)
+            return {"limits": merged}
+
+        return dict(self._change(change).limits)
+
+    def configure(
+        self,
+        *,
+        max_step: Mapping[str, float | None] | None = None,
+        shots_per_day: int | None = None,
+        reference: int | None = None,
+        heating_window: Span | None = None,
+        horizon: float | None = None,
+        kernel: str | None = None,
+        progress: Progress = silent,
+    ) -> Setup:
+        """Change what `create` set, keeping the log. The last four take as long as `create`.
+
+        The reference may be a shot of the archive, or one recorded here with its traces.
+        """
+        device, before = self.device, self.setup
+
+        def steps(setup: Setup) -> dict[str, float]:
+            return checks.steps(device, checks.merged(device, setup.max_step, max_step or {}))
+
+        steps(before)
+        fields: dict[str, Any] = {}
+        if shots_per_day is not None:
+            fields["shots_per_day"] = checks.shot_count("shots_per_day", shots_per_day)
+        recipe = founding.checked_recipe(
+            device,
+            before.scenario.recipe,
+            reference=reference,
+            heating_window=heating_window,
+            horizon=horizon,
+            kernel=kernel,
+        )
+        if recipe != before.scenario.recipe:
+            own = None if recipe.reference is None else self.traces(recipe.reference)
+            fields["scenario"] = self._files.build_scenario(recipe, before.seed, progress, own)
+        return self._change(lambda setup: fields | {"max_step": steps(setup)})
+
+    # Writing up
+
+    def logbook(self) -> list[LogbookRow]:
+        """A row for each entry of the log, oldest first."""
+        return logbook(self.device, self._log.read())
+
+    def logbook_csv(self) -> str:
+        return logbook_csv(self.logbook())
+
+    def report(self) -> str:
+        """The write-up, as one self-contained HTML page."""
+        from nextshot.control.report import render_report
+
+        return render_report(self._files, self._log.read())
+
+    def owns(self, path: str | Path) -> bool:
+        """Whether writing there would damage the campaign."""
+        return self._files.holds(Path(path))
+
+    def _view(self, state: State, number: int) -> Proposal:
+        return Proposal(self._files, self._log, state.answers[number], state.entries[number - 1])
+
+    def _unlogged(self, state: State, question: Question) -> Proposal:
+        return Proposal(self._files, self._log, self._advice.answer(state, question), None)
+
+    def _put_on_table(self, state: State, question: Question, why: str = "") -> Proposal:
+        why = checks.text("why", why, required=False)
+        if not decisions.already_answered(self.device, state, question):
+            answer = self._advice.answer(state, question)
+            if question.origin != "optimizer":
+                Proposal(self._files, self._log, answer, None).check_access()
+            state = self._log.append(
+                self._who, lambda now: decisions.log_answer(self.device, now, answer, why)
+            )
+        return self._view(state, decisions.find_proposal(state, None))
+
+    def _decide(self, proposal: Proposal, verdict: Verdict, why: str) -> Proposal:
+        number, why = proposal.id or 0, checks.text("why", why, required=False)
+        self._log.append(
+            self._who, lambda now: decisions.log_decision(self.device, now, number, verdict, why)
+        )
+        return proposal
+
+    def _to_export(self, proposal: Proposal | int | None) -> Proposal:
+        chosen = self.get_proposal(proposal)
+        if chosen.decision == "rejected":
+            raise InputError(f"Proposal {chosen.id} was rejected. Accept it, or propose again.")
+        return chosen
+
+    def _change(self, fields: Callable[[Setup], dict[str, Any]]) -> Setup:
+        def entries(state: State) -> list[Setup]:
+            changed = state.setup.model_copy(update=fields(state.setup))
+            return [] if changed == state.setup else [changed]
+
+        return self._log.append(self._who, entries).setup
+
+    def _whole(self, settings: Settings) -> dict[str, float]:
+        return questions.whole_settings(self.device, checks.settings(self.device, settings))
+
+
+def _login() -> str:
+    try:
+        return os.environ.get("NEXTSHOT_USER") or getpass.getuser()
+    except (KeyError, OSError):
+        return f"uid {os.getuid()}"

@@ -1,0 +1,165 @@
+"""A campaign's folder: its copies of the archive and the model, its scenarios and its traces.
+
+Only the log ever changes. All else is written once, under a new name, before the log mentions it.
+"""
+
+import hashlib
+import os
+import shutil
+import threading
+import uuid
+from collections.abc import Collection
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from nextshot.control.entries import Recipe, ScenarioSummary
+from nextshot.control.history import similar_shots
+from nextshot.data_pipeline.archive import Archive, read_block, write_block
+from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.files import atomic_path
+from nextshot.data_pipeline.progress import Progress
+from nextshot.data_pipeline.shot import Shot
+
+if TYPE_CHECKING:
+    from nextshot.control.scenario import Scenario
+    from nextshot.models.model import Model
+
+LOG = "log.sqlite"
+ONE_SCENARIO = 0.8  # the share of an archive that must be alike for it to count as one scenario
+
+
+class Folder:
+    """The files beside the log. Whatever needs torch is loaded on first use, and kept."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.archive = Archive.open(path / "archive")
+        self.device = self.archive.device
+        self._scenarios: dict[str, Scenario] = {}
+        self._lock = threading.Lock()
+
+    @classmethod
+    def fill(cls, path: Path, archive: Path, model: Path | None) -> "Folder":
+        """Copy the archive and the model into a new folder."""
+        (path / "archive").mkdir(parents=True)
+        for file in [archive / "archive.json", *archive.glob("block-*.nc")]:
+            _link_or_copy(file, path / "archive" / file.name)
+        if model is not None:
+            (path / "model").mkdir()
+            for file in model.iterdir():
+                if file.is_file() and not file.name.startswith("."):
+                    shutil.copyfile(file, path / "model" / file.name)
+        return cls(path)
+
+    def holds(self, path: Path) -> bool:
+        own = (LOG, f"{LOG}-journal", "archive", "model", "scenarios", "shots")
+        return any(path.resolve().is_relative_to(self.path.resolve() / name) for name in own)
+
+    @property
+    def model_folder(self) -> Path | None:
+        return self.path / "model" if (self.path / "model").is_dir() else None
+
+    @cached_property
+    def model(self) -> "Model | None":
+        from nextshot.models.model import Model
+
+        return Model.load(self.model_folder) if self.model_folder else None
+
+    @cached_property
+    def archived(self) -> frozenset[int]:
+        """The numbers of the archive's shots."""
+        return frozenset(info.shot for info in self.archive.infos)
+
+    def archive_digest(self) -> str:
+        """SHA-256 of every archived shot's settings, outcome and provenance."""
+        text = "\n".join(info.model_dump_json() for info in self.archive.infos)
+        return hashlib.sha256(text.encode()).hexdigest()
+
+    def history(self, until: int | None) -> Collection[int]:
+        """The archive's shots that the campaign may learn from."""
+        shots = {shot for shot in self.archived if until is None or shot <= until}
+        if self.archived and not shots:
+            raise InputError(f"until is {until}, but the archive starts at {min(self.archived)}.")
+        return shots
+
+    def build_scenario(
+        self, recipe: Recipe, seed: int, progress: Progress, own_shot: Shot | None = None
+    ) -> ScenarioSummary:
+        """Build and store a scenario. `own_shot` is its reference, if the campaign fired that."""
+        from nextshot.control.scenario import Scenario
+
+        scenario = Scenario.build(
+            self.archive,
+            self.model,
+            own_shot or recipe.reference,
+            horizon=recipe.horizon,
+            heating_window=recipe.heating_window,
+            kernel=recipe.kernel,
+            history=self.history(recipe.until),
+            seed=seed,
+            progress=progress,
+        )
+        name = uuid.uuid4().hex[:12]
+        with atomic_path(self.path / "scenarios" / name) as scratch:
+            scratch.mkdir()
+            scenario.save(scratch)
+        return ScenarioSummary(
+            name=name,
+            recipe=recipe,
+            reference_info=scenario.reference.info if scenario.reference else None,
+            start=scenario.start,
+            horizon=scenario.horizon,
+            heating_window=scenario.heating_window,
+            launch=scenario.launch,
+            similar_shots=len(scenario.history),
+            hyperparameters=scenario.hyperparameters,
+            warnings=(*scenario.warnings, *self._pooling_warning(recipe)),
+        )
+
+    def _pooling_warning(self, recipe: Recipe) -> list[str]:
+        history = self.history(recipe.until)
+        infos = [info for info in self.archive.infos if info.shot in history]
+        if recipe.reference is not None or not infos:
+            return []
+        if len(similar_shots(self.device, infos, infos[-1])) >= ONE_SCENARIO * len(infos):
+            return []
+        return [
+            "The archive spans several scenarios, and with no reference shot the GP learns from "
+            "all of them alike. Name one with `nextshot configure --reference SHOT`."
+        ]
+
+    def scenario(self, summary: ScenarioSummary) -> "Scenario":
+        from nextshot.control.scenario import Scenario
+
+        with self._lock:
+            if summary.name not in self._scenarios:
+                place = self._existing(self.path / "scenarios" / summary.name)
+                self._scenarios[summary.name] = Scenario.load(place, self.model)
+            return self._scenarios[summary.name]
+
+    def store_traces(self, shot: Shot) -> str:
+        """Keep a shot under a name made from its content, so that a retry stores nothing new."""
+        content = hashlib.sha256(shot.info.model_dump_json(exclude={"provenance"}).encode())
+        for signal, values in sorted(shot.signals.items()):
+            content.update(signal.encode() + values.tobytes())
+        name = f"{shot.info.shot}-{content.hexdigest()[:12]}.nc"
+        if not (self.path / "shots" / name).exists():
+            write_block(self.path / "shots" / name, self.device, [shot])
+        return name
+
+    def read_traces(self, name: str) -> Shot:
+        return read_block(self._existing(self.path / "shots" / name), self.device)[0]
+
+    def _existing(self, path: Path) -> Path:
+        if not path.exists():
+            raise InputError(f"{path} is missing. Restore it, or copy the whole campaign again.")
+        return path
+
+
+def _link_or_copy(source: Path, target: Path) -> None:
+    """An archive replaces its files and never edits them, so a hard link is a copy for free."""
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copyfile(source, target)

@@ -1,0 +1,104 @@
+"""The report's figures, each an SVG drawn from the table that is offered beside it."""
+
+import io
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from nextshot.data_pipeline.device import Device
+
+Rows = list[dict[str, Any]]
+
+# Okabe-Ito colours, and a marker each so that colour is never the only cue.
+MARKS = {
+    True: ("#0072B2", "o", "stable"),
+    False: ("#D55E00", "X", "unstable"),
+    None: ("#8a8a8a", "s", "excluded"),
+}
+STYLE: Any = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "nextshot",
+    "text.parse_math": False,
+    "font.size": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+}
+MOST_TICKS = 10
+_drawing = threading.Lock()  # matplotlib's style is global
+
+
+def to_svg(draw: Callable[[Figure], None], height: float, simulated: bool) -> str:
+    with _drawing, matplotlib.rc_context(STYLE):
+        figure = Figure((9, height), layout="constrained")
+        draw(figure)
+        if simulated:
+            figure.suptitle("Simulated data", x=0.99, ha="right", fontsize=9, color="#666666")
+        svg = io.StringIO()
+        figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+    return svg.getvalue()
+
+
+def draw_rates(figure: Figure, rows: Rows) -> None:
+    axes = figure.subplots()
+    for place, row in enumerate(rows):
+        colour = MARKS[None if row["group"].startswith("Similar") else True][0]
+        axes.plot([row["low"], row["high"]], [place, place], color=colour, linewidth=2)
+        axes.plot(row["rate"], place, "o", color=colour, markersize=8, clip_on=False)
+    names = [f"{row['group']} ({row['stable']} of {row['shots']})" for row in rows]
+    axes.set_yticks(range(len(rows)), names)
+    axes.set(xlim=(0, 1), ylim=(len(rows) - 0.5, -0.5), xlabel="Stable shots, with 95% interval")
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+
+
+def draw_forecasts(figure: Figure, rows: Rows) -> None:
+    axes = figure.subplots()
+    spans = [(x, r["p_low"], r["p_high"]) for x, r in enumerate(rows) if r["p_stable"] is not None]
+    axes.vlines(*zip(*spans, strict=True), color="#bbbbbb", label="80% interval")
+    _mark_outcomes(axes, rows, "p_stable")
+    axes.set(ylim=(-0.04, 1.04), ylabel="Chance of staying stable")
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    _number_shots(axes, rows)
+    figure.legend(loc="outside lower center", ncols=4)
+
+
+def draw_settings(figure: Figure, rows: Rows, device: Device) -> None:
+    panels = figure.subplots(len(device.settings), sharex=True, squeeze=False)[:, 0]
+    legend = {}
+    for axes, (name, setting) in zip(panels, device.settings.items(), strict=True):
+        planned = [row[f"planned_{name}"] for row in rows]
+        if any(value is not None for value in planned):
+            axes.plot(planned, "_", color="black", markersize=18, label="planned")
+        _mark_outcomes(axes, rows, name)
+        axes.set_ylabel(name if setting.unit == "1" else f"{name}\n({setting.unit})")
+        axes.margins(y=0.2)
+        handles, labels = axes.get_legend_handles_labels()
+        legend |= dict(zip(labels, handles, strict=True))
+    _number_shots(panels[-1], rows)
+    figure.align_ylabels()
+    figure.legend(legend.values(), legend.keys(), loc="outside lower center", ncols=4)
+
+
+def _mark_outcomes(axes: Axes, rows: Rows, column: str) -> None:
+    for stable, (colour, marker, label) in MARKS.items():
+        points = [
+            (place, row[column])
+            for place, row in enumerate(rows)
+            if row["stable"] is stable and row[column] is not None
+        ]
+        if points:
+            places, values = zip(*points, strict=True)
+            axes.scatter(places, values, s=45, color=colour, marker=marker, label=label, zorder=3)
+
+
+def _number_shots(axes: Axes, rows: Rows) -> None:
+    """Shots are evenly spaced, whatever the gaps between their numbers."""
+    ticks = MaxNLocator(MOST_TICKS, integer=True, min_n_ticks=1).tick_values(0, len(rows) - 1)
+    places = sorted({round(tick) for tick in ticks if 0 <= round(tick) < len(rows)})
+    axes.set_xticks(places, [str(rows[place]["shot"]) for place in places])
+    axes.set(xlim=(-0.6, len(rows) - 0.4), xlabel="Shot")

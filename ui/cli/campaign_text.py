@@ -1,0 +1,97 @@
+"""How the campaign commands print proposals, records and status."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from nextshot.ui.cli.common import print_json, print_table
+
+if TYPE_CHECKING:
+    from nextshot.control.campaign import Campaign
+    from nextshot.control.entries import RecordedShot
+    from nextshot.control.proposal import Proposal
+    from nextshot.data_pipeline.device import Device
+
+ORIGINS = {"optimizer": "Proposal", "edit": "Edit", "repeat": "Repeat"}
+
+
+def print_proposal(proposal: "Proposal", as_json: bool = False) -> None:
+    from nextshot.control.wording import chance_text, forecast_text, settings_text, shots_text
+
+    if as_json:
+        print_json(proposal.summary())
+        return
+    device = proposal.device
+    title = f"{ORIGINS[proposal.origin]} {proposal.id}" if proposal.id else "Settings"
+    marks = [mark for mark in (proposal.decision, "simulated" * proposal.simulated) if mark]
+    print(f"{title} for shot {proposal.shot}" + f" ({', '.join(marks)})" * bool(marks))
+    for name, value in proposal.settings.items():
+        last = f"  (last shot: {proposal.changes[name][0]:.5g})" if name in proposal.changes else ""
+        print(f"  {settings_text(device, {name: value})}{last}")
+    print(forecast_text(device, proposal.forecast))
+    _section("Moving controls", (f"{t:g} s: {settings_text(device, c)}" for t, c in proposal.knots))
+    if beams := proposal.plan.steps[0].beams:
+        print(f"\nGyrotrons, {proposal.plan.launch} launch" + ", first knot" * bool(proposal.knots))
+        rows = [(b.name, b.angle, f"{b.duty:.2f}", f"{b.power:.2f}") for b in beams]
+        print_table(["name", "angle (deg)", "duty", "power (MW)"], rows)
+    _section(
+        "Alternatives",
+        (
+            f"{settings_text(device, other.controls)}: {chance_text(other.p_stable)}"
+            for other in proposal.alternatives
+        ),
+    )
+    _section("What seems to have changed", proposal.hypotheses)
+    _section("Warnings", proposal.warnings)
+    own = f" and shot {shots_text(proposal.shots_used)}" if proposal.shots_used else ""
+    print(
+        f"\nLearned from {proposal.setup.scenario.similar_shots} archived shots{own}. "
+        f"Shots left today: {proposal.shots_left}."
+    )
+
+
+def print_record(device: "Device", record: "RecordedShot", before: list["RecordedShot"]) -> None:
+    from nextshot.control.wording import chance_text, settings_text
+
+    amended = any(earlier.shot == record.shot for earlier in before)
+    verb = "Already recorded" if record in before else "Amended" if amended else "Recorded"
+    print(f"{verb} shot {record.shot}: {record.describe(device)}")
+    if record.planned and record.p_stable is not None and record.fired:
+        print(
+            f"Planned in proposal {record.proposal}: {settings_text(device, record.planned)}; "
+            f"chance of staying stable {chance_text(record.p_stable)}"
+        )
+    _section("Off scenario", record.departures)
+    _section("Warnings", [*record.flags, *record.warnings])
+
+
+def print_status(campaign: "Campaign", as_json: bool = False) -> None:
+    from nextshot.control.changes import setup_facts
+    from nextshot.control.wording import chance_text, settings_text
+
+    if as_json:
+        print_json(campaign.status())
+        return
+    device, setup = campaign.device, campaign.setup
+    print(f"Campaign {campaign.folder.name} on {device.name}" + " (simulated)" * campaign.simulated)
+    for name, value in setup_facts(device, setup).items():
+        print(f"  {name}: {value}")
+    prior = "the model and " if setup.model else "the GP alone, on "
+    kind = "archived shots" if setup.scenario.reference is None else "similar archived shots"
+    print(f"  advice from {prior}{setup.scenario.similar_shots} {kind}")
+    _section("Warnings", setup.scenario.warnings)
+    _section("Shots", (f"{shot.shot}: {shot.describe(device)}" for shot in campaign.shots))
+    if proposal := campaign.proposal:
+        chance = chance_text(proposal.forecast.p_stable)
+        _section(
+            f"{ORIGINS[proposal.origin]} {proposal.id} ({proposal.decision or 'open'})",
+            [
+                f"{settings_text(device, proposal.settings)}: {chance}",
+                *(f"stale: {reason}" for reason in proposal.stale),
+            ],
+        )
+    print(f"\nNext shot: {campaign.next_shot}. Shots left today: {campaign.shots_left}.")
+
+
+def _section(title: str, lines: Iterable[str]) -> None:
+    if body := [f"  {line}" for line in lines]:
+        print("", title, *body, sep="\n")
