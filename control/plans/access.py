@@ -19,6 +19,7 @@ NEAR_CUTOFF = 0.9
 """The share of the cutoff density from which a plan is refused."""
 
 _NEAR_FULL_BEAMS = 0.95  # A model trained on saturated beams predicts up to their limit, not past.
+_NEAR_TARGET = 0.9
 
 
 def check_reference(device: Device, plan: Plan, reference: Shot | None) -> list[str]:
@@ -66,15 +67,32 @@ def check_predictions(device: Device, plan: Plan, predicted: "xr.Dataset | None"
         raise InputError(f"The model predicts {problem} Lower the density or change the settings.")
     if problem := problem_at(1.0):
         warnings.append(f"The top of the predicted band has {problem}")
-    if hardware.max_beam_power and names.beam_power and names.beam_power in predicted:
-        needed = predicted[names.beam_power].sel(quantile=0.5, method="nearest").to_numpy()
-        saturated = np.count_nonzero(needed >= _NEAR_FULL_BEAMS * hardware.max_beam_power)
-        if saturated * device.time.step >= 0.2:
-            warnings.append(
+    median = predicted.sel(quantile=0.5, method="nearest")
+    return warnings + _beam_shortfall(device, hardware, plan, median)
+
+
+def _beam_shortfall(
+    device: Device, hardware: Hardware, plan: Plan, median: "xr.Dataset"
+) -> list[str]:
+    """Whether the model expects the beams to saturate, or else their target to be missed."""
+    names, most = hardware.signals, hardware.max_beam_power
+    if most and names.beam_power and names.beam_power in median:
+        needed = median[names.beam_power].to_numpy()
+        if np.count_nonzero(needed >= _NEAR_FULL_BEAMS * most) * device.time.step >= 0.2:
+            return [
                 f"{_target_text(hardware, plan)} needs more beam power than there is: the model "
-                f"expects up to {np.nanmax(needed):.1f} MW, of {hardware.max_beam_power:g} MW."
-            )
-    return warnings
+                f"expects up to {np.nanmax(needed):.1f} MW, of {most:g} MW."
+            ]
+    for waveform in device.waveforms:
+        if waveform.kind == "scaled" and waveform.setting == names.beam_target:
+            achieved = median.get(waveform.achieved)
+            reached = np.nan if achieved is None else float(achieved.max())
+            if reached < _NEAR_TARGET * plan.settings[waveform.setting]:
+                return [
+                    f"The model expects {_target_text(hardware, plan)} to be missed, with at most "
+                    f"{reached:.3g}. The beams may fall short, or the model may be out of range."
+                ]
+    return []
 
 
 def _tables_in_use(hardware: Hardware, plan: Plan) -> dict[str, float]:

@@ -2,7 +2,7 @@
 
 import io
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -82,16 +82,19 @@ def _written(bundle: Bundle, scale: float) -> _Page:
     for warning in bundle.all_warnings:
         page.paragraph(f"• {warning}")
     page.heading("Origin")
-    facts = {f"proposal {key}": value for key, value in bundle.proposal.items()}
-    facts |= {**bundle.provenance, "volume": plan.heating and plan.heating.volume_source}
-    plain = {key: value for key, value in facts.items() if isinstance(value, str | int | float)}
-    origin = "; ".join(f"{key.replace('_', ' ')}: {value}" for key, value in plain.items())
-    page.paragraph(origin, 7, color=_GREY)
+    volume = {"volume": plan.heating.volume_source} if plan.heating else {}
+    page.paragraph("proposal " + ", ".join(_facts(bundle.proposal)), 7, color=_GREY)
+    for fact in _facts({**bundle.provenance, **volume}):
+        page.paragraph(fact, 7, color=_GREY)
     page.bottom += 0.15 * scale
     page.row(
         ["Approved by " + "_" * 24, "Fired as shot " + "_" * 22, "Result " + "_" * 30], pitch=2.45
     )
     return page
+
+
+def _facts(known: Mapping[str, Any]) -> list[str]:
+    return [f"{key}: {value}" for key, value in known.items() if isinstance(value, str | int)]
 
 
 def _settings(bundle: Bundle, page: _Page) -> None:
