@@ -154,7 +154,8 @@ class Proposal:
             return {}
         if profiles.ndim != 2:
             return {}
-        usable = profiles[self.plan.is_heating(times) & np.isfinite(profiles).all(axis=1)]
+        on, off = self.plan.heating_window
+        usable = profiles[(times >= on) & (times <= off) & np.isfinite(profiles).all(axis=1)]
         return _crossings(self.device.rho, np.median(usable, axis=0)) if len(usable) else {}
 
     def bundle(self) -> Bundle:
