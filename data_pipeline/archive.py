@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterable, Iterator
-from functools import cached_property
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
@@ -10,6 +10,7 @@ import h5py
 import numpy as np
 import xarray as xr
 from filelock import FileLock
+from pydantic import ValidationError
 
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError, require_format
@@ -27,14 +28,14 @@ class Archive:
     def __init__(self, folder: Path, device: Device) -> None:
         self.folder = folder
         self.device = device
+        self._entries: dict[int, tuple[Path, ShotInfo]] = {}
+        self._stamps: dict[Path, tuple[int, int]] = {}
 
     @classmethod
     def create(cls, folder: str | Path, device: Device) -> Self:
         folder = Path(folder)
-        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-            raise InputError(f"{folder} already holds something else. Name a new folder.")
-        manifest = {"format": FORMAT, "device": device.model_dump(mode="json")}
-        write_atomically(folder / MANIFEST, json.dumps(manifest, indent=1))
+        require_free(folder)
+        _write_manifest(folder, device)
         return cls(folder, device)
 
     @classmethod
@@ -42,21 +43,48 @@ class Archive:
         folder = Path(folder)
         if not (folder / MANIFEST).is_file():
             raise InputError(
-                f"{folder} is not an archive. Make one with `nextshot ingest` or `nextshot simulate`."
+                f"{folder} is not an archive. `nextshot ingest` and `nextshot simulate` make one."
             )
-        manifest = json.loads((folder / MANIFEST).read_text("utf-8"))
-        require_format(f"The archive {folder}", manifest.get("format"), FORMAT)
-        return cls(folder, Device.model_validate(manifest["device"]))
+        try:
+            manifest = json.loads((folder / MANIFEST).read_text("utf-8"))
+            require_format(f"The archive {folder}", manifest["format"], FORMAT)
+            return cls(folder, Device.model_validate(manifest["device"]))
+        except InputError:
+            raise
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{folder / MANIFEST} is damaged. Restore it from a copy.") from error
 
-    @cached_property
+    def require_compatible(self, device: Device) -> None:
+        """Refuse a description under which the stored shots would have come out differently."""
+        free = ("sources", "hardware")
+        if differing := [k for k, v in device if k not in free and v != getattr(self.device, k)]:
+            raise InputError(
+                f"{self.folder} holds {self.device.name} shots, and the device file differs from "
+                f"theirs in: {', '.join(differing)}. Leave out --device, or name a new archive."
+            )
+
+    def update_device(self, device: Device) -> None:
+        """Keep a compatible description's sources and hardware for later use."""
+        self.require_compatible(device)
+        if device != self.device:
+            _write_manifest(self.folder, device)
+            self.device = device
+
+    @property
     def _index(self) -> dict[int, tuple[Path, ShotInfo]]:
-        index = {}
+        return self._entries if self._stamps else self._refresh()
+
+    def _refresh(self) -> dict[int, tuple[Path, ShotInfo]]:
+        """Read the list of shots from each block that has changed since it was last seen."""
+        entries, stamps = dict(self._entries), {}
         for path in sorted(self.folder.glob("block-*.nc")):
-            with h5py.File(path, "r", locking=False) as block:
-                for text in block["info"][:]:
-                    info = ShotInfo.model_validate_json(text)
-                    index[info.shot] = (path, info)
-        return index
+            stamps[path] = _stamp(path)
+            if self._stamps.get(path) != stamps[path]:
+                with _open_block(path) as block:
+                    infos = [ShotInfo.model_validate_json(text) for text in block["info"][:]]
+                entries |= {info.shot: (path, info) for info in infos}
+        self._entries, self._stamps = entries, stamps
+        return entries
 
     @property
     def infos(self) -> list[ShotInfo]:
@@ -74,6 +102,14 @@ class Archive:
             )
         return next(self.read([number]))
 
+    def blocks(self, numbers: Iterable[int]) -> dict[Path, list[int]]:
+        """The files that hold any of these shots, with the shots that each holds."""
+        blocks: dict[Path, list[int]] = {}
+        for number in numbers:
+            if number in self._index:
+                blocks.setdefault(self._index[number][0], []).append(number)
+        return blocks
+
     def read(self, numbers: Collection[int] | None = None) -> Iterator[Shot]:
         """Stream the given shots, or all, in stored order and one block in memory at a time."""
         wanted = set(self._index if numbers is None else numbers)
@@ -83,7 +119,7 @@ class Archive:
     def add(self, shots: Iterable[Shot]) -> None:
         """Store shots, replacing any of the same number."""
         with FileLock(self.folder / ".lock"):
-            self.__dict__.pop("_index", None)
+            self._refresh()
             batch: dict[int, Shot] = {}
             for shot in shots:
                 batch[shot.info.shot] = shot
@@ -109,7 +145,36 @@ class Archive:
             stored = read_block(path, self.device) if path.exists() else []
             merged = {shot.info.shot: shot for shot in stored} | changed
             write_block(path, self.device, list(merged.values()))
-            self._index.update({number: (path, shot.info) for number, shot in changed.items()})
+            self._entries |= {number: (path, shot.info) for number, shot in changed.items()}
+            self._stamps[path] = _stamp(path)
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_ino, status.st_mtime_ns
+
+
+@contextmanager
+def _open_block(path: Path) -> Iterator[h5py.File]:
+    try:
+        with h5py.File(path, "r", locking=False) as block:
+            require_format(str(path), block.attrs["format"], FORMAT)
+            yield block
+    except (OSError, KeyError, ValidationError) as error:
+        raise InputError(
+            f"{path} can't be read ({error}). Restore it, or remove it and ingest its shots again."
+        ) from error
+
+
+def require_free(folder: Path) -> None:
+    """Refuse a place for a new archive that is already in use."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} already holds something else. Name a new folder.")
+
+
+def _write_manifest(folder: Path, device: Device) -> None:
+    manifest = {"format": FORMAT, "device": device.model_dump(mode="json", exclude_none=True)}
+    write_atomically(folder / MANIFEST, json.dumps(manifest, indent=1))
 
 
 def write_block(path: Path, device: Device, shots: list[Shot]) -> None:
@@ -135,8 +200,7 @@ def write_block(path: Path, device: Device, shots: list[Shot]) -> None:
 
 def read_block(path: Path, device: Device, wanted: Collection[int] | None = None) -> list[Shot]:
     """Read the wanted shots, or all, from a file that `write_block` wrote."""
-    with h5py.File(path, "r", locking=False) as block:
-        require_format(str(path), block.attrs["format"], FORMAT)
+    with _open_block(path) as block:
         rows = [i for i, n in enumerate(block["shot"][:].tolist()) if wanted is None or n in wanted]
         span = slice(min(rows), max(rows) + 1)
         infos = block["info"][span]

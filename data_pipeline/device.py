@@ -1,13 +1,10 @@
 """The device description: all that nextshot knows about one tokamak."""
 
-import tomllib
-from importlib import resources
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import (
-    BeforeValidator,
     Field,
     NonNegativeFloat,
     PositiveFloat,
@@ -15,8 +12,11 @@ from pydantic import (
     model_validator,
 )
 
-from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.device_checks import check_device
+from nextshot.data_pipeline.device_file import read_device_table
+from nextshot.data_pipeline.errors import InputError, require_format
 from nextshot.data_pipeline.hardware import Hardware
+from nextshot.data_pipeline.origins import HELPERS, PROFILE_HELPERS, Layout, Origin, Origins
 from nextshot.data_pipeline.schema import Strict, explain
 
 
@@ -133,6 +133,10 @@ class Event(Strict):
     second_mode: SecondMode | None = None
     collapse: Collapse | None = None
 
+    @property
+    def rules(self) -> list[Rule]:
+        return [rule for rule in (self.rule, self.second_mode) if rule is not None]
+
 
 class FlatTop(Strict):
     """The longest time for which the plasma current is held, at `minimum` or more."""
@@ -142,29 +146,6 @@ class FlatTop(Strict):
     minimum: PositiveFloat
     quench: PositiveFloat
     """A current that is lost within this many seconds has disrupted."""
-
-
-class Origin(Strict):
-    """Where a source keeps one quantity: a column, a dataset or an MDSplus expression."""
-
-    name: str
-    unit: str | None = None
-    """The unit in the source, if it isn't the device's."""
-    scale: float = 1.0
-    tree: str | None = None
-    time: str | None = None
-    """An MDSplus expression for the time base in ms, if it isn't the node's last dimension."""
-    grid: Literal["rho", "psi"] = "rho"
-
-
-def _as_origins(entry: Any) -> Any:
-    entries = entry if isinstance(entry, list | tuple) else [entry]
-    return [{"name": one} if isinstance(one, str) else one for one in entries]
-
-
-Origins = Annotated[tuple[Origin, ...], BeforeValidator(_as_origins)]
-"""Alternatives, of which the first that has data is used."""
-Layout = Literal["table", "disruption_py", "data_fetching", "mdsplus"]
 
 
 class Device(Strict):
@@ -178,7 +159,7 @@ class Device(Strict):
     rho_points: int = Field(default=33, ge=3, le=201)
     volume: PositiveFloat = 1.0
     """A typical plasma volume in m³, for shots that have no V(rho)."""
-    signals: dict[str, Signal]
+    signals: dict[str, Signal] = Field(default_factory=dict)
     settings: dict[str, Setting] = Field(default_factory=dict)
     waveforms: tuple[
         Annotated[ScaledWaveform | GaussianWaveform, Field(discriminator="kind")], ...
@@ -187,14 +168,8 @@ class Device(Strict):
     sources: dict[Layout, dict[str, Origins]] = Field(default_factory=dict)
 
     @model_validator(mode="after")
-    def _check_names(self) -> Self:
-        for name, setting in self.settings.items():
-            if not setting.range[0] < setting.range[1]:
-                raise ValueError(f"settings.{name}.range must go from low to high")
-        for waveform in self.waveforms:
-            for name in waveform.settings:
-                if name not in self.settings:
-                    raise ValueError(f"a waveform uses {name}, which is not under [settings]")
+    def _check(self) -> Self:
+        check_device(self)
         return self
 
     @property
@@ -207,6 +182,28 @@ class Device(Strict):
     def rho(self) -> np.ndarray:
         """(rho,) normalised minor radius, from 0 to 1."""
         return np.linspace(0.0, 1.0, self.rho_points)
+
+    @property
+    def latest_time(self) -> float:
+        """A later time than this, in s, is a mistake and not a shot that outlasted the clock."""
+        return 2 * self.time.end - self.time.start
+
+    def origins(self, layout: Layout) -> dict[str, tuple[Origin, ...]]:
+        """Where a layout keeps each quantity."""
+        return self.sources.get(layout, {})
+
+    @property
+    def traced(self) -> list[str]:
+        """Every quantity that a source may hold against time."""
+        return list(dict.fromkeys([*self.signals, *self.settings, *PROFILE_HELPERS, "volume"]))
+
+    def is_profile(self, name: str) -> bool:
+        return self.signals[name].profile if name in self.signals else name in PROFILE_HELPERS
+
+    def unit_of(self, name: str) -> str:
+        """The unit of a signal, a setting or a helper."""
+        described = self.signals.get(name) or self.settings.get(name)
+        return HELPERS[name] if described is None else described.unit
 
     @property
     def context(self) -> list[str]:
@@ -224,16 +221,9 @@ class Device(Strict):
 
 def load_device(path: str | Path | None = None) -> Device:
     """Read a device file, or the built-in DIII-D if `path` is None."""
+    table = read_device_table(None if path is None else Path(path))
+    require_format(str(path), table.get("format", 1), 1)
     try:
-        table = _built_in() if path is None else tomllib.loads(Path(path).read_text("utf-8-sig"))
         return Device.model_validate(table)
     except ValidationError as error:
         raise InputError(f"{path} is not a valid device file: {explain(error)}") from error
-
-
-def _built_in() -> dict[str, Any]:
-    folder = resources.files("nextshot.data_pipeline") / "devices" / "diii-d"
-    table: dict[str, Any] = {}
-    for part in sorted(folder.iterdir(), key=lambda part: part.name):
-        table |= tomllib.loads(part.read_text("utf-8"))
-    return table

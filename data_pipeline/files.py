@@ -1,5 +1,6 @@
-"""Atomic writes: a reader sees the old content or the new, never a part."""
+"""Text encodings, and atomic writes: a reader sees the old content or the new, never a part."""
 
+import codecs
 import os
 import shutil
 import uuid
@@ -29,6 +30,24 @@ def write_atomically(target: Path, content: str | bytes) -> None:
     """Write text (UTF-8, line ends untouched) or bytes to `target`."""
     with atomic_path(target) as scratch:
         scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def encoding_of(head: bytes) -> str | None:
+    """The encoding of text that starts with these bytes, or None if they aren't text."""
+    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    for encoding, high_bytes in (("utf-16-le", head[1::2]), ("utf-16-be", head[::2])):
+        if high_bytes.count(0) > 0.8 * len(high_bytes) and head.count(0) < 0.6 * len(head):
+            return encoding
+    if b"\0" in head.rstrip(b"\0"):
+        return None
+    try:
+        codecs.getincrementaldecoder("utf-8")().decode(head)
+    except UnicodeDecodeError:
+        return "cp1252"
+    return "utf-8-sig"
 
 
 def _flush(path: Path) -> None:

@@ -8,11 +8,13 @@ from scipy.special import ndtr
 
 from nextshot.data_pipeline.deposition import cell_volumes, gaussian_deposition
 from nextshot.data_pipeline.device import Device, GaussianWaveform
-from nextshot.data_pipeline.traces import Trace, despiked, held_level, runs
+from nextshot.data_pipeline.traces import Trace, despiked, runs
 
-# Shares: of the highest power allowed, of the shot's own level, and of the profile's norm.
+# Below this share of the highest power allowed, the heating is off.
 OFF = 0.015
-LOST = 0.7
+# The fall that counts as a loss, in a quiet trace and in a noisy one.
+LOST = (0.1, 0.3)
+# A misfit, as a share of the profile's norm.
 FAR_FROM_GAUSSIAN = 0.25
 # A fall must last this many steps, so that modulation isn't taken for a trip.
 LOST_STEPS = 10
@@ -46,12 +48,12 @@ def measure_heating(
     for name in (waveform.center, waveform.width):
         if name in traces and len(aim := _during(traces[name].without_gaps(), times).values):
             heating.settings[name] = float(np.median(aim))
-    if waveform.center not in heating.settings and waveform.profile in traces:
+    if waveform.width not in heating.settings and waveform.profile in traces:
         profile = _during(traces[waveform.profile], times)
         slices = profile.values[np.isfinite(profile.values).all(axis=1)]
         if profile.rho is not None and len(slices) and slices.max() > 0:
             center, width, misfit = fit_gaussian(profile.rho, slices.mean(axis=0, dtype=float))
-            heating.settings |= {waveform.center: center, waveform.width: width}
+            heating.settings = {waveform.center: center, waveform.width: width} | heating.settings
             if misfit > FAR_FROM_GAUSSIAN:
                 heating.flags.append(f"{waveform.profile} is far from one Gaussian")
     return heating
@@ -63,17 +65,21 @@ def _during(trace: Trace, times: np.ndarray) -> Trace:
 
 def _measure_power(power: Trace, off: float, name: str, heating: Heating) -> np.ndarray:
     """Note the power and any loss of it, and return the times at which it was held."""
-    level = held_level(power.values[power.values > off])
-    if level is None or (len(power.values) > 4 and np.sum(power.values > off) < 2):
+    on = power.values[power.values > off]
+    if len(on) < (2 if len(power.values) > 4 else 1):
         heating.settings[name] = 0.0
         return power.times[:0]
-    first, stop = int(np.argmax(power.values >= 0.85 * level)), len(power.values)
-    for fell, back in runs(despiked(power.values) < LOST * level):
+    top = despiked(on).max()
+    noise = np.median(np.abs(np.diff(on, prepend=on[0]))) / top
+    share = 1 - np.clip(4 * noise, *LOST)
+    floor = share * np.median(on[on >= share * top])
+    first, stop = int(np.argmax(power.values >= floor)), len(power.values)
+    for fell, back in runs(despiked(power.values) < floor):
         if fell > first and back - fell >= (3 if back == stop else LOST_STEPS):
             heating.lost, stop = float(power.times[fell - 1]), fell
             heating.flags.append(f"{name} fell at {heating.lost:.4g} s")
             break
-    stop = int(np.flatnonzero(power.values[:stop] >= 0.85 * level)[-1]) + 1
+    stop = int(np.flatnonzero(power.values[:stop] >= floor)[-1]) + 1
     held = power.values[first:stop]
     # The steps at either end may be only partly heated.
     heating.settings[name] = float(np.mean(held[2:-2]) if len(held) > 8 else np.median(held))

@@ -39,12 +39,14 @@ def find_outcome(
     start, end = flat_top
     amplitude = traces[rule.signal].without_gaps()
     fall, planned = _find_collapse(device, traces, start, end)
-    if fall is not None and planned:
-        end = fall
+    latest = end
+    if fall is not None and planned and device.event.collapse is not None:
+        # Feedback can lower a drive just as a mode begins, so a mode soon after still counts.
+        end, latest = fall, min(end, fall + device.event.collapse.within)
     for onset, _, over in _modes(amplitude, rule):
         if over > start and onset < start:
             return Outcome(onset=start, flag=f"{event} already there when flat-top began")
-        if start <= onset <= end:
+        if start <= onset <= latest:
             return Outcome(onset=onset)
     if disruption is not None and start <= disruption <= end + 2.5 * device.time.step:
         return Outcome(flag=f"unresolved: disruption at {disruption:.4g} s with no {event}")

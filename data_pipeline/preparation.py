@@ -44,7 +44,7 @@ def prepare_shot(
     found: dict[str, object] = {"settings": facts.settings, "start": facts.start, "end": facts.end}
     if signals:
         traces = {n: Trace(device.times, v, _radii(device, v)) for n, v in signals.items()}
-        traces |= {name: trace for name, trace in (native or {}).items() if name in signals}
+        traces |= native or {}
         start, end, origins["flat_top"] = find_flat_top(device, signals, facts)
         if device.flat_top is not None and origins["flat_top"] == "the whole record":
             notes.append("flat-top not found, so the whole record is used")
@@ -53,8 +53,7 @@ def prepare_shot(
             outcome = find_outcome(device, traces, (start, end), disruption)
             end, origins["outcome"] = outcome.planned_end or end, "event rule"
         before = _steps_before(device, outcome, start, end)
-        settings, heating = _measure_settings(device, traces, before, end, notes)
-        settings |= facts.settings
+        settings, heating = _measure_settings(device, traces, before, end, facts, notes)
         notes += _warnings(device, traces, outcome, heating, start, end)
         scenario = _scenario(device, signals, before)
         found = {"settings": settings, "start": _tidy(start), "end": _tidy(end)}
@@ -111,22 +110,28 @@ def _steps_before(device: Device, outcome: Outcome, start: float, end: float) ->
 
 
 def _measure_settings(
-    device: Device, traces: dict[str, Trace], before: np.ndarray, end: float, notes: list[str]
+    device: Device,
+    traces: dict[str, Trace],
+    before: np.ndarray,
+    end: float,
+    facts: Facts,
+    notes: list[str],
 ) -> tuple[dict[str, float], Heating]:
     levels: dict[str, float | None] = {}
     heating, shaped = Heating(), set[str]()
     for waveform in device.waveforms:
         shaped.update(waveform.settings)
-        if isinstance(waveform, ScaledWaveform):
-            levels[waveform.setting] = _scaled_level(device, waveform, traces, before, end, notes)
-        else:
+        if not isinstance(waveform, ScaledWaveform):
             heating = measure_heating(device, waveform, traces, before)
             levels |= heating.settings
+        elif waveform.setting not in facts.settings:
+            levels[waveform.setting] = _scaled_level(device, waveform, traces, before, end, notes)
     for name in (device.settings.keys() - shaped) & traces.keys():
         levels[name] = held_level(traces[name].values[before])
-    known = {name: levels.get(name) for name in device.settings}
     # Traces are stored as float32, so further digits would only be noise.
-    return {n: float(f"{level:.6g}") for n, level in known.items() if level is not None}, heating
+    known = {n: float(f"{level:.6g}") for n, level in levels.items() if level is not None}
+    known |= facts.settings
+    return {name: known[name] for name in device.settings if name in known}, heating
 
 
 def _scaled_level(

@@ -72,6 +72,12 @@ class ShotInfo(Strict):
     """By the user. It wins over all else, and is kept when the shot is read again."""
 
     @property
+    def outcome(self) -> Literal["event", "stable", "unresolved"]:
+        if self.onset is not None:
+            return "event"
+        return "unresolved" if self.stable_until is None else "stable"
+
+    @property
     def survived(self) -> float | None:
         """The time to which the shot is known to have been free of the event."""
         return self.stable_until if self.onset is None else self.onset

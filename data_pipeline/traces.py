@@ -37,7 +37,7 @@ class Trace:
         return self.take(np.isfinite(self.values))
 
     def in_order(self) -> Self:
-        """Sorted by time, without samples that have no time, and the first of any that share one."""
+        """Sorted by time, without samples that have no time or repeat one."""
         if np.all(self.times[1:] > self.times[:-1]) and np.isfinite(self.times).all():
             return self
         times, rows = np.unique(self.times, return_index=True)

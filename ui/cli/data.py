@@ -1,5 +1,210 @@
-"""Commands."""
+"""Commands that bring shots in and show them."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from nextshot.data_pipeline.errors import InputError
+from nextshot.ui.cli.common import (
+    JsonOption,
+    ProcessesOption,
+    SchedulerOption,
+    print_json,
+    print_table,
+    show_progress,
+)
+
+if TYPE_CHECKING:
+    from nextshot.data_pipeline.device import Device
+    from nextshot.data_pipeline.shot import Shot
+
 app = typer.Typer()
+
+DeviceOption = Annotated[
+    Path | None, typer.Option("--device", metavar="FILE", help="The tokamak, if not DIII-D.")
+]
+TimeoutOption = Annotated[
+    float, typer.Option(min=0.01, max=3600, help="Seconds to wait for each reply of a server.")
+]
+
+
+@app.command()
+def ingest(
+    archive: Annotated[Path, typer.Argument(help="The archive's folder; made if need be.")],
+    sources: Annotated[
+        list[str] | None,
+        typer.Argument(help="CSV, xlsx, HDF5 or netCDF files, folders, or mdsplus://HOST[:PORT]."),
+    ] = None,
+    device: DeviceOption = None,
+    labels: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Your onsets, intervals or settings, which win."),
+    ] = None,
+    shots: Annotated[
+        list[str] | None,
+        typer.Option(metavar="LIST", help="Only these: 199590-199610,199650, or a file of them."),
+    ] = None,
+    refresh: Annotated[
+        bool, typer.Option("--refresh", help="Ask the server again for shots stored in full.")
+    ] = False,
+    timeout: TimeoutOption = 60,
+    processes: ProcessesOption = None,
+    scheduler: SchedulerOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Add shots to an archive, from files or an MDSplus server."""
+    from nextshot.data_pipeline import ingest as pipeline
+    from nextshot.data_pipeline.device import load_device
+    from nextshot.data_pipeline.parallel import Workers
+    from nextshot.data_pipeline.shot_lists import parse_shots
+
+    with show_progress() as progress:
+        report = pipeline.ingest(
+            archive,
+            sources or [],
+            device=None if device is None else load_device(device),
+            labels=labels,
+            shots=parse_shots(shots) if shots else None,
+            refresh=refresh,
+            timeout=timeout,
+            workers=Workers(processes, scheduler),
+            progress=progress,
+        )
+    if as_json:
+        print_json(report.summary())
+    else:
+        _print_report(report.summary(), report.device.event.name)
+    if not report.kept:
+        raise InputError(f"No shot could be used. {report.first_trouble}")
+
+
+def _print_report(report: dict[str, Any], event: str) -> None:
+    for source in report["sources"]:
+        print(f"{source['source']}: {source['layout']}, {_count(source['shots'])}")
+        for note in source["notes"]:
+            print(f"  {note}")
+    for note in report["notes"]:
+        print(note)
+    changes = ", ".join(f"{report[kind]} {kind}" for kind in ("added", "updated", "unchanged"))
+    outcomes = report["outcomes"]
+    print(f"\nKept {_count(report['kept'])} in {report['archive']}: {changes}.")
+    print(
+        f"{outcomes['event']} with a {event}, {outcomes['stable']} stable, "
+        f"{outcomes['unresolved']} unresolved."
+    )
+    if report["skipped"]:
+        print(f"\nSkipped {_count(len(report['skipped']))}:")
+        for skipped in report["skipped"]:
+            print(f"  {skipped['shot']}: {skipped['why']}")
+    if report["flags"]:
+        print("\nFlags:")
+        for flag in report["flags"]:
+            listed = ", ".join(map(str, flag["shots"][:4])) + (", ..." * (len(flag["shots"]) > 4))
+            print(f"  {flag['flag']} ({_count(len(flag['shots']))}: {listed})")
+    present = {name: cover for name, cover in report["coverage"].items() if cover["shots"]}
+    if present:
+        print()
+        rows = [(name, cover["shots"], f"{cover['filled']:.0%}") for name, cover in present.items()]
+        print_table(["signal", "shots", "time covered"], rows)
+    if absent := [name for name in report["coverage"] if name not in present]:
+        print(f"In no shot: {', '.join(absent)}")
+
+
+def _count(shots: int) -> str:
+    return f"{shots} shot{'s' * (shots != 1)}"
+
+
+@app.command()
+def shots(
+    folder: Annotated[Path, typer.Argument(help="An archive or a campaign.")],
+    plot: Annotated[
+        int | None, typer.Option(metavar="SHOT", help="Draw this shot with its label instead.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Where to draw; shot-SHOT.png by default.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """List the shots of an archive or a campaign: settings and outcome."""
+    described, rows, traces = _open_shots(folder)
+    if plot is not None:
+        from nextshot.data_pipeline.shot_plot import plot_shot
+
+        if (shot := traces(plot)) is None:
+            raise InputError(f"{folder} has no traces of shot {plot}. Record it with --from.")
+        out = out or Path(f"shot-{plot}.png")
+        plot_shot(described, shot, out)
+        print_json({"plot": str(out)}) if as_json else print(out)
+    elif as_json:
+        print_json(rows)
+    else:
+        header = ["shot", *described.settings, "onset", "stable_until", "outcome", "flags"]
+        title = "Simulated shots" if any(row["simulated"] for row in rows) else ""
+        print_table(header, ([row[name] for name in header] for row in rows), title)
+
+
+def _open_shots(
+    folder: Path,
+) -> tuple["Device", list[dict[str, Any]], Callable[[int], "Shot | None"]]:
+    """A folder's device, its shots as rows, and a function that gives a shot's traces."""
+    from nextshot.control.folder import LOG
+    from nextshot.data_pipeline.archive import Archive
+    from nextshot.data_pipeline.listing import archive_row, flat_row
+
+    if not (folder / LOG).exists():
+        archive = Archive.open(folder)
+        rows = [archive_row(archive.device, info) for info in archive.infos]
+        return archive.device, rows, archive.shot
+    from nextshot.control.campaign import Campaign
+
+    campaign = Campaign.open(folder)
+    records = (shot.summary() | {"simulated": campaign.simulated} for shot in campaign.shots)
+    return campaign.device, [flat_row(campaign.device, r) for r in records], campaign.traces
+
+
+@app.command()
+def doctor(
+    url: Annotated[str, typer.Argument(help="mdsplus://HOST[:PORT]")],
+    shot: Annotated[int, typer.Option(help="A good past shot, with ECH.")],
+    device: DeviceOption = None,
+    timeout: TimeoutOption = 60,
+    as_json: JsonOption = False,
+) -> None:
+    """Check every MDSplus node and unit on one shot. Exits with 1 if any is wrong."""
+    from nextshot.data_pipeline.device import load_device
+    from nextshot.data_pipeline.doctor import check_server
+
+    checks = check_server(url, load_device(device), shot, timeout)
+    good = sum(check.status == "ok" for check in checks)
+    if as_json:
+        print_json([asdict(check) for check in checks])
+    else:
+        header = ["quantity", "status", "node", "server's unit", "detail"]
+        print_table(header, (list(asdict(check).values()) for check in checks))
+        print(f"\n{good} of {len(checks)} are fine. `nextshot device` prints the nodes to edit.")
+    if not good or any(check.status.startswith("wrong") for check in checks):
+        raise typer.Exit(1)
+
+
+@app.command()
+def device(
+    source: Annotated[
+        Path | None, typer.Argument(help="A device file or an archive; DIII-D by default.")
+    ] = None,
+) -> None:
+    """Check a device description, and print all of it as TOML for editing."""
+    import tomli_w
+
+    from nextshot.data_pipeline.archive import Archive
+    from nextshot.data_pipeline.device import load_device
+    from nextshot.data_pipeline.device_file import built_in_text
+
+    if source is None:
+        print(built_in_text(), end="")
+        return
+    described = Archive.open(source).device if source.is_dir() else load_device(source)
+    table = described.model_dump(mode="json", exclude_defaults=True)
+    print(tomli_w.dumps({"format": described.format} | table), end="")

@@ -1,0 +1,48 @@
+"""How a device file says where each source keeps each quantity."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator
+
+from nextshot.data_pipeline.schema import Strict
+
+
+class Origin(Strict):
+    """Where a source keeps one quantity: a column, a dataset or an MDSplus expression."""
+
+    name: str
+    unit: str | None = None
+    """The unit in the source, if it isn't the device's."""
+    scale: float = 1.0
+    tree: str | None = None
+    time: str | None = None
+    """An MDSplus expression for the time base in ms, if it isn't the node's last dimension."""
+    grid: Literal["rho", "psi"] = "rho"
+
+
+def _as_origins(entry: Any) -> Any:
+    entries = entry if isinstance(entry, list | tuple) else [entry]
+    return [{"name": one} if isinstance(one, str) else one for one in entries]
+
+
+Origins = Annotated[tuple[Origin, ...], BeforeValidator(_as_origins)]
+"""Alternatives, of which the first that has data is used."""
+Layout = Literal["table", "disruption_py", "data_fetching", "mdsplus"]
+
+PROFILE_HELPERS = {
+    "rho_of_psi": "1",
+    "enclosed_volume": "m^3",
+    "deposition_shape": "1",
+    "driven_current": "1",
+}
+HELPERS = {
+    **PROFILE_HELPERS,
+    **dict.fromkeys(("time", "time_until", "time_until_disruption"), "s"),
+    **dict.fromkeys(("onset", "stable_until", "start", "end", "duration"), "s"),
+    **dict.fromkeys(("shot", "day", "launch", "fault", "event", "phase", "fit_error"), "1"),
+    **dict.fromkeys(("gyrotrons", "gyrotron_name", "gyrotron_on"), "1"),
+    **dict.fromkeys(("poloidal_angle", "toroidal_angle"), "degrees"),
+    "gyrotron_power": "W",
+    "volume": "m^3",
+}
+"""What a source may hold besides signals and settings, with its unit."""
