@@ -73,11 +73,13 @@ def replay_days(
     planned = [run_day(kind, index, seed) for kind in dict.fromkeys(kinds) for index in range(days)]
     references = {name: reference_for(archive, name) for name in {d.recipe.name for d in planned}}
     runs: list[Run] = []
+    warnings: list[str] = []
     with staging_folder(scratch) as folder:
         stages = {}
         for name, reference in sorted(references.items()):
             scenario = virtual_scenario(archive, model, reference, kernel)
             stages[name] = Stage.save(scenario, model, folder / name)
+            warnings += scenario.warnings
             progress("Preparing scenarios", len(stages), len(references))
         fixtures = []
         for day, marks in zip(planned, workers.map(yardsticks, planned), strict=True):
@@ -106,7 +108,7 @@ def replay_days(
         f"Optimizers saw each shot's {'traces and outcome' if traces else 'outcome alone'}. "
         "The 95% intervals come from resampling days."
     )
-    return Replay(runs, about, description)
+    return Replay(runs, about, " ".join([description, *warnings]))
 
 
 def reference_for(archive: Archive, recipe: str) -> int:

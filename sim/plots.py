@@ -35,7 +35,7 @@ def plot(replay: Replay) -> Figure:
             )
             _reliability(right, own, styles[name])
         unit, step = ("s", "round") if kind == "history" else ("stable shots", "shot of the day")
-        left.set(xlabel=step, ylabel=f"cumulative regret ({unit})")
+        left.set(xlabel=step, ylabel=f"cumulative regret ({unit})", ylim=(0, None))
         left.set_title(TITLES[kind], loc="left")
         middle.set(xlabel=step, ylabel="stable so far (%)", ylim=(-2, 102))
         right.plot([0, 100], [0, 100], color="0.75", lw=1, zorder=0)

@@ -51,7 +51,8 @@ def replay_history(
     """Compare optimizers on the archive's later shots, the pool.
 
     Args:
-        rounds: Shots that each run chooses, at most half the pool.
+        rounds: Shots that each run chooses, at most half the pool. By default a quarter, since
+            every optimizer looks alike once the good shots are used up.
         seeds: How many runs each optimizer gets, with seeds counted from `seed`.
         until: The last shot that optimizers know beforehand. By default the model's last
             training shot, or the archive's middle shot without a model.
@@ -63,7 +64,8 @@ def replay_history(
     known = [info.shot for info in archive.infos if info.shot <= until]
     if reference is not None and reference > until:
         raise InputError(f"The reference {reference} is in the pool. Name one up to shot {until}.")
-    if reference is None and (model or any(info.scenario for info in archive.infos)) and known:
+    has_scenarios = any(info.scenario for info in archive.infos if info.shot <= until)
+    if reference is None and (model or has_scenarios):
         reference = Scenario.choose_reference(archive, known)
     scenario = Scenario.build(
         archive, model, reference, kernel=kernel, history=known, seed=seed, progress=progress
@@ -96,7 +98,7 @@ def replay_history(
         f"{archive.device.event.name} by {scenario.horizon:.4g} s. The 95% intervals are over "
         "seeds, so they describe this archive only."
     )
-    return Replay(runs, about, description)
+    return Replay(runs, about, " ".join([description, *scenario.warnings]))
 
 
 def _last_known_shot(archive: Archive, model: Model | None, until: int | None) -> int:
@@ -132,7 +134,7 @@ def _checked_rounds(rounds: int | None, pool: int, until: int) -> int:
             f"A replay uses at most half of its pool of {pool} shots, so --rounds can be up to "
             f"{pool // 2}. {remedy}"
         )
-    return rounds or min(DEFAULT_ROUNDS, pool // 2)
+    return rounds or min(DEFAULT_ROUNDS, max(pool // 4, 2))
 
 
 def _play(task: _Task) -> Run:

@@ -66,7 +66,8 @@ def replay(
         "replay"
     ),
     rounds: Annotated[
-        int | None, typer.Option(min=1, help="Shots a run: up to 40 of history, or 8 a day.")
+        int | None,
+        typer.Option(min=1, help="Shots a run; by default a quarter of the pool, or 8 a day."),
     ] = None,
     seeds: Annotated[int | None, _history("Runs of each optimizer; 10 by default.", 1)] = None,
     until: Annotated[

@@ -1,0 +1,112 @@
+import os
+import signal
+
+import pandas as pd
+import pytest
+import torch
+
+from nextshot.data_pipeline.archive import Archive
+from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.ingest import ingest
+from nextshot.data_pipeline.parallel import SERIAL, Workers
+from nextshot.models.training import train
+from nextshot.sim.replay import replay_history
+from nextshot.sim.tokamak.history import simulate
+
+distributed = pytest.importorskip("distributed", reason="needs the dask extra")
+
+
+@pytest.fixture(scope="module")
+def client():
+    """A real scheduler on loopback, with two worker processes that are restarted if they die."""
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    with (
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture(scope="module")
+def archive(tmp_path_factory):
+    return simulate(tmp_path_factory.mktemp("parallel") / "archive", 40)
+
+
+def ingested(archive, folder, workers):
+    table = folder.with_suffix(".csv")
+    shots = list(archive.read())
+    pd.concat(
+        pd.DataFrame(
+            {"shot": number, "time": archive.device.times}
+            | {name: shots[number % 40].signals[name] for name in ("ip", "beta_n", "n1rms")}
+        )
+        for number in range(1, 121)
+    ).to_csv(table, index=False)
+    ingest(folder, [table], workers=workers)
+    return [
+        (shot.info.shot, shot.info.survived, shot.info.settings, shot.signals["beta_n"].tobytes())
+        for shot in Archive.open(folder).read()
+    ]
+
+
+def trained(archive, folder, workers):
+    weights = train(archive, folder, preset="tiny", workers=workers).state_dict()
+    return torch.cat([tensor.flatten() for tensor in weights.values()]).tolist()
+
+
+def replayed(archive, folder, workers):
+    options = {"seeds": 2, "until": archive.infos[9].shot, "scratch": folder}
+    return replay_history(archive, None, ["nextshot", "random"], workers=workers, **options).runs
+
+
+class Unlucky:
+    """Workers of which the first to finish a task is killed before it can hand the result in."""
+
+    def __init__(self, workers, marker):
+        self.workers, self.marker = workers, marker
+
+    def map(self, work, tasks):
+        marker, caller = self.marker, os.getpid()
+
+        def work_and_die_once(task):
+            result = work(task)
+            assert os.getpid() != caller
+            try:
+                marker.touch(exist_ok=False)
+            except FileExistsError:
+                return result
+            os.kill(os.getpid(), signal.SIGKILL)
+
+        return self.workers.map(work_and_die_once, tasks)
+
+
+@pytest.mark.parametrize("job", [ingested, trained, replayed])
+def test_a_cluster_gets_the_serial_result_even_if_a_worker_is_killed(
+    job, archive, client, tmp_path
+):
+    cluster, marker = Workers(scheduler=client.scheduler.address), tmp_path / "killed"
+    serial = job(archive, tmp_path / "serial", SERIAL)
+    assert serial
+    assert job(archive, tmp_path / "cluster", cluster) == serial
+    assert job(archive, tmp_path / "unlucky", Unlucky(cluster, marker)) == serial
+    assert marker.exists()
+
+
+def test_local_processes_keep_the_order():
+    results = list(Workers(processes=2).map(lambda task: (task, os.getpid()), range(20)))
+    assert [task for task, _ in results] == list(range(20))
+    assert os.getpid() not in {process for _, process in results}
+
+
+def test_a_tasks_error_reaches_the_caller(client):
+    def refuse(task):
+        raise InputError(f"no {task}")
+
+    for workers in (Workers(processes=2), Workers(scheduler=client.scheduler.address)):
+        with pytest.raises(InputError, match="no 1"):
+            list(workers.map(refuse, [1, 2]))
+
+
+def test_a_malformed_address_is_explained():
+    with pytest.raises(InputError, match="No Dask scheduler answers"):
+        list(Workers(scheduler="nonsense://").map(abs, [1]))
