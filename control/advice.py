@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from nextshot.control.entries import Alternative, Answer, Question, RecordedShot, Span
@@ -16,7 +15,6 @@ from nextshot.control.state import State
 from nextshot.control.wording import quantity, settings_text, shots_text, span_text
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError
-from nextshot.data_pipeline.shot import Shot
 from nextshot.models.observation import Knots, Observation, complete_settings, departures
 
 if TYPE_CHECKING:
@@ -79,7 +77,8 @@ class Advice:
                 known is None
                 or self._scenario_name != state.setup.scenario.name
                 or state.shots[: len(told)] != told
-                or any(r.shot in self.folder.archived or self._earlier(state, r) for r in new)
+                or {r.shot for r in new} & {past.shot for past in known.scenario.history}
+                or any(self._earlier(state, record) is not None for record in new)
             ):
                 known, new = self._new_advisor(state), state.shots
             for observation in self.observations(state, new):
@@ -107,7 +106,7 @@ class Advice:
         return [self._observe(state, record) for record in records if teaches(self.device, record)]
 
     def _observe(self, state: State, record: RecordedShot) -> Observation:
-        traces, present = self.traces(record), state.setup.scenario
+        traces, present = self.folder.traces(record), state.setup.scenario
         reference, departed = self._earlier(state, record), bool(record.departures)
         if departed and traces and not departures(self.device, present.reference_info, traces.info):
             reference, departed = None, False  # the scenario changed before the reference did
@@ -122,14 +121,6 @@ class Advice:
             knots=record.knots,
             traces=traces if traces and traces.signals else None,
         )
-
-    def traces(self, record: RecordedShot) -> Shot | None:
-        """A shot's signals, with the outcome and settings that its record gives it."""
-        if record.traces is None:
-            return None
-        shot = self.folder.read_traces(record.traces)
-        recorded = record.model_dump(include={"settings", "onset", "stable_until", "day", "flags"})
-        return replace(shot, info=shot.info.model_copy(update=recorded))
 
     def answer(self, state: State, question: Question) -> Answer:
         """Depends on nothing but its arguments and the folder, so it can be recomputed."""

@@ -18,6 +18,7 @@ MOST_KNOTS = 12
 DELIVERED_MARGIN = 1.5
 """How far outside a setting's range, in widths of that range, a value is still believed."""
 ASKED_MARGIN = 0.25
+LIMIT_MARGIN = 20.0
 
 
 def number(name: str, value: Any) -> float:
@@ -192,9 +193,8 @@ def limits(device: Device, values: Mapping[str, Any]) -> dict[str, Span]:
     for name, span in values.items():
         spec = device.settings[known(device, name, device.settings, "setting")]
         low, high = _pair(f"The limit on {name}", span)
-        for end in (low, high):
-            if not (end == 0 or end == low < spec.range[0]):
-                setting(device, name, end)
+        if high > 0:
+            setting(device, name, high, LIMIT_MARGIN)
         if low > high or low > spec.range[1] or high < spec.range[0]:
             raise InputError(
                 f"The limit on {name}, {span_text((low, high), spec.unit)}, allows nothing. Give "

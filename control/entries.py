@@ -172,6 +172,11 @@ class RecordedShot(Strict):
         """Whether a gyrotron tripped before the outcome was settled."""
         return self.trip is not None and self.survived is not None and self.trip < self.survived
 
+    def detached(self) -> "RecordedShot":
+        """A copy whose settings the caller may change freely."""
+        planned = self.planned and dict(self.planned)
+        return self.model_copy(update={"settings": dict(self.settings), "planned": planned})
+
     def result(self, device: Device) -> str:
         """The outcome in words."""
         time = quantity(self.survived or 0, "s")

@@ -9,11 +9,12 @@ import shutil
 import threading
 import uuid
 from collections.abc import Collection
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nextshot.control.entries import Recipe, ScenarioSummary
+from nextshot.control.entries import Recipe, RecordedShot, ScenarioSummary
 from nextshot.control.history import similar_shots
 from nextshot.data_pipeline.archive import Archive, read_block, write_block
 from nextshot.data_pipeline.errors import InputError
@@ -32,39 +33,45 @@ ONE_SCENARIO = 0.8  # the share of an archive that must be alike for it to count
 class Folder:
     """The files beside the log. Whatever needs torch is loaded on first use, and kept."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, model_digest: str | None) -> None:
+        self.path, self._model_digest = path, model_digest
+        self.model_folder = None if model_digest is None else path / "model"
         self.archive = Archive.open(path / "archive")
         self.device = self.archive.device
         self._scenarios: dict[str, Scenario] = {}
+        self._traces: dict[str, Shot] = {}
         self._lock = threading.Lock()
 
     @classmethod
-    def fill(cls, path: Path, archive: Path, model: Path | None) -> "Folder":
+    def fill(cls, path: Path, archive: Path, model: "Model | None") -> "Folder":
         """Copy the archive and the model into a new folder."""
         (path / "archive").mkdir(parents=True)
         for file in [archive / "archive.json", *archive.glob("block-*.nc")]:
             _link_or_copy(file, path / "archive" / file.name)
         if model is not None:
             (path / "model").mkdir()
-            for file in model.iterdir():
+            for file in model.folder.iterdir():
                 if file.is_file() and not file.name.startswith("."):
                     shutil.copyfile(file, path / "model" / file.name)
-        return cls(path)
+        return cls(path, None if model is None else model.digest)
 
     def holds(self, path: Path) -> bool:
         own = (LOG, f"{LOG}-journal", "archive", "model", "scenarios", "shots")
         return any(path.resolve().is_relative_to(self.path.resolve() / name) for name in own)
 
-    @property
-    def model_folder(self) -> Path | None:
-        return self.path / "model" if (self.path / "model").is_dir() else None
-
     @cached_property
     def model(self) -> "Model | None":
         from nextshot.models.model import Model
 
-        return Model.load(self.model_folder) if self.model_folder else None
+        if self.model_folder is None:
+            return None
+        model = Model.load(self._existing(self.model_folder))
+        if model.digest != self._model_digest:
+            raise InputError(
+                f"{self.model_folder} is not the model that this campaign began with. Put that "
+                "one back, or start a new campaign with the new one."
+            )
+        return model
 
     @cached_property
     def archived(self) -> frozenset[int]:
@@ -149,7 +156,20 @@ class Folder:
         return name
 
     def read_traces(self, name: str) -> Shot:
-        return read_block(self._existing(self.path / "shots" / name), self.device)[0]
+        if name not in self._traces:
+            (shot,) = read_block(self._existing(self.path / "shots" / name), self.device)
+            for values in shot.signals.values():
+                values.flags.writeable = False
+            self._traces[name] = shot
+        return self._traces[name]
+
+    def traces(self, record: RecordedShot) -> Shot | None:
+        """A shot's signals, with the outcome and settings that its record gives it."""
+        if record.traces is None:
+            return None
+        shot = self.read_traces(record.traces)
+        recorded = record.model_dump(include={"settings", "onset", "stable_until", "day", "flags"})
+        return replace(shot, info=shot.info.model_copy(update=recorded))
 
     def _existing(self, path: Path) -> Path:
         if not path.exists():

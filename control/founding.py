@@ -1,19 +1,22 @@
-"""Starting a campaign, and the changes to its setup that need a new scenario."""
+"""Starting a campaign: its folder, its first scenario and the first entry of its log."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nextshot.control import checks
-from nextshot.control.entries import Recipe, Setup
+from nextshot.control.entries import Recipe, Setup, Span
 from nextshot.control.folder import LOG, Folder
 from nextshot.control.log import Log
-from nextshot.control.plans.planning import envelope
+from nextshot.control.plans.planning import envelope, make_plan
 from nextshot.control.plans.state import ALL_WELL
 from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.files import atomic_path
 from nextshot.data_pipeline.progress import Progress
+
+if TYPE_CHECKING:
+    from nextshot.models.model import Model
 
 
 def require_controls(archive: Archive) -> None:
@@ -23,6 +26,13 @@ def require_controls(archive: Archive) -> None:
             "under [settings], so a campaign would have nothing to propose. `nextshot train` "
             "still works on this archive, and reports how well the event can be predicted."
         )
+
+
+def require_feasible(device: Device, limits: dict[str, Span]) -> None:
+    """Refuse limits inside which even sound hardware could deliver nothing."""
+    bounds = {name: setting.range for name, setting in device.settings.items()}
+    bounds |= envelope(device, ALL_WELL, limits)
+    make_plan(device, {name: sum(span) / 2 for name, span in bounds.items()}, limits=limits)
 
 
 def checked_recipe(device: Device, recipe: Recipe, **changes: Any) -> Recipe:
@@ -41,7 +51,7 @@ def checked_recipe(device: Device, recipe: Recipe, **changes: Any) -> Recipe:
 def found(
     path: Path,
     archive: Archive,
-    model: Path | None,
+    model: "Model | str | Path | None",
     recipe: Recipe,
     options: dict[str, Any],
     who: str,
@@ -51,22 +61,22 @@ def found(
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
         holds = "a campaign" if (path / LOG).exists() else "something else"
         raise InputError(f"{path} already holds {holds}. Name a new folder.")
-    envelope(archive.device, ALL_WELL, options["limits"])
-    if model is not None:
+    require_feasible(archive.device, options["limits"])
+    if isinstance(model, str | Path):
         from nextshot.models.model import Model
 
-        Model.load(model)  # so that a refusal names the user's folder and not our copy
+        model = Model.load(model)
     recipe = _with_reference(archive, recipe, needed=model is not None)
     with atomic_path(path) as scratch:
         folder = Folder.fill(scratch, archive.folder, model)
         history = folder.history(recipe.until)
         setup = Setup(
             scenario=folder.build_scenario(recipe, options["seed"], progress),
-            model=folder.model.digest if folder.model else None,
+            model=None if model is None else model.digest,
             archive=str(archive.folder),
             archive_digest=folder.archive_digest(),
             first_shot=max(history, default=0) + 1,
-            simulated=folder.archive.simulated or bool(folder.model and folder.model.simulated),
+            simulated=folder.archive.simulated or (model is not None and model.simulated),
             **options,
         )
         Log.create(scratch / LOG, setup, who)

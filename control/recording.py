@@ -228,12 +228,7 @@ class Recorder:
         return info.model_copy(update=measured)
 
     def _plan(self) -> dict[str, Any]:
-        if self.earlier and self.earlier.proposal is not None:
-            number: int | None = self.earlier.proposal
-        elif self.earlier:
-            number = None  # a proposal made since then already knew the outcome
-        else:
-            number = self.state.proposal_behind(self.account.shot)
+        number = self.state.proposal_behind(self.account.shot)
         if number is None:
             return {"proposal": None, "planned": None, "p_stable": None}
         answer = self.state.answers[number]

@@ -142,6 +142,8 @@ class State:
         That is the last one accepted for it, unless the setup has changed and a newer proposal
         has been made since. Failing that, it is the newest, unless that was rejected.
         """
+        if shot in self.records:
+            return self.records[shot].proposal  # one made since then already knew the outcome
         candidates = self._candidates(shot)
         accepted = [number for number in candidates if self.verdict(number) == "accepted"]
         if accepted:

@@ -50,6 +50,9 @@ def test_a_day_with_a_model(tmp_path, virtual_archive, tiny_model):
     campaign.record(proposal.shot, settings, onset=1.9)
     assert campaign.predict(settings).p_stable < proposal.forecast.p_stable
     assert campaign.recompute(proposal).forecast == proposal.forecast
+    shutil.rmtree(campaign.model_folder)
+    with pytest.raises(InputError, match="model is missing"):
+        Campaign.open(campaign.folder).predict(settings)
 
 
 def test_a_proposal_aims_where_the_archive_was_stable(campaign):

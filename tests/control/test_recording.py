@@ -72,6 +72,7 @@ def test_a_spent_or_rejected_proposal_is_not_assumed(campaign):
 def test_the_accepted_proposal_wins_over_a_later_look_unless_the_hardware_changed(campaign):
     accepted = campaign.accept(campaign.propose(CONTEXT))
     campaign.propose({"beta_n": 3.2})
+    assert campaign.proposal_behind(NEXT) == accepted
     assert campaign.record(NEXT, onset=2.5).proposal == accepted.id
     campaign.accept(campaign.propose(CONTEXT))
     campaign.set_gyrotron("G4", out=True)
@@ -158,6 +159,12 @@ def test_delivered_settings_outside_every_limit_are_learned_from(campaign):
     before = campaign.predict(strong).p_stable
     campaign.record(NEXT, strong, onset=1.7)
     assert campaign.predict(strong).p_stable < before - 0.02
+
+
+def test_changing_a_returned_record_changes_nothing(campaign):
+    campaign.record(NEXT, SETTINGS, onset=2.5)
+    campaign.shots[0].settings["ech_power"] = 0.1
+    assert campaign.shots[0].settings == SETTINGS
 
 
 def test_no_heating_needs_no_aim(campaign):
