@@ -1,5 +1,7 @@
 """Allocation against an exhaustive search on small cases, and its speed on six gyrotrons.
 
+The error is the one that allocation minimises: the profile's, with its centre, width and power.
+
 python benchmarks/allocation.py [--cases 40] [--seed 0]
 """
 
@@ -35,7 +37,7 @@ def least_error(
     identity, least = np.eye(len(supplies)), np.inf
     for pattern in np.array(list(product((0.0, 1.0, np.nan), repeat=len(supplies)))):
         free = np.isnan(pattern)
-        system = np.where(free[:, None], gram + 1e-10 * identity, identity)
+        system = np.where(free[:, None], gram * (1 + 1e-12 * identity), identity)
         solved = np.linalg.solve(system, np.where(free, pull, pattern)[..., None])[..., 0]
         duties = solved.clip(0, 1)
         squares = np.einsum("cs,cst,ct->c", duties, gram, duties) - 2 * (duties * pull).sum(axis=1)

@@ -47,8 +47,9 @@ def deliver(
         aim = np.array(_within_reach(launchers, wanted._replace(center=center), bounds))
         weights = np.array(WEIGHTS)
         for _ in range(_RETRIES):
-            found = allocate(launchers, Gaussian(*aim), cells, weights=weights, previous=previous)
-            delivery = _judge(launchers, _at_power(found, aim[2]), bounds, cells)
+            goal = Gaussian(*aim)
+            found = allocate(launchers, goal, cells, weights=tuple(weights), previous=previous)
+            delivery = _judge(launchers, _at_power(found, goal.power), bounds, cells)
             if not any(delivery.broken):
                 return delivery
             failures.append(delivery)
@@ -140,7 +141,7 @@ def _judge(
 ) -> Delivery:
     """A limit finer than the hardware can be set is met by coming within that resolution of it."""
     if not allocation.powers.any():
-        return Delivery(allocation, Gaussian(*bounds[0, :2], 0.0), (False, False, True))
+        return Delivery(allocation, Gaussian(bounds[0, 0], bounds[0, 1], 0.0), (False, False, True))
     center, width, power = allocation.fit(cells)
     fit = np.array([round(center, 4), round(width, 4), float(f"{power:.12g}")])
     tolerance = _tolerance(launchers)

@@ -52,8 +52,8 @@ def envelope(
 ) -> dict[str, tuple[float, float]]:
     """The range of each control that is worth proposing, inside `limits`.
 
-    The widest profile is the widest that the working beams make smoothly, unless the limits ask
-    for more. Not every corner of the box can be delivered; `make_plan` comes as near as it can.
+    Widths go from a typical beam's to the widest that the working beams make smoothly, unless the
+    limits ask for others. Not every corner can be delivered; `make_plan` comes as near as it can.
     """
     bounds = hard_bounds(device, limits)
     if device.hardware is None or (heating := device.heating) is None:
@@ -65,8 +65,8 @@ def envelope(
     if launchers:
         beam = float(np.median(positions(launchers)[1]))
         smooth = beam * np.sqrt(1 + _SMOOTH_SPACING**2 * (len(launchers) ** 2 - 1) / 12)
-        low, high = reach[heating.width]
-        reach[heating.width] = (low, float(np.clip(smooth, low, high)))
+        low, high = np.clip([beam, smooth], *reach[heating.width]).tolist()
+        reach[heating.width] = (low, high)
     return {name: reach[name] for name in bounds}
 
 

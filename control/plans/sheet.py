@@ -211,5 +211,5 @@ def _trace(bundle: Bundle, name: str, axes: Axes) -> None:
         low, *_, high = values = band.transpose("quantile", "time").to_numpy()
         axes.fill_between(data["time"], low, high, color=_GREY, alpha=0.25, lw=0)
         axes.plot(data["time"], np.median(values, axis=0), color=_GREY, lw=0.9, label="predicted")
-    axes.set_xlim(data["time"][0], data["time"][-1])
+    axes.set_xlim(bundle.device.time.start, bundle.device.time.end)
     _label(axes, name if unit in ("", "1") else f"{name} ({unit})")

@@ -49,8 +49,10 @@ def trajectories(
 
 
 def _described(device: Device, name: str) -> dict[str, str]:
-    signal = device.signals.get(name)
-    return {"units": signal.unit, "long_name": signal.description or name} if signal else {}
+    if (signal := device.signals.get(name)) is None:
+        return {}
+    magnitude = " (magnitude)" if signal.signed else ""
+    return {"units": signal.unit, "long_name": (signal.description or name) + magnitude}
 
 
 def _gyrotrons(device: Device, plan: Plan) -> xr.Dataset:

@@ -84,7 +84,7 @@ def gyrotron(
     elif rows:
         print_table(
             ["Gyrotron", "State", "Power (MW)", "Rated (MW)", "Stuck at (°)", "Shared supply"],
-            ({**row, "out": "out" if row["out"] else "in use"}.values() for row in rows),
+            ([*{**row, "out": "out" if row["out"] else "in use"}.values()] for row in rows),
         )
     else:
         print(f"{campaign.device.name} lists no gyrotrons.")
