@@ -24,7 +24,8 @@ from nextshot.ui.cli.common import show_progress
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", type=Path, help="one trained on `nextshot simulate`'s default")
+    parser.add_argument("--model", type=Path, help="one trained on up to 1,000 virtual shots")
+    parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--cache", type=Path, default=Path(__file__).parent / "runs" / "replay")
     parser.add_argument("--processes", type=int)
     args = parser.parse_args()
@@ -35,7 +36,9 @@ def main() -> None:
             train(archive, trained, until=FIRST_SHOT + 999, progress=progress)
         model, workers = Model.load(trained), Workers(args.processes)
         start = time.perf_counter()
-        replay = replay_history(archive, model, rounds=100, workers=workers, progress=progress)
+        replay = replay_history(
+            archive, model, rounds=100, seeds=args.seeds, workers=workers, progress=progress
+        )
         seconds = time.perf_counter() - start
     count = len(grouped(replay.runs, "optimizer"))
     print(f"{replay.description}\n")

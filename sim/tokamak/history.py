@@ -75,7 +75,7 @@ def _orders(shots: int, seed: int) -> Iterator[Order]:
         wall = WALL_MEMORY * wall + np.sqrt(1 - WALL_MEMORY**2) * random.normal()
         day = (FIRST_DAY + timedelta(weeks=run // 2, days=2 * (run % 2))).isoformat()
         planned = others[run // 2 % len(others)] if run % 2 else HARD
-        for index in islice(indices, random.integers(20, 31)):
+        for index in islice(indices, int(random.integers(20, 31))):
             recipe = rare.get(index, planned)
             controls = habitual_controls(random.random((1, 4)))[0]
             beta_n = recipe.beta_n + BETA_N_SPREAD * np.clip(random.normal(), -2.5, 2.5)

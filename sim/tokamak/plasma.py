@@ -39,7 +39,7 @@ _BEAM_DWELL = float(average(TRANSPORT.steady(BEAM_SHAPE))[0])
 _WORTH = TRANSPORT.steady(np.ones_like(RHO)) / _BEAM_DWELL
 """(rho,) the stored energy that a watt at each radius sustains, relative to a watt of beams."""
 _FUEL_DWELL = float(TRANSPORT.steady(FUEL_SHAPE).mean())
-_GRADIENT = np.gradient(np.eye(len(RHO)), RHO, axis=1).astype(np.float32)
+_GRADIENT = np.asarray(np.gradient(np.eye(len(RHO)), RHO, axis=1), np.float32)
 _ENCLOSED = np.clip(RHO[None] ** 2 - EDGES[:-1, None] ** 2, 0, SHARES[:, None])
 _ENCLOSED[0, 0] = 1.0
 _MEAN_INSIDE = (_ENCLOSED / _ENCLOSED.sum(axis=0)).astype(np.float32)
@@ -69,17 +69,17 @@ class Conditions:
 
 def current_ramp(time: np.ndarray | float) -> np.ndarray:
     """The programmed current as a share of its flat-top level."""
-    return np.interp(time, [0, *FLAT_TOP, PLASMA_END], [0.2, 1, 1, 0.2])
+    return np.asarray(np.interp(time, [0, *FLAT_TOP, PLASMA_END], [0.2, 1, 1, 0.2]))
 
 
 def gas_ramp(time: np.ndarray | float) -> np.ndarray:
     """The gas flow as a share of its flat-top level."""
-    return np.interp(time, [0, 0.6, FLAT_TOP[1], PLASMA_END], [0.4, 1, 1, 0.4])
+    return np.asarray(np.interp(time, [0, 0.6, FLAT_TOP[1], PLASMA_END], [0.4, 1, 1, 0.4]))
 
 
 def pressure_ramp(time: np.ndarray | float) -> np.ndarray:
     """The beta_n target and the beam torque as shares of their flat-top levels."""
-    return np.interp(time, [0.4, 1.1, FLAT_TOP[1], 6.0], [0.3, 1, 1, 0.3])
+    return np.asarray(np.interp(time, [0.4, 1.1, FLAT_TOP[1], 6.0], [0.3, 1, 1, 0.3]))
 
 
 class Plasma:

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from nextshot.sim.tokamak.machine import Machine
 from nextshot.sim.tokamak.program import Program
 from nextshot.sim.tokamak.recipes import HARD, LIMITS
 from nextshot.sim.tokamak.run_day import CHANGES, run_day
+from nextshot.sim.tokamak.transport import DEVICE
 
 
 @pytest.fixture(scope="module")
@@ -22,6 +24,19 @@ def test_the_hard_scenario_is_hard_but_can_be_won(optimum):
     _, best, habit = optimum
     assert 0.20 <= habit <= 0.26
     assert 0.75 <= best <= 0.95
+
+
+def test_the_plant_is_the_one_that_results_were_measured_on(optimum):
+    assert optimum[1:] == pytest.approx((0.8626, 0.2300), abs=5e-4)
+
+
+def test_every_corner_of_the_devices_range_gives_a_labelled_shot():
+    corners = product(*(setting.range for setting in DEVICE.settings.values()))
+    programs = [Program.of(dict(zip(DEVICE.settings, row, strict=True))) for row in corners]
+    day = run_day("familiar")
+    for shot in fire([day.order(turn, turn, program) for turn, program in enumerate(programs)]):
+        assert shot.info.onset is not None or shot.info.stable_until == 5.5
+        assert all(np.isfinite(values[:326]).all() for values in shot.signals.values())
 
 
 def test_no_setting_is_safer_than_95_per_cent(optimum):
