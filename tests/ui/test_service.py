@@ -1,0 +1,139 @@
+import io
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from campaigns import CONTEXT, NEXT, SETTINGS, new_campaign, traced
+from native_layouts import long_frame
+from starlette.testclient import TestClient
+
+from nextshot import Campaign
+from nextshot.ui.service import create_service
+
+TORE = {"shot": NEXT, "settings": SETTINGS, "onset": 2.84}
+
+
+@pytest.fixture
+def campaign(tmp_path):
+    return new_campaign(tmp_path)
+
+
+def connect(campaign, **options):
+    return TestClient(create_service(Campaign.open(campaign.folder), **options), "http://localhost")
+
+
+@pytest.fixture
+def service(campaign):
+    return connect(campaign)
+
+
+def shot_file(onset=3.0):
+    return long_frame([traced(NEXT, onset=onset)]).to_csv(index=False).encode()
+
+
+def test_a_shot_from_proposal_to_history(service, campaign):
+    proposal = service.post("/propose?who=Ada", json={"context": CONTEXT}).json()
+    assert proposal["controls"] == campaign.proposal.controls
+    assert service.post("/propose", json={"context": CONTEXT}).json()["id"] == proposal["id"]
+    path = f"/proposals/{proposal['id']}"
+    assert service.post(f"{path}/reject", json={"why": "wait"}).json()["decision"] == "rejected"
+    assert service.post(f"{path}/accept").json()["decision"] == "accepted"
+
+    assert "practice" in service.get(f"{path}/export").json()["detail"]
+    files = zipfile.ZipFile(io.BytesIO(service.get(f"{path}/export?practice=true").content))
+    assert files.read(files.namelist()[0]).startswith(b"COL_NAMES=|MW/m^3\n")
+
+    recorded = service.post("/record", json={"shot": NEXT, "stable_until": 5.5}).json()
+    assert recorded["settings"] == proposal["settings"]
+    assert service.get("/history").json() == [recorded]
+    assert service.get(path).json()["stale"]
+    assert service.get("/status").json()["next_shot"] == NEXT + 1
+    assert service.post("/notes", json={"text": "<b>=1</b>"}).status_code == 204
+    rows = service.get("/logbook").json()
+    assert (rows[1]["who"], rows[-1]["who"], rows[-1]["text"]) == ("Ada", "service", "<b>=1</b>")
+
+
+def test_predict_and_edit_agree_with_the_library(service, campaign):
+    forecast = service.post("/predict", json={"settings": SETTINGS}).json()
+    assert forecast["p_stable"] == pytest.approx(campaign.predict(SETTINGS).p_stable)
+    assert campaign.revision == 1
+    edited = service.post("/edit", json={"settings": SETTINGS}).json()
+    assert edited["controls"] == campaign.proposal.controls
+    assert campaign.proposal.decision == "accepted"
+
+
+def test_a_lost_gyrotron_is_left_out_of_the_next_plan(service):
+    service.post("/hardware", json={"name": "G9", "out": True})
+    assert [row["name"] for row in service.get("/hardware").json() if row["out"]] == ["G9"]
+    beams = service.post("/propose", json={"context": CONTEXT}).json()["plan"]["steps"][0]["beams"]
+    assert {beam["name"]: beam["power"] for beam in beams}["G9"] == 0
+
+
+def test_retries_record_once_and_a_conflict_shows_both_versions(service, campaign):
+    with ThreadPoolExecutor(4) as pool:
+        replies = list(pool.map(lambda _: service.post("/record", json=TORE), range(4)))
+    assert [reply.status_code for reply in replies] == [200] * 4
+    assert campaign.revision == 2
+
+    conflict = service.post("/record", json=TORE | {"onset": 3.5})
+    assert conflict.status_code == 409
+    assert [conflict.json()[name]["onset"] for name in ("recorded", "offered")] == [2.84, 3.5]
+    assert campaign.shots[0].onset == 2.84
+    service.post("/record", json=TORE | {"onset": 3.5, "correct": True})
+    assert campaign.shots[0].onset == 3.5
+
+
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        ('"onset": NaN', ["onset", "finite"]),
+        ('"stable_until": Infinity', ["stable_until", "finite"]),
+        ('"onset": 1e999', ["onset", "finite"]),
+        ('"onset": -1', ["onset", "negative"]),
+        ('"onset": 2840', ["onset", "milliseconds"]),
+        ('"onset": true', ["onset", "number"]),
+        ('"onset": 2, "settings": {"beta_n": NaN}', ["beta_n", "finite"]),
+        ('"onset": 2, "settings": {"\\ud800": 1}', ["setting"]),
+        ('"source": "shots.csv"', ["source", "not permitted"]),
+        ('"fetch": true', ["--source"]),
+    ],
+)
+def test_bad_input_is_refused_by_name(service, campaign, fields, words):
+    body = f'{{"shot": {NEXT}, {fields}}}'
+    reply = service.post("/record", content=body, headers={"content-type": "application/json"})
+    assert reply.status_code == 422
+    assert all(word in reply.json()["detail"] for word in words), reply.text
+    assert campaign.revision == 1
+
+
+def test_an_upload_is_labelled_and_recorded_once(service, campaign):
+    for _ in range(2):
+        reply = service.post(f"/upload?shot={NEXT}", content=shot_file())
+        assert reply.json()["onset"] == pytest.approx(3.0, abs=0.03)
+    assert campaign.revision == 2
+    refusal = service.post(f"/upload?shot={NEXT + 1}", content=shot_file())
+    assert refusal.json()["detail"].startswith(f"upload has no shot {NEXT + 1}")
+
+
+def test_shots_are_fetched_from_the_servers_own_source(campaign, tmp_path):
+    (tmp_path / "new.csv").write_bytes(shot_file(onset=4.0))
+    service = connect(campaign, source=str(tmp_path / "new.csv"))
+    reply = service.post("/record", json={"shot": NEXT, "fetch": True})
+    assert reply.json()["onset"] == pytest.approx(4.0, abs=0.03)
+
+
+def test_with_a_token_every_route_but_health_needs_it(campaign):
+    service, bearer = connect(campaign, token="secret"), {"authorization": "Bearer secret"}
+    paths = service.get("/openapi.json", headers=bearer).json()["paths"]
+    open_paths = [
+        path
+        for path, methods in (paths | {"/openapi.json": ["get"]}).items()
+        if any(service.request(method, path.format(id=2)).status_code != 401 for method in methods)
+    ]
+    assert open_paths == ["/health"]
+
+
+def test_a_lost_log_is_a_503_with_the_remedy(service, campaign):
+    (campaign.folder / "log.sqlite").unlink()
+    for reply in (service.get("/health"), service.post("/record", json=TORE)):
+        assert reply.status_code == 503

@@ -1,0 +1,176 @@
+"""The plots. Colours are told apart with any colour vision, and shape or dash repeats each."""
+
+from collections.abc import Mapping, Sequence
+from html import escape
+from typing import Any
+
+import numpy as np
+import plotly.graph_objects as go
+import streamlit as st
+import xarray as xr
+
+from nextshot.control.proposal import Proposal
+from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.shot import Shot
+from nextshot.models.forecast import Forecast
+from nextshot.models.observation import Observation
+from nextshot.ui.dashboard import words
+
+INK, GREY, RULE = "#17212b", "#7c8b99", "#dbe1e7"
+BLUE, BLUE_WASH, ORANGE = "#0b62a4", "rgba(11, 98, 164, 0.14)", "#c24a00"
+CHANCE_SCALE = ["#f7fbff", "#c6dbef", "#6baed6", "#2b7bba"]
+
+
+def show(figure: go.Figure, key: str, height: int = 300) -> None:
+    figure.update_layout(height=height)
+    st.plotly_chart(figure, key=key, theme=None, config={"displayModeBar": False})
+
+
+def _figure(x: str, y: str) -> go.Figure:
+    axis = {"gridcolor": "#edf0f3", "linecolor": GREY, "zeroline": False, "automargin": True}
+    axis |= {"fixedrange": True, "showline": True}
+    return go.Figure(
+        layout={
+            "template": "none",
+            "font": {"family": '"Source Sans", sans-serif', "size": 14, "color": INK},
+            "margin": {"l": 60, "r": 10, "t": 30, "b": 45},
+            "legend": {"orientation": "h", "x": 1, "xanchor": "right", "y": 1, "yanchor": "bottom"},
+            "xaxis": axis | {"title": {"text": escape(x), "standoff": 8, "font_size": 14}},
+            "yaxis": axis | {"title": {"text": escape(y), "standoff": 8, "font_size": 14}},
+        }
+    )
+
+
+def _against_time(device: Device, y: str) -> tuple[go.Figure, float]:
+    scale, unit = words.time_scale(device)
+    return _figure(f"Time ({unit})", y), scale
+
+
+def _line(figure: go.Figure, x: Any, y: Any, name: str, color: str, **style: Any) -> None:
+    figure.add_scatter(x=x, y=y, name=name, mode="lines", line={"color": color, **style})
+
+
+def _mark(figure: go.Figure, x: float, text: str, color: str = INK, side: str = "left") -> None:
+    line = {"color": color, "dash": "dash", "width": 1.3}
+    figure.add_shape(type="line", x0=x, x1=x, y0=0, y1=1, yref="paper", line=line)
+    place = {"x": x, "y": 1, "yref": "paper", "xanchor": side, "yanchor": "top"}
+    figure.add_annotation(text=text, showarrow=False, font_color=color, borderpad=4, **place)
+
+
+def deposition(proposal: Proposal, step: int = 0) -> go.Figure:
+    profiles = proposal.plan.profiles(step, points=201)
+    rho = profiles["rho"].values
+    figure = _figure("Normalised radius, ρ", "Power density (MW/m³)")
+    _line(figure, rho, profiles["deliverable"].values, "Deliverable", BLUE, width=2.5)
+    figure.update_traces(fill="tozeroy", fillcolor=BLUE_WASH)
+    _line(figure, rho, profiles["wanted"].values, "Asked for", INK, width=1.3, dash="dot")
+    for surface, radius in proposal.surfaces.items():
+        _mark(figure, radius, surface, ORANGE, "left" if surface == "q=2" else "right")
+    peak = max(float(profiles[name].max()) for name in ("wanted", "deliverable"))
+    figure.update_layout(margin_t=5, legend={"orientation": "v", "yanchor": "top"})
+    return figure.update_yaxes(range=[0, 1.15 * peak or 1])
+
+
+def survival(device: Device, forecasts: Mapping[str, Forecast]) -> go.Figure:
+    """The first forecast, and a second one to compare it with."""
+    figure, scale = _against_time(device, f"Chance of no {device.event.name}")
+    styles = [(BLUE, "solid"), (GREY, "dot")]
+    for (name, forecast), (color, dash) in zip(forecasts.items(), styles, strict=False):
+        times = np.multiply(forecast.times, scale)
+        _line(figure, times, forecast.chances, name, color, dash=dash, width=2.5)
+    horizon = next(iter(forecasts.values())).horizon
+    _mark(figure, horizon * scale, f"Goal: {words.time(device, horizon)}", side="right")
+    return figure.update_yaxes(range=[0, 1.12], tickformat=".0%", tickvals=np.linspace(0, 1, 5))
+
+
+def predicted(device: Device, signal: str, band: xr.DataArray, reference: Shot | None) -> go.Figure:
+    """`band` is (quantile, time), from low to high."""
+    label = words.with_unit(words.signal_name(device, signal), device.signals[signal].unit)
+    figure, scale = _against_time(device, label)
+    times, (low, median, high) = band["time"].values * scale, band.values
+    figure.add_scatter(x=times, y=low, mode="lines", line_width=0, showlegend=False, name="10%")
+    _line(figure, times, high, "80% band", BLUE, width=0)
+    figure.update_traces(fill="tonexty", fillcolor=BLUE_WASH, selector=1)
+    _line(figure, times, median, "Predicted", BLUE, width=2.5)
+    if reference and signal in reference.signals:
+        until = min(reference.info.survived or np.inf, band["time"].values[-1])
+        shown = (device.times >= band["time"].values[0]) & (device.times <= until)
+        measured = reference.signals[signal][shown]
+        measured = np.abs(measured) if device.signals[signal].signed else measured
+        _line(figure, device.times[shown] * scale, measured, "Reference shot", GREY, width=1.3)
+    return figure
+
+
+def amplitude(device: Device, shot: Shot, signal: str, marks: Mapping[str, float]) -> go.Figure:
+    """The signal that shows the event, with the detected time and then the operator's."""
+    name, rule = words.signal_name(device, signal), device.event.rule
+    figure, scale = _against_time(device, words.with_unit(name, device.signals[signal].unit))
+    _line(figure, device.times * scale, shot.signals[signal], escape(name), BLUE, width=1.8)
+    if rule and rule.signal == signal:
+        ends = device.times[[0, -1]] * scale
+        _line(figure, ends, [rule.threshold] * 2, "Threshold", GREY, width=1.3, dash="dot")
+    for (text, seconds), color in zip(marks.items(), (INK, ORANGE), strict=False):
+        side = "right" if seconds == min(marks.values()) else "left"
+        _mark(figure, seconds * scale, f"{text} {words.time(device, seconds)}", color, side)
+    return figure.update_yaxes(rangemode="tozero").update_xaxes(range=device.times[[0, -1]] * scale)
+
+
+def stability_map(
+    device: Device,
+    chance: xr.DataArray,
+    proposal: Proposal,
+    archived: Sequence[Observation],
+    own: Sequence[Observation],
+) -> go.Figure:
+    """`chance` is (y, x), or (x,) on a device with one setting."""
+    x, y = str(chance.dims[-1]), str(chance.dims[0]) if chance.ndim == 2 else None
+    figure = _figure(words.label(device, x), words.label(device, y) if y else "Chance")
+    if y is None:
+        _line(figure, chance[x].values, chance.values, "Chance", BLUE, width=2.5)
+    else:
+        figure.add_contour(
+            x=chance[x].values,
+            y=chance[y].values,
+            z=100 * chance.values,
+            colorscale=CHANCE_SCALE,
+            contours={"start": 10, "end": 90, "size": 10},
+            line={"width": 0.5, "color": "white"},
+            colorbar={"ticksuffix": "%", "thickness": 12, "outlinewidth": 0},
+            hovertemplate="%{z:.0f}% stable<extra></extra>",
+        )
+        figure.update_layout(
+            xaxis_range=device.settings[x].range, yaxis_range=device.settings[y].range
+        )
+    for shots, size, opacity in ((archived, 5, 0.55), (own, 12, 1.0)):
+        for stable, name in ((True, "Stable"), (False, words.sentence(device.event.name))):
+            chosen = [o for o in shots if _reached(o, proposal.forecast.horizon) == stable]
+            figure.add_scatter(
+                x=[o.settings[x] for o in chosen],
+                y=[o.settings[y] if y else float(stable) for o in chosen],
+                text=[f"Shot {o.shot}" for o in chosen],
+                hoverinfo="text",
+                name=escape(name),
+                showlegend=shots is archived,
+                mode="markers",
+                marker={
+                    "symbol": "circle" if stable else "x",
+                    "color": INK if stable else ORANGE,
+                    "size": size,
+                    "opacity": opacity,
+                    "line": {"color": "white", "width": 1.2 * (shots is own)},
+                },
+            )
+    figure.add_scatter(
+        x=[proposal.settings[x]],
+        y=[proposal.settings[y] if y else proposal.forecast.p_stable],
+        name="Proposal",
+        mode="markers",
+        marker={"symbol": "star", "size": 17, "color": "#ffd23f", "line": {"width": 1.2}},
+    )
+    return figure.update_layout(legend_itemsizing="constant").update_traces(
+        marker_line_color=INK, selector=-1
+    )
+
+
+def _reached(shot: Observation, horizon: float) -> bool:
+    return not shot.event or shot.time >= horizon

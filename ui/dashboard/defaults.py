@@ -1,0 +1,28 @@
+"""What the input fields start from."""
+
+from nextshot.control.campaign import Campaign
+
+
+def usual_settings(campaign: Campaign) -> dict[str, float]:
+    """The newest proposal, a past shot, or else mid-range."""
+    device, reference = campaign.device, campaign.setup.scenario.reference_info
+    spans = {name: spec.range for name, spec in device.settings.items()} | campaign.limits
+    settings = {name: sum(span) / 2 for name, span in spans.items()}
+    if reference:
+        settings |= {name: float(f"{value:.3g}") for name, value in reference.settings.items()}
+    for known in [*campaign.shots, *campaign.proposals[-1:]]:
+        settings |= known.settings
+    return settings
+
+
+def usual_context(campaign: Campaign) -> dict[str, float]:
+    settings = usual_settings(campaign)
+    return {name: settings[name] for name in campaign.device.context}
+
+
+def coming_shot(campaign: Campaign) -> int:
+    """The shot that the newest proposal is for, unless the day has gone past that."""
+    for proposal in campaign.proposals[-1:]:
+        if all(record.shot < proposal.shot for record in campaign.shots):
+            return proposal.shot
+    return campaign.next_shot

@@ -1,0 +1,72 @@
+"""The logbook: forecast against result, every entry, notes and exports."""
+
+from datetime import datetime
+
+import streamlit as st
+
+from nextshot.control.logbook import LogbookRow
+from nextshot.control.wording import chance_text
+from nextshot.data_pipeline.device import Device
+from nextshot.ui.dashboard import parts, views, words
+from nextshot.ui.dashboard.visit import Visit
+
+FILTERS = {
+    "All": (),
+    "Proposals": ("proposal", "edit", "repeat", "accepted", "rejected"),
+    "Shots": ("outcome", "correction", "withdrawal"),
+    "Changes": ("start", "change"),
+    "Notes": ("note",),
+}
+MOST_ROWS = 500
+
+
+def draw(visit: Visit) -> None:
+    campaign, device = visit.campaign, visit.campaign.device
+    rows = campaign.logbook()
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        parts.title("Logbook", "entries are never changed; a correction is a new one")
+        for label, make, name, mime in (
+            ("Logbook as CSV", campaign.logbook_csv, "logbook.csv", "text/csv"),
+            ("Report", campaign.report, "report.html", "text/html"),
+        ):
+            st.download_button(
+                label, make, name, mime, on_click="ignore", icon=":material/download:"
+            )
+    _add_note(visit)
+    if shots := campaign.shots[-MOST_ROWS:]:
+        parts.heading("Forecast against result", "each forecast as it stood before firing")
+        views.shots_table(device, shots, list(device.settings))
+    with st.container(horizontal=True, vertical_alignment="center"):
+        parts.heading("Entries", "newest first")
+        chosen = st.segmented_control(
+            "Show", list(FILTERS), default="All", required=True, label_visibility="collapsed"
+        )
+    rows = [row for row in rows if chosen == "All" or row.kind in FILTERS[chosen]]
+    parts.table(
+        ["No.", "When", "Who", "What", "Shot", "Forecast", "Details"],
+        (_cells(device, row) for row in reversed(rows[-MOST_ROWS:])),
+    )
+    if len(rows) > MOST_ROWS:
+        parts.quiet(f"These are the newest {MOST_ROWS} of {len(rows)}. The CSV has them all.")
+
+
+def _add_note(visit: Visit) -> None:
+    form = st.form("note", clear_on_submit=True, border=False)
+    with form.container(horizontal=True, vertical_alignment="bottom"):
+        text = st.text_input("Add a note")
+        shot = st.number_input("About shot", value=None, step=1, placeholder="Optional", width=150)
+        added = st.form_submit_button("Add")
+    if added:
+        with visit.doing("Adding the note…"):
+            visit.campaign.note(text, shot)
+
+
+def _cells(device: Device, row: LogbookRow) -> list[object]:
+    when = datetime.fromisoformat(row.when).astimezone().strftime("%d %b %H:%M %Z")
+    chance = None if row.p_stable is None else f"{chance_text(row.p_stable)} stable"
+    text = row.text
+    if row.kind in ("proposal", "edit", "repeat", *FILTERS["Changes"]):
+        text = words.plainly(device, text)
+    elif row.kind in ("outcome", "correction"):
+        text = words.plainly(device, text, ahead=" =")
+    return [row.entry, when, row.who, words.sentence(row.kind), row.shot, chance, text]

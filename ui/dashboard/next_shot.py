@@ -1,0 +1,233 @@
+"""The first page: what to run next, and the decision on it."""
+
+from typing import Any
+
+import streamlit as st
+from markupsafe import Markup
+
+from nextshot.control.checks import EXPLORATION
+from nextshot.control.proposal import Proposal
+from nextshot.control.wording import chance_text
+from nextshot.data_pipeline.errors import InputError
+from nextshot.sim.practice import fire_practice_shot, is_practice
+from nextshot.ui.dashboard import charts, downloads, gyrotrons, parts, views, words
+from nextshot.ui.dashboard.defaults import coming_shot, usual_context
+from nextshot.ui.dashboard.visit import Visit
+
+NOTES_SHOWN = 2
+SHOTS_SHOWN = 3
+CHART_HEIGHT = 280
+
+
+def draw(visit: Visit) -> None:
+    campaign = visit.campaign
+    proposal = campaign.proposal
+    stale = proposal.stale if proposal else []
+    context = _request(visit, urgent=proposal is None or bool(stale))
+    tiles = views.proposal_tiles(proposal) if proposal else []
+    parts.tiles(tiles + _gyrotron_tile(visit), faded=bool(stale))
+    _decision(visit, proposal, stale, context)
+    if proposal:
+        _plan(visit, proposal)
+    elif campaign.device.hardware:
+        _gyrotron_button(visit)
+    left, right = st.columns([6, 5], gap="large")
+    with left:
+        if proposal:
+            _notes(visit, proposal)
+    with right if proposal else left:
+        if shots := campaign.shots[-SHOTS_SHOWN:]:
+            views.shots_table(campaign.device, shots, [])
+    if visit.dialog == "gyrotrons":
+        st.dialog("Gyrotrons", width="medium", on_dismiss=visit.close)(gyrotrons.draw)(visit)
+    elif visit.dialog == "reject" and proposal:
+        st.dialog("Reject this proposal", on_dismiss=visit.close)(_reject)(visit, proposal)
+
+
+def _request(visit: Visit, *, urgent: bool) -> dict[str, float | None]:
+    """The title, and the fields that ask for a proposal. Returns the context as typed."""
+    campaign, proposals = visit.campaign, visit.campaign.proposals
+    device, key = campaign.device, f"request-{len(proposals)}-{campaign.next_shot}"
+    last = next((p for p in reversed(proposals) if p.origin == "optimizer"), None)
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        left = campaign.shots_left
+        parts.title(f"Shot {coming_shot(campaign)}", f"{device.name} · {left} left today")
+        context: dict[str, Any] = {}
+        for name, value in usual_context(campaign).items():
+            with st.container(width=150):
+                context[name] = parts.setting_input(device, name, value, key, prefix="Target ")
+        habit = min(
+            EXPLORATION, key=lambda n: abs(EXPLORATION[n] - (last.exploration if last else 0.5))
+        )
+        approach = st.segmented_control(
+            "Approach",
+            list(EXPLORATION),
+            default=habit,
+            required=True,
+            format_func=words.sentence,
+            key=f"{key}-approach",
+        )
+        with st.popover("Options"):
+            shot = st.number_input("Shot number", value=coming_shot(campaign), key=f"{key}-shot")
+            knots = st.text_input(
+                "Let the controls move between these times (s)",
+                ", ".join(f"{time:g}" for time, _ in last.knots) if last else "",
+                key=f"{key}-knots",
+                placeholder="Constant",
+            )
+        asked = st.button("Propose", type="primary" if urgent else "secondary", key="propose")
+    if asked or visit.propose_again:
+        with visit.doing("Working out the proposal…"):
+            visit.propose_again = False
+            campaign.propose(context, exploration=approach, shot=shot, knots=_times(knots))
+    return context
+
+
+def _times(text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.replace(",", " ").split()]
+    except ValueError:
+        raise InputError(f"Can't read '{text}' as times. Write them as in 2, 3.5, 5.") from None
+
+
+def _gyrotron_tile(visit: Visit) -> list[Markup]:
+    rows = visit.campaign.hardware_state.table(visit.campaign.device)
+    ready = [row["power"] for row in rows if not row["out"]]
+    count, power = f"{len(ready)} of {len(rows)}", f"{sum(ready):.2f} MW available"
+    return [parts.tile("Gyrotrons", count, "", power)] if rows else []
+
+
+def _decision(
+    visit: Visit, proposal: Proposal | None, stale: list[str], context: dict[str, float | None]
+) -> None:
+    """A button's key names what the operator saw, so a late click can't act on anything newer."""
+    campaign, seen = visit.campaign, proposal.id if proposal else None
+    holds = proposal is not None and not stale and context == proposal.context
+    accepted = holds and proposal is not None and proposal.decision == "accepted"
+    with st.container(horizontal=True, vertical_alignment="center"):
+        parts.notice(*_standing(visit, proposal, stale, holds))
+        accept = st.button(
+            "Accept", f"accept-{seen}", type="primary", disabled=accepted or not holds
+        )
+        edit = st.button("Edit")
+        repeat = st.button(
+            "Repeat last shot", f"repeat-{campaign.next_shot}", disabled=not campaign.shots
+        )
+        st.button("Reject", on_click=visit.open, args=("reject",), disabled=proposal is None)
+        refusal = downloads.draw(visit, proposal if holds else None)
+        fire = is_practice(campaign) and st.button(
+            "Fire the shot", f"fire-{seen}", type="primary", disabled=not accepted
+        )
+    if refusal:
+        parts.notice(refusal, "error")
+    if edit:
+        visit.goto = "what-if"
+        st.rerun()
+    if accept:
+        with visit.doing("Accepting…"):
+            campaign.accept(seen)
+    if repeat:
+        with visit.doing("Planning the repeat…"):
+            campaign.repeat()
+    if fire:
+        with visit.doing("Firing on the virtual tokamak…"):
+            visit.room.inbox.hold(fire_practice_shot(campaign, proposal), "simulated")
+            visit.goto = "record"
+
+
+def _standing(
+    visit: Visit, proposal: Proposal | None, stale: list[str], holds: bool
+) -> tuple[str, parts.Tone]:
+    if (number := coming_shot(visit.campaign)) in visit.room.inbox.waiting:
+        return f"Shot {number} has arrived. Review it under Record.", "good"
+    if proposal is None and visit.campaign.proposals:
+        return "Rejected. Propose again, edit, or repeat the last shot.", "info"
+    if proposal is None:
+        return "No proposal yet. Press Propose.", "info"
+    if stale:
+        why = words.plainly(proposal.device, stale[0]) + (", and more" if stale[1:] else "")
+        return f"Out of date: {why}. Propose again.", "warning"
+    if not holds:
+        return "The target has changed. Propose again.", "warning"
+    if proposal.decision != "accepted":
+        return "Proposed. Waiting for your decision.", "info"
+    what = {"edit": "your own settings", "repeat": "a repeat of the last shot"}
+    return f"Accepted: {what.get(proposal.origin, 'the proposal')}.", "good"
+
+
+def _reject(visit: Visit, proposal: Proposal) -> None:
+    why = st.text_input("Why? This goes in the logbook.")
+    if st.button("Reject it", f"reject-{proposal.id}", type="primary"):
+        with visit.doing("Rejecting…"):
+            visit.campaign.reject(proposal, why=why)
+
+
+def _plan(visit: Visit, proposal: Proposal) -> None:
+    device, plan, step = proposal.device, proposal.plan, 0
+    left, right = st.columns([6, 5], gap="large")
+    with left:
+        with st.container(horizontal=True, vertical_alignment="center", height=38, border=False):
+            parts.heading("ECH deposition" if plan.heating else "Forecast")
+            if plan.heating and plan.knots:
+                step = st.segmented_control(
+                    "At",
+                    range(len(plan.steps)),
+                    default=0,
+                    required=True,
+                    size="small",
+                    format_func=lambda i: words.time(device, plan.knots[i][0]),
+                    label_visibility="collapsed",
+                    key=f"step-{proposal.id}",
+                )
+        if plan.heating:
+            charts.show(charts.deposition(proposal, step), "plan", CHART_HEIGHT)
+        else:
+            charts.show(
+                charts.survival(device, {"Proposal": proposal.forecast}), "plan", CHART_HEIGHT
+            )
+    with right:
+        with st.container(horizontal=True, vertical_alignment="center", height=38, border=False):
+            if device.hardware:
+                parts.heading("Gyrotron plan", "illustrative hardware" if plan.illustrative else "")
+                _gyrotron_button(visit)
+            else:
+                parts.heading("Alternatives", "try one under What if")
+        if device.hardware:
+            views.gyrotron_table(proposal, step)
+        else:
+            _alternatives(proposal)
+
+
+def _gyrotron_button(visit: Visit) -> None:
+    st.button("Change gyrotrons", on_click=visit.open, args=("gyrotrons",), size="small")
+
+
+def _alternatives(proposal: Proposal) -> None:
+    device = proposal.device
+    if not proposal.alternatives:
+        return parts.quiet("None that differ enough.")
+    parts.table(
+        [*(words.name(device, name) for name in device.controls), "Chance"],
+        (
+            [
+                *(words.amount(device, *pair) for pair in other.controls.items()),
+                chance_text(other.p_stable),
+            ]
+            for other in proposal.alternatives
+        ),
+    )
+
+
+def _notes(visit: Visit, proposal: Proposal) -> None:
+    """Warnings first, then what the last shot's record and the model have to say."""
+    notes: dict[str, parts.Tone] = dict.fromkeys(views.warnings(proposal), "warning")
+    for shot in visit.campaign.shots[-1:]:
+        notes |= {f"Shot {shot.shot}: {text}": "warning" for text in shot.warnings}
+    notes |= dict.fromkeys(proposal.hypotheses, "info")
+    worded = [(words.plainly(proposal.device, text), tone) for text, tone in notes.items()]
+    with st.container(gap="xsmall"):
+        for text, tone in worded[:NOTES_SHOWN]:
+            parts.notice(text, tone)
+        if rest := worded[NOTES_SHOWN:]:
+            with st.popover(f"{len(rest)} more to know", type="tertiary"):
+                parts.points(text for text, _ in rest)

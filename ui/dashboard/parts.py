@@ -1,0 +1,106 @@
+"""Pieces of pages. Text goes through here and never through Markdown, so it stays text."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal
+
+import streamlit as st
+from markupsafe import Markup
+
+from nextshot.data_pipeline.device import Device
+from nextshot.ui.dashboard import words
+
+Tone = Literal["info", "good", "warning", "error"]
+LONG_CELL = 18
+
+
+def title(text: str, aside: str = "") -> None:
+    st.html(Markup('<div class="title"><h1>{}</h1><span>{}</span></div>').format(text, aside))
+
+
+def heading(text: str, aside: str = "") -> None:
+    st.html(Markup('<div class="title"><h2>{}</h2><span>{}</span></div>').format(text, aside))
+
+
+def quiet(text: str) -> None:
+    st.html(Markup('<p class="quiet">{}</p>').format(text))
+
+
+def notice(text: str, tone: Tone = "info") -> None:
+    role = "alert" if tone == "error" else "status"
+    st.html(Markup('<div class="notice {}" role="{}">{}</div>').format(tone, role, text))
+
+
+def badge(text: str, tone: Tone) -> Markup:
+    return Markup('<span class="badge {}">{}</span>').format(tone, text)
+
+
+def points(lines: Iterable[str]) -> None:
+    st.html(Markup('<ul class="points">{}</ul>').format(_each("<li>{}</li>", lines)))
+
+
+def tile(name: str, value: str, unit: str, below: str, *, main: bool = False) -> Markup:
+    template = (
+        '<div class="tile {}"><span>{}</span><b>{} <small>{}</small></b><span>{}</span></div>'
+    )
+    return Markup(template).format("main" if main else "", name, value, unit, below)
+
+
+def tiles(items: Iterable[Markup], *, faded: bool = False) -> None:
+    style = "faded" if faded else ""
+    st.html(Markup('<div class="tiles {}">{}</div>').format(style, Markup().join(items)))
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    body = _each("<tr>{}</tr>", (Markup().join(map(_cell, row)) for row in rows))
+    template = '<table class="plain"><thead><tr>{}</tr></thead><tbody>{}</tbody></table>'
+    st.html(Markup(template).format(_each("<th>{}</th>", header), body))
+
+
+def _cell(value: object) -> Markup:
+    text = "–" if value is None else str(value)
+    return Markup('<td class="{}">{}</td>').format("long" if len(text) > LONG_CELL else "", text)
+
+
+def _each(template: str, items: Iterable[str]) -> Markup:
+    return Markup().join(Markup(template).format(item) for item in items)
+
+
+def clearable_number(label: str, value: float | None, key: str, **options: Any) -> float | None:
+    """Streamlit lets a field be emptied only if its default is None, so preset it instead."""
+    st.session_state.setdefault(key, value)
+    return st.number_input(label, value=None, key=key, **options)
+
+
+def setting_input(
+    device: Device,
+    setting: str,
+    value: float | None,
+    key: str,
+    *,
+    prefix: str = "",
+    placeholder: str | None = None,
+) -> float | None:
+    """It has no bounds, since the campaign refuses bad values. A `placeholder` lets it be empty."""
+    places = words.decimals(device, setting)
+    label, key = prefix + words.label(device, setting), f"{key}-{setting}"
+    options: dict[str, Any] = {
+        "step": 5 * 10.0**-places if places else 10.0,
+        "format": f"%.{places}f",
+    }
+    if placeholder is None and value is not None:
+        return st.number_input(label, value=value, key=key, **options)
+    return clearable_number(label, value, key, placeholder=placeholder, **options)
+
+
+def time_input(
+    device: Device, label: str, value: float | None, key: str, placeholder: str | None = None
+) -> float | None:
+    places = len(f"{device.time.step:.9f}".rstrip("0").partition(".")[2])
+    return st.number_input(
+        f"{label} (s)",
+        value=value,
+        step=device.time.step,
+        format=f"%.{places}f",
+        key=key,
+        placeholder=placeholder,
+    )

@@ -1,0 +1,252 @@
+"""Recording a shot, or correcting its record."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import streamlit as st
+
+from nextshot.control.entries import RecordedShot
+from nextshot.control.recording import ConflictError
+from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.shot import Shot, ShotInfo
+from nextshot.ui.dashboard import charts, parts, words
+from nextshot.ui.dashboard.defaults import coming_shot
+from nextshot.ui.dashboard.visit import Visit
+from nextshot.ui.uploads import read_upload
+
+NEW, CORRECT = "New shot", "Correct a shot"
+FIELDS = {"event": "onset", "stable": "stable_until", "fault": "fault", "not_fired": "not_fired"}
+QUESTIONS = {
+    "event": "Onset",
+    "stable": "Stable until",
+    "fault": "What failed?",
+    "not_fired": "Why not?",
+}
+
+
+def draw(visit: Visit) -> None:
+    campaign, device = visit.campaign, visit.campaign.device
+    number, earlier = _choose_shot(visit)
+    held = visit.room.inbox.waiting.get(number)
+    traces = held.shot if held else campaign.traces(number) if earlier else None
+    known = held.shot.info if held else earlier
+    key = f"record-{number}-{held and held.id}-{earlier and hash(earlier.model_dump_json())}"
+    left, right = st.columns([4, 7], gap="large")
+    with left, st.container(border=True):
+        outcome = _outcome(device, known, key)
+        extras = _extras(device, earlier, key)
+        actions = st.container()
+    with right:
+        _traces(visit, traces, outcome)
+        settings = _settings(visit, number, held.shot if held else None, earlier, key)
+    given = {"settings": settings, "source": held and held.shot, **outcome, **extras}
+    with actions:
+        label = f"Save the correction to {number}" if earlier else f"Record shot {number}"
+        if st.button(label, f"{key}-save", type="primary", width="stretch"):
+            _save(visit, number, given, correct=earlier is not None)
+        if earlier:
+            _withdraw(visit, number)
+        if visit.conflict and visit.conflict.recorded.shot == number:
+            _conflict(visit, visit.conflict, given)
+
+
+def _choose_shot(visit: Visit) -> tuple[int, RecordedShot | None]:
+    """The number stays as it was when the page opened, whatever others record meanwhile."""
+    campaign = visit.campaign
+    records = {shot.shot: shot for shot in reversed(campaign.shots)}
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        parts.title("Record the shot")
+        mode = st.segmented_control(
+            "Record",
+            [NEW, CORRECT],
+            default=NEW,
+            required=True,
+            disabled=not records,
+            label_visibility="collapsed",
+            key="record-mode",
+        )
+        if correcting := mode == CORRECT and bool(records):
+            number = st.selectbox("Recorded shot", list(records), key="record-old", width=150)
+        else:
+            fired = campaign.next_shot in visit.room.inbox.waiting
+            st.session_state.setdefault(
+                "record-new", campaign.next_shot if fired else coming_shot(campaign)
+            )
+            number = st.number_input("Shot number", step=1, key="record-new", width=150)
+        fetch = _source_controls(visit)
+        with st.popover("Upload", icon=":material/upload:"):
+            file = st.file_uploader("A file that holds this shot", key=f"upload-{number}")
+            read = st.button("Read the file", disabled=file is None, type="primary")
+    if fetch:
+        with visit.doing(f"Fetching shot {number}…"):
+            visit.room.inbox.fetch(campaign, number)
+    if read and file:
+        with visit.doing("Reading the file…"):
+            visit.room.inbox.hold(
+                read_upload(campaign, file.name, file.getvalue(), number), "uploaded"
+            )
+    if number in records:
+        result = words.result(campaign.device, records[number])
+        parts.notice(f"Shot {number} is on record: {result}.", "info" if correcting else "warning")
+    elif visit.room.inbox.last_try:
+        parts.notice(f"Still watching. The last try said: {visit.room.inbox.last_try}")
+    return number, records[number] if correcting else None
+
+
+def _source_controls(visit: Visit) -> bool:
+    inbox = visit.room.inbox
+    if inbox.source is None:
+        hint = "Start the dashboard with --source to fetch shots over MDSplus."
+        return st.button("Fetch", icon=":material/sync:", disabled=True, help=hint)
+    st.toggle(
+        "Watch for it",
+        inbox.watching,
+        key=f"watch-{inbox.watching}",
+        on_change=inbox.watch,
+        args=(visit.campaign, not inbox.watching),
+    )
+    return st.button("Fetch", icon=":material/sync:")
+
+
+def _outcome(device: Device, known: ShotInfo | RecordedShot | None, key: str) -> dict[str, Any]:
+    """The arguments of `Campaign.record` that say how the shot went."""
+    names, was, why = words.outcomes(device), None, ""
+    if isinstance(known, RecordedShot):
+        was, why = known.outcome, known.why or ""
+    elif known and known.survived is not None:
+        was = "stable" if known.onset is None else "event"
+    kind = st.radio(
+        "How did it go?",
+        list(names),
+        list(names).index(was) if was in names else None,
+        format_func=names.__getitem__,
+        captions=[
+            "The model learns when it began.",
+            "The model learns how long it lasted.",
+            "Fired, but says nothing about stability.",
+            "Doesn't count against the day's shots.",
+        ],
+        key=f"{key}-kind",
+    )
+    if kind is None:
+        return {}
+    question, key = QUESTIONS[kind], f"{key}-{kind}"
+    if kind in ("fault", "not_fired"):
+        return {FIELDS[kind]: st.text_input(question, why if kind == was else "", key=key)}
+    time = known.survived if known and kind == was else None
+    return {FIELDS[kind]: parts.time_input(device, question, time, key)}
+
+
+def _extras(device: Device, earlier: RecordedShot | None, key: str) -> dict[str, Any]:
+    trip, reason = (earlier.trip, earlier.off_scenario) if earlier else (None, None)
+    with st.expander("Anything unusual?"):
+        if device.hardware:
+            trip = parts.time_input(device, "A gyrotron tripped at", trip, f"{key}-trip", "No trip")
+        reason = st.text_input("It left the scenario, because", reason or "", key=f"{key}-off")
+    return {"trip": trip, "off_scenario": reason.strip() or None}
+
+
+def _traces(visit: Visit, shot: Shot | None, outcome: Mapping[str, Any]) -> None:
+    device, inbox = visit.campaign.device, visit.room.inbox
+    if shot is None:
+        return parts.notice("No traces yet. Fetch or upload the shot, or just type how it went.")
+    info, held = shot.info, inbox.waiting.get(shot.info.shot)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        parts.heading(
+            f"Shot {info.shot}", f"{held.origin}, not yet saved" if held else "as recorded"
+        )
+        if held:
+            st.button("Discard traces", on_click=inbox.discard, args=(info.shot,), type="tertiary")
+    labels = [name for name, signal in device.signals.items() if signal.role == "label"]
+    shown = [*(rule.signal for rule in device.event.rules), *labels]
+    if signal := next((name for name in shown if name in shot.signals), None):
+        marks = {}
+        if info.survived is not None:
+            found = "Detected onset" if held else "Onset"
+            marks["Stable until" if info.onset is None else found] = info.survived
+        typed = outcome.get("onset") or outcome.get("stable_until")
+        if typed and typed != info.survived:
+            marks["Yours"] = typed
+        charts.show(charts.amplitude(device, shot, signal, marks), "amplitude", 290)
+    else:
+        parts.notice("It has no mode amplitude to show.")
+    for flag in info.flags:
+        parts.notice(words.sentence(flag), "warning")
+
+
+def _settings(
+    visit: Visit, number: int, fetched: Shot | None, earlier: RecordedShot | None, key: str
+) -> dict[str, float]:
+    """Planned beside delivered. Returns those that the operator typed."""
+    device, proposal = (
+        visit.campaign.device,
+        getattr(visit.campaign, "proposal_behind", lambda n: visit.campaign.proposal)(number),
+    )
+    planned = proposal.settings if proposal else {}
+    delivered = fetched.info.settings if fetched else earlier.settings if earlier else {}
+    parts.heading("Settings")
+    parts.table(
+        ["", *(words.name(device, name) for name in device.settings)],
+        (
+            [title, *(words.amount(device, name, values.get(name)) for name in device.settings)]
+            for title, values in (("Planned", planned), ("Delivered", delivered))
+            if values or title == "Planned"
+        ),
+    )
+    typed = {}
+    if names := [name for name in device.settings if earlier or name not in delivered]:
+        hint = "No change" if earlier else "As planned" if planned else "Needed"
+        for column, name in zip(st.columns(len(names)), names, strict=True):
+            with column:
+                typed[name] = parts.setting_input(
+                    device, name, None, key, prefix="Delivered ", placeholder=hint
+                )
+    return {name: value for name, value in typed.items() if value is not None}
+
+
+def _save(visit: Visit, number: int, given: dict[str, Any], *, correct: bool) -> None:
+    with visit.doing("Recording…"):
+        visit.conflict = None
+        if not any(given.get(field) not in (None, "") for field in FIELDS.values()):
+            raise InputError("Choose how the shot went, and fill in the field below that.")
+        try:
+            visit.campaign.record(number, correct=correct, **given)
+        except ConflictError as conflict:
+            visit.conflict = conflict
+        else:
+            visit.room.inbox.discard(number)
+            _return(visit, f"Shot {number} is {'corrected' if correct else 'recorded'}.")
+
+
+def _conflict(visit: Visit, conflict: ConflictError, given: dict[str, Any]) -> None:
+    device, number = visit.campaign.device, conflict.recorded.shot
+    recorded, offered = (
+        words.plainly(device, version.describe(device), ahead=" =")
+        for version in (conflict.recorded, conflict.offered)
+    )
+    parts.notice(
+        f"Shot {number} is already recorded, differently. Nothing was changed.\n\n"
+        f"On record: {recorded}\n\nYours: {offered}",
+        "error",
+    )
+    with st.container(horizontal=True):
+        replace, keep = st.button("Replace it with mine"), st.button("Keep the record")
+    if replace:
+        _save(visit, number, given, correct=True)
+    if keep:
+        visit.conflict, visit.goto = None, "next"
+        st.rerun()
+
+
+def _withdraw(visit: Visit, number: int) -> None:
+    with st.expander("Recorded under the wrong number?"):
+        why = st.text_input("Why withdraw it?", key=f"withdraw-why-{number}")
+        if st.button(f"Withdraw shot {number}", f"withdraw-{number}"):
+            with visit.doing("Withdrawing…"):
+                visit.campaign.withdraw(number, why)
+                _return(visit, f"Shot {number} is withdrawn.")
+
+
+def _return(visit: Visit, news: str) -> None:
+    visit.news, visit.goto, visit.propose_again = news, "next", bool(visit.campaign.proposals)

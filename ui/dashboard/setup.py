@@ -1,0 +1,108 @@
+"""The campaign's limits and scenario, which may change in the middle of a day."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import streamlit as st
+
+from nextshot.control.entries import Span
+from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.errors import InputError
+from nextshot.ui.dashboard import parts, words
+from nextshot.ui.dashboard.visit import Visit, progress_bar
+
+
+def draw(visit: Visit) -> None:
+    parts.title("Setup", "each change is logged, and calls for a new proposal")
+    left, right = st.columns([7, 4], gap="large")
+    with left, st.container(border=True):
+        _limits(visit)
+    with right, st.container(border=True):
+        _scenario(visit)
+
+
+def limit_fields(
+    device: Device, limits: Mapping[str, Span], steps: Mapping[str, float], key: str
+) -> tuple[dict[str, Span], dict[str, float]]:
+    """A row of fields for each setting. An end that is left empty is the device's own."""
+    new_limits, new_steps = {}, {}
+    for name, spec in device.settings.items():
+        columns, ends = st.columns(3), []
+        for column, prefix, end, own in zip(
+            columns,
+            ("Lowest ", "Highest "),
+            limits.get(name, (None, None)),
+            spec.range,
+            strict=False,
+        ):
+            with column:
+                hint = f"{words.number(device, name, own)}, the device's"
+                ends.append(
+                    parts.setting_input(
+                        device, name, end, key + prefix, prefix=prefix, placeholder=hint
+                    )
+                )
+        if ends != [None, None]:
+            low, high = (
+                own if end is None else end for end, own in zip(ends, spec.range, strict=True)
+            )
+            new_limits[name] = (low, high)
+        if name in device.controls:
+            with columns[2]:
+                step = parts.setting_input(
+                    device,
+                    name,
+                    steps.get(name),
+                    f"{key}step",
+                    prefix="Largest step in ",
+                    placeholder="Any",
+                )
+            if step is not None:
+                new_steps[name] = step
+    return new_limits, new_steps
+
+
+def _limits(visit: Visit) -> None:
+    campaign, setup, device = visit.campaign, visit.campaign.setup, visit.campaign.device
+    key = f"limits-{setup.limits}-{setup.max_step}-{setup.shots_per_day}"
+    parts.heading("Limits", "no proposal or edit goes outside them")
+    limits, steps = limit_fields(device, setup.limits, setup.max_step, key)
+    with st.columns(3)[0]:
+        shots = st.number_input("Shots a day", 1, 1000, setup.shots_per_day, key=f"{key}-shots")
+    if st.button("Save the limits", type="primary"):
+        with visit.doing("Saving…"):
+            campaign.set_limits({name: limits.get(name) for name in device.settings})
+            campaign.configure(
+                max_step={name: steps.get(name) for name in device.controls}, shots_per_day=shots
+            )
+            visit.news = "The limits are saved."
+
+
+def _scenario(visit: Visit) -> None:
+    campaign, device, now = visit.campaign, visit.campaign.device, visit.campaign.setup.scenario
+    key = f"scenario-{now.name}"
+    launch = f", {now.launch} launch" if device.heating else ""
+    parts.heading("Scenario", f"{now.similar_shots} similar shots{launch}")
+    typed: dict[str, Any] = {
+        "reference": st.number_input(
+            "Reference shot", value=now.reference, step=1, placeholder="None", key=f"{key}-shot"
+        ),
+        "horizon": parts.time_input(
+            device, "A shot must stay stable to", now.horizon, f"{key}-end"
+        ),
+    }
+    if device.heating and now.heating_window:
+        typed["heating_window"] = tuple(
+            parts.time_input(device, label, time, f"{key}-{label}")
+            for label, time in zip(("ECH on at", "ECH off at"), now.heating_window, strict=True)
+        )
+    for warning in now.warnings:
+        parts.notice(words.plainly(device, warning), "warning")
+    changes = {name: value for name, value in typed.items() if value != getattr(now, name)}
+    if st.button("Rebuild the scenario"):
+        progress = progress_bar()
+        with visit.doing("Rebuilding the scenario…"):
+            if not changes:
+                raise InputError("Nothing has changed. Edit a field above first.")
+            campaign.configure(**changes, progress=progress)
+            visit.news = "The scenario is rebuilt."

@@ -1,0 +1,109 @@
+"""Why the proposal is what it is."""
+
+import streamlit as st
+
+from nextshot.control.campaign import Campaign
+from nextshot.control.proposal import Proposal
+from nextshot.ui.dashboard import charts, parts, words
+from nextshot.ui.dashboard.visit import Visit, busy
+
+
+def draw(visit: Visit) -> None:
+    campaign, proposal = visit.campaign, visit.campaign.proposal
+    if proposal is None:
+        parts.title("Why")
+        return parts.notice("There is no proposal to explain. Ask for one under Next shot.")
+    _maps(campaign, proposal)
+    left, right = st.columns(2, gap="large")
+    with left:
+        parts.heading("What seems to have changed")
+        hypotheses = [words.plainly(campaign.device, text) for text in campaign.hypotheses()]
+        parts.points(hypotheses or ["Nothing stands out from what earlier shots led to expect."])
+    with right:
+        _nearest(campaign, proposal)
+    left, right = st.columns(2, gap="large")
+    with left:
+        with st.container(height=40, border=False, vertical_alignment="center"):
+            median = proposal.forecast.median_onset
+            onset = f"median onset {words.time(campaign.device, median)}" if median else ""
+            parts.heading("Survival curve", onset)
+        charts.show(charts.survival(campaign.device, {"Proposal": proposal.forecast}), "survival")
+    with right:
+        _predicted(proposal)
+
+
+def _maps(campaign: Campaign, proposal: Proposal) -> None:
+    device = campaign.device
+    names, y = [*device.controls, *device.context], None
+
+    def choose(label: str, options: list[str], index: int) -> str:
+        return st.selectbox(label, options, index, lambda name: words.name(device, name), width=200)
+
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        parts.title("Why", f"the chance of a stable shot {proposal.shot}")
+        x = choose("Across", names, 0)
+        if others := [name for name in names if name != x]:
+            power = device.heating.power if device.heating else None
+            y = choose("Up", others, others.index(power) if power in others else 0)
+    if proposal.stale:
+        parts.notice(
+            "The proposal is out of date. The maps already know what came since.", "warning"
+        )
+    with busy("Mapping the chances…"):
+        chances = campaign.stability_map(proposal.settings, x, y, points=30)
+        archived, own = campaign.observations()
+    titles = {
+        "prior": "The dynamics model alone" if campaign.model_folder else "Before any shot is seen",
+        "posterior": f"After {len(archived)} archived shots and {len(own)} of this campaign",
+    }
+    for column, (name, title) in zip(st.columns(2, gap="large"), titles.items(), strict=True):
+        with column:
+            parts.heading(title)
+            charts.show(
+                charts.stability_map(device, chances[name], proposal, archived, own), name, 360
+            )
+    held = ", ".join(
+        f"{words.name(device, name)} {words.amount(device, name, value)}"
+        for name, value in proposal.settings.items()
+        if name not in (x, y)
+    )
+    parts.quiet(
+        "Small marks are the archive's shots, and large ones this campaign's. "
+        + (f"The maps hold {held}; past shots had other values." if held else "")
+    )
+
+
+def _nearest(campaign: Campaign, proposal: Proposal) -> None:
+    device, names = campaign.device, words.outcomes(campaign.device)
+    parts.heading("The nearest past shots")
+    parts.table(
+        ["Shot", *(words.label(device, name) for name in device.settings), "Result"],
+        (
+            [
+                shot.shot,
+                *(words.number(device, name, shot.settings[name]) for name in device.settings),
+                (f"{names['event']} at " if shot.event else "Stable until ")
+                + words.time(device, shot.time),
+            ]
+            for shot in campaign.nearest(proposal.settings)
+        ),
+    )
+
+
+def _predicted(proposal: Proposal) -> None:
+    device, traces = proposal.device, proposal.predicted
+    if traces is None:
+        parts.heading("Predicted traces")
+        return parts.quiet("This campaign has no dynamics model, so it predicts no traces.")
+    with st.container(horizontal=True, vertical_alignment="center", height=40, border=False):
+        parts.heading("Predicted traces", "if it stays stable")
+        signal = st.selectbox(
+            "Signal",
+            [str(name) for name, band in traces.items() if "rho" not in band.dims],
+            format_func=lambda name: words.signal_name(device, name),
+            label_visibility="collapsed",
+            width=240,
+        )
+    if signal:
+        figure = charts.predicted(device, signal, traces[signal], proposal.reference_shot)
+        charts.show(figure, "predicted")

@@ -1,0 +1,89 @@
+"""A device's settings and times as an operator reads them."""
+
+import math
+import re
+
+from nextshot.control.entries import RecordedShot
+from nextshot.data_pipeline.device import Device
+
+SYMBOLS = {"beta_n": "βN"}
+UNITS = {"1": "", "rho": "ρ"}
+
+
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def unit(raw: str) -> str:
+    return UNITS.get(raw, raw.replace("^3", "³").replace("^-3", "⁻³").replace("1e19", "10¹⁹"))
+
+
+def with_unit(text: str, raw: str) -> str:
+    return f"{text} ({unit(raw)})" if unit(raw) else text
+
+
+def name(device: Device, setting: str) -> str:
+    """A setting's symbol, or else its description."""
+    return SYMBOLS.get(setting) or sentence(device.settings[setting].description or setting)
+
+
+def label(device: Device, setting: str) -> str:
+    return with_unit(name(device, setting), device.settings[setting].unit)
+
+
+def signal_name(device: Device, signal: str) -> str:
+    """The first clause of its description."""
+    return SYMBOLS.get(signal) or re.split("[,;]", device.signals[signal].description or signal)[0]
+
+
+def decimals(device: Device, setting: str) -> int:
+    """Enough to show a hundredth of the range."""
+    low, high = device.settings[setting].range
+    return max(0, 2 - math.floor(math.log10(high - low)))
+
+
+def number(device: Device, setting: str, value: float | None) -> str:
+    return "–" if value is None else f"{value:.{decimals(device, setting)}f}"
+
+
+def amount(device: Device, setting: str, value: float | None) -> str:
+    suffix = "" if value is None else unit(device.settings[setting].unit)
+    return f"{number(device, setting, value)} {suffix}".strip()
+
+
+def time_scale(device: Device) -> tuple[float, str]:
+    """The factor from seconds to the unit in which this device's shots are best read."""
+    return (1e3, "ms") if device.time.end < 0.1 else (1.0, "s")
+
+
+def time(device: Device, seconds: float) -> str:
+    scale, suffix = time_scale(device)
+    return f"{seconds * scale:.3g} {suffix}"
+
+
+def outcomes(device: Device) -> dict[str, str]:
+    return {
+        "event": sentence(device.event.name),
+        "stable": "Stable",
+        "fault": "Hardware fault",
+        "not_fired": "Not fired",
+    }
+
+
+def result(device: Device, record: RecordedShot) -> str:
+    off_scenario = record.off_scenario or record.departures
+    return sentence(record.result(device)) + (", off scenario" if off_scenario else "")
+
+
+def plainly(device: Device, text: str, *, ahead: str = "") -> str:
+    """One of nextshot's own sentences, with words for the settings' names.
+
+    Args:
+        ahead: Replace only names that this follows, in text that may quote a person.
+    """
+    for setting in device.settings:
+        known, words = re.escape(setting), name(device, setting).replace("\\", r"\\")
+        if not ahead:
+            text = re.sub(rf" \({known}\)", "", text)
+        text = re.sub(rf"\b{known}\b(?={ahead})", words, text)
+    return re.sub(r"(?<=\d) rho\b", " ρ", text)

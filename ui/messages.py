@@ -1,0 +1,148 @@
+"""What the HTTP service takes and gives. Times are seconds on the shot clock."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, RootModel
+
+from nextshot.control.entries import Alternative, Outcome
+from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.schema import Strict
+
+
+class Settings(RootModel[dict[str, FiniteFloat]]):
+    """Settings by name, in the device's units."""
+
+    model_config = ConfigDict(strict=True)
+
+
+class Context(Settings):
+    """What the experiment dictates."""
+
+
+def describe_settings(device: Device, names: list[str]) -> dict[str, Any]:
+    """The JSON Schema of some settings, which are only known once the campaign is open."""
+    properties = {}
+    for name in names:
+        spec = device.settings[name]
+        low, high = spec.range
+        properties[name] = {
+            "type": "number",
+            "description": f"{spec.description or name}, from {low:g} to {high:g} [{spec.unit}]",
+        }
+    example = {name: sum(device.settings[name].range) / 2 for name in names}
+    return {
+        "type": "object",
+        "properties": properties,
+        "additionalProperties": False,
+        "examples": [example],
+    }
+
+
+class Asked(Strict):
+    """A request body. Strict, so that `true` is not taken for one second."""
+
+    model_config = ConfigDict(strict=True)
+
+
+class Propose(Asked):
+    context: Context = Context({})
+    exploration: Literal["cautious", "balanced", "exploring"] | float = "balanced"
+    shots_left: int | None = Field(None, description="Today, this one included.")
+    shot: int | None = None
+    knots: list[float] = Field([], description="Times in s between which the controls may move.")
+
+
+class Predict(Asked):
+    settings: Settings
+    shot: int | None = None
+
+
+class Decide(Asked):
+    why: str = ""
+
+
+class Edit(Decide):
+    settings: Settings
+
+
+class Record(Asked):
+    """Give one of onset, stable_until, fault and not_fired, or fetch."""
+
+    shot: int
+    settings: Settings = Settings({})
+    onset: float | None = Field(None, description="In s.")
+    stable_until: float | None = Field(None, description="In s.")
+    fault: str | None = Field(None, description="What failed.")
+    not_fired: str | None = Field(None, description="Why not.")
+    fetch: bool = Field(False, description="Read the shot from the server's --source.")
+    trip: float | None = Field(None, description="When a gyrotron tripped, in s.")
+    off_scenario: str | None = Field(None, description="How it departed from the reference.")
+    day: str | None = Field(None, description="The run day, as in 2025-03-14.")
+    correct: bool = Field(False, description="Amend an earlier record.")
+
+
+class GyrotronChange(Asked):
+    name: str
+    out: bool | None = None
+    power: float | None = Field(None, description="Derate it to this, in MW.")
+    stuck: float | None = Field(None, description="The angle of its stuck mirror, in degrees.")
+    restore: bool = Field(False, description="First clear all three.")
+
+
+class Note(Asked):
+    text: str
+    shot: int | None = None
+
+
+class Given(BaseModel):
+    """A reply. Beyond its listed fields, it holds whatever the command's --json prints."""
+
+    model_config = ConfigDict(extra="allow")
+
+
+class Forecast(Given):
+    p_stable: float = Field(description="The chance of reaching the horizon with no event.")
+    p_range: tuple[float, float] = Field(description="Its 80% credible interval.")
+    median_onset: float | None = Field(description="In s; null if likelier to stay stable.")
+    horizon: float = Field(description="In s.")
+    survival: dict[Literal["time", "chance"], list[float]]
+
+
+class Proposal(Given):
+    id: int
+    shot: int
+    context: dict[str, float]
+    controls: dict[str, float]
+    forecast: Forecast
+    alternatives: list[Alternative]
+    warnings: list[str]
+    decision: Literal["accepted", "rejected"] | None
+    stale: list[str] = Field(description="What has changed since; empty while it still holds.")
+    simulated: bool
+
+
+class RecordedShot(Given):
+    shot: int
+    outcome: Outcome
+    onset: float | None
+    stable_until: float | None
+    settings: dict[str, float]
+    assumed: list[str] = Field(description="The settings that were taken from the proposal.")
+    p_stable: float | None = Field(description="The forecast as it stood before firing.")
+    warnings: list[str]
+
+
+class Gyrotron(Given):
+    name: str
+    out: bool
+    power: float = Field(description="Its present rating, in MW.")
+    stuck: float | None
+
+
+class Problem(BaseModel):
+    detail: str
+
+
+class Conflict(Problem):
+    recorded: RecordedShot
+    offered: RecordedShot

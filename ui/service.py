@@ -1,0 +1,216 @@
+"""The HTTP service: a loaded campaign, for programs and for other hosts."""
+
+import json
+from importlib.metadata import version
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.security import HTTPBearer
+
+from nextshot.control.campaign import Campaign
+from nextshot.control.logbook import LogbookRow
+from nextshot.control.plans.export import FORMATS, as_zip
+from nextshot.control.proposal import forecast_summary
+from nextshot.control.recording import ConflictError
+from nextshot.data_pipeline.errors import InputError, NextshotError
+from nextshot.ui import messages
+from nextshot.ui.guard import Guard
+from nextshot.ui.uploads import read_upload
+
+PROBLEMS: dict[int | str, dict[str, Any]] = {
+    status: {"model": messages.Problem, "description": description}
+    for status, description in {
+        400: "The body can't be read.",
+        401: "The token is missing or wrong.",
+        403: "The request came from another origin's page.",
+        413: "The body is too large.",
+        422: "Bad input. Nothing was stored.",
+        503: "The log can't be used just now. Nothing was stored; try again.",
+    }.items()
+}
+CONFLICT: dict[int | str, dict[str, Any]] = {
+    409: {"model": messages.Conflict, "description": "The shot is already recorded, differently."}
+}
+
+
+def _campaign(request: Request) -> Campaign:
+    return request.app.state.campaign
+
+
+Shared = Annotated[Campaign, Depends(_campaign)]
+
+
+def _signed(
+    campaign: Shared,
+    who: Annotated[str, Query(max_length=80, description="The name in the logbook.")] = "service",
+) -> Campaign:
+    return campaign.as_user(who)
+
+
+Signed = Annotated[Campaign, Depends(_signed)]
+# The guard checks the token. This only declares it in the schema.
+routes = APIRouter(dependencies=[Depends(HTTPBearer(auto_error=False))], responses=PROBLEMS)
+
+
+def create_service(
+    campaign: Campaign, *, token: str | None = None, source: str | None = None
+) -> FastAPI:
+    """The application. `source` is the only place from which clients can have shots fetched."""
+    app = FastAPI(
+        title="nextshot",
+        version=version("nextshot"),
+        description="Between-shot advice. Any request may be retried: it is logged once.",
+        docs_url=None,  # both viewers load their scripts from another host
+        redoc_url=None,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.campaign, app.state.source = campaign, source
+    app.add_api_route("/health", health, responses={503: PROBLEMS[503]})
+    app.include_router(routes)
+    app.add_middleware(Guard, token=token, health=("/health",), uploads="/upload")
+    for error in (NextshotError, OSError, RequestValidationError):
+        app.add_exception_handler(error, _explain)
+    device, schemas = campaign.device, app.openapi()["components"]["schemas"]
+    schemas["Settings"] = messages.describe_settings(device, list(device.settings))
+    schemas["Context"] = messages.describe_settings(device, device.context)
+    return app
+
+
+def _explain(request: Request, error: Exception) -> Response:
+    problem: dict[str, Any] = {"detail": str(error)}
+    status = 422 if isinstance(error, InputError | RequestValidationError) else 503
+    if isinstance(error, RequestValidationError):
+        problem["detail"] = "; ".join(
+            f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:10]
+        )
+    elif isinstance(error, ConflictError):
+        status = 409
+        problem |= {"recorded": error.recorded.summary(), "offered": error.offered.summary()}
+    # As ASCII, because a message may quote text that is not valid Unicode.
+    return Response(json.dumps(problem), status, media_type="application/json")
+
+
+def health(campaign: Shared) -> dict[str, str]:
+    """Answers without the token, for as long as the log can be read."""
+    _ = campaign.revision
+    return {"status": "ok"}
+
+
+@routes.get("/status")
+def status(campaign: Shared) -> dict[str, Any]:
+    """How the campaign stands, as `nextshot status --json` prints it."""
+    return campaign.status()
+
+
+@routes.post("/propose", response_model=messages.Proposal)
+def propose(asked: messages.Propose, campaign: Signed) -> Any:
+    """Propose the next shot."""
+    return campaign.propose(**asked.model_dump()).summary()
+
+
+@routes.post("/predict", response_model=messages.Forecast)
+def predict(asked: messages.Predict, campaign: Shared) -> Any:
+    """Forecast a shot with exactly these settings. Nothing is logged."""
+    return forecast_summary(campaign.predict(**asked.model_dump())) | {
+        "simulated": campaign.simulated
+    }
+
+
+@routes.post("/edit", response_model=messages.Proposal)
+def edit(asked: messages.Edit, campaign: Signed) -> Any:
+    """Accept your own settings. Those left out come from the newest proposal."""
+    return campaign.edit(**asked.model_dump()).summary()
+
+
+@routes.get("/proposals/{id}", response_model=messages.Proposal)
+def proposal(id: int, campaign: Shared) -> Any:
+    return campaign.get_proposal(id).summary()
+
+
+@routes.post("/proposals/{id}/accept", response_model=messages.Proposal)
+def accept(id: int, campaign: Signed, asked: messages.Decide | None = None) -> Any:
+    return campaign.accept(id, why=asked.why if asked else "").summary()
+
+
+@routes.post("/proposals/{id}/reject", response_model=messages.Proposal)
+def reject(id: int, campaign: Signed, asked: messages.Decide | None = None) -> Any:
+    return campaign.reject(id, why=asked.why if asked else "").summary()
+
+
+@routes.get(
+    "/proposals/{id}/export",
+    response_class=Response,
+    responses={200: {"content": {"application/zip": {}}}},
+)
+def export(
+    id: int,
+    campaign: Shared,
+    format: Annotated[str, Query(json_schema_extra={"enum": [*FORMATS]})] = "pcs",
+    practice: bool = False,
+) -> Response:
+    """A zip of the export and its sidecar. Nothing is logged."""
+    files = campaign.export_files(format, practice=practice, proposal=id)
+    return Response(as_zip(files), media_type="application/zip")
+
+
+@routes.post("/record", response_model=messages.RecordedShot, responses=CONFLICT)
+def record(asked: messages.Record, campaign: Signed, request: Request) -> Any:
+    """Record how a shot went."""
+    source = request.app.state.source if asked.fetch else None
+    if asked.fetch and source is None:
+        raise InputError("fetch needs a server that was started with --source. Upload a file.")
+    return campaign.record(**asked.model_dump(exclude={"fetch"}), source=source).summary()
+
+
+async def _content(request: Request) -> bytes:
+    return await request.body()
+
+
+@routes.post(
+    "/upload",
+    response_model=messages.RecordedShot,
+    responses=CONFLICT,
+    openapi_extra={
+        "requestBody": {
+            "required": True,
+            "content": {
+                "application/octet-stream": {"schema": {"type": "string", "format": "binary"}}
+            },
+        }
+    },
+)
+def upload(
+    shot: int, content: Annotated[bytes, Depends(_content)], campaign: Signed, correct: bool = False
+) -> Any:
+    """Record a shot from a file, which is the body."""
+    fetched = read_upload(campaign, "upload", content, shot)
+    return campaign.record(shot, source=fetched, correct=correct).summary()
+
+
+@routes.get("/hardware", response_model=list[messages.Gyrotron])
+def hardware(campaign: Shared) -> Any:
+    return campaign.hardware_state.table(campaign.device)
+
+
+@routes.post("/hardware", response_model=list[messages.Gyrotron])
+def change_hardware(asked: messages.GyrotronChange, campaign: Signed) -> Any:
+    """Change one gyrotron's state, which makes earlier proposals stale."""
+    return campaign.set_gyrotron(**asked.model_dump()).table(campaign.device)
+
+
+@routes.get("/history", response_model=list[messages.RecordedShot])
+def history(campaign: Shared) -> Any:
+    """The recorded shots, as last corrected."""
+    return [shot.summary() for shot in campaign.shots]
+
+
+@routes.get("/logbook")
+def logbook(campaign: Shared) -> list[LogbookRow]:
+    """Every entry, oldest first."""
+    return campaign.logbook()
+
+
+@routes.post("/notes", status_code=204)
+def note(asked: messages.Note, campaign: Signed) -> None:
+    campaign.note(**asked.model_dump())
