@@ -94,7 +94,7 @@ class Advice:
         for record in state.shots:
             if (reference := self._earlier(state, record)) is not None:
                 earlier[reference] = self.folder.scenario(state.scenarios[record.scenario])
-        scenario = self.folder.scenario(state.setup.scenario).without(state.records.keys())
+        scenario = self.folder.scenario(state.setup.scenario).without(state.settled)
         return Advisor(scenario, state.setup.seed, earlier=earlier)
 
     def _earlier(self, state: State, record: RecordedShot) -> int | None:
@@ -198,7 +198,7 @@ class Advice:
     def _plan(
         self, state: State, settings: Settings, limits: Mapping[str, Span], knots: Knots = ()
     ) -> Plan:
-        conditions = self._conditions(state) | {"limits": limits}
+        conditions: dict[str, Any] = self._conditions(state) | {"limits": limits}
         return make_plan(self.device, settings, knots=knots, **conditions)
 
     def _conditions(self, state: State) -> dict[str, Any]:
@@ -235,4 +235,4 @@ class Advice:
         ]
         if not waiting:
             return []
-        return [f"Not used, for want of an outcome or settings: shot {shots_text(waiting)}."]
+        return [f"Not used, for want of an outcome or settings: {shots_text(waiting)}."]

@@ -204,7 +204,7 @@ class Campaign(Ledger):
     def observations(self) -> tuple[list[Observation], list[Observation]]:
         """The archive's similar shots and the campaign's own, as the GP is told them."""
         state = self._log.read()
-        history = self._files.scenario(state.setup.scenario).without(state.records).history
+        history = self._files.scenario(state.setup.scenario).without(state.settled).history
         return list(history), self._advice.observations(state, state.shots)
 
     def nearest(self, settings: Settings, count: int = 5) -> list[Observation]:

@@ -46,7 +46,7 @@ def staleness(device: Device, state: State, basis: int) -> list[str]:
         reasons = ["the setup has changed"]
     before, now = ({s.shot: s for s in side.shots if s.fired} for side in (then, state))
     if added := now.keys() - before.keys():
-        reasons.append(f"recorded since: shot {shots_text(added)}")
+        reasons.append(f"recorded since: {shots_text(added)}")
     if amended := [shot for shot, record in before.items() if now.get(shot) != record]:
-        reasons.append(f"amended since: shot {shots_text(amended)}")
+        reasons.append(f"amended since: {shots_text(amended)}")
     return reasons

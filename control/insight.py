@@ -65,7 +65,7 @@ def stability_map(
     held = checks.settings(device, settings)
     checks.require(device.settings, held.keys() | grids.keys())
     mesh = dict(zip(axes, np.meshgrid(*grids.values(), indexing="ij"), strict=True))
-    columns = np.broadcast_arrays(*({**held, **mesh}[name] for name in device.settings))
+    columns = np.broadcast_arrays(*(mesh[n] if n in mesh else held[n] for n in device.settings))
     table = np.stack(columns, axis=-1).reshape(-1, len(columns))
     with advice.advisor(state) as advisor:
         chances = {

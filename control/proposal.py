@@ -24,6 +24,11 @@ from nextshot.models.forecast import Forecast
 
 SAFETY_FACTOR = "q"
 RATIONAL_SURFACES = {"q=2": 2.0, "q=3/2": 1.5}
+PLAIN_ATTRIBUTES = (
+    *("id", "when", "who", "origin", "shot", "day", "shots_left", "exploration"),
+    *("context", "controls", "settings", "wanted"),
+    *("warnings", "hypotheses", "shots_used", "decision", "stale", "simulated"),
+)
 
 
 class Proposal:
@@ -40,7 +45,8 @@ class Proposal:
     def __init__(self, folder: Folder, log: Log, answer: Answer, entry: Entry | None) -> None:
         self._folder, self._log, self._answer = folder, log, answer
         self.device = device = folder.device
-        self.id, self.when, self.who = (entry.id, entry.when, entry.who) if entry else (None,) * 3
+        self.id = entry.id if entry else None
+        self.when, self.who = (entry.when, entry.who) if entry else (None, None)
         question, plan = answer.question, answer.plan
         self.origin, self.shot, self.day = question.origin, question.shot, question.day
         self.shots_left, self.exploration = question.shots_left, question.exploration
@@ -183,17 +189,12 @@ class Proposal:
 
     def summary(self) -> dict[str, Any]:
         """The proposal as plain JSON values."""
-        plain = (
-            "id when who origin shot day context controls settings wanted shots_left exploration"
-        )
-        listed = "warnings hypotheses shots_used decision stale simulated"
         return {
-            **{name: getattr(self, name) for name in plain.split()},
+            **{name: getattr(self, name) for name in PLAIN_ATTRIBUTES},
             "knots": [{"time": time, "controls": dict(moved)} for time, moved in self.knots],
             "forecast": forecast_summary(self.forecast),
             "alternatives": [other.model_dump() for other in self.alternatives],
             "changes": {name: list(pair) for name, pair in self.changes.items()},
-            **{name: getattr(self, name) for name in listed.split()},
             "reference": self.setup.scenario.reference,
             "plan": self.plan.model_dump(mode="json", exclude={"heating"}),
         }

@@ -14,7 +14,7 @@ from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.preparation import prepare_shot
 from nextshot.data_pipeline.shot import Facts, Shot, ShotInfo
-from nextshot.models.observation import complete_settings, departures
+from nextshot.models.observation import Knots, complete_settings, departures
 
 SAME_TIME_STEPS = 3
 SAME_SETTING = 0.05
@@ -131,7 +131,7 @@ class Recorder:
         account, label = self.account, self._label()
         trip = self._given_or_earlier("trip") or self._detected_trip()
         info = self._measure(label, trip)
-        plan = self._plan()
+        plan, reference = self._plan(), self.scenario.reference_info
         settings, origins = self._settings(
             info, plan["planned"] if label["outcome"] != "not_fired" else None
         )
@@ -145,7 +145,7 @@ class Recorder:
             knots=self._knots(plan["proposal"], settings),
             **plan,
             off_scenario=self._given_or_earlier("off_scenario"),
-            departures=departures(self.device, self.scenario.reference_info, info) if info else (),
+            departures=tuple(departures(self.device, reference, info)) if info else (),
             flags=info.flags if info else (),
             scenario=self.scenario.name,
             traces=account.file or (self.earlier.traces if self.earlier else None),
@@ -256,7 +256,7 @@ class Recorder:
         names = [name for name in self.device.settings if name in found]
         return {name: found[name][0] for name in names}, {name: found[name][1] for name in names}
 
-    def _knots(self, proposal: int | None, settings: dict[str, float]) -> Any:
+    def _knots(self, proposal: int | None, settings: dict[str, float]) -> Knots:
         """The plan's moving controls, if the shot seems to have run them."""
         plan = self.state.answers[proposal].plan if proposal else None
         return plan.knots if plan and same_settings(self.device, plan.settings, settings) else ()
@@ -302,7 +302,7 @@ class Recorder:
             typed = settings_text(device, overruled)
             warnings.append(f"The traces disagree with what was typed ({typed}), and win.")
         if record.outcome == "unresolved":
-            warnings.append("It teaches nothing until someone records its outcome.")
+            warnings.append("It teaches nothing until you record its onset or that it was stable.")
         elif record.survived and complete_settings(device, record.settings) is None:
             missing = ", ".join(name for name in device.settings if name not in record.settings)
             warnings.append(f"It teaches nothing while these are unknown: {missing}.")
@@ -310,7 +310,7 @@ class Recorder:
             warnings.append(f"It counts only as stable until {quantity(record.trip, 's')}.")
         if any(flag.startswith("missing") for flag in record.flags):
             warnings.append("To complete it, read it again once the missing signals are there.")
-        if account.archived:
+        if account.archived and record.outcome != "unresolved":
             warnings.append("The archive has this shot too. This record takes its place.")
         return warnings
 

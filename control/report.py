@@ -33,7 +33,7 @@ class Exhibit:
 def render_report(folder: Folder, state: State) -> str:
     device, scenario = folder.device, state.setup.scenario
     counted, entries = count_shots(device, state), logbook(device, state)
-    history = folder.scenario(scenario).without(state.records).history
+    history = folder.scenario(scenario).without(state.settled).history
     similar = comparable(device, history, counted)
     own = Rate.of("This campaign", (shot.stable for shot in counted))
     past = Rate.of(

@@ -69,7 +69,7 @@ def draw_forecasts(figure: Figure, rows: Rows) -> None:
 
 def draw_settings(figure: Figure, rows: Rows, device: Device) -> None:
     panels = figure.subplots(len(device.settings), sharex=True, squeeze=False)[:, 0]
-    legend = {}
+    legend: dict[str, Any] = {}
     for axes, (name, setting) in zip(panels, device.settings.items(), strict=True):
         planned = [row[f"planned_{name}"] for row in rows]
         if any(value is not None for value in planned):
@@ -81,7 +81,7 @@ def draw_settings(figure: Figure, rows: Rows, device: Device) -> None:
         legend |= dict(zip(labels, handles, strict=True))
     _number_shots(panels[-1], rows)
     figure.align_ylabels()
-    figure.legend(legend.values(), legend.keys(), loc="outside lower center", ncols=4)
+    figure.legend(list(legend.values()), list(legend), loc="outside lower center", ncols=4)
 
 
 def _mark_outcomes(axes: Axes, rows: Rows, column: str) -> None:

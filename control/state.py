@@ -92,6 +92,11 @@ class State:
         return [self.records[number] for number in sorted(self.records)]
 
     @property
+    def settled(self) -> set[int]:
+        """The shots whose record stands in for any copy in the archive."""
+        return {shot.shot for shot in self.shots if shot.outcome != "unresolved"}
+
+    @property
     def simulated(self) -> bool:
         return self.setup.simulated or any(shot.simulated for shot in self.shots)
 

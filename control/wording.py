@@ -42,11 +42,12 @@ def forecast_text(device: Device, forecast: Forecast) -> str:
 
 
 def shots_text(shots: Iterable[int]) -> str:
-    """Shot numbers with runs shortened, as in "1-3, 7"."""
+    """Shot numbers with runs shortened, as in "shots 1-3, 7"."""
     runs: list[list[int]] = []
     for shot in sorted(shots):
         if runs and shot == runs[-1][1] + 1:
             runs[-1][1] = shot
         else:
             runs.append([shot, shot])
-    return ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in runs)
+    listed = ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in runs)
+    return f"shot {listed}" if listed.isdigit() else f"shots {listed}"

@@ -103,6 +103,7 @@ def test_a_campaign_may_number_its_shots_from_one(campaign):
 
 
 def test_an_archived_shot_that_is_recorded_counts_once(campaign):
+    campaign.record(1005, source=traced(1005, without=["n1rms"]))
     assert 1005 in [o.shot for o in campaign.nearest(SETTINGS, 100)]
     record = campaign.record(1005, SETTINGS, onset=2.22)
     assert "archive has this shot" in record.warnings[0]

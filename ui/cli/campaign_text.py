@@ -15,17 +15,23 @@ ORIGINS = {"optimizer": "Proposal", "edit": "Edit", "repeat": "Repeat"}
 
 
 def print_proposal(proposal: "Proposal", as_json: bool = False) -> None:
-    from nextshot.control.wording import chance_text, forecast_text, settings_text, shots_text
+    from nextshot.control.wording import (
+        chance_text,
+        forecast_text,
+        quantity,
+        settings_text,
+        shots_text,
+    )
 
     if as_json:
         print_json(proposal.summary())
         return
-    device = proposal.device
+    device, changes = proposal.device, proposal.changes
     title = f"{ORIGINS[proposal.origin]} {proposal.id}" if proposal.id else "Settings"
     marks = [mark for mark in (proposal.decision, "simulated" * proposal.simulated) if mark]
     print(f"{title} for shot {proposal.shot}" + f" ({', '.join(marks)})" * bool(marks))
     for name, value in proposal.settings.items():
-        last = f"  (last shot: {proposal.changes[name][0]:.5g})" if name in proposal.changes else ""
+        last = f"  (last shot: {quantity(changes[name][0], '')})" if name in changes else ""
         print(f"  {settings_text(device, {name: value})}{last}")
     print(forecast_text(device, proposal.forecast))
     _section("Moving controls", (f"{t:g} s: {settings_text(device, c)}" for t, c in proposal.knots))
@@ -42,11 +48,9 @@ def print_proposal(proposal: "Proposal", as_json: bool = False) -> None:
     )
     _section("What seems to have changed", proposal.hypotheses)
     _section("Warnings", proposal.warnings)
-    own = f" and shot {shots_text(proposal.shots_used)}" if proposal.shots_used else ""
-    print(
-        f"\nLearned from {proposal.setup.scenario.similar_shots} archived shots{own}. "
-        f"Shots left today: {proposal.shots_left}."
-    )
+    own = f" and {shots_text(proposal.shots_used)}" if proposal.shots_used else ""
+    left = f" Shots left today: {proposal.shots_left}." if proposal.id else ""
+    print(f"\nLearned from {proposal.setup.scenario.similar_shots} archived shots{own}.{left}")
 
 
 def print_record(device: "Device", record: "RecordedShot", before: list["RecordedShot"]) -> None:
@@ -83,7 +87,7 @@ def print_status(campaign: "Campaign", as_json: bool = False) -> None:
     if proposal := campaign.proposal:
         chance = chance_text(proposal.forecast.p_stable)
         _section(
-            f"{ORIGINS[proposal.origin]} {proposal.id} ({proposal.decision or 'open'})",
+            f"{ORIGINS[proposal.origin]} {proposal.id} ({proposal.decision or 'undecided'})",
             [
                 f"{settings_text(device, proposal.settings)}: {chance}",
                 *(f"stale: {reason}" for reason in proposal.stale),
