@@ -46,7 +46,8 @@ class Proposal:
         self._folder, self._log, self._answer = folder, log, answer
         self.device = device = folder.device
         self.id = entry.id if entry else None
-        self.when, self.who = (entry.when, entry.who) if entry else (None, None)
+        self.when = entry.when if entry else None
+        self.who = entry.who if entry else None
         question, plan = answer.question, answer.plan
         self.origin, self.shot, self.day = question.origin, question.shot, question.day
         self.shots_left, self.exploration = question.shots_left, question.exploration
