@@ -2,7 +2,7 @@
 
     python benchmarks/ingest.py [SHOTS ...]     # 1000 and 10000 by default; 1 GB of disk per 1,000
 
-The shots are simulated. Each figure is a whole process's, start-up included.
+The shots are simulated. Ingest is timed as a whole command, with its start-up; h5py is not.
 """
 
 import os
@@ -82,7 +82,7 @@ def main(counts: list[int]) -> None:
             path = Path(scratch, "shots.h5")
             write_file(seed_file, path, count)
             reading = min(read_with_h5py(path) for _ in range(2))
-            for processes in (1, 2):
+            for processes in (1, 2) if count == counts[0] else (2,):
                 with tempfile.TemporaryDirectory() as archive:
                     seconds, memory = ingest(path, Path(archive), processes)
                 print(

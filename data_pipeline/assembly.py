@@ -9,7 +9,7 @@ from nextshot.data_pipeline.deposition import cell_volumes
 from nextshot.data_pipeline.device import GaussianWaveform
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.heating import off_level, with_power
-from nextshot.data_pipeline.preparation import DERIVED, prepare_shot
+from nextshot.data_pipeline.preparation import DERIVED, prepare_shot, settings_without_traces
 from nextshot.data_pipeline.shot import NO_FACTS, Facts, Shot, enclosed_volume
 from nextshot.data_pipeline.sources.base import Reading
 from nextshot.data_pipeline.traces import Trace, held_level, onto_cells, onto_rho, resample
@@ -177,12 +177,14 @@ def _keep_stored(reading: Reading, stored: Shot, signals: dict[str, np.ndarray])
     kept = [n for n in stored.signals if n not in signals and info.provenance.get(n) != DERIVED]
     if signals and not kept:
         return
-    heating = device.heating
-    if heating is not None and kept and not {heating.profile, heating.center} & signals.keys():
-        # The aim was fitted on finer radii than are stored, or read from columns that aren't.
-        for name in {heating.center, heating.width} & info.settings.keys():
-            signals[name] = np.full(len(device.times), info.settings[name])
+    settings = settings_without_traces(device, stored) if kept else {}
+    if (heating := device.heating) and {heating.profile, heating.center} & signals.keys():
+        settings = {name: value for name, value in settings.items() if name not in heating.settings}
+        kept = [name for name in kept if name != heating.profile]
+    else:
         reading.flags += [flag for flag in info.flags if flag.endswith((FROM_MIRRORS, "Gaussian"))]
+    for name, value in settings.items():
+        signals.setdefault(name, np.full(len(device.times), value))
     signals |= {name: stored.signals[name] for name in kept}
     reading.origins |= {name: info.provenance[name] for name in kept if name in info.provenance}
     reading.flags += [flag for flag in info.flags if flag.startswith(_about_units(kept))]

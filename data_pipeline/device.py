@@ -152,7 +152,7 @@ class Device(Strict):
     """A tokamak, as read from its TOML file."""
 
     format: Literal[1] = 1
-    name: str
+    name: str = Field(min_length=1)
     time: Clock
     event: Event
     flat_top: FlatTop | None = None
@@ -200,6 +200,11 @@ class Device(Strict):
     def is_profile(self, name: str) -> bool:
         return self.signals[name].profile if name in self.signals else name in PROFILE_HELPERS
 
+    def can_idle(self, name: str) -> bool:
+        """Whether a signal is a power that may be off for a whole shot."""
+        heating, collapse = self.heating, self.event.collapse
+        return bool((heating and name == heating.total) or (collapse and name in collapse.drives))
+
     def unit_of(self, name: str) -> str:
         """The unit of a signal, a setting or a helper."""
         described = self.signals.get(name) or self.settings.get(name)
@@ -222,7 +227,8 @@ class Device(Strict):
 def load_device(path: str | Path | None = None) -> Device:
     """Read a device file, or the built-in DIII-D if `path` is None."""
     table = read_device_table(None if path is None else Path(path))
-    require_format(str(path), table.get("format", 1), 1)
+    if str(version := table.pop("format", 1)) != "1":
+        require_format(str(path), version, 1)
     try:
         return Device.model_validate(table)
     except ValidationError as error:

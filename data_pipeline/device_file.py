@@ -12,6 +12,7 @@ from nextshot.data_pipeline.files import encoding_of
 BUILT_IN = "DIII-D"
 MOST_BYTES = 1_000_000
 HINTS = {
+    r"^\s*```": "Remove the ``` lines",
     r"[\u2018-\u201e]": "Use straight quotes",
     r'"[^"]*\\[^"\\nt]': "Put names with backslashes in 'single quotes'",
     r"=\s*\d+,\d+\s*$": "Write numbers with a decimal point",

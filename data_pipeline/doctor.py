@@ -63,6 +63,8 @@ def _check(reader: ShotReader, name: str) -> Check:
         return Check(name, "wrong unit", node, unit, doubt)
     detail = f"{_span(trace.values)} {device.unit_of(name)}".removesuffix(" 1")
     detail += f", {len(trace.times)} samples in {_span(trace.times)} s"
+    if device.flat_top is not None and name == device.flat_top.target:
+        detail += f"; scaled to {device.flat_top.current} if they differ"
     on_clock = trace.times[-1] > 0.02 * device.time.end and trace.times[0] < device.time.end
     return Check(name, "ok" if on_clock else "wrong times", node, unit, detail)
 

@@ -12,7 +12,8 @@ from nextshot.data_pipeline.traces import Trace, despiked, runs
 # How far from its level a current may be and still count as held.
 TARGET_BAND = 0.003
 MEASURED_BAND = 0.015
-LOST = 0.3
+# Shares of the current before a fall.
+WHOLE, LOST = 0.9, 0.3
 
 
 def find_flat_top(
@@ -31,7 +32,7 @@ def find_flat_top(
 
 
 def find_disruption(device: Device, signals: Mapping[str, np.ndarray]) -> float | None:
-    """The last time, in s, before the current was lost faster than any planned ramp."""
+    """The last time, in s, before the current was lost quickly with its target still up."""
     rule = device.flat_top
     if rule is None or rule.current not in signals:
         return None
@@ -43,17 +44,13 @@ def find_disruption(device: Device, signals: Mapping[str, np.ndarray]) -> float 
     if not len(falling):
         return None
     first, lost = falling[0], later[falling[0]]
+    whole = first + np.flatnonzero(current[first:lost] >= WHOLE * current[first])[-1]
     if rule.target in signals:
-        target = np.abs(np.interp(trace.times[[first, lost]], device.times, signals[rule.target]))
-        if target[1] < LOST * target[0] and trace.times[lost] > _plan_end(device, signals):
+        moments = trace.times[[first, whole + 1, lost]]
+        before, then, after = np.abs(np.interp(moments, device.times, signals[rule.target]))
+        if then < WHOLE * before and after < LOST * before:
             return None
-    whole = np.flatnonzero(current[first:lost] >= 0.9 * current[first])
-    return float(trace.times[first + whole[-1]])
-
-
-def _plan_end(device: Device, signals: Mapping[str, np.ndarray]) -> float:
-    held = _held_current(device, signals)
-    return held[1] if held else np.inf
+    return float(trace.times[whole])
 
 
 def _record(device: Device, signals: Mapping[str, np.ndarray]) -> tuple[float, float]:

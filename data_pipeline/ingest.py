@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +16,7 @@ from nextshot.data_pipeline.parallel import LOCAL, SERIAL, Workers
 from nextshot.data_pipeline.progress import Progress, silent
 from nextshot.data_pipeline.shot import NO_FACTS, Facts, Shot, ShotInfo
 from nextshot.data_pipeline.sources.base import Reading, ShotTable, Source
-from nextshot.data_pipeline.sources.detect import files_in, is_url, open_source, read_labels
+from nextshot.data_pipeline.sources.detect import is_url, open_source, read_labels
 
 FILE_BATCH = 50
 # A server gives a shot in seconds, so little is lost when a run is interrupted.
@@ -66,7 +65,8 @@ def ingest(
         archive.require_compatible(device)
     run = _Run(Path(folder), archive, device, shots, workers, progress)
     given = [] if labels is None else read_labels(Path(labels), device)
-    opened = [part for source in sources for part in run.open(source, timeout)]
+    wanted, notes = sorted(shots or ()), run.report.notes
+    opened = [part for s in sources for part in open_source(s, device, wanted, timeout, notes)]
     tables = [source for source in opened if isinstance(source, ShotTable)]
     for table in tables + given:
         run.take_labels(table)
@@ -79,9 +79,8 @@ def ingest(
 
 def fetch_shot(source: str | Path, device: Device, number: int, *, timeout: float = 20.0) -> Shot:
     """One shot from a file, a folder or a server. Its flags say what is missing so far."""
-    shot, offered = None, set[int]()
-    parts = (open_source(name, device, [number], timeout) for name in files_in(source))
-    for one in chain.from_iterable(parts):
+    shot, offered, notes = None, set[int](), list[str]()
+    for one in open_source(source, device, [number], timeout, notes):
         offered.update(one.facts if isinstance(one, ShotTable) else one.numbers)
         try:
             if isinstance(one, ShotTable):
@@ -96,7 +95,10 @@ def fetch_shot(source: str | Path, device: Device, number: int, *, timeout: floa
             raise InputError(f"Shot {number} in {one.name} can't be used: {error}.") from error
     if shot is None:
         held = ", ".join(map(str, sorted(offered)[:8])) + (", ..." if len(offered) > 8 else "")
-        raise InputError(f"{source} has no shot {number}. It holds {held or 'none'}.")
+        raise InputError(
+            f"{source} has no shot {number}. It holds {held or 'none'}."
+            + "".join(f" {note}" for note in notes[:1])
+        )
     nodes = device.origins("mdsplus") if is_url(str(source)) else device.signals
     needed = [n for n, signal in device.signals.items() if n in nodes and signal.role != "info"]
     if shot.signals and (missing := [name for name in needed if name not in shot.signals]):
@@ -123,16 +125,6 @@ class _Run:
         self.labels: dict[int, Facts] = {}
         self.refused: dict[int, str] = {}
         self.report = IngestReport(str(folder), device)
-
-    def open(self, source: str | Path, timeout: float) -> Iterator[Source | ShotTable]:
-        """A source's contents. A bad file in a folder is only noted, since nobody named it."""
-        for name in files_in(source):
-            try:
-                yield from open_source(name, self.device, sorted(self.shots or ()), timeout)
-            except InputError as error:
-                if name == str(source):
-                    raise
-                self.report.notes.append(f"file skipped: {error}")
 
     def take_labels(self, table: ShotTable) -> None:
         self.report.add_source(table.name, "shot table", len(table.facts), table.notes)

@@ -11,7 +11,9 @@ from nextshot.data_pipeline.traces import Trace, despiked, runs, usual_step
 
 # A mode could come and go unseen in a gap of this share of the flat-top.
 BLIND_SHARE = 0.15
+# A collapse begins where its signal has lost this share.
 FIRST_SIGN = 0.1
+LASTING_SAMPLES = 4
 
 
 @dataclass(frozen=True)
@@ -109,13 +111,13 @@ def _find_collapse(
         return None, False
     trace = traces[rule.signal].without_gaps()
     trace = trace.take((trace.times >= start) & (trace.times <= end))
-    if len(trace.times) < 3:
+    if len(trace.times) < LASTING_SAMPLES:
         return None, False
     values = despiked(trace.values)
     span = 2 * round(rule.within / usual_step(trace.times) / 2) + 1
     recent = maximum_filter1d(values, span, mode="nearest", origin=span // 2)
     fallen = (values < (1 - rule.fall) * recent) & (recent > 0.6 * values.max())
-    lasting = [first for first, stop in runs(fallen) if stop - first >= 3 or stop == len(values)]
+    lasting = [first for first, stop in runs(fallen) if stop - first >= LASTING_SAMPLES]
     if not lasting:
         return None, False
     whole = np.flatnonzero(values[: lasting[0]] >= (1 - FIRST_SIGN) * recent[lasting[0]])[-1]

@@ -81,6 +81,18 @@ def prepare_shot(
     return Shot(info, kept, None if volume is None else np.asarray(volume, np.float32))
 
 
+def settings_without_traces(device: Device, shot: Shot) -> dict[str, float]:
+    """The settings that came from finer radii or other columns than the shot's signals hold."""
+    traced = set(shot.signals)
+    for waveform in device.waveforms:
+        if isinstance(waveform, ScaledWaveform):
+            if traced & {waveform.signal, waveform.achieved}:
+                traced.add(waveform.setting)
+        elif waveform.total in traced:
+            traced.add(waveform.power)
+    return {name: value for name, value in shot.info.settings.items() if name not in traced}
+
+
 def _radii(device: Device, values: np.ndarray) -> np.ndarray | None:
     return device.rho if values.ndim == 2 else None
 

@@ -56,8 +56,13 @@ def resample(trace: Trace, grid: np.ndarray) -> np.ndarray:
     A signal faster than the grid is averaged over the step. Any other holds its last sample, but
     neither through a gap nor past the record's end.
     """
-    step, own_step = grid[1] - grid[0], usual_step(trace.times)
+    step, shared = grid[1] - grid[0], min(len(grid), len(trace.times))
     slack = TIME_SLACK * step
+    if np.abs(trace.times[:shared] - grid[:shared]).max() <= slack:
+        on_grid = np.full((len(grid), *trace.values.shape[1:]), np.nan)
+        on_grid[:shared] = trace.values[:shared]
+        return on_grid
+    own_step = usual_step(trace.times)
     seen = np.searchsorted(trace.times, grid + slack, side="right")
     if 0 < own_step < 0.6 * step:
         first = np.searchsorted(trace.times, grid - step + slack, side="right")

@@ -62,8 +62,10 @@ def convertible(source: str | None, target: str) -> bool:
     return old is not None and new in _FAMILY[old]
 
 
-def true_unit(values: np.ndarray, unit: str, signal: "Signal", waveform: bool = True) -> str:
+def true_unit(values: np.ndarray, unit: str, signal: "Signal", can_idle: bool = False) -> str:
     """The unit that `values` are really in: `unit`, unless their size rules that out.
+
+    A signal that `can_idle`, such as a heating power, may be tiny because it is only noise.
 
     Raises:
         InputError: They are too large, and no single other unit explains it.
@@ -72,11 +74,11 @@ def true_unit(values: np.ndarray, unit: str, signal: "Signal", waveform: bool = 
     sizes = np.abs(known[known != 0])
     if signal.typical is None or not len(sizes):
         return unit
-    rank = int(0.9 * (len(sizes) - 1))
+    rank = int(0.98 * (len(sizes) - 1))
     level = float(np.partition(sizes, rank)[rank])
     low, high = signal.typical
     claimed = level * conversion(unit, signal.unit)
-    if low <= claimed <= high or (claimed < low and waveform and _is_noise(known, level)):
+    if low <= claimed <= high or (claimed < low and can_idle and _is_noise(known, level)):
         return unit
     others = _FAMILY.get(known_unit(signal.unit) or "", {}).keys() - NEVER_GUESSED
     fits = [other for other in others if low <= level * conversion(other, signal.unit) <= high]
@@ -87,8 +89,15 @@ def true_unit(values: np.ndarray, unit: str, signal: "Signal", waveform: bool = 
     raise InputError(f"it reaches {claimed:.3g} {signal.unit}, where {high:g} is the most expected")
 
 
+def reread_as(name: str, claimed: str, unit: str) -> str:
+    """The flag for a quantity whose true unit is not the one claimed."""
+    return f"{name} is implausible in {claimed}, so it is read as {unit}"
+
+
 def _is_noise(values: np.ndarray, level: float) -> bool:
     """Whether a small signal is an idle channel's noise and offset, and not a waveform."""
+    if np.mean(values < -0.3 * level) > 0.05:
+        return True
     jitter = float(np.median(np.abs(np.diff(values)))) if len(values) > 2 else 0.0
     if jitter == 0:
         return len(values) > 20 and np.count_nonzero(values) < 5

@@ -12,7 +12,7 @@ from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.origins import Origin
 from nextshot.data_pipeline.shot import NO_FACTS, Facts
 from nextshot.data_pipeline.traces import Trace
-from nextshot.data_pipeline.units import conversion, true_unit, without_outliers
+from nextshot.data_pipeline.units import conversion, reread_as, true_unit, without_outliers
 
 MOST_SAMPLES = 5_000_000
 """In one signal of one shot."""
@@ -51,12 +51,12 @@ class Reading:
     def add(self, name: str, trace: Trace, origin: Origin, where: str) -> bool:
         """Convert and check a trace, and keep it unless it is empty or can't be right."""
         trace = trace.in_order()
-        values = trace.values.astype(float) * origin.scale
+        values = np.multiply(trace.values, origin.scale, dtype=float)
         wanted, signal = self.device.unit_of(name), self.device.signals.get(name)
         claimed = unit = origin.unit or wanted
         try:
             if signal is not None:
-                unit = true_unit(values, claimed, signal)
+                unit = true_unit(values, claimed, signal, self.device.can_idle(name))
             values *= conversion(unit, wanted)
         except InputError as error:
             self.flags.append(f"{name} is left out: {error}; check its unit")
@@ -66,7 +66,7 @@ class Reading:
         if not np.isfinite(values).any():
             return False
         if unit != claimed:
-            self.flags.append(f"{name} is implausible in {claimed}, so it is read as {unit}")
+            self.flags.append(reread_as(name, claimed, unit))
         self.traces[name], self.origins[name] = replace(trace, values=values), where
         if origin.grid == "psi":
             self.on_psi.add(name)

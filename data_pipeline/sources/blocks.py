@@ -11,7 +11,7 @@ import h5py
 from nextshot.data_pipeline.archive import BLOCK_SHOTS, read_block
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError
-from nextshot.data_pipeline.preparation import DERIVED
+from nextshot.data_pipeline.preparation import DERIVED, settings_without_traces
 from nextshot.data_pipeline.shot import Facts, Shot
 from nextshot.data_pipeline.sources.base import Reading
 from nextshot.data_pipeline.sources.hdf5 import checked, read_numbers
@@ -48,10 +48,8 @@ class Block:
         if shot.volume is not None:
             volume = Trace(device.times[:1], shot.volume[None], device.rho)
             reading.traces["enclosed_volume"] = volume
-        # The aim was fitted on finer radii than are stored.
-        names = (device.heating.center, device.heating.width) if device.heating else ()
-        aim = {name: info.settings[name] for name in names if name in info.settings}
-        kept = Facts(settings=aim, day=info.day, launch=info.launch)
+        settings = settings_without_traces(device, shot)
+        kept = Facts(settings=settings, day=info.day, launch=info.launch)
         reading.stated = kept.updated(info.stated).updated(info.label)
         return reading
 
@@ -71,4 +69,4 @@ def open_block(path: Path, file: h5py.File, device: Device) -> Block:
         or abs(times - device.times).max() > 1e-9
     ):
         raise InputError(f"its shots are not {device.name}'s, or are on another clock")
-    return Block(device, str(path), shots.tolist())
+    return Block(device, str(path), shots.astype(int).tolist())

@@ -15,6 +15,7 @@ OTHER_NAMES = {
     "stable_until": ("t_stable", "censored_at"),
     "start": ("flat_top_start",),
     "end": ("flat_top_end",),
+    "censored": ("stable",),
     "day": ("run_day", "date"),
 }
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError
-from nextshot.data_pipeline.origins import Origin
+from nextshot.data_pipeline.origins import HELPERS, Origin
 from nextshot.data_pipeline.shot import Facts
 from nextshot.data_pipeline.sources.base import Beam, Reading
 from nextshot.data_pipeline.sources.columns import unit_of_times
@@ -51,9 +51,9 @@ class DataFetching:
     def _read(self, file: h5py.File, number: int) -> Reading:
         reading = Reading(self.device, number)
         try:
-            group = member(file, str(number))
-            if not isinstance(group, h5py.Group):
+            if not isinstance(found := member(file, str(number)), h5py.h5g.GroupID):
                 raise InputError("it is not a group of signals")
+            group = h5py.Group(found)
             for name in self.device.traced:
                 self._add(reading, group, name)
             reading.stated = self._flat_top(group)
@@ -62,10 +62,22 @@ class DataFetching:
             raise InputError(f"its group is damaged ({error})") from error
         return reading
 
+    @cached_property
+    def _file_name(self) -> str:
+        return Path(self.name).name
+
+    @cached_property
+    def _origins(self) -> dict[str, tuple[Origin, ...]]:
+        """For each quantity, the datasets that the device file names and then its own name."""
+        origins = {}
+        for name in (*self.device.traced, *HELPERS):
+            named = self.device.origins("data_fetching").get(name, ())
+            own = () if any(origin.name == name for origin in named) else (Origin(name=name),)
+            origins[name] = (*named, *own)
+        return origins
+
     def _candidates(self, group: h5py.Group, name: str) -> Iterator[tuple[np.ndarray, Origin]]:
-        named = self.device.origins("data_fetching").get(name, ())
-        own = () if any(origin.name == name for origin in named) else (Origin(name=name),)
-        for origin in (*named, *own):
+        for origin in self._origins[name]:
             if (values := read_numbers(group, origin.name)) is not None:
                 yield values, origin
 
@@ -74,7 +86,7 @@ class DataFetching:
             if (trace := self._trace(group, name, values)) is None:
                 if values.size > 1:
                     reading.flags.append(f"{name} is left out: {origin.name} has the wrong shape")
-            elif reading.add(name, trace, origin, f"{Path(self.name).name}: {origin.name}"):
+            elif reading.add(name, trace, origin, f"{self._file_name}: {origin.name}"):
                 return
 
     def _trace(self, group: h5py.Group, name: str, values: np.ndarray) -> Trace | None:
@@ -128,10 +140,11 @@ class DataFetching:
         return [Beam(*parts) for parts in zip(*columns, strict=True)]
 
     def _names(self, group: h5py.Group) -> list[str]:
-        for origin in self.device.origins("data_fetching").get("gyrotron_name", ()):
+        for origin in self._origins["gyrotron_name"]:
             data = checked(group, origin.name)
-            if data is not None and data.ndim == 1 and h5py.check_string_dtype(data.dtype):
-                return [name.strip() for name in data.asstr(errors="replace")[:MOST_GYROTRONS]]
+            if data is not None and data.rank == 1 and h5py.check_string_dtype(data.dtype):
+                names = h5py.Dataset(data).asstr(errors="replace")[:MOST_GYROTRONS]
+                return [name.strip() for name in names]
         return []
 
 

@@ -1,6 +1,6 @@
 """Tell a source's layout from its content, and open it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -36,7 +36,20 @@ def is_url(name: str) -> bool:
     return "://" in name
 
 
-def files_in(source: str | Path) -> list[str]:
+def open_source(
+    source: str | Path, device: Device, shots: Sequence[int], timeout: float, notes: list[str]
+) -> Iterator[Source | ShotTable]:
+    """What a server, a file or a folder holds. A bad file in a folder only adds to `notes`."""
+    for name in _files_in(source):
+        try:
+            yield from _open(name, device, shots, timeout)
+        except InputError as error:
+            if name == str(source):
+                raise
+            notes.append(f"Skipped a file: {error}")
+
+
+def _files_in(source: str | Path) -> list[str]:
     """The source itself or, for a folder, the data files directly in it."""
     if is_url(str(source)) or not Path(source).is_dir():
         return [str(source)]
@@ -46,7 +59,7 @@ def files_in(source: str | Path) -> list[str]:
     return files
 
 
-def open_source(
+def _open(
     name: str, device: Device, shots: Sequence[int], timeout: float
 ) -> list[Source | ShotTable]:
     """A file's or server's contents: one item, or one for each sheet of a workbook."""

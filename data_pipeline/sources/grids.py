@@ -31,7 +31,10 @@ def text_rows(path: Path, is_header: HeaderTest) -> Iterator[Row]:
     with path.open("rb") as raw:
         encoding = encoding_of(raw.read(HEAD_BYTES))
         if encoding is None:
-            raise InputError(f"{path} is not text, xlsx, HDF5 or netCDF. Check that it is whole.")
+            raise InputError(
+                f"{path} has NUL bytes, so it is not text, nor is it xlsx, HDF5 or netCDF. "
+                "Save it again as one of those."
+            )
         raw.seek(0)
         text = io.TextIOWrapper(raw, encoding, errors="replace")
         lines = iter(lambda: text.readline(HEAD_BYTES), "")

@@ -1,7 +1,7 @@
 """Tables with a row for each shot and time, which is also how disruption-py writes its output."""
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -16,6 +16,7 @@ from nextshot.data_pipeline.sources.base import Reading
 from nextshot.data_pipeline.sources.columns import origins_of, read_times, shot_rows
 from nextshot.data_pipeline.sources.table import Table
 from nextshot.data_pipeline.traces import Trace, runs
+from nextshot.data_pipeline.units import reread_as, true_unit
 
 FLAT_TOP_PHASE = 2
 DISRUPTION_PY_ONLY = {"idx", "time_domain", "p_nbi", "p_ech", "ip_prog", "v_loop", "n_e"}
@@ -56,8 +57,8 @@ class LongTable:
         reading = Reading(self.device, number, stated=_stated(rows), flags=list(rows.flags))
         times = rows.values["time"]
         for name, origin in self.origins.items():
-            trace = Trace(times, rows.values[name]).without_gaps()
             # Tables often give each signal its own rows, so a blank is no sample, not a bad one.
+            trace = Trace(times, rows.values[name]).without_gaps()
             if _conflicts(trace):
                 raise InputError(f"{origin.name} has two values at one time; keep one")
             reading.add(name, trace, origin, f"{Path(self.name).name}: {origin.name}")
@@ -66,48 +67,84 @@ class LongTable:
 
 def is_long(table: Table, device: Device) -> bool:
     """Whether a table has a row for each time, and not for each shot."""
-    has = {name: table.find(origins_of(device, name)) is not None for name in ("time", "event")}
-    if not has["time"]:
+    time, shot = (table.find(origins_of(device, name)) for name in ("time", "shot"))
+    if time is None or shot is None:
         return False
-    shots = table.columns[(table.find(origins_of(device, "shot")) or (0,))[0]]
-    outcome = has["event"] or table.find(origins_of(device, "onset")) is not None
-    return not outcome or len(np.unique(shots)) < 0.5 * len(shots)
+    shots = table.columns[shot[0]]
+    return len(shots) > 2 * len(np.unique(shots))
 
 
 def read_long_table(table: Table, device: Device) -> LongTable:
     """Find the device's signals, and any settings and outcomes, among a table's columns."""
     names = {heading.lower().split(" ")[0] for heading in table.headings}
     known = "disruption_py" in device.sources and not DISRUPTION_PY_ONLY.isdisjoint(names)
-    layout: Layout = "disruption_py" if known else "table"
     by_shot = shot_rows(table, device)
-    columns, origins, problems = {}, {}, {}
-    scalars = [name for name, signal in device.signals.items() if not signal.profile]
-    for name in dict.fromkeys([*scalars, *device.settings, "volume"]):
-        if (found := table.find(origins_of(device, name, layout))) is not None:
-            column, origins[name] = found
-            columns[name], bad = table.numbers(column, origins[name].unit or device.unit_of(name))
-            problems |= bad
-    if not origins:
-        raise InputError(
-            f"{table.name} has none of {device.name}'s signals ({', '.join(scalars)}). Rename its "
-            "columns, or give the --device file that describes them."
-        )
-    for name in ("time", "time_until", "time_until_disruption", "onset", "stable_until"):
-        if (times := read_times(table, device, name, layout)) is not None:
-            columns[name] = times[0]
-            problems |= times[1]
-    if (found := table.find(origins_of(device, "phase", layout)[:-1])) is not None:
-        columns["phase"] = table.numbers(found[0])[0]
+    columns = _Columns(table, device, "disruption_py" if known else "table")
+    columns.read_signals()
+    columns.read_times()
     days = table.texts(found[0]) if (found := table.find(origins_of(device, "day"))) else None
-    shots = {}
-    for number, rows in by_shot.items():
-        shot = shots[number] = Rows({name: values[rows] for name, values in columns.items()})
-        shot.day, shot.refusal = days[rows[0]] if days else None, table.misshapen(rows)
-        if problems and (wrong := [problems[row] for row in rows.tolist() if row in problems]):
-            more = f", like {len(wrong) - 1} more" if len(wrong) > 1 else ""
-            shot.flags.append(f"{wrong[0]}, so it is a gap{more}")
-    title = "disruption-py" if known else "long table"
-    return LongTable(device, table.name, title, origins, shots, list(shots), table.closing_notes())
+    shots = {
+        number: Rows(
+            {name: values[rows] for name, values in columns.values.items()},
+            day=days[rows[0]] if days else None,
+            flags=columns.flags_of(rows),
+            refusal=table.misshapen(rows),
+        )
+        for number, rows in by_shot.items()
+    }
+    layout, notes = "disruption-py" if known else "long table", table.closing_notes()
+    return LongTable(device, table.name, layout, columns.origins, shots, list(shots), notes)
+
+
+class _Columns:
+    """(row,) numbers by quantity, with what is wrong in any row and with any unit."""
+
+    def __init__(self, table: Table, device: Device, layout: Layout) -> None:
+        self.table, self.device, self.layout = table, device, layout
+        self.values: dict[str, np.ndarray] = {}
+        self.origins: dict[str, Origin] = {}
+        self._problems: dict[int, str] = {}
+        self._flags: list[str] = []
+
+    def read_signals(self) -> None:
+        table, device = self.table, self.device
+        scalars = [name for name in device.traced if not device.is_profile(name)]
+        for name in scalars:
+            if (found := table.find(origins_of(device, name, self.layout))) is not None:
+                column, origin = found
+                self.values[name], bad = table.numbers(column, origin.unit or device.unit_of(name))
+                self.origins[name] = self._in_true_unit(name, origin)
+                self._problems |= bad
+        if not self.origins:
+            raise InputError(
+                f"{table.name} has none of {device.name}'s signals ({', '.join(scalars)}). "
+                "Rename its columns, or give the --device file that describes them."
+            )
+
+    def _in_true_unit(self, name: str, origin: Origin) -> Origin:
+        """Judge the unit by the whole column, since one idle shot's noise says nothing of it."""
+        if (signal := self.device.signals.get(name)) is None:
+            return origin
+        claimed = unit = origin.unit or signal.unit
+        with suppress(InputError):
+            values = self.values[name] * origin.scale
+            unit = true_unit(values, claimed, signal, self.device.can_idle(name))
+        if unit != claimed:
+            self._flags.append(reread_as(name, claimed, unit))
+        return origin.model_copy(update={"unit": unit})
+
+    def read_times(self) -> None:
+        for name in ("time", "time_until", "time_until_disruption", "onset", "stable_until"):
+            if (times := read_times(self.table, self.device, name, self.layout)) is not None:
+                self.values[name] = times[0]
+                self._problems |= times[1]
+        if found := self.table.find(self.device.origins(self.layout).get("phase", ())):
+            self.values["phase"] = self.table.numbers(found[0])[0]
+
+    def flags_of(self, rows: np.ndarray) -> list[str]:
+        wrong = sorted(self._problems.keys() & rows.tolist()) if self._problems else []
+        more = f", like {len(wrong) - 1} more" if len(wrong) > 1 else ""
+        return self._flags + [f"{self._problems[row]}, so it is a gap{more}" for row in wrong[:1]]
 
 
 def _conflicts(trace: Trace) -> bool:

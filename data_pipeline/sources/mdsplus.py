@@ -174,7 +174,7 @@ class ShotReader:
         self._bad_fits = origin.tree, trace.times[trace.values > MOST_FIT_ERROR]
 
     def _add(self, name: str, origin: Origin) -> None:
-        device, where = self.device, f"{origin.tree or 'no tree'}: {origin.name}"
+        device, where = self.device, ": ".join(filter(None, (origin.tree, origin.name)))
         values = self._numbers(origin.name, origin.tree)
         if device.heating and name == device.heating.total and values.size <= 2 and origin.tree:
             # That is how the tree says that the heating was not used.

@@ -29,7 +29,7 @@ def netcdf4_table(path: Path, file: h5py.File, device: Device) -> Table:
     variables = {}
     for name, data in datasets.items():
         if (values := read_numbers(file, name, MOST_CELLS)) is not None:
-            variables[name] = values, {key: data.attrs.get(key) for key in ATTRIBUTES}
+            variables[name] = values, {key: h5py.Dataset(data).attrs.get(key) for key in ATTRIBUTES}
     return _as_table(path, list(file), variables)
 
 
@@ -89,7 +89,7 @@ def _decoded(stored: np.ndarray, attributes: Mapping[str, Any]) -> np.ndarray:
     values = stored.astype(float)
     for key in ("_FillValue", "missing_value"):
         if attributes[key] is not None:
-            values[np.isin(stored, attributes[key])] = np.nan
+            values[np.isin(values, np.asarray(attributes[key], float))] = np.nan
     scale, offset = attributes["scale_factor"], attributes["add_offset"]
     return values * (1 if scale is None else scale) + (0 if offset is None else offset)
 

@@ -1,6 +1,7 @@
 """Numbers as people write them: decimal commas, thousands separators, units, words for nothing."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Literal
 
@@ -12,12 +13,12 @@ DecimalMark = Literal[".", ","]
 BLANKS = {"", "-", "--", "–", "—", ".", "?", "na", "n/a", "n.a.", "#n/a", "nan", "none", "null"}
 BLANKS |= {"<na>", "\\n"}
 _NUMBER = re.compile(r"([+-]?(?:\d[\d.,' ]*|[.,]\d+))(?:[ed]([+-]?\d{1,3}))?\s*(\D.*)?", re.I)
-_PLAIN = str.maketrans("−–\u00a0\u202f\u2009\u2019", "--   '", "\u200b\ufeff\u200e\u200f")
+_PLAIN = str.maketrans("−–\u2019", "--'", "\u200b\ufeff\u200e\u200f")
 
 
 def plain(text: str) -> str:
     """A cell without the decoration that spreadsheets and word processors add."""
-    text = text.translate(_PLAIN).strip()
+    text = unicodedata.normalize("NFKC", text).translate(_PLAIN).strip()
     return re.sub(r'^="(.*)"$', r"\1", text).strip("'\" ")
 
 
@@ -51,7 +52,8 @@ def parse_number(text: str, mark: DecimalMark | None, unit: str | None = None) -
     """A cell's value in `unit`, or NaN if it is blank. `mark` is its neighbours' decimal mark."""
     if is_blank(text):
         return float("nan")
-    match = _NUMBER.fullmatch(re.sub(r"^\((.*)\)$", r"-\1", plain(text)))
+    # Spreadsheets can show -1 as (1) or 1-.
+    match = _NUMBER.fullmatch(re.sub(r"^\((.*)\)$|^(\d.*)-$", r"-\1\2", plain(text)))
     if match is None or (match[3] and not (unit and convertible(match[3], unit))):
         raise InputError(f"'{text[:40]}' is not a number")
     digits = match[1].strip()

@@ -14,8 +14,9 @@ from nextshot.data_pipeline.shot import Facts, Launch
 from nextshot.data_pipeline.sources.base import ShotTable
 from nextshot.data_pipeline.sources.columns import origins_of, read_times, shot_rows
 from nextshot.data_pipeline.sources.table import Table
-from nextshot.data_pipeline.units import conversion, true_unit
+from nextshot.data_pipeline.units import conversion, reread_as, true_unit
 
+SPREADSHEET_EPOCH = datetime.date(1899, 12, 30)
 YES = {"1", "true", "yes", "y", "t"}
 NO = {"0", "false", "no", "n", "f"}
 
@@ -64,12 +65,12 @@ class _Rows:
         self.problems |= problems
         try:
             if signal is not None and signal.unit == setting.unit:
-                unit = true_unit(values * origin.scale, claimed, signal, waveform=False)
+                unit = true_unit(values * origin.scale, claimed, signal)
             values = values * origin.scale * conversion(unit, setting.unit)
         except InputError as error:
             raise InputError(f"{self.table.name}, {name}: {error}. Check its unit.") from None
         if unit != claimed:
-            self.table.notes.append(f"{name} is implausible in {claimed}, so it is read as {unit}")
+            self.table.notes.append(reread_as(name, claimed, unit))
         low, high = setting.range
         lowest = max(2 * low - high, 0) if low >= 0 else 2 * low - high
         for row in np.flatnonzero(~np.isnan(values)).tolist():
@@ -80,10 +81,13 @@ class _Rows:
     def facts(self, row: int) -> Facts:
         """What a row states. Raises InputError if it can't be used."""
         values = self.values[row]
-        if "event" in self.found and "time" in values:
-            values.setdefault(
-                "onset" if self._truth(row, "event") else "stable_until", values["time"]
-            )
+        if (event := self._had_event(row)) is not None:
+            # Survival tables give one time, and say in another column which kind it is.
+            time = values.pop("onset", values.get("time", None if event else values.get("end")))
+            if event:
+                values.pop("stable_until", None)
+            if time is not None:
+                values.setdefault("onset" if event else "stable_until", time)
         if "category" in values and not self._truth(row, "category"):
             values.pop("onset", None)
         if "onset" in values and values.pop("stable_until", -np.inf) > values["onset"]:
@@ -93,13 +97,20 @@ class _Rows:
         if "day" in values:
             values["day"] = _day(values["day"])
         if "launch" in values:
-            values["launch"] = re.sub(r"[-_ ]?(eccd|current|ip)$", "", values["launch"].lower())
+            values["launch"] = re.sub(
+                r"([-_ ]?(eccd|current|ip))?\.?$", "", values["launch"].lower()
+            )
             if values["launch"] not in get_args(Launch):
                 self.refuse(row, f"launch is '{values['launch'][:40]}', not co, counter or radial")
         if row in self.problems:
             raise InputError(self.problems[row])
         known = {name: value for name, value in values.items() if name in Facts.model_fields}
         return Facts(settings=self.settings[row], **known)
+
+    def _had_event(self, row: int) -> bool | None:
+        if "event" in self.values[row]:
+            return self._truth(row, "event")
+        return not self._truth(row, "censored") if "censored" in self.values[row] else None
 
     def _truth(self, row: int, name: str) -> bool:
         text = self.values[row].get(name, "").lower()
@@ -116,16 +127,16 @@ def read_shot_table(table: Table, device: Device) -> ShotTable:
         rows.read_setting(name)
     for name in ("onset", "stable_until", "start", "end"):
         rows.read_time(name)
-    for name in ("fault", "day", "launch", "event"):
+    for name in ("fault", "day", "launch", "event", "censored"):
         rows.read_text(name)
-    if "event" in rows.found:
+    if rows.found & {"event", "censored"}:
         rows.read_time("time")
     if intervals := table.find([Origin(name="t_end")]) is not None:
         rows.read_text("category")
-    if not rows.found - {"event", "category"}:
+    if not rows.found - {"event", "censored", "category"}:
         wanted = ", ".join([*device.settings, "onset", "stable_until"])
         raise InputError(
-            f"{table.name} has no time column, and none of {wanted}. It has "
+            f"{table.name} has no traces against a time column, and none of {wanted}. It has "
             f"{', '.join(table.headings[:20])}. Rename them, or map them in a --device file."
         )
     facts, refused = {}, {}
@@ -136,6 +147,8 @@ def read_shot_table(table: Table, device: Device) -> ShotTable:
             facts[shot] = _agreed([rows.facts(row) for row in own.tolist()], intervals)
         except InputError as error:
             refused[shot] = str(error)
+    if "onset" in rows.found and (blank := sum(not own.has_outcome for own in facts.values())):
+        table.notes.append(f"shots with no outcome: {blank}; a stable one needs a stable_until")
     return ShotTable(table.name, facts, refused, table.closing_notes())
 
 
@@ -150,6 +163,8 @@ def _agreed(rows: list[Facts], intervals: bool) -> Facts:
 def _day(text: str) -> str:
     """A run day's name. It only groups shots, so any spelling does, less the time of day."""
     text = re.sub(r"[T ,]+\d{1,2}:\d\d.*", "", text)
+    if re.fullmatch(r"[3-6]\d{4}", text):
+        return (SPREADSHEET_EPOCH + datetime.timedelta(int(text))).isoformat()
     for spelling in ("%Y/%m/%d", "%d.%m.%Y", "%d-%b-%Y", "%d %b %Y", "%d %B %Y", "%b %d, %Y"):
         try:
             return datetime.datetime.strptime(text, spelling).date().isoformat()

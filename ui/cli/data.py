@@ -206,5 +206,5 @@ def device(
         print(built_in_text(), end="")
         return
     described = Archive.open(source).device if source.is_dir() else load_device(source)
-    table = described.model_dump(mode="json", exclude_defaults=True)
-    print(tomli_w.dumps({"format": described.format} | table), end="")
+    table = described.model_dump(mode="json", exclude_none=True)
+    print(tomli_w.dumps(table), end="")

@@ -1,0 +1,153 @@
+import h5py
+import numpy as np
+import pytest
+import xarray as xr
+from native_layouts import DEVICE, write_data_fetching, write_disruption_py
+
+from nextshot.data_pipeline.deposition import cell_volumes
+from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.ingest import fetch_shot, ingest
+from nextshot.data_pipeline.shot import enclosed_volume
+
+FLAT_TOP = slice(100, 270)
+
+
+@pytest.fixture(scope="module")
+def shot(virtual_archive):
+    heated = (i for i in virtual_archive.infos if i.stable_until and i.settings["ech_power"] > 1)
+    return virtual_archive.shot(next(heated).shot)
+
+
+@pytest.fixture
+def read_changed(tmp_path, shot):
+    """Read the shot back with some datasets scaled, or left out if their factor is None."""
+
+    def read(**factors):
+        path = write_data_fetching(tmp_path / "a.h5", [shot])
+        with h5py.File(path, "r+") as file:
+            group = file[str(shot.info.shot)]
+            for name, factor in factors.items():
+                values = group.pop(name)[()]
+                if factor is not None:
+                    group[name] = factor(values) if callable(factor) else values * factor
+        return fetch_shot(path, DEVICE, shot.info.shot)
+
+    return read
+
+
+def test_every_signal_comes_back_in_its_unit_and_on_rho(shot, read_changed):
+    back = read_changed()
+    assert back.signals.keys() == shot.signals.keys()
+    for name, values in shot.signals.items():
+        mean = values[FLAT_TOP].mean(axis=0)
+        error = np.abs(back.signals[name][FLAT_TOP].mean(axis=0) - mean).max()
+        assert error < 0.03 * np.abs(mean).max(), name
+    total = back.signals["ech_deposition"] @ cell_volumes(enclosed_volume(DEVICE, back))
+    np.testing.assert_allclose(total[FLAT_TOP], back.signals["ech_power"][FLAT_TOP], rtol=1e-5)
+
+
+def test_without_rhovn_rho_comes_from_q(read_changed):
+    psi = np.linspace(0, 1, 33)
+    back = read_changed(
+        rhovn=None,
+        qpsi_EFIT01=lambda q: 0 * q + 1 + 2 * psi,
+        pres_EFIT01=lambda p: 0 * p + 5e4 * np.sqrt((psi + psi**2) / 2),
+    )
+    np.testing.assert_allclose(back.signals["pressure"][150], 50 * DEVICE.rho, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("dataset", "factor", "name", "flag"),
+    [
+        ("ech_pwr_total", 1e-3, "ech_power", "ech_power is implausible in W, so it is read as kW"),
+        ("pinj", 1e3, "pinj", "pinj is implausible in kW, so it is read as W"),
+        ("n1rms", 1e-4, "n1rms", "n1rms is implausible in G, so it is read as T"),
+        ("aminor_EFIT01", 100, "aminor", "aminor is implausible in m, so it is read as cm"),
+    ],
+)
+def test_a_wrong_unit_is_caught(read_changed, dataset, factor, name, flag):
+    back = read_changed(**{dataset: factor})
+    np.testing.assert_allclose(back.signals[name], read_changed().signals[name], rtol=1e-5)
+    assert flag in back.info.flags
+
+
+def test_a_size_that_no_unit_explains_is_left_out(read_changed):
+    back = read_changed(betan_EFIT01=40)
+    assert "beta_n" not in back.signals
+    assert back.info.flags[0].startswith("beta_n is left out")
+
+
+def test_an_idle_gyrotron_s_noise_is_not_taken_for_kilowatts(read_changed):
+    noise = np.random.default_rng(0).normal(1000, 500, 300)
+    assert read_changed(ech_pwr_total=lambda _: noise).info.settings["ech_power"] == 0
+
+
+def test_without_a_profile_the_aim_is_estimated_from_the_mirrors_and_marked(read_changed):
+    info = read_changed(**{"EC.QRFE": None}).info
+    assert info.settings["ech_center"] == pytest.approx(0.47, abs=0.01)  # published, for 110°
+    assert "ech_center and ech_width are estimated from mirror angles" in info.flags
+
+
+@pytest.mark.parametrize(
+    ("angle", "sign", "launch"),
+    [(200, 1, "co"), (160, 1, "counter"), (200, -1, "counter"), (181, 1, "radial")],
+)
+def test_the_launch_direction(read_changed, angle, sign, launch):
+    assert read_changed(ech_aziang=angle / 200, ip=sign).info.launch == launch
+
+
+def test_the_volume_is_kept(tmp_path, shot):
+    path = write_data_fetching(tmp_path / "a.h5", [shot])
+    with h5py.File(path, "r+") as file:
+        file[f"{shot.info.shot}/volume_EFIT01"] = np.full(300, 17.0)
+    np.testing.assert_allclose(fetch_shot(path, DEVICE, shot.info.shot).volume, 17 * DEVICE.rho**2)
+
+
+def test_huge_arrays_and_links_cost_only_their_shots(tmp_path, shot):
+    path, other = write_data_fetching(tmp_path / "a.h5", [shot]), str(tmp_path / "other.h5")
+    with h5py.File(other, "w") as file:
+        file["1/ip"] = np.full(300, 1e6)
+    layout = h5py.VirtualLayout((300,), float)
+    layout[:] = h5py.VirtualSource(other, "1/ip", (300,))
+    with h5py.File(path, "r+") as file:
+        file["1"] = h5py.ExternalLink(other, "1")
+        file["2/ip"] = h5py.ExternalLink(other, "1/ip")
+        file["3/ip"] = h5py.SoftLink("/1/ip")
+        file.create_group("4").create_virtual_dataset("ip", layout)
+        file.create_dataset("5/ip", (300,), float, external=[(other, 0, 2400)])
+        file.create_dataset("6/ip", (10**6, 10**6), float, chunks=(100, 100))
+        file.create_group("7")
+    report = ingest(tmp_path / "A", [path])
+    assert report.kept == [shot.info.shot]
+    assert all("links are not followed" in report.skipped[number] for number in range(1, 6))
+    assert "over the limit" in report.skipped[6]
+    assert report.skipped[7] == "it has no data"
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [(["times"], "over the limit"), (["shot", "time"], "over the limit"), (["x"], "neither")],
+)
+def test_a_huge_or_foreign_file_is_refused(tmp_path, names, message):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        for name in names:
+            file.create_dataset(name, (10**12,), float, chunks=(100,))
+    with pytest.raises(InputError, match=message):
+        ingest(tmp_path / "A", [tmp_path / "a.h5"])
+    assert not (tmp_path / "A").exists()
+
+
+@pytest.mark.parametrize("engine", ["h5netcdf", "scipy"])
+def test_netcdf_of_both_kinds_whole_and_cut_short(tmp_path, shot, engine):
+    dataset, path = xr.load_dataset(write_disruption_py(tmp_path / "a.nc", [shot])), tmp_path / "b"
+    dataset["time_until_disrupt"] = 4.0 - dataset["time"]
+    dataset["li"][150] = np.nan
+    dataset["p_nbi"] = (dataset["p_nbi"] / 1e3).assign_attrs(units="kW")
+    dataset.to_netcdf(path, engine=engine, encoding={"li": {"_FillValue": 3.0}})
+    back = fetch_shot(path, DEVICE, shot.info.shot)
+    assert back.info.flags[0] == "unresolved: disruption at 4 s with no tearing mode"
+    assert not any("implausible" in flag for flag in back.info.flags)
+    assert back.signals["li"][150] == back.signals["li"][149]
+    path.write_bytes(path.read_bytes()[:4000])
+    with pytest.raises(InputError, match="cut short"):
+        fetch_shot(path, DEVICE, shot.info.shot)

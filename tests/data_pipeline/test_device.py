@@ -1,0 +1,57 @@
+from pathlib import Path
+
+import pytest
+
+from nextshot.data_pipeline.device import load_device
+from nextshot.data_pipeline.errors import InputError
+
+HBT_EP = Path(__file__).parents[2] / "examples" / "hbt-ep.toml"
+
+
+def site(tmp_path, text):
+    (tmp_path / "site.toml").write_text(f'extends = "DIII-D"\n{text}')
+    return load_device(tmp_path / "site.toml")
+
+
+def test_a_site_file_changes_only_what_it_names(tmp_path):
+    device = site(
+        tmp_path,
+        """
+        event.rule.threshold = 10
+        event.second_mode = false
+        sources.mdsplus.pinj = { name = 'ptdata2("bmspinj",{shot})' }
+        """,
+    )
+    assert (device.event.rule.threshold, device.event.rule.duration) == (10, 0.05)
+    assert device.event.second_mode is None
+    (pinj,) = device.sources["mdsplus"]["pinj"]
+    assert (pinj.tree, pinj.unit) == (None, None)
+    assert device.sources["mdsplus"]["ip"] == load_device().sources["mdsplus"]["ip"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("event.rule.treshold = 10", "event.rule.treshold"),
+        ('event.rule.signal = "n3rms"', "n3rms, which is not under"),
+        ('sources.table.betan = "x"', "did you mean beta_n"),
+        ('sources.table.ip = { name = "x", unit = "kW" }', "kW can't be converted to MA"),
+        ("time.step = 1e-9", "20,000 steps"),
+        ("settings.beta_n.range = [4, 1]", "from low to high"),
+        ('hardware.signals.field = "b"', "hardware.signals uses b"),
+        ('signals.time = { role = "state", unit = "s" }', "can't be a name"),
+        ("format = 2", "format version 2"),
+        ('sources.mdsplus.ip = "\\TOP.IP"', "single quotes"),
+        ("name = “DIII-D”", "straight quotes"),
+    ],
+)
+def test_a_mistake_is_named(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        site(tmp_path, text)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_file_saved_on_windows_is_the_same_device(tmp_path, encoding):
+    path = tmp_path / "device.toml"
+    path.write_text("# 50 µs\n" + HBT_EP.read_text(), encoding, newline="\r\n")
+    assert load_device(path) == load_device(HBT_EP)

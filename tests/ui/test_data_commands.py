@@ -1,0 +1,58 @@
+import json
+
+import pytest
+from mdsip_server import serving
+from typer.testing import CliRunner
+
+from nextshot.data_pipeline.device import load_device
+from nextshot.data_pipeline.errors import InputError
+from nextshot.ui.cli import app
+
+TABLE = "shot,beta_n,ech_center,ech_width,ech_power,onset\n1,3,0.4,0.05,2,2.5\n2,x,,,,\n"
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+def test_an_archive_and_a_campaign_list_their_shots_alike(tmp_path):
+    from nextshot import Campaign
+
+    (tmp_path / "a.csv").write_text(TABLE)
+    report = run("ingest", tmp_path / "A", tmp_path / "a.csv").stdout
+    assert "Kept 1 shot" in report
+    assert "2: a.csv, line 3, beta_n: 'x' is not a number" in report
+    settings = {"beta_n": 3, "ech_center": 0.4, "ech_width": 0.05, "ech_power": 2}
+    Campaign.create(tmp_path / "C", archive=tmp_path / "A", horizon=5).record(
+        9, settings, onset=2.5
+    )
+    for folder, number in (("A", 1), ("C", 9)):
+        (row,) = json.loads(run("shots", tmp_path / folder, "--json").stdout)
+        assert row.items() >= {"shot": number, **settings, "onset": 2.5}.items()
+        assert row["stable_until"] is None
+        assert not any(isinstance(value, dict | list) for value in row.values())
+
+
+def test_an_ingest_that_keeps_nothing_fails(tmp_path):
+    (tmp_path / "a.csv").write_text(TABLE)
+    with pytest.raises(InputError, match=r"No shot could be used\. Shot 2"):
+        run("ingest", tmp_path / "A", tmp_path / "a.csv", "--shots", "2-3")
+
+
+def test_a_shot_is_drawn(tmp_path, virtual_archive):
+    run("shots", virtual_archive.folder, "--plot", 199001, "--out", tmp_path / "a.svg")
+    assert "shot 199001 (simulated)" in (tmp_path / "a.svg").read_text()
+
+
+def test_the_doctor_s_exit_status(virtual_archive):
+    with serving([virtual_archive.shot(199001)]) as server:
+        assert run("doctor", server.url, "--shot", 199001).exit_code == 0
+        assert run("doctor", server.url, "--shot", 199002).exit_code == 1
+
+
+@pytest.mark.parametrize("of_archive", [False, True])
+def test_a_printed_device_reads_back_the_same(tmp_path, virtual_archive, of_archive):
+    text = run("device", *[virtual_archive.folder] * of_archive).stdout
+    (tmp_path / "site.toml").write_text(text)
+    assert load_device(tmp_path / "site.toml") == load_device()
+    assert "illustrative = true" in text
