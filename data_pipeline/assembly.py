@@ -30,11 +30,8 @@ def assemble(reading: Reading, label: Facts = NO_FACTS, stored: Shot | None = No
         for name, trace in reading.traces.items()
         if trace.rho is None and (name in device.signals or name in device.settings)
     }
-    if reading.traces and not any(np.isfinite(values).any() for values in signals.values()):
-        clock = f"{device.time.start:g} to {device.time.end:g} s"
-        if not any(trace.rho is not None for trace in reading.traces.values()):
-            raise InputError(f"it has no sample on the clock, {clock}; check the unit of its times")
     signals |= _profiles(reading)
+    _require_plasma(device, signals)
     _check_target(reading, signals)
     volume = _volume(reading, stored)
     native = {rule.signal: reading.traces.get(rule.signal) for rule in device.event.rules}
@@ -60,6 +57,20 @@ def assemble(reading: Reading, label: Facts = NO_FACTS, stored: Shot | None = No
         provenance=reading.origins,
         simulated=reading.simulated,
     )
+
+
+def _require_plasma(device: Device, signals: dict[str, np.ndarray]) -> None:
+    if signals and not any(np.isfinite(values).any() for values in signals.values()):
+        clock = f"{device.time.start:g} to {device.time.end:g} s"
+        raise InputError(f"it has no sample on the clock, {clock}; check the unit of its times")
+    rule = device.flat_top
+    if rule is not None and rule.current in signals:
+        level = held_level(signals[rule.current])
+        if level is not None and abs(level) < rule.minimum:
+            unit = device.unit_of(rule.current)
+            raise InputError(
+                f"it has no plasma: {rule.current} stays under {rule.minimum:g} {unit}"
+            )
 
 
 def _prefer_labelled_aim(reading: Reading, label: Facts, signals: dict[str, np.ndarray]) -> None:
@@ -158,8 +169,8 @@ def _add_heating(
         reading.flags.append(f"{waveform.center} and {waveform.width} are {FROM_MIRRORS}")
     elif trace is None:
         reading.origins[waveform.profile] = reading.origins.pop("deposition_shape")
-    assert shape.rho is not None
     shape = replace(shape, times=grid, values=resample(shape, grid))
+    assert shape.rho is not None
     coarse = onto_cells(shape.values, shape.rho, device.rho_points)
     if power is None and trace is not None:
         power = signals[waveform.total] = coarse @ cell_volumes(volume)

@@ -45,7 +45,7 @@ def find_disruption(device: Device, signals: Mapping[str, np.ndarray]) -> float 
         return None
     first, lost = falling[0], later[falling[0]]
     whole = first + np.flatnonzero(current[first:lost] >= WHOLE * current[first])[-1]
-    if rule.target in signals:
+    if rule.target is not None and rule.target in signals:
         moments = trace.times[[first, whole + 1, lost]]
         before, then, after = np.abs(np.interp(moments, device.times, signals[rule.target]))
         if then < WHOLE * before and after < LOST * before:

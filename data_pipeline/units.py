@@ -81,6 +81,9 @@ def true_unit(values: np.ndarray, unit: str, signal: "Signal", can_idle: bool = 
     if low <= claimed <= high or (claimed < low and can_idle and _is_noise(known, level)):
         return unit
     others = _FAMILY.get(known_unit(signal.unit) or "", {}).keys() - NEVER_GUESSED
+    if claimed < low:
+        # A few kA is what a shot without plasma reads.
+        others -= {"kA"}
     fits = [other for other in others if low <= level * conversion(other, signal.unit) <= high]
     if len(fits) == 1:
         return fits[0]
@@ -100,7 +103,7 @@ def _is_noise(values: np.ndarray, level: float) -> bool:
         return True
     jitter = float(np.median(np.abs(np.diff(values)))) if len(values) > 2 else 0.0
     if jitter == 0:
-        return len(values) > 20 and np.count_nonzero(values) < 5
+        return len(values) > 20 and int(np.count_nonzero(values)) < 5
     return float(np.std(values)) < 2.5 * jitter or level < 10 * jitter
 
 

@@ -183,7 +183,8 @@ def _gather(name: str, rows: Iterator[Row]) -> Table | None:
     if width > MOST_COLUMNS:
         raise InputError(f"{name} has over {MOST_COLUMNS} columns. Remove those not needed.")
     lines: list[int] = []
-    overlong, blocks = set(), [np.empty((0, width), TEXT)]
+    overlong = set()
+    blocks: list[np.ndarray] = [np.empty((0, width), TEXT)]
     while batch := list(islice(rows, 1 + 500_000 // width)):
         kept = []
         for line, cells in batch:

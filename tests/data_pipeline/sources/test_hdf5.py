@@ -77,6 +77,11 @@ def test_a_size_that_no_unit_explains_is_left_out(read_changed):
     assert back.info.flags[0].startswith("beta_n is left out")
 
 
+def test_a_shot_without_plasma_is_not_taken_for_one_in_kiloamperes(read_changed):
+    with pytest.raises(InputError, match="no plasma"):
+        read_changed(ip=2e-3)
+
+
 def test_an_idle_gyrotron_s_noise_is_not_taken_for_kilowatts(read_changed):
     noise = np.random.default_rng(0).normal(1000, 500, 300)
     assert read_changed(ech_pwr_total=lambda _: noise).info.settings["ech_power"] == 0
