@@ -18,6 +18,7 @@ from nextshot.ui.dashboard import words
 
 INK, GREY, RULE = "#17212b", "#7c8b99", "#dbe1e7"
 BLUE, BLUE_WASH, ORANGE = "#0b62a4", "rgba(11, 98, 164, 0.14)", "#c24a00"
+TIME = "Time (s)"
 CHANCE_SCALE = ["#f7fbff", "#c6dbef", "#6baed6", "#2b7bba"]
 
 
@@ -39,11 +40,6 @@ def _figure(x: str, y: str) -> go.Figure:
             "yaxis": axis | {"title": {"text": escape(y), "standoff": 8, "font_size": 14}},
         }
     )
-
-
-def _against_time(device: Device, y: str) -> tuple[go.Figure, float]:
-    scale, unit = words.time_scale(device)
-    return _figure(f"Time ({unit})", y), scale
 
 
 def _line(figure: go.Figure, x: Any, y: Any, name: str, color: str, **style: Any) -> None:
@@ -73,21 +69,20 @@ def deposition(proposal: Proposal, step: int = 0) -> go.Figure:
 
 def survival(device: Device, forecasts: Mapping[str, Forecast]) -> go.Figure:
     """The first forecast, and a second one to compare it with."""
-    figure, scale = _against_time(device, f"Chance of no {device.event.name}")
+    figure = _figure(TIME, f"Chance of no {device.event.name}")
     styles = [(BLUE, "solid"), (GREY, "dot")]
     for (name, forecast), (color, dash) in zip(forecasts.items(), styles, strict=False):
-        times = np.multiply(forecast.times, scale)
-        _line(figure, times, forecast.chances, name, color, dash=dash, width=2.5)
+        _line(figure, forecast.times, forecast.chances, name, color, dash=dash, width=2.5)
     horizon = next(iter(forecasts.values())).horizon
-    _mark(figure, horizon * scale, f"Goal: {words.time(device, horizon)}", side="right")
+    _mark(figure, horizon, f"Goal: {words.time(horizon)}", side="right")
     return figure.update_yaxes(range=[0, 1.12], tickformat=".0%", tickvals=np.linspace(0, 1, 5))
 
 
 def predicted(device: Device, signal: str, band: xr.DataArray, reference: Shot | None) -> go.Figure:
     """`band` is (quantile, time), from low to high."""
     label = words.with_unit(words.signal_name(device, signal), device.signals[signal].unit)
-    figure, scale = _against_time(device, label)
-    times, (low, median, high) = band["time"].values * scale, band.values
+    figure = _figure(TIME, label)
+    times, (low, median, high) = band["time"].values, band.values
     figure.add_scatter(x=times, y=low, mode="lines", line_width=0, showlegend=False, name="10%")
     _line(figure, times, high, "80% band", BLUE, width=0)
     figure.update_traces(fill="tonexty", fillcolor=BLUE_WASH, selector=1)
@@ -97,22 +92,22 @@ def predicted(device: Device, signal: str, band: xr.DataArray, reference: Shot |
         shown = (device.times >= band["time"].values[0]) & (device.times <= until)
         measured = reference.signals[signal][shown]
         measured = np.abs(measured) if device.signals[signal].signed else measured
-        _line(figure, device.times[shown] * scale, measured, "Reference shot", GREY, width=1.3)
+        _line(figure, device.times[shown], measured, "Reference shot", GREY, width=1.3)
     return figure
 
 
 def amplitude(device: Device, shot: Shot, signal: str, marks: Mapping[str, float]) -> go.Figure:
     """The signal that shows the event, with the detected time and then the operator's."""
     name, rule = words.signal_name(device, signal), device.event.rule
-    figure, scale = _against_time(device, words.with_unit(name, device.signals[signal].unit))
-    _line(figure, device.times * scale, shot.signals[signal], escape(name), BLUE, width=1.8)
+    figure = _figure(TIME, words.with_unit(name, device.signals[signal].unit))
+    _line(figure, device.times, shot.signals[signal], escape(name), BLUE, width=1.8)
     if rule and rule.signal == signal:
-        ends = device.times[[0, -1]] * scale
+        ends = device.times[[0, -1]]
         _line(figure, ends, [rule.threshold] * 2, "Threshold", GREY, width=1.3, dash="dot")
     for (text, seconds), color in zip(marks.items(), (INK, ORANGE), strict=False):
         side = "right" if seconds == min(marks.values()) else "left"
-        _mark(figure, seconds * scale, f"{text} {words.time(device, seconds)}", color, side)
-    return figure.update_yaxes(rangemode="tozero").update_xaxes(range=device.times[[0, -1]] * scale)
+        _mark(figure, seconds, f"{text} {words.time(seconds)}", color, side)
+    return figure.update_yaxes(rangemode="tozero").update_xaxes(range=device.times[[0, -1]])
 
 
 def stability_map(

@@ -36,8 +36,7 @@ def draw(visit: Visit) -> None:
     if shots := campaign.shots[-MOST_ROWS:]:
         parts.heading("Forecast against result", "each forecast as it stood before firing")
         views.shots_table(device, shots, list(device.settings))
-    with st.container(horizontal=True, vertical_alignment="center"):
-        parts.heading("Entries", "newest first")
+    with parts.heading_row("Entries", "newest first"):
         chosen = st.segmented_control(
             "Show", list(FILTERS), default="All", required=True, label_visibility="collapsed"
         )

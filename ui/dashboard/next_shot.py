@@ -1,5 +1,7 @@
 """The first page: what to run next, and the decision on it."""
 
+import math
+from itertools import accumulate
 from typing import Any
 
 import streamlit as st
@@ -14,9 +16,10 @@ from nextshot.ui.dashboard import charts, downloads, gyrotrons, parts, views, wo
 from nextshot.ui.dashboard.defaults import coming_shot, usual_context
 from nextshot.ui.dashboard.visit import Visit
 
-NOTES_SHOWN = 2
-SHOTS_SHOWN = 3
+# What fits a screen of 1440 by 900 pixels without scrolling.
 CHART_HEIGHT = 280
+TABLE_ROWS = 9
+NOTE_LINES, LINE_LENGTH = 3, 85
 
 
 def draw(visit: Visit) -> None:
@@ -24,20 +27,17 @@ def draw(visit: Visit) -> None:
     proposal = campaign.proposal
     stale = proposal.stale if proposal else []
     context = _request(visit, urgent=proposal is None or bool(stale))
-    tiles = views.proposal_tiles(proposal) if proposal else []
+    tiles = views.proposal_tiles(proposal, campaign.shots) if proposal else []
     parts.tiles(tiles + _gyrotron_tile(visit), faded=bool(stale))
     _decision(visit, proposal, stale, context)
-    if proposal:
-        _plan(visit, proposal)
-    elif campaign.device.hardware:
-        _gyrotron_button(visit)
     left, right = st.columns([6, 5], gap="large")
-    with left:
-        if proposal:
+    step = 0
+    if proposal:
+        with left:
+            step = _chart(proposal)
             _notes(visit, proposal)
     with right if proposal else left:
-        if shots := campaign.shots[-SHOTS_SHOWN:]:
-            views.shots_table(campaign.device, shots, [])
+        _tables(visit, proposal, step)
     if visit.dialog == "gyrotrons":
         st.dialog("Gyrotrons", width="medium", on_dismiss=visit.close)(gyrotrons.draw)(visit)
     elif visit.dialog == "reject" and proposal:
@@ -146,7 +146,7 @@ def _standing(
         return "No proposal yet. Press Propose.", "info"
     if stale:
         why = words.plainly(proposal.device, stale[0]) + (", and more" if stale[1:] else "")
-        return f"Out of date: {why}. Propose again.", "warning"
+        return f"Out of date ({why}). Propose again.", "warning"
     if not holds:
         return "The target has changed. Propose again.", "warning"
     if proposal.decision != "accepted":
@@ -162,44 +162,43 @@ def _reject(visit: Visit, proposal: Proposal) -> None:
             visit.campaign.reject(proposal, why=why)
 
 
-def _plan(visit: Visit, proposal: Proposal) -> None:
-    device, plan, step = proposal.device, proposal.plan, 0
-    left, right = st.columns([6, 5], gap="large")
-    with left:
-        with st.container(horizontal=True, vertical_alignment="center", height=38, border=False):
-            parts.heading("ECH deposition" if plan.heating else "Forecast")
-            if plan.heating and plan.knots:
-                step = st.segmented_control(
-                    "At",
-                    range(len(plan.steps)),
-                    default=0,
-                    required=True,
-                    size="small",
-                    format_func=lambda i: words.time(device, plan.knots[i][0]),
-                    label_visibility="collapsed",
-                    key=f"step-{proposal.id}",
-                )
-        if plan.heating:
-            charts.show(charts.deposition(proposal, step), "plan", CHART_HEIGHT)
-        else:
-            charts.show(
-                charts.survival(device, {"Proposal": proposal.forecast}), "plan", CHART_HEIGHT
+def _chart(proposal: Proposal) -> int:
+    """Returns the step of a moving plan that the operator is looking at."""
+    plan, step = proposal.plan, 0
+    with parts.heading_row("ECH deposition" if plan.heating else "Forecast"):
+        if plan.heating and plan.knots:
+            step = st.segmented_control(
+                "At",
+                range(len(plan.steps)),
+                default=0,
+                required=True,
+                format_func=lambda i: words.time(plan.knots[i][0]),
+                label_visibility="collapsed",
+                key=f"step-{proposal.id}",
             )
-    with right:
-        with st.container(horizontal=True, vertical_alignment="center", height=38, border=False):
-            if device.hardware:
-                parts.heading("Gyrotron plan", "illustrative hardware" if plan.illustrative else "")
-                _gyrotron_button(visit)
-            else:
-                parts.heading("Alternatives", "try one under What if")
-        if device.hardware:
+    if plan.heating:
+        figure = charts.deposition(proposal, step)
+    else:
+        figure = charts.survival(proposal.device, {"Proposal": proposal.forecast})
+    charts.show(figure, "plan", CHART_HEIGHT)
+    return step
+
+
+def _tables(visit: Visit, proposal: Proposal | None, step: int) -> None:
+    campaign, hardware = visit.campaign, visit.campaign.device.hardware
+    if hardware:
+        with parts.heading_row("Gyrotrons", "illustrative figures" * hardware.illustrative):
+            st.button("Change gyrotrons", on_click=visit.open, args=("gyrotrons",), size="small")
+        if proposal:
             views.gyrotron_table(proposal, step)
         else:
-            _alternatives(proposal)
-
-
-def _gyrotron_button(visit: Visit) -> None:
-    st.button("Change gyrotrons", on_click=visit.open, args=("gyrotrons",), size="small")
+            parts.quiet("; ".join(campaign.hardware_state.describe()) or "All are available.")
+    elif proposal:
+        parts.heading_row("Alternatives", "try one under What if")
+        _alternatives(proposal)
+    rows_left = TABLE_ROWS - (len(hardware.gyrotrons) if hardware else 4)
+    if rows_left > 0 and (shots := campaign.shots[-rows_left:]):
+        views.shots_table(campaign.device, shots, [])
 
 
 def _alternatives(proposal: Proposal) -> None:
@@ -225,9 +224,13 @@ def _notes(visit: Visit, proposal: Proposal) -> None:
         notes |= {f"Shot {shot.shot}: {text}": "warning" for text in shot.warnings}
     notes |= dict.fromkeys(proposal.hypotheses, "info")
     worded = [(words.plainly(proposal.device, text), tone) for text, tone in notes.items()]
+    lines = accumulate(math.ceil(len(text) / LINE_LENGTH) for text, _ in worded)
+    shown = max(1, sum(total <= NOTE_LINES for total in lines))
     with st.container(gap="xsmall"):
-        for text, tone in worded[:NOTES_SHOWN]:
+        for text, tone in worded[:shown]:
             parts.notice(text, tone)
-        if rest := worded[NOTES_SHOWN:]:
-            with st.popover(f"{len(rest)} more to know", type="tertiary"):
+        if rest := worded[shown:]:
+            warns = any(tone == "warning" for _, tone in rest)
+            icon = ":material/warning:" if warns else None
+            with st.popover(f"{len(rest)} more to know", icon=icon, size="small"):
                 parts.points(text for text, _ in rest)

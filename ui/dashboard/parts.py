@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import streamlit as st
 from markupsafe import Markup
+from streamlit.delta_generator import DeltaGenerator
 
 from nextshot.data_pipeline.device import Device
 from nextshot.ui.dashboard import words
@@ -19,6 +20,14 @@ def title(text: str, aside: str = "") -> None:
 
 def heading(text: str, aside: str = "") -> None:
     st.html(Markup('<div class="title"><h2>{}</h2><span>{}</span></div>').format(text, aside))
+
+
+def heading_row(text: str, aside: str = "") -> DeltaGenerator:
+    """A heading with room for controls at its right, which is as tall without them."""
+    row = st.container(horizontal=True, vertical_alignment="center", height=40, border=False)
+    with row:
+        heading(text, aside)
+    return row
 
 
 def quiet(text: str) -> None:
@@ -82,7 +91,7 @@ def setting_input(
 ) -> float | None:
     """It has no bounds, since the campaign refuses bad values. A `placeholder` lets it be empty."""
     places = words.decimals(device, setting)
-    label, key = prefix + words.label(device, setting), f"{key}-{setting}"
+    label, key = words.label(device, setting, prefix), f"{key}-{setting}"
     options: dict[str, Any] = {
         "step": 5 * 10.0**-places if places else 10.0,
         "format": f"%.{places}f",

@@ -179,10 +179,7 @@ def _settings(
     visit: Visit, number: int, fetched: Shot | None, earlier: RecordedShot | None, key: str
 ) -> dict[str, float]:
     """Planned beside delivered. Returns those that the operator typed."""
-    device, proposal = (
-        visit.campaign.device,
-        getattr(visit.campaign, "proposal_behind", lambda n: visit.campaign.proposal)(number),
-    )
+    device, proposal = visit.campaign.device, visit.campaign.proposal_behind(number)
     planned = proposal.settings if proposal else {}
     delivered = fetched.info.settings if fetched else earlier.settings if earlier else {}
     parts.heading("Settings")

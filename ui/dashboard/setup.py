@@ -26,39 +26,36 @@ def limit_fields(
 ) -> tuple[dict[str, Span], dict[str, float]]:
     """A row of fields for each setting. An end that is left empty is the device's own."""
     new_limits, new_steps = {}, {}
+
+    def ask(name: str, prefix: str, value: float | None, hint: str) -> float | None:
+        return parts.setting_input(
+            device, name, value, key + prefix, prefix=prefix, placeholder=hint
+        )
+
+    def ask_end(name: str, prefix: str, side: int) -> float:
+        own = device.settings[name].range[side]
+        end = limits[name][side] if name in limits else own
+        typed = ask(
+            name, prefix, None if end == own else end, f"Device: {words.number(device, name, own)}"
+        )
+        return own if typed is None else typed
+
     for name, spec in device.settings.items():
-        columns, ends = st.columns(3), []
-        for column, prefix, end, own in zip(
-            columns,
-            ("Lowest ", "Highest "),
-            limits.get(name, (None, None)),
-            spec.range,
-            strict=False,
-        ):
-            with column:
-                hint = f"{words.number(device, name, own)}, the device's"
-                ends.append(
-                    parts.setting_input(
-                        device, name, end, key + prefix, prefix=prefix, placeholder=hint
-                    )
-                )
-        if ends != [None, None]:
-            low, high = (
-                own if end is None else end for end, own in zip(ends, spec.range, strict=True)
+        first, second, third = st.columns(3)
+        with first:
+            low = ask_end(name, "Lowest ", 0)
+        with second:
+            high = ask_end(name, "Highest ", 1)
+        with third:
+            step = (
+                ask(name, "Largest step in ", steps.get(name), "Any")
+                if name in device.controls
+                else None
             )
+        if (low, high) != spec.range:
             new_limits[name] = (low, high)
-        if name in device.controls:
-            with columns[2]:
-                step = parts.setting_input(
-                    device,
-                    name,
-                    steps.get(name),
-                    f"{key}step",
-                    prefix="Largest step in ",
-                    placeholder="Any",
-                )
-            if step is not None:
-                new_steps[name] = step
+        if step is not None:
+            new_steps[name] = step
     return new_limits, new_steps
 
 

@@ -12,12 +12,12 @@ from nextshot.data_pipeline.device import Device
 from nextshot.ui.dashboard import parts, words
 
 
-def proposal_tiles(proposal: Proposal) -> list[Markup]:
+def proposal_tiles(proposal: Proposal, shots: Sequence[RecordedShot]) -> list[Markup]:
     """Its chance, and each setting with its change since the last shot."""
     device, forecast = proposal.device, proposal.forecast
     low, high = forecast.p_range
     chance = parts.tile(
-        f"Chance of staying stable to {words.time(device, forecast.horizon)}",
+        f"Chance of staying stable to {words.time(forecast.horizon)}",
         chance_text(forecast.p_stable),
         "",
         f"80% interval: {low:.0%} to {high:.0%}",
@@ -29,7 +29,9 @@ def proposal_tiles(proposal: Proposal) -> list[Markup]:
             + (", mean" if proposal.knots and name in proposal.controls else ""),
             words.number(device, name, value),
             words.unit(device.settings[name].unit),
-            _change(proposal, name),
+            _change(proposal, name)
+            if any(name in shot.settings for shot in shots if shot.fired)
+            else "First shot",
         )
         for name, value in proposal.settings.items()
     ]
@@ -37,8 +39,6 @@ def proposal_tiles(proposal: Proposal) -> list[Markup]:
 
 def _change(proposal: Proposal, name: str) -> str:
     device, value = proposal.device, proposal.settings[name]
-    if not proposal.shots_used and not proposal.changes:
-        return "First shot"
     last = proposal.changes.get(name, (value, value))[0]
     if words.number(device, name, last) == words.number(device, name, value):
         return "As in the last shot"

@@ -12,6 +12,7 @@ from nextshot.data_pipeline.errors import InputError, NextshotError
 from nextshot.data_pipeline.progress import Progress
 from nextshot.ui.dashboard.parts import notice
 from nextshot.ui.dashboard.room import Room
+from nextshot.ui.dashboard.words import plainly
 
 NAMELESS = "operator"
 
@@ -56,7 +57,8 @@ class Visit:
                 yield
                 self.close()
         except (NextshotError, OSError) as error:
-            notice(str(error), "error")
+            campaign = self.room.campaign
+            notice(plainly(campaign.device, str(error)) if campaign else str(error), "error")
         else:
             st.rerun()
 

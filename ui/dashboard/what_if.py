@@ -55,18 +55,18 @@ def _forecast(campaign: Campaign, settings: dict[str, float]) -> None:
             trial = campaign.what_if(settings)
     except InputError as refusal:
         return parts.notice(words.plainly(device, str(refusal)), "error")
-    parts.tiles(views.proposal_tiles(trial))
+    parts.tiles(views.proposal_tiles(trial, campaign.shots))
     forecasts = {"These settings": trial.forecast}
     if standing and not standing.stale:
         forecasts[f"Proposal ({chance_text(standing.forecast.p_stable)})"] = standing.forecast
-    left, right = st.columns(2, gap="large")
-    with left:
+    columns = st.columns(2 if trial.plan.heating else 1, gap="large")
+    with columns[0]:
         parts.heading("Survival curve")
-        charts.show(charts.survival(device, forecasts), "survival", 270)
-    with right:
-        if trial.plan.heating:
+        charts.show(charts.survival(device, forecasts), "survival")
+    if trial.plan.heating:
+        with columns[1]:
             parts.heading("ECH deposition", "the forecast is for what can be delivered")
-            charts.show(charts.deposition(trial), "deposition", 270)
+            charts.show(charts.deposition(trial), "deposition")
     with st.container(gap="xsmall"):
         for warning in views.warnings(trial):
             parts.notice(words.plainly(device, warning), "warning")
@@ -85,4 +85,4 @@ def _highest(campaign: Campaign) -> None:
         if found is None:
             parts.notice(f"No shot within the limits has a chance of {chance}%.", "warning")
         else:
-            parts.tiles(views.proposal_tiles(found))
+            parts.tiles(views.proposal_tiles(found, campaign.shots))

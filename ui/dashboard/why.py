@@ -23,10 +23,8 @@ def draw(visit: Visit) -> None:
         _nearest(campaign, proposal)
     left, right = st.columns(2, gap="large")
     with left:
-        with st.container(height=40, border=False, vertical_alignment="center"):
-            median = proposal.forecast.median_onset
-            onset = f"median onset {words.time(campaign.device, median)}" if median else ""
-            parts.heading("Survival curve", onset)
+        median = proposal.forecast.median_onset
+        parts.heading_row("Survival curve", f"median onset {words.time(median)}" if median else "")
         charts.show(charts.survival(campaign.device, {"Proposal": proposal.forecast}), "survival")
     with right:
         _predicted(proposal)
@@ -83,7 +81,7 @@ def _nearest(campaign: Campaign, proposal: Proposal) -> None:
                 shot.shot,
                 *(words.number(device, name, shot.settings[name]) for name in device.settings),
                 (f"{names['event']} at " if shot.event else "Stable until ")
-                + words.time(device, shot.time),
+                + words.time(shot.time),
             ]
             for shot in campaign.nearest(proposal.settings)
         ),
@@ -93,10 +91,9 @@ def _nearest(campaign: Campaign, proposal: Proposal) -> None:
 def _predicted(proposal: Proposal) -> None:
     device, traces = proposal.device, proposal.predicted
     if traces is None:
-        parts.heading("Predicted traces")
+        parts.heading_row("Predicted traces")
         return parts.quiet("This campaign has no dynamics model, so it predicts no traces.")
-    with st.container(horizontal=True, vertical_alignment="center", height=40, border=False):
-        parts.heading("Predicted traces", "if it stays stable")
+    with parts.heading_row("Predicted traces", "if it stays stable"):
         signal = st.selectbox(
             "Signal",
             [str(name) for name, band in traces.items() if "rho" not in band.dims],

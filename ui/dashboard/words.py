@@ -11,7 +11,8 @@ UNITS = {"1": "", "rho": "ρ"}
 
 
 def sentence(text: str) -> str:
-    return text[:1].upper() + text[1:]
+    """With a capital first, unless that would change a Greek symbol."""
+    return text[:1].upper() + text[1:] if text[:1].isascii() else text
 
 
 def unit(raw: str) -> str:
@@ -22,13 +23,17 @@ def with_unit(text: str, raw: str) -> str:
     return f"{text} ({unit(raw)})" if unit(raw) else text
 
 
-def name(device: Device, setting: str) -> str:
+def term(device: Device, setting: str) -> str:
     """A setting's symbol, or else its description."""
-    return SYMBOLS.get(setting) or sentence(device.settings[setting].description or setting)
+    return SYMBOLS.get(setting) or device.settings[setting].description or setting
 
 
-def label(device: Device, setting: str) -> str:
-    return with_unit(name(device, setting), device.settings[setting].unit)
+def name(device: Device, setting: str, prefix: str = "") -> str:
+    return sentence(prefix + term(device, setting))
+
+
+def label(device: Device, setting: str, prefix: str = "") -> str:
+    return with_unit(name(device, setting, prefix), device.settings[setting].unit)
 
 
 def signal_name(device: Device, signal: str) -> str:
@@ -51,14 +56,8 @@ def amount(device: Device, setting: str, value: float | None) -> str:
     return f"{number(device, setting, value)} {suffix}".strip()
 
 
-def time_scale(device: Device) -> tuple[float, str]:
-    """The factor from seconds to the unit in which this device's shots are best read."""
-    return (1e3, "ms") if device.time.end < 0.1 else (1.0, "s")
-
-
-def time(device: Device, seconds: float) -> str:
-    scale, suffix = time_scale(device)
-    return f"{seconds * scale:.3g} {suffix}"
+def time(seconds: float) -> str:
+    return f"{seconds:.3g} s"
 
 
 def outcomes(device: Device) -> dict[str, str]:
@@ -82,8 +81,8 @@ def plainly(device: Device, text: str, *, ahead: str = "") -> str:
         ahead: Replace only names that this follows, in text that may quote a person.
     """
     for setting in device.settings:
-        known, words = re.escape(setting), name(device, setting).replace("\\", r"\\")
+        known, words = re.escape(setting), term(device, setting).replace("\\", r"\\")
         if not ahead:
             text = re.sub(rf" \({known}\)", "", text)
-        text = re.sub(rf"\b{known}\b(?={ahead})", words, text)
+        text = re.sub(rf"(?<![\w/]){known}\b(?={ahead})", words, text)
     return re.sub(r"(?<=\d) rho\b", " ρ", text)

@@ -1,0 +1,321 @@
+"""Every control, worked without a browser."""
+
+import html
+import re
+import time
+
+import numpy as np
+import pytest
+from campaigns import CONTEXT, NEXT, OTHER_REFERENCE, SETTINGS, new_campaign, shared_archive
+from mdsip_server import serving
+from streamlit.testing.v1 import AppTest
+
+from nextshot import Archive, Campaign
+from nextshot.data_pipeline.device import load_device
+from nextshot.data_pipeline.preparation import prepare_shot
+from nextshot.data_pipeline.shot import Facts
+from nextshot.ui.dashboard import inbox, room
+from nextshot.ui.dashboard.frame import PAGES
+from nextshot.ui.dashboard.room import Room
+from nextshot.ui.dashboard.visit import Visit
+
+
+def script():
+    import streamlit as st
+
+    from nextshot.ui.dashboard import start
+    from nextshot.ui.dashboard.frame import PAGES
+
+    visit = st.session_state.visit
+    st.session_state.page, visit.goto = visit.goto or st.session_state.page, None
+    (PAGES[st.session_state.page][1] if visit.room.campaign else start.draw)(visit)
+
+
+class Screen:
+    def __init__(self, room, page="next"):
+        self.app, self.visit = (
+            AppTest.from_function(script, default_timeout=120),
+            Visit(room, "Ada"),
+        )
+        self.app.session_state.visit = self.visit
+        self.turn_to(page)
+
+    def turn_to(self, page):
+        self.app.session_state.page = page
+        return self.redraw()
+
+    def redraw(self):
+        assert not self.app.run().exception, self.app.exception[0].stack_trace
+        return self
+
+    def control(self, label):
+        return [node for node in self.app if getattr(node, "label", None) == label][-1]
+
+    def set(self, label, value):
+        self.control(label).set_value(value)
+        return self.redraw()
+
+    def click(self, label):
+        assert not self.control(label).disabled
+        return self.set(label, True)
+
+    @property
+    def text(self):
+        markup = " ".join(node.proto.body for node in self.app.get("html"))
+        return html.unescape(re.sub("<[^>]*>", " ", markup))
+
+
+@pytest.fixture
+def campaign(tmp_path):
+    campaign = new_campaign(tmp_path)
+    campaign.propose(CONTEXT)
+    return campaign
+
+
+def look_at(campaign, page="next", **places):
+    return Screen(Room(campaign.folder, **places), page)
+
+
+def test_looking_logs_nothing_and_every_page_works_before_the_first_proposal(tmp_path):
+    campaign = new_campaign(tmp_path)
+    screen = look_at(campaign)
+    assert "No proposal yet" in screen.text
+    assert all(screen.control(name).disabled for name in ("Accept", "Reject", "Repeat last shot"))
+    for page in PAGES:
+        screen.turn_to(page)
+    assert "no dynamics model" in screen.text
+    assert campaign.revision == 1
+
+
+def test_the_request_reaches_the_proposal(campaign):
+    screen = look_at(campaign).set("Target βN", 3.1)
+    assert screen.control("Accept").disabled
+    moving = "Let the controls move between these times (s)"
+    screen.set("Approach", "cautious").set("Shot number", 2000).set(moving, "2 to 5")
+    assert "Can't read '2 to 5'" in screen.click("Propose").text
+    screen.set(moving, "2, 5").click("Propose").set("At", 1)
+    proposal = campaign.proposal
+    assert (proposal.context, proposal.exploration, proposal.shot) == ({"beta_n": 3.1}, 0, 2000)
+    assert ([knot[0] for knot in proposal.knots], proposal.who) == ([2, 5], "Ada")
+    assert "Shot 2000" in screen.text
+    assert f"{proposal.plan.steps[1].beams[0].power:.2f} MW" in screen.text
+
+
+def test_accept_reject_and_repeat(campaign):
+    screen = look_at(campaign).click("Accept")
+    assert campaign.proposal.decision == "accepted"
+    screen.click("Reject").set("Why? This goes in the logbook.", "too hot").click("Reject it")
+    assert campaign.logbook()[-1].text.endswith("too hot")
+    assert "Rejected" in screen.text
+    campaign.record(NEXT, SETTINGS, stable_until=5.5)
+    screen.redraw().click("Repeat last shot")
+    assert campaign.proposal.origin == "repeat"
+    assert "Accepted: a repeat" in screen.text
+
+
+def test_a_click_never_accepts_a_proposal_that_was_not_on_the_screen(campaign):
+    screen = look_at(campaign)
+    campaign.propose({"beta_n": 3.1})
+    screen.click("Accept")
+    assert [proposal.decision for proposal in campaign.proposals] == [None, None]
+
+
+def test_a_stale_proposal_says_why_and_cannot_be_taken(campaign):
+    campaign.set_gyrotron("G4", out=True)
+    screen = look_at(campaign)
+    assert re.search("Out of date .*G4 is out", screen.text)
+    assert screen.control("Accept").disabled
+    assert screen.app.get("download_button")[0].proto.disabled
+
+
+def test_gyrotron_changes_are_saved_together_or_not_at_all(campaign):
+    screen = look_at(campaign).click("Change gyrotrons").set("G4", False)
+    screen.set("G11 stuck at (°)", 110.0).set("G9 power (MW)", 9.0).click("Save and propose again")
+    assert "G9 is rated at" in screen.text
+    assert campaign.hardware_state.describe() == []
+    screen.set("G9 power (MW)", 0.3).click("Save and propose again")
+    assert len(campaign.hardware_state.describe()) == 3
+    assert not campaign.proposal.stale
+    assert "5 of 6" in screen.text
+    screen.click("Change gyrotrons").set("G4", True).set("G11 stuck at (°)", None)
+    screen.click("Save and propose again")
+    assert campaign.hardware_state.describe() == ["G9 is derated to 0.3 MW"]
+
+
+def test_what_if_forecasts_without_logging_and_then_edits(campaign):
+    campaign.record(NEXT, SETTINGS, stable_until=5.5)
+    campaign.set_limits({"ech_center": (0.3, 0.62)})
+    screen, revision = look_at(campaign).click("Edit"), campaign.revision
+    screen.set("Start from", "Last shot").set("ECH aim (ρ)", 0.6)
+    assert (
+        f"{campaign.what_if(SETTINGS | {'ech_center': 0.6}).forecast.p_stable:.0%}" in screen.text
+    )
+    screen.set("Least chance of staying stable (%)", 99).click("Find it")
+    assert "No shot within the limits" in screen.text
+    screen.set("Least chance of staying stable (%)", 10).click("Find it")
+    assert screen.text.count("Chance of staying stable") == 2
+    assert "0.62" in screen.set("ECH aim (ρ)", 0.66).click("Accept these settings").text
+    assert campaign.revision == revision
+    screen.set("ECH aim (ρ)", 0.5).set("Why these? For the logbook.", "a hunch")
+    assert "Accepted: your own" in screen.click("Accept these settings").text
+    assert campaign.proposal.wanted["ech_center"] == 0.5
+    assert campaign.logbook()[-1].text.endswith("a hunch")
+
+
+@pytest.mark.parametrize(
+    ("outcome", "field", "value"),
+    [
+        ("event", "Onset (s)", 2.84),
+        ("stable", "Stable until (s)", 5.4),
+        ("fault", "What failed?", "beam 30L"),
+        ("not_fired", "Why not?", "interlock"),
+    ],
+)
+def test_each_outcome_is_its_own(campaign, outcome, field, value):
+    screen = look_at(campaign, "record").set("How did it go?", outcome)
+    assert "Choose how the shot went" in screen.click(f"Record shot {NEXT}").text
+    screen.set(field, value).click(f"Record shot {NEXT}")
+    (shot,) = campaign.shots
+    assert (shot.outcome, shot.survived or shot.why) == (outcome, value)
+    assert campaign.proposal.shot == NEXT + 1
+
+
+def test_typed_details_a_correction_and_a_withdrawal(campaign):
+    screen = look_at(campaign, "record").set("How did it go?", "event").set("Onset (s)", 2840.0)
+    assert "not milliseconds" in screen.click(f"Record shot {NEXT}").text
+    screen.set("Onset (s)", 2.84).set("Delivered ECH power (MW)", 1.1)
+    screen.set("A gyrotron tripped at (s)", 2.5).set("It left the scenario, because", "gas")
+    screen.click(f"Record shot {NEXT}")
+    (shot,) = campaign.shots
+    assert (shot.settings["ech_power"], shot.trip, shot.off_scenario) == (1.1, 2.5, "gas")
+
+    screen.turn_to("record").set("Record", "Correct a shot").set("Recorded shot", NEXT)
+    screen.set("Delivered ECH power (MW)", 1.2).click(f"Save the correction to {NEXT}")
+    assert (campaign.shots[0].settings["ech_power"], campaign.shots[0].onset) == (1.2, 2.84)
+    screen.turn_to("record").set("Record", "Correct a shot").set("Why withdraw it?", "a typo")
+    screen.click(f"Withdraw shot {NEXT}")
+    assert campaign.shots == []
+
+
+@pytest.mark.parametrize(
+    ("choice", "onset"), [("Keep the record", 2.0), ("Replace it with mine", 3.0)]
+)
+def test_a_conflict_shows_both_versions(campaign, choice, onset):
+    screen = look_at(campaign, "record").set("How did it go?", "event").set("Onset (s)", 3.0)
+    campaign.record(NEXT, onset=2.0)
+    screen.click(f"Record shot {NEXT}")
+    assert re.search(
+        "On record: tearing mode at 2 s.*Yours: tearing mode at 3 s", screen.text, re.S
+    )
+    screen.click(choice)
+    assert [shot.onset for shot in campaign.shots] == [onset]
+
+
+def test_fetching_and_watching_over_mdsplus(campaign, virtual_archive, monkeypatch):
+    monkeypatch.setattr(inbox, "WATCH_INTERVAL_S", 0.05)
+    shot = virtual_archive.shot(next(i.shot for i in virtual_archive.infos if i.onset))
+    number = campaign.propose(CONTEXT, shot=shot.info.shot).shot
+    with serving([shot]) as server:
+        screen, later, server.shots = (
+            look_at(campaign, "record", source=server.url),
+            server.shots,
+            {},
+        )
+        assert re.search(f"[Ss]hot {number}", screen.click("Fetch").text)
+        screen.set("Watch for it", True)
+        server.shots, deadline = later, time.monotonic() + 60
+        while not screen.visit.room.inbox.waiting and time.monotonic() < deadline:
+            time.sleep(0.05)
+        assert "fetched, not yet saved" in screen.redraw().text
+        assert "No traces yet" in screen.set("Watch for it", False).click("Discard traces").text
+        screen.click("Fetch")
+    assert campaign.shots == []
+    assert screen.control("Onset (s)").value == pytest.approx(shot.info.onset, abs=0.05)
+    screen.set("Onset (s)", shot.info.onset + 0.2).click(f"Record shot {number}")
+    assert campaign.traces(number).info.onset == shot.info.onset + 0.2
+
+
+def test_why_maps_any_two_settings(campaign):
+    screen = look_at(campaign, "why").set("Across", "beta_n").set("Up", "ech_width")
+    assert re.search("The maps hold ECH aim .* ECH power", screen.text)
+    assert str(campaign.nearest(campaign.proposal.settings)[0].shot) in screen.text
+
+
+def test_notes_and_the_logbooks_filter(campaign):
+    screen = look_at(campaign, "logbook")
+    screen.control("Add a note").set_value("beta_n = <b>high</b>")
+    screen.control("About shot").set_value(NEXT)
+    screen.click("Add")
+    assert (campaign.logbook()[-1].shot, campaign.logbook()[-1].who) == (NEXT, "Ada")
+    assert "beta_n = <b>high</b>" in screen.set("Show", "Notes").text
+    assert "high" not in screen.set("Show", "Proposals").text
+
+
+def test_limits_are_set_and_cleared(campaign):
+    screen = look_at(campaign, "setup").set("Lowest ECH aim (ρ)", 0.5)
+    assert "allows nothing" in screen.set("Highest ECH aim (ρ)", 0.4).click("Save the limits").text
+    screen.set("Highest ECH aim (ρ)", None).set("Largest step in ECH power (MW)", 0.5)
+    screen.set("Shots a day", 12).click("Save the limits")
+    setup = campaign.setup
+    assert setup.limits == {"ech_center": (0.5, 0.8)}
+    assert (setup.max_step, setup.shots_per_day) == ({"ech_power": 0.5}, 12)
+    screen.set("Lowest ECH aim (ρ)", None).click("Save the limits")
+    assert campaign.limits == {}
+
+
+def test_the_scenario_is_rebuilt(campaign):
+    screen = look_at(campaign, "setup")
+    assert "Nothing has changed" in screen.click("Rebuild the scenario").text
+    screen.set("Reference shot", OTHER_REFERENCE).set("A shot must stay stable to (s)", 5.0)
+    screen.set("ECH on at (s)", 1.4).set("ECH off at (s)", 5.2).click("Rebuild the scenario")
+    now = campaign.setup.scenario
+    assert (now.reference, now.horizon, now.heating_window) == (OTHER_REFERENCE, 5.0, (1.4, 5.2))
+
+
+def test_replay_reports_come_from_the_command_line(campaign, tmp_path):
+    for name in ("first", "second"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "replay.html").write_text(f"<p>the {name} replay</p>")
+    screen = look_at(campaign, "model", replays=[tmp_path / "first", tmp_path / "second"])
+    screen.set("Replay", tmp_path / "second" / "replay.html")
+    assert "the second replay" in screen.app.get("iframe")[0].proto.srcdoc
+
+
+def test_starting_a_campaign_from_one_of_the_servers_archives(tmp_path):
+    screen = Screen(Room(tmp_path / "new", archives=[shared_archive(tmp_path).folder]))
+    assert "77" in screen.set("Reference shot", 77).click("Start the campaign").text
+    screen.set("Reference shot", OTHER_REFERENCE).set("Highest ECH power (MW)", 2.0)
+    assert "No proposal yet" in screen.set("Shots a day", 5).click("Start the campaign").text
+    setup = Campaign.open(tmp_path / "new").setup
+    assert (setup.scenario.reference, setup.shots_per_day) == (OTHER_REFERENCE, 5)
+    assert setup.limits == {"ech_power": (0.0, 2.0)}
+
+
+def test_starting_a_practice_day(tmp_path, monkeypatch):
+    monkeypatch.setattr(room, "start_practice", lambda folder, progress: new_campaign(folder))
+    assert "Waiting for your decision" in Screen(Room(tmp_path)).click("Start a practice day").text
+
+
+@pytest.mark.parametrize("controls", [2, 1])
+def test_a_device_with_no_hardware_and_no_context(tmp_path, request, controls):
+    device = load_device(request.config.rootpath / "examples" / "hbt-ep.toml")
+    settings = dict(list(device.settings.items())[:controls])
+    device = device.model_copy(
+        update={"settings": settings, "waveforms": device.waveforms[:controls]}
+    )
+    archive = Archive.create(tmp_path / "archive", device)
+    random = np.random.default_rng(0)
+
+    def drawn():
+        values = {name: random.uniform(*spec.range) for name, spec in settings.items()}
+        return Facts(settings=values, onset=random.uniform(0.005, 0.01))
+
+    archive.add([prepare_shot(device, number, {}, stated=drawn()) for number in range(1, 21)])
+    campaign = Campaign.create(tmp_path / "campaign", archive)
+    screen = look_at(campaign).click("Propose").click("Accept")
+    assert "Ohmic coil current" in screen.text
+    assert "Gyrotron" not in screen.text
+    screen.turn_to("record").set("How did it go?", "event").set("Onset (s)", 0.007)
+    assert "Disruption at" in screen.click("Record shot 21").text
+    for page in PAGES:
+        screen.turn_to(page)

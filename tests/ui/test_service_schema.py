@@ -1,0 +1,46 @@
+"""Schemathesis sends valid and invalid requests to every operation of the schema."""
+
+import schemathesis
+from campaigns import CONTEXT, new_campaign
+from hypothesis import HealthCheck, Phase, given, settings
+from schemathesis import GenerationMode
+from schemathesis.checks import not_a_server_error
+from schemathesis.specs.openapi.checks import response_schema_conformance, status_code_conformance
+
+from nextshot.ui.service import create_service
+
+BEARER = {"Authorization": "Bearer secret"}
+CHECKS = [not_a_server_error, status_code_conformance, response_schema_conformance]
+EXAMPLES = 20
+
+
+def statuses_of(operation):
+    seen = set()
+
+    @given(operation.as_strategy() | operation.as_strategy(GenerationMode.NEGATIVE))
+    @settings(
+        max_examples=EXAMPLES,
+        derandomize=True,
+        deadline=None,
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
+    )
+    def send(case):
+        response = case.call(headers=BEARER)
+        case.validate_response(response, checks=CHECKS)
+        seen.add(response.status_code)
+
+    send()
+    return seen
+
+
+def test_no_request_causes_a_server_error(tmp_path):
+    campaign = new_campaign(tmp_path)
+    campaign.propose(CONTEXT)
+    app = create_service(campaign, token="secret")
+    schema = schemathesis.openapi.from_asgi("/openapi.json", app, headers=BEARER)
+    schema.config.generation.update(with_security_parameters=False)
+    statuses = [statuses_of(result.ok()) for result in schema.get_all_operations()]
+    assert len(statuses) == sum(map(len, app.openapi()["paths"].values()))
+    assert {200, 422} <= set().union(*statuses)
+    assert not {401, 403} & set().union(*statuses), "requests must get past the guard"
