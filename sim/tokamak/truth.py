@@ -15,7 +15,7 @@ from nextshot.sim.tokamak.recipes import LIMITS, Recipe, habitual_controls
 from nextshot.sim.tokamak.transport import DEVICE
 
 STRIDE = 5
-"""Device steps in one step here. With no island, nothing changes faster."""
+"""Device steps in one step of flat-top. Longer steps in the ramp-up would misplace q=2."""
 BATCH = 32
 
 
@@ -71,17 +71,19 @@ def _survival(
     recipe: Recipe, machine: Machine, programs: Sequence[Program], scatter: np.ndarray
 ) -> np.ndarray:
     """(n, draws) from the hazard along the mode-free path; scatter is ([n,] draws, SCATTER)."""
-    step = STRIDE * DEVICE.time.step
-    steps = round(SEEDING[1] / step)
-    asked = np.stack([program.deposition[1 : 1 + steps * STRIDE] for program in programs])
-    deposition = machine.deliver(asked.reshape(len(programs), steps, STRIDE, -1).mean(axis=2))
+    step = DEVICE.time.step
+    first, last = (round(time / step) for time in SEEDING)
+    ends = np.r_[:first, first : last + 1 : STRIDE]
+    lengths = np.diff(ends, prepend=-1)
+    asked = np.stack([program.deposition[: last + 1] for program in programs])
+    asked = np.add.reduceat(asked, ends - lengths + 1, axis=1) / lengths[:, None]
+    deposition = machine.deliver(asked)
     beta_n = np.array([[program.beta_n] for program in programs])
     batch = (len(programs), scatter.shape[-2])
     plasma = Plasma(machine.conditions(recipe, beta_n, scatter), batch)
     hazards = []
-    for index in range(steps):
-        time = (index + 1) * step
-        plasma.advance(time, step, deposition[:, None, index])
-        if time > SEEDING[0] - step / 2:
+    for index, (end, length) in enumerate(zip(ends.tolist(), lengths.tolist(), strict=True)):
+        plasma.advance(end * step, length * step, deposition[:, None, index])
+        if end >= first:
             hazards.append(Surface(plasma).hazard[..., 0])
-    return np.exp(-np.trapezoid(np.array(hazards, float), dx=step, axis=0))
+    return np.exp(-np.trapezoid(np.array(hazards, float), dx=STRIDE * step, axis=0))

@@ -3,11 +3,11 @@ from itertools import product
 
 import numpy as np
 import pytest
-from scipy.stats import binomtest, qmc
+from scipy.stats import binomtest, norm, qmc
 
 from nextshot.sim.tokamak import truth
 from nextshot.sim.tokamak.firing import fire
-from nextshot.sim.tokamak.machine import Machine
+from nextshot.sim.tokamak.machine import SCATTER, Machine
 from nextshot.sim.tokamak.program import Program
 from nextshot.sim.tokamak.recipes import HARD, LIMITS
 from nextshot.sim.tokamak.run_day import CHANGES, run_day
@@ -27,7 +27,7 @@ def test_the_hard_scenario_is_hard_but_can_be_won(optimum):
 
 
 def test_the_plant_is_the_one_that_results_were_measured_on(optimum):
-    assert optimum[1:] == pytest.approx((0.8626, 0.2300), abs=5e-4)
+    assert optimum[1:] == pytest.approx((0.8791, 0.2337), abs=5e-4)
 
 
 def test_every_corner_of_the_devices_range_gives_a_labelled_shot():
@@ -66,13 +66,22 @@ def test_each_change_costs_about_half_the_lead_and_can_be_recovered(optimum, nam
     assert truth.best(HARD, machine, HARD.beta_n)[1] > old + 0.15
 
 
-@pytest.mark.parametrize(("kind", "center"), [("familiar", 0.455), ("changed", 0.48)])
+@pytest.mark.parametrize(("kind", "center"), [("familiar", 0.455), ("changed", 0.56)])
 def test_the_true_chance_is_the_frequency_in_fired_shots(optimum, kind, center):
     day = run_day(kind)
     program = Program.of(optimum[0] | {"ech_center": center})
     shots = fire([day.order(turn, turn, program) for turn in range(400)])
     stable = sum(shot.info.stable_until == 5.5 for shot in shots)
     assert binomtest(stable, len(shots), day.score([program]).item()).pvalue > 0.01
+
+
+def test_finer_steps_and_more_draws_change_no_chance(optimum, monkeypatch):
+    # On the flanks, a small error in the place of q=2 shows most.
+    flanks = [Program.of(optimum[0] | {"ech_center": center}) for center in (0.41, 0.455, 0.5)]
+    usual = truth.true_chance(HARD, Machine(), flanks)
+    monkeypatch.setattr(truth, "STRIDE", 1)
+    monkeypatch.setattr(truth, "_DRAWS", norm.ppf(qmc.Sobol(SCATTER, rng=3).random(128)))
+    assert usual == pytest.approx(truth.true_chance(HARD, Machine(), flanks), abs=0.015)
 
 
 def test_a_trip_lowers_the_chance(optimum):
