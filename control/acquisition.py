@@ -8,6 +8,8 @@ from nextshot.models.slow import Posterior
 
 DRAWS = 8  # of the residual, for each hypothesis
 LASTING = 0.1  # the worth of a late onset; it ranks settings when none is likely to be stable
+STAGES = 4  # of the shot, in which an onset may come
+MAX_AHEAD = 8  # shots; what one shot teaches, later ones would have taught by then
 CAUTION = 1.0  # standard deviations given up at exploration 0
 
 
@@ -15,9 +17,10 @@ def quick_worth(posterior: Posterior, points: Tensor, horizon: float, request: R
     """(point,) an optimistic screen, which keeps what is best under a minority of hypotheses."""
     mean, variance = posterior.residual(points, request.shot, request.day)
     log_rates = posterior.hypotheses[::3].log_rates(posterior.prior, points)
-    onsets = log_rates.exp() @ posterior.prior.shares(horizon).float() * mean[::3].exp()
-    hope = (-onsets * (-request.exploration * variance.sqrt()).exp()).exp()
-    return hope.mean(0) + request.exploration * hope.std(0) - 1e-6 * onsets.log().mean(0)
+    hopeful = (mean[::3] - request.exploration * variance.sqrt()).float()
+    stable, lasting = posterior.prior.model_survival(log_rates + hopeful[..., None], horizon)
+    gain = (stable + LASTING * lasting).double()
+    return gain.mean(0) + request.exploration * gain.std(0)
 
 
 def worth(
@@ -30,7 +33,7 @@ def worth(
 ) -> Tensor:
     """(point,) the stable shots expected today, up to a constant, if this one comes next.
 
-    The shot ends early, late or stable. Each outcome reweighs joint draws from the posterior,
+    The shot tears in some stage, or stays stable. Each outcome reweighs joint draws from the posterior,
     and the shots that remain are taken to run at the best point under those weights.
     """
     prior = posterior.prior
@@ -40,13 +43,15 @@ def worth(
     wobble = noise @ torch.linalg.cholesky(covariance + 1e-5 * torch.eye(len(points))).T
     multiplier = (mean + torch.cat([wobble, -wobble])).exp().float()
     rates = posterior.hypotheses.log_rates(prior, points).exp()
-    times = torch.lerp(*torch.tensor([prior.edges[0], horizon]), torch.tensor([0.3, 1.0]).double())
+    times = torch.linspace(prior.edges[0], horizon, STAGES + 1)[1:]
     onsets = (rates @ prior.shares(times).float().T * multiplier[..., None]).flatten(0, 1)
-    past_early, stable = (-onsets.double()).exp().unbind(-1)
+    survival = (-onsets.double()).exp().movedim(-1, 0)
 
-    gain = stable + LASTING * past_early
-    outcomes = torch.stack([1 - past_early, past_early - stable, stable])
+    gain = survival[-1] + LASTING * survival.mean(0)
+    outcomes = torch.cat([1 - survival[:1], -survival.diff(dim=0), survival[-1:]])
     later = (outcomes.transpose(1, 2) @ gain).amax(-1).sum(0) / len(gain)
     caution = CAUTION * max(0.0, 1 - 2 * request.exploration)
-    curiosity = lookahead * (2 * request.exploration) ** 2 * max(request.shots_left - 1, 0)
+    curiosity = (
+        lookahead * (2 * request.exploration) ** 2 * min(max(request.shots_left - 1, 0), MAX_AHEAD)
+    )
     return gain.mean(0) - caution * gain.std(0) + curiosity * later

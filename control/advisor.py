@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 import torch
@@ -81,7 +81,7 @@ class Advisor:
     ) -> Knots:
         """Controls that move between `times` (s), each no faster than its rate a second.
 
-        Starting from the best constant controls, it nudges runs of knots while that helps.
+        Starting from the best constant controls, it tilts each in time while that helps.
         """
         names = self.device.controls
         settings = self.ask(request)
@@ -96,19 +96,14 @@ class Advisor:
         def chance(path: np.ndarray) -> float:
             return self.forecast(settings, request.shot, request.day, as_knots(path)).p_stable
 
-        best = chance(path)
-        runs = [run for i in range(1, len(times)) for run in (slice(i), slice(i, None))]
-        for share, run, column in (
-            (share, run, column)
-            for share in (0.06, -0.06, 0.03, -0.03, 0.015, -0.015)
-            for run in runs
-            for column in range(len(names))
-        ):
+        # Only tilts: the prior is of constant controls, so the mean stays what `ask` chose.
+        best, tilt = chance(path), 2 * (np.array(times) - np.mean(times)) / (np.ptp(times) or 1)
+        for share, column in product((0.03, -0.03, 0.015, -0.015), range(len(names))):
             trial = path.copy()
-            trial[run, column] += share * (high - low)[column]
-            trial = trial.clip(low, high)
-            allowed = (np.abs(np.diff(trial, axis=0)) <= reach).all()
-            if allowed and (value := chance(trial)) > best + 1e-4:
+            trial[:, column] += share * (high - low)[column] * tilt
+            inside = ((trial >= low) & (trial <= high)).all()
+            slow_enough = (np.abs(np.diff(trial, axis=0)) <= reach).all()
+            if inside and slow_enough and (value := chance(trial)) > best + 1e-4:
                 path, best = trial, value
         return as_knots(path)
 

@@ -137,5 +137,5 @@ class Belief:
         if not readings:
             return self._pool[:count]
         evidence = response_evidence(emulator, rollouts.model.surprise, readings, self._pool)
-        self.plasma_change = plasma_change(emulator, readings, self._pool[:HYPOTHESES])
+        self.plasma_change = plasma_change(rollouts, emulator, readings, self._pool[:HYPOTHESES])
         return self._pool[resample(evidence, count)].then(self.plasma_change)

@@ -6,6 +6,7 @@ import numpy as np
 
 from nextshot.control.belief import Belief
 from nextshot.control.optimizers.base import Settings
+from nextshot.control.wording import quantity
 from nextshot.data_pipeline.device import Device
 from nextshot.models.observation import Observation
 from nextshot.models.prior import as_points, setting_ranges
@@ -66,7 +67,8 @@ def outside_data(device: Device, past: Sequence[Observation], settings: Settings
     span = setting_ranges(device).diff(dim=0).numpy()[0]
     low, high = points.min(0), points.max(0)
     beyond = [
-        f"{name} is {point[i]:.3g} {setting.unit}, and past shots had {low[i]:.3g} to {high[i]:.3g}"
+        f"{name} is {quantity(point[i], setting.unit)}, and past shots had "
+        f"{quantity(low[i], '1')} to {quantity(high[i], setting.unit)}"
         for i, (name, setting) in enumerate(device.settings.items())
         if max(low[i] - point[i], point[i] - high[i]) > NOTABLE_SHARE * span[i]
     ]

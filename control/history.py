@@ -7,13 +7,26 @@ import numpy as np
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.shot import Shot, ShotInfo
-from nextshot.models.observation import departures
+from nextshot.models.observation import departures, scenario_distances
+
+ANCHORS = 32
 
 
 def similar_shots(
     device: Device, infos: Sequence[ShotInfo], reference: ShotInfo | None
 ) -> list[ShotInfo]:
     return [info for info in infos if not departures(device, reference, info)]
+
+
+def nearest_in_scenario(
+    device: Device, infos: Sequence[ShotInfo], reference: ShotInfo
+) -> list[int]:
+    """The shots most like the reference in scenario; where that can't tell, the latest."""
+
+    def remoteness(info: ShotInfo) -> tuple[float, int]:
+        return sum(d**2 for d in scenario_distances(device, reference, info).values()), -info.shot
+
+    return [info.shot for info in sorted(infos, key=remoteness)[:ANCHORS]]
 
 
 def typical_shot(device: Device, infos: Sequence[ShotInfo]) -> int:

@@ -13,7 +13,13 @@ import xarray as xr
 from safetensors.torch import load_file, save
 from torch import Tensor
 
-from nextshot.control.history import similar_shots, typical_shot, usual_heating_window, usual_span
+from nextshot.control.history import (
+    nearest_in_scenario,
+    similar_shots,
+    typical_shot,
+    usual_heating_window,
+    usual_span,
+)
 from nextshot.data_pipeline.archive import Archive, read_block, write_block
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError, require_format
@@ -22,6 +28,7 @@ from nextshot.data_pipeline.progress import Progress, silent
 from nextshot.data_pipeline.shot import Launch, Shot, ShotInfo
 from nextshot.models.actuators import planned_actuators
 from nextshot.models.censored import Outcomes
+from nextshot.models.features import steps_at_risk
 from nextshot.models.member import with_prefix
 from nextshot.models.model import Model
 from nextshot.models.observation import Knots, Observation, departures, observe
@@ -32,7 +39,7 @@ from nextshot.models.residual import (
     fit_hyperparameters,
     make_kernel,
 )
-from nextshot.models.rollouts import Rollouts
+from nextshot.models.rollouts import Rollouts, mix
 
 FORMAT = 1
 MAX_HISTORY = 1500
@@ -52,7 +59,6 @@ class Scenario:
     """
 
     device: Device
-    model: Model | None
     reference: Shot | None
     start: float
     horizon: float
@@ -63,6 +69,7 @@ class Scenario:
     history: list[Observation]
     history_log_rates: Tensor
     typical: Tensor
+    rollouts: Rollouts | None
     emulator: Emulator | None
     hyperparameters: dict[str, Any]
     warnings: list[str]
@@ -101,7 +108,6 @@ class Scenario:
         end = min(max([horizon, *(o.time for o in past if o.event)]), device.time.end)
         scenario = cls(
             device=device,
-            model=model,
             reference=shot,
             start=start,
             horizon=horizon,
@@ -112,6 +118,7 @@ class Scenario:
             history=past,
             history_log_rates=torch.full((len(past), BINS), NO_MODEL_LOG_RATE).double(),
             typical=torch.full((BINS,), NO_MODEL_LOG_RATE).double(),
+            rollouts=None,
             emulator=None,
             hyperparameters={},
             warnings=[],
@@ -122,7 +129,12 @@ class Scenario:
                 "shot that has today's."
             )
         progress("Preparing the prior", 0, 2)
-        scenario = scenario._with_rollouts(seed)
+        if model is not None and shot is not None:
+            nearest = nearest_in_scenario(
+                device, [i for i in similar if i.shot != shot.info.shot], shot.info
+            )
+            anchors = [shot, *archive.read(nearest)]
+            scenario = scenario._with_rollouts(model, anchors, seed)
         progress("Preparing the prior", 1, 2)
         scenario = scenario._with_hyperparameters()
         progress("Preparing the prior", 2, 2)
@@ -135,26 +147,27 @@ class Scenario:
         infos = [info for info in archive.infos if allowed is None or info.shot in allowed]
         return typical_shot(archive.device, infos)
 
-    def _with_rollouts(self, seed: int) -> "Scenario":
-        if self.rollouts is None:
-            return self
-        model, device = self.rollouts.model, self.device
-        emulator = Emulator(device, model.features.state_size)
-        error = emulator.fit(self.rollouts, seed, effort=min(1, model.size.epochs / 24))
+    def _with_rollouts(self, model: Model, anchors: list[Shot], seed: int) -> "Scenario":
+        """`anchors` are traced shots of this scenario, the reference first."""
+        device, states = self.device, model.features.state_size
+        bare = Rollouts(model, anchors[0], self.edges, self.heating_window, np.zeros(states), 1)
+        rollouts = bare.anchored([shot for shot in anchors if len(steps_at_risk(device, shot))])
+        emulator = Emulator(device, states)
+        error = emulator.fit(rollouts, seed, effort=min(1, model.size.epochs / 16))
         points = as_points(device, [o.settings for o in self.history])
         log_rates = self.history_log_rates.clone()
         if self.history:
-            by_member = torch.from_numpy(self.rollouts.bins(points.numpy())[0])
-            for row, observation in enumerate(self.history):
-                member = model.left_out_by.get(observation.shot)
-                log_rates[row] = (
-                    by_member[:, row].mean(0) if member is None else by_member[member, row]
-                )
+            by_member = rollouts.bins(points.numpy())[0]
+            # The last of these, the whole ensemble, serves for shots that no member saw.
+            choices = np.concatenate([by_member, mix(by_member)[None]])
+            unseen_by = [model.left_out_by.get(o.shot, -1) for o in self.history]
+            log_rates[:] = torch.from_numpy(choices[unseen_by, np.arange(len(points))])
         # A few spread-out settings keep "typical" sensible when the history is short.
         spread = torch.lerp(*setting_ranges(device), sobol(8, len(device.settings), seed))
         typical = emulator(torch.cat([points, spread])).mean(0).double()
         return replace(
             self,
+            rollouts=rollouts,
             emulator=emulator,
             history_log_rates=log_rates,
             typical=typical,
@@ -163,8 +176,8 @@ class Scenario:
 
     def _with_hyperparameters(self) -> "Scenario":
         trust = None
-        if self.model is not None:
-            trust = float(np.clip(self.model.card["hazard"]["rollout"]["slope"], 0, 1))
+        if self.rollouts is not None:
+            trust = float(np.clip(self.rollouts.model.card["hazard"]["rollout"]["slope"], 0, 1))
         values = expected_hyperparameters(len(self.device.settings), trust)
         warnings = []
         if fitted := self.history[-MAX_FITTED:]:
@@ -189,6 +202,10 @@ class Scenario:
         return np.linspace(self.start, self.end, BINS + 1)
 
     @property
+    def model(self) -> Model | None:
+        return None if self.rollouts is None else self.rollouts.model
+
+    @property
     def launch(self) -> Launch:
         return "unknown" if self.reference is None else self.reference.info.launch
 
@@ -196,12 +213,6 @@ class Scenario:
     def prior(self) -> Prior:
         baseline = self.typical + torch.tensor(self.hyperparameters["baseline_shift"])
         return Prior(self.edges, self.emulator, self.typical, baseline)
-
-    @cached_property
-    def rollouts(self) -> Rollouts | None:
-        if self.model is None or self.reference is None:
-            return None
-        return Rollouts(self.model, self.reference, self.edges, self.heating_window)
 
     def without(self, shots: Collection[int]) -> "Scenario":
         """The same, with these shots dropped from the history."""
@@ -225,7 +236,7 @@ class Scenario:
             end=self.end,
             heating_window=self.heating_window,
             knots=knots,
-            typical_steps=self.model.features.typical_steps if self.model else None,
+            typical_steps=self.rollouts.model.features.typical_steps if self.rollouts else None,
         )
 
     def predict_traces(
@@ -249,7 +260,9 @@ class Scenario:
     def save(self, folder: str | Path) -> None:
         folder = Path(folder)
         tensors = {"history_log_rates": self.history_log_rates, "typical": self.typical}
-        if self.emulator is not None:
+        if self.emulator is not None and self.rollouts is not None:
+            tensors["offset"] = torch.from_numpy(self.rollouts.offset)
+            tensors["anchors"] = torch.tensor(self.rollouts.anchors)
             tensors |= self.emulator.state_dict(prefix="emulator.")
         write_atomically(folder / "prior.safetensors", save(tensors))
         if self.reference is not None:
@@ -269,15 +282,21 @@ class Scenario:
         about["heating_window"] = about["heating_window"] and tuple(about["heating_window"])
         device = Device.model_validate(about["device"])
         tensors = load_file(folder / "prior.safetensors")
-        emulator = None
+        stored = folder / "reference.nc"
+        reference = read_block(stored, device)[0] if stored.exists() else None
+        emulator = rollouts = None
         if weights := with_prefix(tensors, "emulator."):
+            if model is None or reference is None:
+                raise InputError(f"{folder} needs the model and reference that it was built with.")
             emulator = Emulator(device, len(weights["state.bias"]))
             emulator.load_state_dict(weights)
-        reference = folder / "reference.nc"
+            edges = np.linspace(about["start"], about["end"], BINS + 1)
+            anchoring = tensors["offset"].numpy(), int(tensors["anchors"])
+            rollouts = Rollouts(model, reference, edges, about["heating_window"], *anchoring)
         return cls(
             device=device,
-            model=model,
-            reference=read_block(reference, device)[0] if reference.exists() else None,
+            reference=reference,
+            rollouts=rollouts,
             history=[Observation(**row | {"knots": ()}) for row in about["history"]],
             history_log_rates=tensors["history_log_rates"],
             typical=tensors["typical"],
@@ -320,7 +339,8 @@ def _check(device: Device, model: Model | None, reference: Shot | None) -> None:
         raise InputError(
             f"Shot {info.shot} has no traces to roll out from. Choose another reference shot."
         )
-    if info.survived is not None and info.survived <= info.start:
+    if not len(steps_at_risk(device, reference)):
         raise InputError(
-            f"Shot {info.shot} was spoiled before its flat-top. Choose another reference shot."
+            f"Shot {info.shot} has no stretch of flat-top that is known to be free of the event. "
+            "Give it a label, or choose another reference shot."
         )

@@ -24,13 +24,14 @@ class Size:
     epochs: int
     min_updates: int
     learning_rate: float
+    hazard_updates: int = 400
 
 
 PRESETS = {
-    "tiny": Size(2, 16, 16, 16, 0, 0, epochs=4, min_updates=20, learning_rate=1e-2),
-    "small": Size(4, 64, 64, 64, 0, 0, epochs=24, min_updates=240, learning_rate=6e-3),
-    "medium": Size(4, 128, 128, 128, 1, 0, epochs=24, min_updates=240, learning_rate=3e-3),
-    "published": Size(5, 512, 256, 512, 5, 128, epochs=200, min_updates=2000, learning_rate=3e-4),
+    "tiny": Size(2, 16, 16, 16, 0, 0, 4, min_updates=20, learning_rate=1e-2, hazard_updates=120),
+    "small": Size(4, 48, 48, 48, 0, 0, 16, min_updates=200, learning_rate=8e-3),
+    "medium": Size(4, 128, 128, 128, 1, 0, 24, min_updates=240, learning_rate=3e-3),
+    "published": Size(5, 512, 256, 512, 5, 128, 200, min_updates=2000, learning_rate=3e-4),
 }
 
 

@@ -3,56 +3,34 @@
 from typing import Any
 
 import numpy as np
-import torch
 from scipy.optimize import minimize
 
 from nextshot.models.model import Model
-from nextshot.models.sequences import Batch, Sequences
+from nextshot.models.sequences import Batch
 
-MAX_SHOTS = 500
 SAMPLES = 8
 RESAMPLES = 200
 
 
-def evaluate(
-    model: Model, sequences: Sequences, held_out: np.ndarray
-) -> tuple[dict[str, Any], torch.Tensor]:
-    """For the given rows of `sequences`: the model card's figures, and `Model.surprise`."""
-    generator = np.random.default_rng(0)
-    trained = np.setdiff1d(np.arange(len(sequences.shots)), held_out)
-    earlier, later = (
-        next(sequences.batches(generator.permutation(rows)[:MAX_SHOTS], MAX_SHOTS))
-        for rows in (trained, held_out)
-    )
-    times = np.arange(later.drive.shape[1])
-    planned, states = model.roll_out(later.states[:, :1], later.drive, times)
-    measured, _ = model.roll_out(later.states, later.drive, times)
-    numbers = sequences.shots[held_out]
-    scores = {
-        "held_out": {
-            "shots": len(later.lengths),
-            "onsets": int(later.events.sum()),
-            "first": int(numbers.min()),
-            "last": int(numbers.max()),
-        },
-        "rollouts": _rollout_errors(model, earlier, later, states.mean(0)),
+def evaluate(model: Model, earlier: Batch, later: Batch) -> dict[str, Any]:
+    """The model card's figures, on `later`. The linear baseline is fitted to `earlier`."""
+    lead = model.features.lead
+    times = np.arange(lead, later.drive.shape[1])
+    planned = model.roll_out(later.states[:, :1], later.drive, times)
+    filtered = model.roll_out(later.states, later.drive, times)
+    hazards = {
+        "rollout": model.log_hazard(planned, later.drive[:, lead:]),
+        "measured": model.log_hazard(filtered, later.drive[:, lead:], measured=True),
+    }
+    return {
+        "rollouts": _rollout_errors(model, earlier, later, planned.mean(0)),
         "hazard": {
-            "rollout": _hazard_scores(planned.mean(0), later, cumulative=True),
-            "measured": _hazard_scores(measured.mean(0), later, cumulative=False),
+            kind: _hazard_scores(
+                rates.mean(0), later.lengths - lead, later.events, kind == "rollout"
+            )
+            for kind, rates in hazards.items()
         },
     }
-    return scores, _error_covariance(later.states.double() - torch.from_numpy(states.mean(0)))
-
-
-def _error_covariance(errors: torch.Tensor) -> torch.Tensor:
-    """(state, state) from (shot, time, state) errors, shrunk as far as few shots require."""
-    means = errors[:, 1:].nanmean(1)
-    known = means.isfinite().sum(0).double()
-    means = means.nan_to_num() / known.clamp(min=1).sqrt()
-    moments = means.T @ means
-    shrinkage = len(known) / (len(known) + len(means))
-    floor = 1e-3 + 1 / (1 + known) ** 2
-    return torch.lerp(moments, moments.diag().diag(), shrinkage) + floor.diag()
 
 
 def concordance(risk: np.ndarray, lengths: np.ndarray, events: np.ndarray) -> float | None:
@@ -68,15 +46,16 @@ def _rollout_errors(
     model: Model, earlier: Batch, later: Batch, predicted: np.ndarray
 ) -> dict[str, Any]:
     """By signal: whole-shot root-mean-square errors in its unit, and the 80% band's coverage."""
-    truth = later.states.numpy()
+    lead = model.features.lead
+    truth = later.states[:, lead:].numpy()
     forecasts = {
         "model": predicted,
         "persistence": np.broadcast_to(np.nan_to_num(truth[:, :1]), truth.shape),
-        "linear": _linear_rollouts(earlier, later),
+        "linear": _linear_rollouts(earlier, later)[:, lead:],
     }
     inside = np.zeros(truth.shape, bool)
     for shots in np.array_split(np.arange(len(truth)), -(-len(truth) // 32)):
-        paths = model.sample(later.states[shots, :1], later.drive[shots], SAMPLES)
+        paths = model.sample(later.states[shots, :1], later.drive[shots], SAMPLES)[:, :, lead:]
         rank = ((paths < truth[shots]).sum(0) + 0.5) / (len(paths) + 1)
         inside[shots] = np.abs(rank - 0.5) < 0.4
     errors = {}
@@ -122,9 +101,10 @@ def _linear_rollouts(earlier: Batch, later: Batch) -> np.ndarray:
     return regressors(later) @ np.stack(weights, 1).astype(np.float32)
 
 
-def _hazard_scores(log_rate: np.ndarray, later: Batch, cumulative: bool) -> dict[str, Any]:
+def _hazard_scores(
+    log_rate: np.ndarray, lengths: np.ndarray, events: np.ndarray, cumulative: bool
+) -> dict[str, Any]:
     """Concordance and calibration of a (shot, time) log hazard, up to each shot's onset."""
-    lengths, events = later.lengths, later.events
     times = np.arange(log_rate.shape[1])
     at_risk = times < lengths[:, None]
     onsets = (times == lengths[:, None] - 1) & events[:, None]

@@ -14,15 +14,13 @@ from torch import Tensor
 from nextshot.data_pipeline.files import write_atomically
 from nextshot.models.dynamics import Dynamics, Size
 from nextshot.models.features import Features
-from nextshot.models.hazard import Hazard
+from nextshot.models.hazard_fit import fit_hazard
 from nextshot.models.sequences import Batch, Sequences
 
 DYNAMICS_ROUNDS = 4
 ROUNDS = DYNAMICS_ROUNDS + 1  # the last fits the hazard
 BATCH_SHOTS = 32
 FREE_SHARE = 0.6  # of shots are rolled out whole; the rest follow measurements for a while
-HAZARD_ROWS = 10  # a shot, standing for all its steps without an onset
-HAZARD_BATCH = 4096
 
 
 @dataclass(frozen=True)
@@ -63,7 +61,9 @@ def run_round(task: MemberRound) -> None:
         if task.round < DYNAMICS_ROUNDS:
             tensors = _fit_dynamics(task, dynamics, stored, generator)
         else:
-            tensors = fit_hazard(task, dynamics, generator).state_dict(prefix="hazard.")
+            batches = task.sequences.batches(task.rows, 256, task.accelerator)
+            hazard = fit_hazard(features, dynamics, batches, task.size.hazard_updates, generator)
+            tensors = hazard.state_dict(prefix="hazard.")
         tensors |= dynamics.state_dict(prefix="dynamics.")
     write_atomically(task.checkpoint, save({name: t.cpu() for name, t in tensors.items()}))
 
@@ -128,51 +128,3 @@ def _dynamics_loss(dynamics: Dynamics, batch: Batch, generator: np.random.Genera
     # Weighting by the deviation stops the network from writing hard signals off as noise.
     weights = (log_variance.detach() / 2).exp() * ~target.isnan()
     return (losses * weights).mean()
-
-
-def fit_hazard(task: MemberRound, dynamics: Dynamics, generator: np.random.Generator) -> Hazard:
-    """Maximise the penalised Poisson likelihood, on filtered states and on rolled-out ones."""
-    hazard = Hazard(1, task.features).to(task.accelerator)
-    inputs, exposure, onsets = _hazard_rows(task, dynamics, hazard, generator)
-    with torch.no_grad():
-        hazard.inputs.bias[..., 0] = ((onsets.sum() + 0.5) / exposure.sum()).log()
-    updates = 25 * task.size.epochs
-    optimizer = torch.optim.Adam(hazard.parameters(), lr=0.02)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, updates)
-    # Onsets are rare, so they are drawn as often as all other rows together.
-    groups = [rows for rows in (onsets.nonzero()[:, 0], (onsets == 0).nonzero()[:, 0]) if len(rows)]
-    for _ in range(updates):
-        loss = hazard.penalty()
-        for group in groups:
-            rows = group[torch.randperm(len(group))[:HAZARD_BATCH]]
-            log_rate = hazard(inputs[None, rows])[0].clamp(max=3)
-            misfit = exposure[rows] * log_rate.exp() - onsets[rows] * log_rate
-            loss = loss + misfit.mean() * len(group)
-        optimizer.zero_grad()
-        loss.backward()
-        optimizer.step()
-        schedule.step()
-    return hazard
-
-
-@torch.no_grad()
-def _hazard_rows(
-    task: MemberRound, dynamics: Dynamics, hazard: Hazard, generator: np.random.Generator
-) -> tuple[Tensor, Tensor, Tensor]:
-    """(row, input), and for each row the steps that it stands for and the onsets in them."""
-    inputs, exposure, onsets = [], [], []
-    for batch in task.sequences.batches(task.rows, 256, task.accelerator):
-        shots = np.arange(len(batch.lengths))[:, None]
-        last = batch.lengths[:, None] - 1
-        for measured in (False, True):
-            given = batch.states if measured else batch.states[:, :1]
-            beliefs = torch.stack([step.belief[0] for step in dynamics(given, batch.drive)], 1)
-            spread = (np.arange(HAZARD_ROWS) + generator.random(last.shape)) / HAZARD_ROWS
-            times = np.hstack([(spread * last).astype(int), last])
-            described = hazard.describe(beliefs[shots, times], batch.drive[shots, times], measured)
-            inputs.append(described.flatten(0, 1))
-            exposure.append(np.where(times == last, 1, last / HAZARD_ROWS))
-            onsets.append((times == last) * batch.events[:, None])
-    # Each shot appears twice, once for each kind of state, and should count once.
-    halves = (torch.tensor(np.concatenate(part).ravel() / 2).float() for part in (exposure, onsets))
-    return torch.cat(inputs), next(halves).to(task.accelerator), next(halves).to(task.accelerator)

@@ -29,9 +29,15 @@ class Model(torch.nn.Module):
 
     Attributes:
         left_out_by: For each training shot, the member that never saw it.
+        band: (state,) the factor that makes the spread of sampled rollouts match real errors.
+        scatter: (state, state) the covariance of the mean state among shots run alike.
         surprise: (state, state) the covariance of a held-out shot's mean rollout error.
         card: How well it did on later shots; see `nextshot.models.card`.
     """
+
+    band: Tensor
+    scatter: Tensor
+    surprise: Tensor
 
     def __init__(
         self, folder: Path, features: Features, size: Size, left_out_by: dict[int, int]
@@ -45,8 +51,9 @@ class Model(torch.nn.Module):
             sizes = features.state_size, features.drive_size, features.power_size
             self.dynamics = Dynamics(size, *sizes)
             self.hazard = Hazard(size.members, features)
-        self.surprise: Tensor
-        self.register_buffer("surprise", torch.eye(features.state_size, dtype=torch.float64))
+        self.register_buffer("band", torch.ones(features.state_size))
+        for name in ("surprise", "scatter"):
+            self.register_buffer(name, torch.eye(features.state_size, dtype=torch.float64))
         self.requires_grad_(False)
 
     @classmethod
@@ -92,29 +99,35 @@ class Model(torch.nn.Module):
     @torch.inference_mode()
     def roll_out(
         self, states: np.ndarray | Tensor, drive: np.ndarray | Tensor, times: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Run every member along every shot, keeping only the given time indices.
+    ) -> np.ndarray:
+        """(member, shot, kept time, state): every member along every shot, at the given indices.
 
         Args:
             states: (shot or 1, time, state). One time gives a rollout; more are measurements.
             drive: (shot, time, drive).
-
-        Returns:
-            The (member, shot, kept time) log hazard a step, and the state there, with one more axis.
         """
         given, drive = self._tensors(states, drive)
         chunk, kept = max(1, ROLLOUT_ROWS // self.size.members), set(times.tolist())
-        hazards, beliefs = [], []
+        beliefs = []
         for first, driven in zip(given.split(chunk), drive.split(chunk), strict=True):
             steps = enumerate(self.dynamics(first, driven))
             path = {time: step.belief for time, step in steps if time in kept}
-            rates = {
-                time: self.hazard(self.hazard.describe(state, driven[:, time], given.shape[1] > 1))
-                for time, state in path.items()
-            }
-            hazards.append(torch.stack([rates[time] for time in times.tolist()], 2))
             beliefs.append(torch.stack([path[time] for time in times.tolist()], 2))
-        return torch.cat(hazards, 1).cpu().numpy(), torch.cat(beliefs, 1).cpu().numpy()
+        return torch.cat(beliefs, 1).cpu().numpy()
+
+    @torch.inference_mode()
+    def log_hazard(
+        self, states: np.ndarray, drive: np.ndarray | Tensor, measured: bool = False
+    ) -> np.ndarray:
+        """(member, shot, time) a step, for (member, shot, time, state) and (shot, time, drive)."""
+        where = self.band.device
+        rows = zip(
+            torch.as_tensor(states, device=where).flatten(1, 2).split(ROLLOUT_ROWS, 1),
+            torch.as_tensor(drive, device=where).flatten(0, 1).split(ROLLOUT_ROWS),
+            strict=True,
+        )
+        rates = torch.cat([self.hazard(*chunk, measured) for chunk in rows], 1)
+        return rates.view(states.shape[:-1]).cpu().numpy()
 
     @torch.inference_mode()
     def sample(
@@ -124,18 +137,19 @@ class Model(torch.nn.Module):
         given, drive = self._tensors(states, drive)
         noise = torch.Generator().manual_seed(seed)
         chunk = max(1, ROLLOUT_ROWS // (self.size.members * samples))
-        paths = []
+        paths, gain = [], self.dynamics.gain.sigmoid()
         for first, driven in zip(given.split(chunk), drive.split(chunk), strict=True):
             steps = self.dynamics(first.repeat(samples, 1, 1), driven.repeat(samples, 1, 1), noise)
-            gain = self.dynamics.gain.sigmoid()
             path = torch.stack([s.mean + (s.belief - s.mean) / gain for s in steps], 2)
             paths.append(path.reshape(-1, *driven.shape[:2], path.shape[-1]))
-        return torch.cat(paths, 1).cpu().numpy()
+        drawn = torch.cat(paths, 1)
+        expected = self.roll_out(given, drive, np.arange(drive.shape[1])).mean(0)
+        return expected + (self.band * (drawn - drawn.mean(0))).cpu().numpy()
 
     def _tensors(
         self, states: np.ndarray | Tensor, drive: np.ndarray | Tensor
     ) -> tuple[Tensor, Tensor]:
-        where = self.dynamics.gain.device
+        where = self.band.device
         given = torch.as_tensor(states, device=where).expand(len(drive), -1, -1)
         return given, torch.as_tensor(drive, device=where)
 

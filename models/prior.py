@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from nextshot.data_pipeline.device import Device
-from nextshot.models.rollouts import Rollouts
+from nextshot.models.rollouts import Rollouts, mix
 
 BINS = 20
 MARGIN = 0.15  # of each setting's range, on both sides
@@ -73,8 +73,8 @@ class Emulator(nn.Module):
         """Learn from rollouts. Returns the error in the log hazard, at settings not learned from."""
         count = int(DESIGN_POINTS * effort)
         points = torch.lerp(self.low, self.high, sobol(count + 64, len(self.low), seed))
-        member_rates, states = map(torch.from_numpy, rollouts.bins(points.numpy()))
-        rates, states = member_rates.mean(0), states.mean(1)
+        by_member, mean_states = rollouts.bins(points.numpy())
+        rates, states = torch.from_numpy(mix(by_member)), torch.from_numpy(mean_states)
         generator = torch.Generator().manual_seed(seed)
         updates = int(UPDATES * effort)
         self.hazard.bias.copy_(rates.mean(0))

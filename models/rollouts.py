@@ -1,19 +1,21 @@
 """Whole shots, rolled out from a reference shot with other settings."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
+from scipy.special import logsumexp
 
 from nextshot.data_pipeline.shot import Shot
 from nextshot.models.actuators import planned_actuators
-from nextshot.models.features import steps_between
+from nextshot.models.features import steps_at_risk, steps_between
 from nextshot.models.model import Model
 from nextshot.models.observation import Knots
 
 CHUNK = 256  # settings whose actuators are in memory at once
+PLASMAS = 4  # a member
 SAMPLES = 16
 QUANTILES = (0.1, 0.5, 0.9)
 
@@ -22,18 +24,92 @@ QUANTILES = (0.1, 0.5, 0.9)
 class Rollouts:
     """What a model expects when `reference` is repeated.
 
+    No shot repeats its reference's plasma exactly. So the rolled-out state is moved to where
+    past shots of the scenario really were, and the hazard is averaged over the scatter around that.
+
     Attributes:
         edges: (bin + 1,) evenly spaced times, in s, that divide the shot into bins.
+        offset: (state,) that move, which `anchored` finds.
+        anchors: The number of shots that it rests on.
     """
 
     model: Model
     reference: Shot
     edges: np.ndarray
     heating_window: tuple[float, float] | None
+    offset: np.ndarray
+    anchors: int
 
     @property
     def steps(self) -> np.ndarray:
         return steps_between(self.model.device, self.edges[0], self.edges[-1])
+
+    def anchored(self, shots: Sequence[Shot]) -> "Rollouts":
+        errors = np.ma.masked_invalid(self.errors(shots, self.reference))
+        offset = errors.mean(0).filled(0).astype(np.float32)
+        return replace(self, offset=offset, anchors=len(shots))
+
+    def errors(self, shots: Sequence[Shot], origin: Shot | None = None) -> np.ndarray:
+        """(shot, state) measured less rolled out, averaged up to the onset; NaN where unmeasured.
+
+        Each shot has its own actuators, and starts from `origin`'s state or else its own.
+        """
+        features, device = self.model.features, self.model.device
+        steps = [features.with_lead(steps_at_risk(device, shot)) for shot in shots]
+        length = max(map(len, steps))
+        states = np.full((len(shots), length, features.state_size), np.nan, np.float32)
+        drive = np.zeros((len(shots), length, features.drive_size), np.float32)
+        for row, (shot, own) in enumerate(zip(shots, steps, strict=True)):
+            states[row, : len(own)] = features.encode_states(shot, own)
+            drive[row, : len(own)] = features.encode_drive(shot, own)
+        first = states[:, :1] if origin is None else self._initial_state(origin)
+        predicted = self.model.roll_out(first, drive, np.arange(features.lead, length)).mean(0)
+        errors = np.ma.masked_invalid(states[:, features.lead :] - predicted)
+        return errors.mean(1).filled(np.nan)
+
+    def bins(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Roll out (point, setting) settings.
+
+        Returns:
+            The (member, point, bin) log of the expected onsets in each bin, and the
+            (point, state) mean state.
+        """
+        model, bins = self.model, len(self.edges) - 1
+        middles = model.features.lead + ((np.arange(bins) + 0.5) / bins * len(self.steps)).astype(
+            int
+        )
+        log_steps = np.log((self.edges[1] - self.edges[0]) / model.device.time.step)
+        shape = PLASMAS // 2, model.size.members, 1, 1, len(self.offset)
+        draws = np.random.default_rng(0).standard_normal(shape) * (1 + 1 / self.anchors) ** 0.5
+        scatter = draws @ np.linalg.cholesky(model.scatter.cpu().numpy()).T
+        offsets = self.offset + np.concatenate([scatter, -scatter]).astype(np.float32)
+        rates, means = [], []
+        for chunk in np.split(points, range(CHUNK, len(points), CHUNK)):
+            settings = dict(zip(model.device.settings, chunk.T, strict=True))
+            drive = self._drive(self.actuators(settings), len(chunk))
+            states = model.roll_out(self._initial_state(self.reference), drive, middles)
+            each = [model.log_hazard(states + offset, drive[:, middles]) for offset in offsets]
+            rates.append(mix(np.stack(each) + log_steps))
+            means.append(states.mean((0, 2)))
+        return np.concatenate(rates, 1), np.concatenate(means)
+
+    def traces(self, actuators: Mapping[str, np.ndarray]) -> xr.Dataset:
+        """Each state signal's median and 80% band, (quantile, time[, rho]), if no event comes."""
+        device, features = self.model.device, self.model.features
+        first, drive = self._initial_state(self.reference), self._drive(actuators, 1)
+        paths = self.model.sample(first, drive, SAMPLES)[:, 0, features.lead :] + self.offset
+        time = ("time", device.times[self.steps], {"units": "s"})
+        traces = xr.Dataset(coords={"quantile": list(QUANTILES), "time": time})
+        for name, channel in features.channels.items():
+            band = np.quantile(features.states[name].decode(paths[..., channel]), QUANTILES, axis=0)
+            signal = device.signals[name]
+            about = {"units": signal.unit, "long_name": signal.description}
+            if signal.profile:
+                traces = traces.assign_coords(rho=device.rho)
+                traces[name] = (("quantile", "time", "rho"), band, about)
+            else:
+                traces[name] = (("quantile", "time"), band[..., 0], about)
+        return traces
 
     def actuators(
         self, settings: Mapping[str, ArrayLike], knots: Knots = ()
@@ -49,46 +125,18 @@ class Rollouts:
             typical_steps=self.model.features.typical_steps,
         )
 
-    def bins(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Roll out (point, setting) settings.
+    def _initial_state(self, shot: Shot) -> np.ndarray:
+        features = self.model.features
+        return features.encode_states(shot, features.with_lead(self.steps)[:1])[None]
 
-        Returns:
-            The (member, point, bin) log of the expected onsets in each bin, and the
-            (point, bin, state) mean state there.
-        """
-        device, steps, bins = self.model.device, self.steps, len(self.edges) - 1
-        middles = ((np.arange(bins) + 0.5) / bins * len(steps)).astype(int)
-        steps_a_bin = (self.edges[1] - self.edges[0]) / device.time.step
-        rates, states = [], []
-        for chunk in np.split(points, range(CHUNK, len(points), CHUNK)):
-            actuators = self.actuators(dict(zip(device.settings, chunk.T, strict=True)))
-            rate, state = self.model.roll_out(*self._inputs(actuators, len(chunk)), middles)
-            rates.append(rate + np.log(steps_a_bin, dtype=np.float32))
-            states.append(state.mean(0))
-        return np.concatenate(rates, 1), np.concatenate(states)
+    def _drive(self, actuators: Mapping[str, np.ndarray], count: int) -> np.ndarray:
+        features = self.model.features
+        drive = features.encode_drive(self.reference, features.with_lead(self.steps), actuators)
+        return drive if drive.ndim == 3 else np.tile(drive, (count, 1, 1))
 
-    def traces(self, actuators: Mapping[str, np.ndarray]) -> xr.Dataset:
-        """Each state signal's median and 80% band, (quantile, time[, rho]), if no event comes."""
-        device, features = self.model.device, self.model.features
-        paths = self.model.sample(*self._inputs(actuators, 1), SAMPLES)[:, 0]
-        time = ("time", device.times[self.steps], {"units": "s"})
-        traces = xr.Dataset(coords={"quantile": list(QUANTILES), "time": time})
-        for name, channel in features.channels.items():
-            band = np.quantile(features.states[name].decode(paths[..., channel]), QUANTILES, axis=0)
-            signal = device.signals[name]
-            about = {"units": signal.unit, "long_name": signal.description}
-            if signal.profile:
-                traces = traces.assign_coords(rho=device.rho)
-                traces[name] = (("quantile", "time", "rho"), band, about)
-            else:
-                traces[name] = (("quantile", "time"), band[..., 0], about)
-        return traces
 
-    def _inputs(
-        self, actuators: Mapping[str, np.ndarray], count: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        features, steps = self.model.features, self.steps
-        drive = features.encode_drive(self.reference, steps, actuators)
-        if drive.ndim == 2:  # no setting drives a signal that the model knows
-            drive = np.tile(drive, (count, 1, 1))
-        return features.encode_states(self.reference, steps[:1])[None], drive
+def mix(log_rates: np.ndarray) -> np.ndarray:
+    """The (..., bin) log hazard whose survival is the mean of those along the first axis."""
+    rates = np.exp(log_rates.astype(float))
+    log_survival = logsumexp(-rates.cumsum(-1), axis=0) - np.log(len(rates))
+    return np.log(np.maximum(-np.diff(log_survival, prepend=0), 1e-9)).astype(np.float32)

@@ -16,68 +16,49 @@ from nextshot.models.changes import Changes
 from nextshot.models.features import steps_at_risk
 from nextshot.models.observation import Observation
 from nextshot.models.prior import Emulator, as_points, setting_ranges, sobol
-from nextshot.models.rollouts import Rollouts
+from nextshot.models.rollouts import Rollouts, mix
 
 PROBES = 48
-MIN_STEPS = 10
-MIN_KNOWN = 0.5  # of the initial state; with less, a rollout starts mostly from guesses
-RESPONSE_WEIGHT = 0.5  # the model's errors recur from shot to shot, so its evidence is discounted
+MIN_STEPS = 5
+RESPONSE_WEIGHT = 0.7  # the model's errors recur from shot to shot, so its evidence is discounted
 TAILS = 4.0  # degrees of freedom: one strange shot must not settle the matter
 
 
 @dataclass(frozen=True)
 class Reading:
-    """One shot's traces against the model.
+    """One shot's traces against the model. The errors are (state,), and NaN where unmeasured.
 
     Attributes:
         point: (setting,) as logged.
-        surprise: (state,) measured less predicted, averaged over time; NaN where unmeasured.
-        probes: (probe, setting) other settings.
-        probe_risks: (probe,) their log hazard over the shot, had they been run on this plasma.
+        surprise: Measured less rolled out from the shot's own initial state.
+        departure: Measured less what was expected of the scenario's plasma.
     """
 
     point: Tensor
     surprise: Tensor
-    probes: Tensor
-    probe_risks: Tensor
+    departure: Tensor
 
 
 def read_traces(rollouts: Rollouts, observation: Observation) -> Reading | None:
     """None if the shot has too little to read."""
-    shot, model = observation.traces, rollouts.model
+    shot, device = observation.traces, rollouts.model.device
     if shot is None:
         return None
-    device, features = model.device, model.features
-    steps = steps_at_risk(device, shot)
-    steps = steps[device.times[steps] < observation.time]
-    if len(steps) < MIN_STEPS:
-        return None
-    states = features.encode_states(shot, steps)
-    if np.isfinite(states[0]).mean() < MIN_KNOWN:
-        return None
-    drive = features.encode_drive(shot, steps)
-    kept = np.linspace(1, len(steps) - 1, MIN_STEPS).astype(int)
-    predicted = model.roll_out(states[None, :1], drive[None], kept)[1].mean(0)[0]
-    predicted = np.stack([np.interp(np.arange(len(steps)), kept, path) for path in predicted.T], 1)
-    surprise = torch.from_numpy(states - predicted)[1:].nanmean(0)
-
-    point = as_points(device, [observation.settings])[0]
-    is_control = torch.tensor([name in device.controls for name in device.settings])
-    probes = torch.lerp(*setting_ranges(device), sobol(PROBES, len(point), 0))
-    probes = torch.where(is_control, probes, point)
-    # This shot's plasma, under the reference's actuators where it has none of its own.
-    anchor = replace(shot, signals=shot.signals | _actuators_lacking(rollouts, observation))
-    rates = torch.from_numpy(replace(rollouts, reference=anchor).bins(probes.numpy())[0])
-    return Reading(point, surprise, probes, rates.mean(0).logsumexp(-1))
-
-
-def _actuators_lacking(rollouts: Rollouts, observation: Observation) -> dict[str, np.ndarray]:
-    assert observation.traces is not None
-    return {
-        name: values
-        for name, values in rollouts.reference.signals.items()
-        if name in rollouts.model.features.actuators and name not in observation.traces.signals
+    # The recorded outcome counts, not the label that came with the traces.
+    outcome = {
+        "onset": None,
+        "stable_until": observation.time,
+        "settings": dict(observation.settings),
     }
+    logged = rollouts.actuators(observation.settings)
+    shot = replace(shot, info=shot.info.model_copy(update=outcome), signals=logged | shot.signals)
+    if len(steps_at_risk(device, shot)) < MIN_STEPS:
+        return None
+    surprise = torch.from_numpy(rollouts.errors([shot])[0]).double()
+    if not surprise.isfinite().any():
+        return None
+    departure = torch.from_numpy(rollouts.errors([shot], rollouts.reference)[0] - rollouts.offset)
+    return Reading(as_points(device, [observation.settings])[0], surprise, departure.double())
 
 
 def response_evidence(
@@ -86,19 +67,41 @@ def response_evidence(
     """(hypothesis,) log likelihood of the surprises, given their usual (state, state) covariance."""
     total = torch.zeros(len(changes), dtype=torch.float64)
     for reading in readings:
-        known = reading.surprise.isfinite()
         point = reading.point[None]
         expected = emulator.mean_state(changes.apply(point))[:, 0] - emulator.mean_state(point)
-        misfit = (reading.surprise - expected)[:, known]
-        distance = (misfit * torch.linalg.solve(covariance[known][:, known], misfit.T).T).sum(1)
-        total -= (TAILS + known.sum()) / 2 * (distance / TAILS).log1p()
+        distance, size = _mahalanobis(reading.surprise - expected, covariance)
+        total -= (TAILS + size) / 2 * (distance / (TAILS + size)).log1p()
     return total * RESPONSE_WEIGHT / len(readings) ** 0.5
 
 
-def plasma_change(emulator: Emulator, readings: Sequence[Reading], changes: Changes) -> Changes:
+def plasma_change(
+    rollouts: Rollouts, emulator: Emulator, readings: Sequence[Reading], changes: Changes
+) -> Changes:
     """The one change of the controls that best mimics the difference in the plasma itself."""
-    probes = torch.stack([reading.probes for reading in readings]).mean(0)
-    risks = torch.stack([reading.probe_risks for reading in readings]).mean(0)
-    misfit = (emulator(changes.apply(probes)).logsumexp(-1) - risks).var(1)
-    weights = (-8 * (misfit + 0.01).log()).softmax(0).double()[None]
+    device, count = rollouts.model.device, len(readings)
+    departure = torch.stack([reading.departure for reading in readings]).nanmean(0)
+    # Ordinary scatter is pooled with the anchors' own; what stands out of it is believed.
+    distance, size = _mahalanobis(departure[None], rollouts.model.scatter)
+    chance_part = size * (1 / count + 1 / rollouts.anchors) / max(float(distance), 1e-9)
+    believed = max(count / (count + rollouts.anchors), 1 - 1.5 * chance_part)
+    offset = rollouts.offset + believed * departure.nan_to_num().float().numpy()
+
+    is_control = torch.tensor([name in device.controls for name in device.settings])
+    probes = torch.lerp(*setting_ranges(device), sobol(PROBES, len(is_control), 0))
+    probes = torch.where(is_control, probes, readings[-1].point)
+    before, after = (
+        torch.from_numpy(np.logaddexp.reduce(mix(each.bins(probes.numpy())[0]), axis=-1))
+        for each in (rollouts, replace(rollouts, offset=offset))
+    )
+    mimicked = emulator(changes.apply(probes)).logsumexp(-1) - emulator(probes).logsumexp(-1)
+    misfit = (mimicked - (after - before)).var(1)
+    weights = (-8 * (misfit + 0.002).log()).softmax(0).double()[None]
     return Changes(weights @ changes.shift, weights @ changes.scale)
+
+
+def _mahalanobis(errors: Tensor, covariance: Tensor) -> tuple[Tensor, int]:
+    """(row,) squared distances over the known columns of (row, state), and how many those are."""
+    known = errors[0].isfinite()
+    errors = errors[:, known]
+    solved = torch.linalg.solve(covariance[known][:, known], errors.T).T
+    return (errors * solved).sum(1), int(known.sum())

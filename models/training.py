@@ -24,9 +24,11 @@ from nextshot.models.features import Features, steps_at_risk
 from nextshot.models.member import ROUNDS, MemberRound, run_round
 from nextshot.models.model import WEIGHTS, Model, check_accelerator
 from nextshot.models.sequences import Sequences
+from nextshot.models.spread import calibrate_spread
 
 HELD_OUT = 0.2
 MIN_SHOTS = 10
+MAX_TESTED = 500
 CHECKPOINTS = "checkpoints"
 
 
@@ -63,7 +65,8 @@ def train(
     sequences = Sequences.write(folder / CHECKPOINTS / "sequences.f32", features, shots)
 
     # Each member leaves out a share, so that every shot has a forecast made without it.
-    shares = np.random.default_rng(seed).permutation(len(earlier)) % size.members
+    generator = np.random.default_rng(seed)
+    shares = generator.permutation(len(earlier)) % size.members
     left_out_by = dict(zip(earlier, shares.tolist(), strict=True))
     folds = np.array([left_out_by.get(number, -1) for number in sequences.shots.tolist()])
     run = hashlib.sha256(f"{sequences.digest} {size} {seed}".encode()).hexdigest()[:16]
@@ -92,7 +95,13 @@ def train(
     joined = {name: torch.cat([member[name] for member in members]) for name in members[0]}
     model.load_state_dict(joined, strict=False)
     progress("Testing on later shots", 0, 1)
-    scores, model.surprise = evaluate(model.to(accelerator), sequences, np.flatnonzero(folds < 0))
+    seen, unseen = (
+        next(
+            sequences.batches(generator.permutation(np.flatnonzero(rows))[:MAX_TESTED], MAX_TESTED)
+        )
+        for rows in (folds >= 0, folds < 0)
+    )
+    calibrate_spread(model.to(accelerator), seen, unseen)
     model.card = {
         "device": archive.device.name,
         "simulated": archive.simulated,
@@ -106,7 +115,13 @@ def train(
             for name, signal in archive.device.signals.items()
             if signal.role == "state" and name not in features.states
         ],
-        **scores,
+        "held_out": {
+            "shots": len(unseen.lengths),
+            "onsets": int(unseen.events.sum()),
+            "first": numbers[len(earlier)],
+            "last": numbers[-1],
+        },
+        **evaluate(model, seen, unseen),
     }
     model.save()
     write_atomically(folder / "card.json", json.dumps(model.card, indent=1))
