@@ -102,7 +102,7 @@ class Given(BaseModel):
 
 class Forecast(Given):
     p_stable: float = Field(description="The chance of reaching the horizon with no event.")
-    p_range: tuple[float, float] = Field(description="Its 80% credible interval.")
+    p_range: list[float] = Field(description="The two ends of its 80% credible interval.")
     median_onset: float | None = Field(description="In s; null if likelier to stay stable.")
     horizon: float = Field(description="In s.")
     survival: dict[Literal["time", "chance"], list[float]]

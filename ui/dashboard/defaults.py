@@ -10,8 +10,10 @@ def usual_settings(campaign: Campaign) -> dict[str, float]:
     settings = {name: sum(span) / 2 for name, span in spans.items()}
     if reference:
         settings |= {name: float(f"{value:.3g}") for name, value in reference.settings.items()}
-    for known in [*campaign.shots, *campaign.proposals[-1:]]:
-        settings |= known.settings
+    for shot in campaign.shots:
+        settings |= shot.settings
+    for proposal in campaign.proposals[-1:]:
+        settings |= proposal.settings
     return settings
 
 

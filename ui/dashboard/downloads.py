@@ -43,7 +43,7 @@ def draw(visit: Visit, proposal: Proposal | None) -> str | None:
         key=f"get-{proposal.id}",
         on_click=accept,
     )
-    with st.popover("More files"):
+    with st.popover("More files"), st.container(gap="xxsmall"):
         st.caption("Each is a zip, with a record of its origin. Downloading accepts the proposal.")
         for name, format in FORMATS.items():
             if has_target or name not in TARGETS:

@@ -1,5 +1,7 @@
 """The dialog in which gyrotrons go out, are derated or get stuck."""
 
+from typing import Any
+
 import streamlit as st
 
 from nextshot.ui.dashboard import parts
@@ -29,7 +31,7 @@ def draw(visit: Visit) -> None:
                 placeholder="Moves freely",
                 label_visibility="collapsed",
             )
-        after = {
+        after: dict[str, Any] = {
             "out": not first.toggle(name, not row["out"], key=f"{key}-on"),
             "power": second.number_input(
                 f"{name} power (MW)",

@@ -47,8 +47,9 @@ def draw(visit: Visit) -> None:
             _save(visit, number, given, correct=earlier is not None)
         if earlier:
             _withdraw(visit, number)
-        if visit.conflict and visit.conflict.recorded.shot == number:
-            _conflict(visit, visit.conflict, given)
+    if visit.conflict and visit.conflict.recorded.shot == number:
+        title = f"Shot {number} is already recorded, differently"
+        st.dialog(title, width="medium", dismissible=False)(_conflict)(visit, visit.conflict, given)
 
 
 def _choose_shot(visit: Visit) -> tuple[int, RecordedShot | None]:
@@ -218,14 +219,13 @@ def _save(visit: Visit, number: int, given: dict[str, Any], *, correct: bool) ->
 
 def _conflict(visit: Visit, conflict: ConflictError, given: dict[str, Any]) -> None:
     device, number = visit.campaign.device, conflict.recorded.shot
-    recorded, offered = (
-        words.plainly(device, version.describe(device), ahead=" =")
-        for version in (conflict.recorded, conflict.offered)
-    )
-    parts.notice(
-        f"Shot {number} is already recorded, differently. Nothing was changed.\n\n"
-        f"On record: {recorded}\n\nYours: {offered}",
-        "error",
+    versions = {"On record": conflict.recorded, "Yours": conflict.offered}
+    parts.table(
+        ["Version", "Outcome and settings"],
+        (
+            [name, words.plainly(device, version.describe(device), ahead=" =")]
+            for name, version in versions.items()
+        ),
     )
     with st.container(horizontal=True):
         replace, keep = st.button("Replace it with mine"), st.button("Keep the record")

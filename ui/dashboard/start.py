@@ -1,5 +1,7 @@
 """Starting a campaign, in a folder that has none yet."""
 
+from pathlib import Path
+
 import streamlit as st
 
 from nextshot.control.campaign import Campaign
@@ -57,7 +59,7 @@ def _from_archive(visit: Visit) -> None:
                 Campaign.create(
                     room.folder,
                     archive,
-                    None if model == "None" else model,
+                    model if isinstance(model, Path) else None,
                     reference,
                     limits=limits,
                     max_step=steps,

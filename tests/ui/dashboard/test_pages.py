@@ -205,7 +205,7 @@ def test_a_conflict_shows_both_versions(campaign, choice, onset):
     campaign.record(NEXT, onset=2.0)
     screen.click(f"Record shot {NEXT}")
     assert re.search(
-        "On record: tearing mode at 2 s.*Yours: tearing mode at 3 s", screen.text, re.S
+        "On record +tearing mode at 2 s.*Yours +tearing mode at 3 s", screen.text, re.S
     )
     screen.click(choice)
     assert [shot.onset for shot in campaign.shots] == [onset]

@@ -1,0 +1,24 @@
+#!/bin/sh
+# Back up a campaign, also while it is in use, and print the backup's path.
+set -eu
+if [ $# -ne 2 ] || [ ! -f "$1/log.sqlite" ]; then
+    echo "Usage: $0 CAMPAIGN FOLDER_FOR_BACKUPS" >&2
+    exit 2
+fi
+mkdir -p "$2"
+scratch=$(mktemp -d "$2/.partial-XXXXXX")
+trap 'rm -rf "$scratch"' EXIT
+
+# The log goes first: every file that it mentions is already there, and never changes.
+python3 - "$1/log.sqlite" "$scratch/log.sqlite" <<'PYTHON'
+import sqlite3, sys
+sqlite3.connect(sys.argv[1], timeout=30).backup(sqlite3.connect(sys.argv[2]))
+PYTHON
+tar -cf "$scratch/backup.tar" -C "$scratch" log.sqlite
+# Status 1 means that a folder gained a newer file while it was read.
+tar -rf "$scratch/backup.tar" -C "$1" --exclude='log.sqlite*' --exclude='.partial-*' . || [ $? -eq 1 ]
+
+target="$2/$(basename "$1")-$(date -u +%Y%m%dT%H%M%SZ).tar"
+sync "$scratch/backup.tar"
+mv "$scratch/backup.tar" "$target"
+echo "$target"
