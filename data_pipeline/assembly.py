@@ -6,7 +6,7 @@ import numpy as np
 
 from nextshot.data_pipeline.beams import estimate_deposition, launch_direction, total_power
 from nextshot.data_pipeline.deposition import cell_volumes
-from nextshot.data_pipeline.device import GaussianWaveform
+from nextshot.data_pipeline.device import Device, GaussianWaveform
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.heating import off_level, with_power
 from nextshot.data_pipeline.preparation import DERIVED, prepare_shot, settings_without_traces
