@@ -29,11 +29,12 @@ def server(*arguments, token=None):
 
 
 def find_chromium():
-    names = [os.environ.get("NEXTSHOT_CHROMIUM") or "chromium", "chromium-browser", "google-chrome"]
+    named = os.environ.get("NEXTSHOT_CHROMIUM")
+    names = [named] if named else ["chromium", "chromium-browser", "google-chrome"]
     if path := next(filter(None, map(shutil.which, names)), None):
         return path
     stop = pytest.fail if os.environ.get("CI", "").lower() == "true" else pytest.skip
-    return stop("Chromium is not on PATH, and NEXTSHOT_CHROMIUM does not name it")
+    return stop(f"No Chromium at {', '.join(names)}. Install it, or set NEXTSHOT_CHROMIUM.")
 
 
 class Operator:
