@@ -153,9 +153,9 @@ def main() -> None:
         run_day(k, index, SEEDS[args.seeds]) for k in args.kinds for index in range(args.days)
     ]
     with show_progress() as progress:
-        folder = args.archive or args.cache / "archive"
+        folder = args.archive or args.cache / f"{args.seeds}-shots"
         if args.archive is None and not folder.exists():
-            simulate(folder, progress=progress)
+            simulate(folder, seed=SEEDS[args.seeds], progress=progress)
         archive = Archive.open(folder)
         cache = Cache(args.cache, archive, Workers(args.processes, args.scheduler), progress)
         model = Model.load(args.model) if args.model else cache.model("model", archive)

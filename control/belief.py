@@ -91,7 +91,8 @@ class Belief:
         if self._background is None or self._background[0] != settled:
             self._background = settled, self._settle(self.observations[:settled])
         recent = self.observations[settled:count]
-        hypotheses = Hypotheses(self._changes(range(settled, count)), self._trusts)
+        changes = self._changes(range(settled, count)).then(scenario.standing_change)
+        hypotheses = Hypotheses(changes, self._trusts)
         priors = [self._prior(observation) for observation in recent]
         background = self._background[1]
         return Posterior(scenario.device, scenario.prior, background, hypotheses, recent, priors)
@@ -108,9 +109,11 @@ class Belief:
         first = max(0, len(scenario.history) + len(older) - MAX_BACKGROUND)
         history = scenario.history[first:]
         outcomes = Outcomes.of(prior, history)
-        contrast = scenario.history_log_rates[first:] - prior.typical
+        contrast = scenario.history_contrast(
+            torch.tensor(scenario.hyperparameters["standing_change"])
+        )[first:]
         archived, _ = outcomes.terms(prior.baseline + self._trust * contrast)
-        unchanged = Hypotheses(Changes.draw(scenario.device, 1, 0, 0), torch.tensor([self._trust]))
+        unchanged = Hypotheses(scenario.standing_change, torch.tensor([self._trust]))
         exposure, _, events = unchanged.terms(scenario.device, older, [*map(self._prior, older)])
         return Background(
             self._residual,
@@ -136,6 +139,6 @@ class Belief:
         readings = [reading for row in traced if (reading := self._readings[row])]
         if not readings:
             return self._pool[:count]
-        evidence = response_evidence(emulator, rollouts.model.surprise, readings, self._pool)
+        evidence = response_evidence(emulator, rollouts.model.scatter, readings, self._pool)
         self.plasma_change = plasma_change(rollouts, emulator, readings, self._pool[:HYPOTHESES])
         return self._pool[resample(evidence, count)].then(self.plasma_change)

@@ -28,6 +28,7 @@ from nextshot.data_pipeline.progress import Progress, silent
 from nextshot.data_pipeline.shot import Launch, Shot, ShotInfo
 from nextshot.models.actuators import planned_actuators
 from nextshot.models.censored import Outcomes
+from nextshot.models.changes import Changes
 from nextshot.models.features import steps_at_risk
 from nextshot.models.member import with_prefix
 from nextshot.models.model import Model
@@ -153,7 +154,7 @@ class Scenario:
         bare = Rollouts(model, anchors[0], self.edges, self.heating_window, np.zeros(states), 1)
         rollouts = bare.anchored([shot for shot in anchors if len(steps_at_risk(device, shot))])
         emulator = Emulator(device, states)
-        error = emulator.fit(rollouts, seed, effort=min(1, model.size.epochs / 16))
+        error = emulator.fit(rollouts, seed, effort=min(1, model.size.epochs / 20))
         points = as_points(device, [o.settings for o in self.history])
         log_rates = self.history_log_rates.clone()
         if self.history:
@@ -189,7 +190,7 @@ class Scenario:
                     Sites.of(self.device, fitted, archived=len(fitted)),
                     Outcomes.of(bare, fitted),
                     self.typical,
-                    self.history_log_rates[-MAX_FITTED:] - self.typical,
+                    lambda change: self.history_contrast(change)[-MAX_FITTED:],
                 )
             except (ArithmeticError, torch.linalg.LinAlgError) as error:
                 warnings = [
@@ -213,6 +214,20 @@ class Scenario:
     def prior(self) -> Prior:
         baseline = self.typical + torch.tensor(self.hyperparameters["baseline_shift"])
         return Prior(self.edges, self.emulator, self.typical, baseline)
+
+    @property
+    def standing_change(self) -> Changes:
+        """The change of the controls that makes the model fit this scenario's past shots best."""
+        return Changes.of_size(self.device, torch.tensor([self.hyperparameters["standing_change"]]))
+
+    def history_contrast(self, change: Tensor) -> Tensor:
+        """(shot, bin) the history's out-of-sample prior less `typical`, under a (2, setting) change."""
+        contrast = self.history_log_rates - self.typical
+        if self.emulator is None:
+            return contrast
+        points = as_points(self.device, [o.settings for o in self.history])
+        changed = Changes.of_size(self.device, change[None]).apply(points)[0]
+        return contrast + self.emulator(changed) - self.emulator(points)
 
     def without(self, shots: Collection[int]) -> "Scenario":
         """The same, with these shots dropped from the history."""

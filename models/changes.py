@@ -11,7 +11,7 @@ from nextshot.models.prior import setting_ranges, sobol
 SHIFT_SPREAD = 0.13  # of the control's range
 SCALE_SPREAD = 0.25  # likewise, at mid-range
 MAX_LOG_SCALE_SPREAD = 0.5
-JITTER = 0.1  # of those spreads, on a day when nothing has changed
+JITTER = 0.15  # of those spreads, on a day when nothing has changed
 
 
 @dataclass(frozen=True)
@@ -28,16 +28,22 @@ class Changes:
     @classmethod
     def draw(cls, device: Device, count: int, chance: float, seed: int) -> "Changes":
         """Each shift and each scaling is there with the given chance, so most draws have few."""
-        low, high = setting_ranges(device)
-        is_control = torch.tensor([s.role == "control" for s in device.settings.values()])
-        uniform = sobol(count, 2 * len(low), seed).view(count, 2, -1).clamp(1e-6, 1 - 1e-6)
+        uniform = (
+            sobol(count, 2 * len(device.settings), seed).view(count, 2, -1).clamp(1e-6, 1 - 1e-6)
+        )
         # One uniform number gives both whether and how much, which keeps the draws even.
         present = (uniform < chance).double()
         inner = torch.where(uniform < chance, uniform / chance, (uniform - chance) / (1 - chance))
         sizes = torch.special.ndtri(inner.clamp(1e-3, 1 - 1e-3)) * (
             present + JITTER * (1 - present)
         )
-        sizes = sizes * is_control * (chance > 0)
+        return cls.of_size(device, sizes * (chance > 0))
+
+    @classmethod
+    def of_size(cls, device: Device, sizes: Tensor) -> "Changes":
+        """From (hypothesis, 2, setting) shifts and scalings, each in its usual spread."""
+        low, high = setting_ranges(device)
+        sizes = sizes * torch.tensor([name in device.controls for name in device.settings])
         log_scale_spread = SCALE_SPREAD * (high - low) / ((high.abs() + low.abs()) / 2)
         log_scale = sizes[:, 1] * log_scale_spread.clamp(max=MAX_LOG_SCALE_SPREAD)
         return cls(sizes[:, 0] * SHIFT_SPREAD * (high - low), log_scale.exp())

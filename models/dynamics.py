@@ -24,12 +24,12 @@ class Size:
     epochs: int
     min_updates: int
     learning_rate: float
-    hazard_updates: int = 400
+    hazard_updates: int = 500
 
 
 PRESETS = {
     "tiny": Size(2, 16, 16, 16, 0, 0, 4, min_updates=20, learning_rate=1e-2, hazard_updates=120),
-    "small": Size(4, 48, 48, 48, 0, 0, 16, min_updates=200, learning_rate=8e-3),
+    "small": Size(4, 64, 48, 64, 0, 0, 20, min_updates=200, learning_rate=8e-3),
     "medium": Size(4, 128, 128, 128, 1, 0, 24, min_updates=240, learning_rate=3e-3),
     "published": Size(5, 512, 256, 512, 5, 128, 200, min_updates=2000, learning_rate=3e-4),
 }
@@ -66,7 +66,8 @@ class Dynamics(nn.Module):
     """An ensemble of encoder, GRU and decoder, run side by side along the first axis.
 
     A measurement pulls the believed state towards it by a learned gain. So one network filters
-    noisy shots, bridges missing signals and, given no measurement, rolls a whole shot out.
+    noisy shots, bridges missing signals and rolls a whole shot out, from its initial state
+    or from its actuators alone.
     """
 
     def __init__(self, size: Size, states: int, drives: int, power_cells: int) -> None:
@@ -74,6 +75,7 @@ class Dynamics(nn.Module):
         members = self.members = size.members
         self.recurrent = size.recurrent
         self.gain = nn.Parameter(torch.zeros(members, 1, states))
+        self.guess = Dense(members, drives, states, gain=0.1)
         self.encoder = Dense(members, 2 * states + drives, size.encoder)
         joined = size.encoder + size.recurrent
         self.gates = Dense(members, joined, 2 * size.recurrent)
@@ -106,7 +108,8 @@ class Dynamics(nn.Module):
         known = (~measured.isnan()).float().unbind(1)
         values = measured.nan_to_num().unbind(1)
         shape = (self.members, shots, -1)
-        belief, seen = values[0].expand(shape), known[0].expand(shape)
+        seen = known[0].expand(shape)
+        belief = torch.lerp(self.guess(drives[0].expand(shape)), values[0], seen)
         nothing, gain = torch.zeros_like(belief), self.gain.sigmoid()
         hidden = drive.new_zeros(self.members, shots, self.recurrent)
         yield Step(belief, nothing + LOG_VARIANCE[0], belief)

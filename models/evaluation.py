@@ -14,20 +14,17 @@ RESAMPLES = 200
 
 def evaluate(model: Model, earlier: Batch, later: Batch) -> dict[str, Any]:
     """The model card's figures, on `later`. The linear baseline is fitted to `earlier`."""
-    lead = model.features.lead
-    times = np.arange(lead, later.drive.shape[1])
+    times = np.arange(later.drive.shape[1])
     planned = model.roll_out(later.states[:, :1], later.drive, times)
     filtered = model.roll_out(later.states, later.drive, times)
     hazards = {
-        "rollout": model.log_hazard(planned, later.drive[:, lead:]),
-        "measured": model.log_hazard(filtered, later.drive[:, lead:], measured=True),
+        "rollout": model.log_hazard(planned, later.drive),
+        "measured": model.log_hazard(filtered, later.drive, measured=True),
     }
     return {
         "rollouts": _rollout_errors(model, earlier, later, planned.mean(0)),
         "hazard": {
-            kind: _hazard_scores(
-                rates.mean(0), later.lengths - lead, later.events, kind == "rollout"
-            )
+            kind: _hazard_scores(rates.mean(0), later.lengths, later.events, kind == "rollout")
             for kind, rates in hazards.items()
         },
     }
@@ -46,16 +43,15 @@ def _rollout_errors(
     model: Model, earlier: Batch, later: Batch, predicted: np.ndarray
 ) -> dict[str, Any]:
     """By signal: whole-shot root-mean-square errors in its unit, and the 80% band's coverage."""
-    lead = model.features.lead
-    truth = later.states[:, lead:].numpy()
+    truth = later.states.numpy()
     forecasts = {
         "model": predicted,
         "persistence": np.broadcast_to(np.nan_to_num(truth[:, :1]), truth.shape),
-        "linear": _linear_rollouts(earlier, later)[:, lead:],
+        "linear": _linear_rollouts(earlier, later),
     }
     inside = np.zeros(truth.shape, bool)
     for shots in np.array_split(np.arange(len(truth)), -(-len(truth) // 32)):
-        paths = model.sample(later.states[shots, :1], later.drive[shots], SAMPLES)[:, :, lead:]
+        paths = model.sample(later.states[shots, :1], later.drive[shots], SAMPLES)
         rank = ((paths < truth[shots]).sum(0) + 0.5) / (len(paths) + 1)
         inside[shots] = np.abs(rank - 0.5) < 0.4
     errors = {}

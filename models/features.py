@@ -16,7 +16,8 @@ CLIP = 8.0  # standard deviations; a wild sample must not dominate training
 ROWS_PER_SHOT = 12
 INITIAL_SAMPLES = 5
 MIN_COVERAGE = 0.05
-MAX_LEAD = 0.15  # of the clock
+# An actuator that was never really varied holds only sensor noise, which must not be magnified.
+LEAST_SPREAD = {"state": 1e-3, "actuator": 0.1}
 
 
 @dataclass(frozen=True)
@@ -32,12 +33,12 @@ class Codec:
     basis: np.ndarray
 
     @classmethod
-    def fit(cls, rows: np.ndarray, components: int) -> Self:
-        """Fit to (row, point) samples with no gaps."""
+    def fit(cls, rows: np.ndarray, components: int, least_spread: float) -> Self:
+        """Fit to (row, point) samples with no gaps. `least_spread` is a share of the mean."""
         rows = np.clip(rows, *np.quantile(rows, [0.002, 0.998], axis=0)).astype(float)
         mean = rows.mean(0)
         _, spread, directions = np.linalg.svd(rows - mean, full_matrices=False)
-        floor = 1e-3 * np.abs(mean).max() + 1e-12
+        floor = least_spread * np.abs(mean).max() + 1e-12
         spread = np.maximum(spread[:components] / np.sqrt(len(rows)), floor)
         return cls(mean, directions[:components] * spread[:, None])
 
@@ -58,8 +59,6 @@ class Features:
     Attributes:
         power_scale: A typical heating power in MW.
         typical_steps: (time,) each actuator's mean change in a step.
-        lead: Steps before flat-top at which rollouts start. Heating is usually on by flat-top,
-            and a state that already showed its effect would hide that effect from the model.
     """
 
     device: Device
@@ -67,17 +66,16 @@ class Features:
     actuators: dict[str, Codec]
     power_scale: float
     typical_steps: dict[str, np.ndarray]
-    lead: int
 
     @classmethod
     def fit(cls, device: Device, shots: Iterable[Shot]) -> Self:
         """Use only what came before each shot's onset."""
         samples: dict[str, list[np.ndarray]] = {name: [] for name in device.signals}
         changes = {name: np.zeros((2, len(device.times))) for name in device.signals}
-        leads = []
+        count = 0
         for shot in shots:
+            count += 1
             steps = steps_at_risk(device, shot)
-            leads.append(_heating_lead(device, shot, steps[0]))
             for name, values in _with_constants(device, shot).items():
                 points = _as_points(device, name, values)[steps]
                 if points.shape[1] == 1:
@@ -90,11 +88,13 @@ class Features:
         codecs: dict[str, dict[str, Codec]] = {"state": {}, "actuator": {}}
         for name, signal in device.signals.items():
             usable = signal.role == "state" or (signal.role == "actuator" and not signal.profile)
-            if usable and len(samples[name]) >= max(2, MIN_COVERAGE * len(leads)):
+            if usable and len(samples[name]) >= max(2, MIN_COVERAGE * count):
                 rows = np.concatenate(samples[name])
                 rows = np.ma.masked_invalid(rows)
                 rows = rows.filled(np.broadcast_to(rows.mean(0).filled(rows.mean()), rows.shape))
-                codecs[signal.role][name] = Codec.fit(rows, signal.components)
+                codecs[signal.role][name] = Codec.fit(
+                    rows, signal.components, LEAST_SPREAD[signal.role]
+                )
         if not codecs["state"]:
             raise InputError(
                 "These shots have no state signal to learn from. Ingest traces, or run a campaign "
@@ -103,8 +103,7 @@ class Features:
         total = codecs["actuator"].get(device.heating.total) if device.heating else None
         power_scale = 1.0 if total is None else float(np.hypot(total.mean[0], total.basis[0, 0]))
         typical = {n: changes[n][0] / np.maximum(changes[n][1], 3) for n in codecs["actuator"]}
-        lead = int(min(np.quantile(leads, 0.9), MAX_LEAD * len(device.times)))
-        return cls(device, *codecs.values(), max(power_scale, 1e-3), typical, lead)
+        return cls(device, codecs["state"], codecs["actuator"], max(power_scale, 1e-3), typical)
 
     @property
     def channels(self) -> dict[str, slice]:
@@ -123,10 +122,6 @@ class Features:
     @property
     def drive_size(self) -> int:
         return 2 * len(self.actuators) + 3 + len(LAUNCHES) + self.power_size
-
-    def with_lead(self, steps: np.ndarray) -> np.ndarray:
-        """The time indices of a rollout that is to cover `steps`."""
-        return np.arange(steps[0] - self.lead, steps[-1] + 1).clip(min=0)
 
     def encode_states(self, shot: Shot, steps: np.ndarray) -> np.ndarray:
         """(step, state), NaN where missing. The first row is a mean of the samples up to it."""
@@ -176,7 +171,6 @@ class Features:
             "states": plain(self.states),
             "actuators": plain(self.actuators),
             "power_scale": self.power_scale,
-            "lead": self.lead,
             "typical_steps": {name: steps.tolist() for name, steps in self.typical_steps.items()},
         }
 
@@ -191,7 +185,6 @@ class Features:
             codecs(stored["actuators"]),
             stored["power_scale"],
             {name: np.array(steps) for name, steps in stored["typical_steps"].items()},
-            stored["lead"],
         )
 
 
@@ -207,15 +200,6 @@ def steps_at_risk(device: Device, shot: Shot) -> np.ndarray:
     if info.survived is None or info.start is None:
         return np.zeros(0, int)
     return steps_between(device, info.start, info.survived)
-
-
-def _heating_lead(device: Device, shot: Shot, first: int) -> int:
-    """How many steps before `first` the shot was last unheated."""
-    if device.heating is None or device.heating.total not in shot.signals:
-        return 0
-    power = np.nan_to_num(shot.signals[device.heating.total][: first + 1])
-    unheated = np.flatnonzero(power <= 0.1 * power[-1])
-    return first - int(unheated[-1]) if len(unheated) and power[-1] > 0.1 * power.max() else 0
 
 
 def _with_constants(device: Device, shot: Shot) -> dict[str, np.ndarray]:

@@ -11,14 +11,13 @@ from nextshot.models.features import Features
 HIDDEN = 2
 ZONES = 4
 SPOT_STARTS = (-1.0, 0.0, 1.0)
-SPARSITY = 5.0
 
 
 class Hazard(nn.Module):
     """Small networks with few active inputs, side by side along the first axis.
 
     Heating acts where it lands. So each member also learns a *spot*: a level of one profile, or
-    a value of rho, which the state may move. The power that lands there is one more input. It
+    a value of rho, which the state may move. The power density there is one more input. It
     can thus learn a rule such as "aim where q is 2" without being told, and carry that to a
     scenario in which the place is different.
 
@@ -31,6 +30,7 @@ class Hazard(nn.Module):
     level_basis: Tensor
     usual: Tensor
     zones: Tensor
+    per_volume: Tensor
 
     def __init__(self, members: int, features: Features) -> None:
         super().__init__()
@@ -40,6 +40,9 @@ class Hazard(nn.Module):
         self.register_buffer("usual", torch.zeros(members, 1, 1))
         apart = torch.linspace(0, ZONES, cells)[:, None] - (torch.arange(ZONES) + 0.5)
         self.register_buffer("zones", (1 - apart.abs()).clamp(min=0), persistent=False)
+        rho = torch.linspace(0, 1, cells).clamp(min=0.1)
+        per_volume = 0.5 / rho  # a cell's volume grows with rho, and what acts is the density
+        self.register_buffer("per_volume", per_volume, persistent=False)
         scalars = 1 + features.state_size + features.drive_size - cells + ZONES
         self.inputs = Dense(members, 3 * scalars, 1 + HIDDEN, gain=0.1)
         self.spot_effect = nn.Parameter(0.2 * torch.randn(members, 1, 1 + HIDDEN))
@@ -85,8 +88,9 @@ class Hazard(nn.Module):
         width, cell_limit, limit, ceiling, floor = self.shape.chunk(5, -1)
         levels = state @ self.level_basis + (self.level_offset - self.spot_level) - 0.1 * move
         nearness = (levels.square() * (-2 * (-2 * width).exp())).clamp(min=-30).exp()
-        absorbed = power / (1 + power.abs() * cell_limit.exp())
-        landed = ((nearness * absorbed).sum(-1, keepdim=True).abs() * 8 * limit.exp()).log1p()
+        density = power.abs() * self.per_volume
+        absorbed = density / (1 + density * cell_limit.exp())
+        landed = ((nearness * absorbed).sum(-1, keepdim=True) * 8 * limit.exp()).log1p()
 
         mixed = mixed + 2 * landed * self.spot_effect
         hidden = functional.softplus(mixed[..., 1:]) - 0.7
@@ -94,12 +98,13 @@ class Hazard(nn.Module):
         bounded = torch.logaddexp(functional.logsigmoid(logit) + 2.5 + ceiling, floor - 3.5)
         return (self.usual + bounded)[..., 0]
 
-    def penalty(self) -> Tensor:
+    def penalty(self, sparsity: float) -> Tensor:
         """(member,) the negative log prior of the weights."""
-        active = (self.inputs.weight.square().sum(-1) + 1e-6).sqrt().sum(1)
-        modifying = (self.modifiers.square() + 1e-6).sqrt().sum((1, 2))
+        sizes = self.inputs.weight.square().sum(-1), self.modifiers.square().flatten(1)
+        # The logarithm removes small weights without shrinking large ones as much.
+        active, modifying = ((size + 1e-6).sqrt().log1p().sum(1) for size in sizes)
         small = [self.spot_effect, self.output, self.shape / 2**0.5]
-        return SPARSITY * (active + modifying) + sum(w.square().sum((1, 2)) for w in small)
+        return sparsity * (active + 2 * modifying) + sum(w.square().sum((1, 2)) for w in small)
 
 
 def _profile_levels(features: Features) -> list[tuple[np.ndarray, np.ndarray]]:

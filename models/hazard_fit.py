@@ -14,6 +14,7 @@ from nextshot.models.sequences import Batch
 
 ROWS_PER_SHOT = 5  # they stand for all its steps before the last
 FINALISTS = 3
+SPARSITY = 0.5
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ def fit_hazard(
     generator: np.random.Generator,
 ) -> Hazard:
     """Try every candidate spot briefly, train the best few in full, and keep the best of those."""
-    rows = _sample_rows(features.lead, dynamics, batches, generator)
+    rows = _sample_rows(dynamics, batches, generator)
     usual = float(((rows.onsets.sum() + 0.5) / rows.exposure.sum()).log())
     hazard = Hazard.candidates(features, usual).to(rows.state.device)
     for kept, share, batch in ((FINALISTS, 0.25, 512), (1, 1.0, 1536)):
@@ -55,10 +56,12 @@ def _descend(hazard: Hazard, rows: _Rows, updates: int, batch: int) -> Tensor:
     """Maximise the penalised likelihood, and return each member's (member,) final loss."""
     optimizer = torch.optim.Adam(hazard.parameters(), lr=0.03)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, updates)
+    # Chance gradients grow as the root of the onsets, so the penalty that ignores them must too.
+    sparsity = SPARSITY * float(rows.onsets.sum() + 1) ** 0.5
     # Onsets are rare, so they are drawn as often as all other rows together.
     groups = [(rows.onsets > 0).nonzero()[:, 0], (rows.onsets == 0).nonzero()[:, 0]]
     for _ in range(updates):
-        loss = hazard.penalty()
+        loss = hazard.penalty(sparsity)
         for group in filter(len, groups):
             drawn = group[torch.randperm(len(group))[:batch]]
             loss = loss + rows.misfit(hazard, drawn) * len(group) / len(drawn)
@@ -68,25 +71,25 @@ def _descend(hazard: Hazard, rows: _Rows, updates: int, batch: int) -> Tensor:
         schedule.step()
     with torch.no_grad():
         chunks = torch.arange(len(rows.onsets)).split(4096)
-        return hazard.penalty() + sum(rows.misfit(hazard, chunk) for chunk in chunks)
+        return hazard.penalty(sparsity) + sum(rows.misfit(hazard, chunk) for chunk in chunks)
 
 
 @torch.no_grad()
 def _sample_rows(
-    lead: int, dynamics: Dynamics, batches: Iterable[Batch], generator: np.random.Generator
+    dynamics: Dynamics, batches: Iterable[Batch], generator: np.random.Generator
 ) -> _Rows:
     """Each shot appears twice, rolled out and filtered, and counts half each time."""
     parts = []
     for batch in batches:
         shots, last = np.arange(len(batch.lengths))[:, None], batch.lengths[:, None] - 1
         is_last = np.arange(ROWS_PER_SHOT + 1) == ROWS_PER_SHOT
-        exposure = np.where(is_last, 1, (last - lead) / ROWS_PER_SHOT) / 2
+        exposure = np.where(is_last, 1, last / ROWS_PER_SHOT) / 2
         onsets = is_last * batch.events[:, None] / 2
         for measured in (False, True):
             given = batch.states if measured else batch.states[:, :1]
             beliefs = torch.stack([step.belief[0] for step in dynamics(given, batch.drive)], 1)
             spread = (np.arange(ROWS_PER_SHOT) + generator.random(last.shape)) / ROWS_PER_SHOT
-            times = np.hstack([lead + (spread * (last - lead)).astype(int), last])
+            times = np.hstack([(spread * last).astype(int), last])
             counts = np.full(times.shape, measured), exposure, onsets
             columns = beliefs[shots, times], batch.drive[shots, times], *map(torch.tensor, counts)
             parts.append([column.flatten(0, 1).to(beliefs) for column in columns])

@@ -20,7 +20,9 @@ from nextshot.models.sequences import Batch, Sequences
 DYNAMICS_ROUNDS = 4
 ROUNDS = DYNAMICS_ROUNDS + 1  # the last fits the hazard
 BATCH_SHOTS = 32
-FREE_SHARE = 0.6  # of shots are rolled out whole; the rest follow measurements for a while
+# Shares of shots that are rolled out from their actuators alone, and from their initial state.
+# The rest follow their measurements for a while.
+BLIND_SHARE, FREE_SHARE = 0.4, 0.3
 
 
 @dataclass(frozen=True)
@@ -117,7 +119,9 @@ def _fit_dynamics(
 def _dynamics_loss(dynamics: Dynamics, batch: Batch, generator: np.random.Generator) -> Tensor:
     """Gaussian negative log-likelihood of every known sample along the rollouts."""
     shots, times, _ = batch.states.shape
-    follow = generator.uniform(0, 2, shots) * batch.lengths * (generator.random(shots) > FREE_SHARE)
+    kind = generator.random(shots)
+    follow = generator.uniform(0, 2, shots) * batch.lengths * (kind > BLIND_SHARE + FREE_SHARE)
+    follow[kind < BLIND_SHARE] = -1
     hidden = torch.from_numpy(np.arange(times) > follow[:, None]).to(batch.states.device)
     measured = batch.states.masked_fill(hidden[..., None], torch.nan)
     steps = list(dynamics(measured, batch.drive))[1:]

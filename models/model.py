@@ -30,14 +30,12 @@ class Model(torch.nn.Module):
     Attributes:
         left_out_by: For each training shot, the member that never saw it.
         band: (state,) the factor that makes the spread of sampled rollouts match real errors.
-        scatter: (state, state) the covariance of the mean state among shots run alike.
-        surprise: (state, state) the covariance of a held-out shot's mean rollout error.
+        scatter: (state, state) the covariance of a shot's mean state, given its actuators.
         card: How well it did on later shots; see `nextshot.models.card`.
     """
 
     band: Tensor
     scatter: Tensor
-    surprise: Tensor
 
     def __init__(
         self, folder: Path, features: Features, size: Size, left_out_by: dict[int, int]
@@ -52,8 +50,7 @@ class Model(torch.nn.Module):
             self.dynamics = Dynamics(size, *sizes)
             self.hazard = Hazard(size.members, features)
         self.register_buffer("band", torch.ones(features.state_size))
-        for name in ("surprise", "scatter"):
-            self.register_buffer(name, torch.eye(features.state_size, dtype=torch.float64))
+        self.register_buffer("scatter", torch.eye(features.state_size, dtype=torch.float64))
         self.requires_grad_(False)
 
     @classmethod
@@ -98,12 +95,13 @@ class Model(torch.nn.Module):
 
     @torch.inference_mode()
     def roll_out(
-        self, states: np.ndarray | Tensor, drive: np.ndarray | Tensor, times: np.ndarray
+        self, states: np.ndarray | Tensor | None, drive: np.ndarray | Tensor, times: np.ndarray
     ) -> np.ndarray:
         """(member, shot, kept time, state): every member along every shot, at the given indices.
 
         Args:
-            states: (shot or 1, time, state). One time gives a rollout; more are measurements.
+            states: (shot or 1, time, state). One time is an initial state, and more are
+                measurements along the way. With None, the actuators alone decide.
             drive: (shot, time, drive).
         """
         given, drive = self._tensors(states, drive)
@@ -131,7 +129,11 @@ class Model(torch.nn.Module):
 
     @torch.inference_mode()
     def sample(
-        self, states: np.ndarray | Tensor, drive: np.ndarray | Tensor, samples: int, seed: int = 0
+        self,
+        states: np.ndarray | Tensor | None,
+        drive: np.ndarray | Tensor,
+        samples: int,
+        seed: int = 0,
     ) -> np.ndarray:
         """(member × sample, shot, time, state) possible measurements, sensor noise included."""
         given, drive = self._tensors(states, drive)
@@ -147,9 +149,11 @@ class Model(torch.nn.Module):
         return expected + (self.band * (drawn - drawn.mean(0))).cpu().numpy()
 
     def _tensors(
-        self, states: np.ndarray | Tensor, drive: np.ndarray | Tensor
+        self, states: np.ndarray | Tensor | None, drive: np.ndarray | Tensor
     ) -> tuple[Tensor, Tensor]:
         where = self.band.device
+        if states is None:
+            states = torch.full((1, 1, len(self.band)), torch.nan)
         given = torch.as_tensor(states, device=where).expand(len(drive), -1, -1)
         return given, torch.as_tensor(drive, device=where)
 

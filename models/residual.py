@@ -1,6 +1,6 @@
 """The covariance of what the prior misses, and the fit of its hyperparameters."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -18,6 +18,7 @@ from nextshot.models.prior import BINS, as_points, setting_ranges
 
 SMOOTHNESS = {"matern12": 0.5, "matern32": 1.5, "matern52": 2.5, "rbf": None}
 LEVEL_SPREAD = 0.5
+STANDING_SPREAD = 0.2  # of a latent change: how far off the model may be on the archive itself
 OFF_SCENARIO_SPREAD = 1.5
 
 
@@ -121,6 +122,7 @@ def expected_hyperparameters(settings: int, trust: float | None) -> dict[str, An
         "day": 0.3,
         "shot": 0.25,
         "trust": trust or 0.0,
+        "standing_change": [[0.0] * settings] * 2,
         "baseline_shift": [0.0] * BINS,
     }
 
@@ -137,48 +139,54 @@ def fit_hyperparameters(
     sites: Sites,
     outcomes: Outcomes,
     typical: Tensor,
-    contrast: Tensor,
+    contrast: Callable[[Tensor], Tensor],
 ) -> dict[str, Any]:
     """Maximise the evidence, under priors centred on `expected`.
 
     Args:
         typical: (bin,) the log hazard of a typical shot.
-        contrast: (shot, bin) each shot's out-of-sample prior, less `typical`.
+        contrast: Gives each shot's (shot, bin) out-of-sample prior, less `typical`, when the
+            controls are changed by the (2, setting) `standing_change`.
     """
     centres = split_scales(expected)
     logs = {name: torch.zeros_like(value, requires_grad=True) for name, value in centres.items()}
     # The baseline's shift is a level, a slope and bends, each in standard deviations.
     bends = torch.zeros(BINS, dtype=torch.float64, requires_grad=True)
     doubt = torch.zeros((), dtype=torch.float64, requires_grad=True)
+    change = torch.zeros(2, len(centres["lengths"]), dtype=torch.float64, requires_grad=True)
+    free = [*logs.values(), bends, doubt, change]
     last: Fit | None = None
 
-    def values() -> tuple[dict[str, Tensor], Tensor, Tensor]:
+    def current() -> tuple[dict[str, Tensor], Tensor, Tensor]:
         scales = {name: centres[name] * (0.7 * logs[name]).exp() for name in logs}
         shift = (0.15 * bends[2:]).cumsum(0).cumsum(0)
         shift = torch.cat([shift.new_zeros(2), shift]) + 0.3 * bends[1] * torch.arange(BINS)
+        shift = shift * (1 - 0.7 * min(expected["trust"], 1))  # a good model has the timing right
         return scales, expected["trust"] + 0.25 * doubt, shift - shift.mean() + bends[0]
 
     def loss() -> Tensor:
         nonlocal last
-        scales, trust, shift = values()
+        scales, trust, shift = current()
         covariance = Residual(kernel, scales).among(sites)
-        exposure, at_onsets = outcomes.terms((typical + shift + trust * contrast).clamp(max=12))
+        log_rates = typical + shift + trust * contrast(STANDING_SPREAD * change)
+        exposure, at_onsets = outcomes.terms(log_rates.clamp(max=12))
         with torch.no_grad():
             last = fit_censored(covariance, exposure, outcomes.events, last, tolerance=0.003)
         step = newton_step(covariance, exposure, outcomes.events, last.mean, last.variance)
-        penalty = sum(free.square().sum() for free in (*logs.values(), bends, doubt)) / 2
+        penalty = sum(values.square().sum() for values in free) / 2
         total = penalty - step.evidence - at_onsets.sum()
         optimizer.zero_grad()
         total.backward()
         return total
 
     optimizer = torch.optim.LBFGS(
-        [*logs.values(), bends, doubt],
+        free,
         max_iter=60,
         tolerance_change=1e-3,
         line_search_fn="strong_wolfe",
     )
     optimizer.step(loss)
-    scales, trust, shift = values()
+    scales, trust, shift = current()
     fitted = scales | {"trust": trust.clamp(min=0), "baseline_shift": shift}
+    fitted["standing_change"] = STANDING_SPREAD * change
     return {name: value.tolist() for name, value in fitted.items()}

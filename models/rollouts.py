@@ -24,8 +24,10 @@ QUANTILES = (0.1, 0.5, 0.9)
 class Rollouts:
     """What a model expects when `reference` is repeated.
 
-    No shot repeats its reference's plasma exactly. So the rolled-out state is moved to where
-    past shots of the scenario really were, and the hazard is averaged over the scatter around that.
+    The reference's own initial state already shows its settings: its pressure, its heating. A
+    rollout from there would keep them. So the actuators alone drive the rollout, which is then
+    moved to where the reference and shots like it really were. No shot repeats another's plasma
+    exactly, so the hazard is averaged over the scatter around that.
 
     Attributes:
         edges: (bin + 1,) evenly spaced times, in s, that divide the shot into bins.
@@ -45,27 +47,22 @@ class Rollouts:
         return steps_between(self.model.device, self.edges[0], self.edges[-1])
 
     def anchored(self, shots: Sequence[Shot]) -> "Rollouts":
-        errors = np.ma.masked_invalid(self.errors(shots, self.reference))
+        errors = np.ma.masked_invalid(self.errors(shots))
         offset = errors.mean(0).filled(0).astype(np.float32)
         return replace(self, offset=offset, anchors=len(shots))
 
-    def errors(self, shots: Sequence[Shot], origin: Shot | None = None) -> np.ndarray:
-        """(shot, state) measured less rolled out, averaged up to the onset; NaN where unmeasured.
-
-        Each shot has its own actuators, and starts from `origin`'s state or else its own.
-        """
+    def errors(self, shots: Sequence[Shot]) -> np.ndarray:
+        """(shot, state) measured less rolled out, averaged up to the onset; NaN if unmeasured."""
         features, device = self.model.features, self.model.device
-        steps = [features.with_lead(steps_at_risk(device, shot)) for shot in shots]
+        steps = [steps_at_risk(device, shot) for shot in shots]
         length = max(map(len, steps))
         states = np.full((len(shots), length, features.state_size), np.nan, np.float32)
         drive = np.zeros((len(shots), length, features.drive_size), np.float32)
         for row, (shot, own) in enumerate(zip(shots, steps, strict=True)):
             states[row, : len(own)] = features.encode_states(shot, own)
             drive[row, : len(own)] = features.encode_drive(shot, own)
-        first = states[:, :1] if origin is None else self._initial_state(origin)
-        predicted = self.model.roll_out(first, drive, np.arange(features.lead, length)).mean(0)
-        errors = np.ma.masked_invalid(states[:, features.lead :] - predicted)
-        return errors.mean(1).filled(np.nan)
+        predicted = self.model.roll_out(None, drive, np.arange(length)).mean(0)
+        return np.ma.masked_invalid(states - predicted).mean(1).filled(np.nan)
 
     def bins(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Roll out (point, setting) settings.
@@ -75,9 +72,7 @@ class Rollouts:
             (point, state) mean state.
         """
         model, bins = self.model, len(self.edges) - 1
-        middles = model.features.lead + ((np.arange(bins) + 0.5) / bins * len(self.steps)).astype(
-            int
-        )
+        middles = ((np.arange(bins) + 0.5) / bins * len(self.steps)).astype(int)
         log_steps = np.log((self.edges[1] - self.edges[0]) / model.device.time.step)
         shape = PLASMAS // 2, model.size.members, 1, 1, len(self.offset)
         draws = np.random.default_rng(0).standard_normal(shape) * (1 + 1 / self.anchors) ** 0.5
@@ -87,7 +82,7 @@ class Rollouts:
         for chunk in np.split(points, range(CHUNK, len(points), CHUNK)):
             settings = dict(zip(model.device.settings, chunk.T, strict=True))
             drive = self._drive(self.actuators(settings), len(chunk))
-            states = model.roll_out(self._initial_state(self.reference), drive, middles)
+            states = model.roll_out(None, drive, middles)
             each = [model.log_hazard(states + offset, drive[:, middles]) for offset in offsets]
             rates.append(mix(np.stack(each) + log_steps))
             means.append(states.mean((0, 2)))
@@ -96,8 +91,8 @@ class Rollouts:
     def traces(self, actuators: Mapping[str, np.ndarray]) -> xr.Dataset:
         """Each state signal's median and 80% band, (quantile, time[, rho]), if no event comes."""
         device, features = self.model.device, self.model.features
-        first, drive = self._initial_state(self.reference), self._drive(actuators, 1)
-        paths = self.model.sample(first, drive, SAMPLES)[:, 0, features.lead :] + self.offset
+        drive = self._drive(actuators, 1)
+        paths = self.model.sample(None, drive, SAMPLES)[:, 0] + self.offset
         time = ("time", device.times[self.steps], {"units": "s"})
         traces = xr.Dataset(coords={"quantile": list(QUANTILES), "time": time})
         for name, channel in features.channels.items():
@@ -125,13 +120,9 @@ class Rollouts:
             typical_steps=self.model.features.typical_steps,
         )
 
-    def _initial_state(self, shot: Shot) -> np.ndarray:
-        features = self.model.features
-        return features.encode_states(shot, features.with_lead(self.steps)[:1])[None]
-
     def _drive(self, actuators: Mapping[str, np.ndarray], count: int) -> np.ndarray:
         features = self.model.features
-        drive = features.encode_drive(self.reference, features.with_lead(self.steps), actuators)
+        drive = features.encode_drive(self.reference, self.steps, actuators)
         return drive if drive.ndim == 3 else np.tile(drive, (count, 1, 1))
 
 

@@ -16,12 +16,12 @@ from nextshot.models.features import Features, steps_at_risk
 
 @dataclass(frozen=True)
 class Batch:
-    """Shots from the start of their lead-in to their onset or end, padded to one length.
+    """Shots from the start of flat-top to their onset or end, padded to one length.
 
     Attributes:
         states: (shot, time, state), NaN where missing or padded.
         drive: (shot, time, drive).
-        lengths, events: (shot,) the steps, and whether the event came in the last.
+        lengths, events: (shot,) the steps at risk, and whether the event came in the last.
     """
 
     states: torch.Tensor
@@ -47,7 +47,7 @@ class Sequences:
         index, digest = [], hashlib.sha256()
         with atomic_path(path) as scratch, scratch.open("wb") as file:
             for shot in shots:
-                steps = features.with_lead(steps_at_risk(features.device, shot))
+                steps = steps_at_risk(features.device, shot)
                 parts = [features.encode_states(shot, steps), features.encode_drive(shot, steps)]
                 rows = np.hstack(parts).tobytes()
                 file.write(rows)

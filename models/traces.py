@@ -26,17 +26,15 @@ TAILS = 4.0  # degrees of freedom: one strange shot must not settle the matter
 
 @dataclass(frozen=True)
 class Reading:
-    """One shot's traces against the model. The errors are (state,), and NaN where unmeasured.
+    """One shot's traces against the model.
 
     Attributes:
         point: (setting,) as logged.
-        surprise: Measured less rolled out from the shot's own initial state.
-        departure: Measured less what was expected of the scenario's plasma.
+        surprise: (state,) measured less expected, averaged over time; NaN where unmeasured.
     """
 
     point: Tensor
     surprise: Tensor
-    departure: Tensor
 
 
 def read_traces(rollouts: Rollouts, observation: Observation) -> Reading | None:
@@ -54,11 +52,9 @@ def read_traces(rollouts: Rollouts, observation: Observation) -> Reading | None:
     shot = replace(shot, info=shot.info.model_copy(update=outcome), signals=logged | shot.signals)
     if len(steps_at_risk(device, shot)) < MIN_STEPS:
         return None
-    surprise = torch.from_numpy(rollouts.errors([shot])[0]).double()
-    if not surprise.isfinite().any():
-        return None
-    departure = torch.from_numpy(rollouts.errors([shot], rollouts.reference)[0] - rollouts.offset)
-    return Reading(as_points(device, [observation.settings])[0], surprise, departure.double())
+    surprise = torch.from_numpy(rollouts.errors([shot])[0] - rollouts.offset).double()
+    point = as_points(device, [observation.settings])[0]
+    return Reading(point, surprise) if surprise.isfinite().any() else None
 
 
 def response_evidence(
@@ -79,7 +75,7 @@ def plasma_change(
 ) -> Changes:
     """The one change of the controls that best mimics the difference in the plasma itself."""
     device, count = rollouts.model.device, len(readings)
-    departure = torch.stack([reading.departure for reading in readings]).nanmean(0)
+    departure = torch.stack([reading.surprise for reading in readings]).nanmean(0)
     # Ordinary scatter is pooled with the anchors' own; what stands out of it is believed.
     distance, size = _mahalanobis(departure[None], rollouts.model.scatter)
     chance_part = size * (1 / count + 1 / rollouts.anchors) / max(float(distance), 1e-9)

@@ -1,0 +1,148 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import toy
+
+from nextshot.control.advisor import Advisor
+from nextshot.control.belief import Assumptions
+from nextshot.models import residual, slow
+from nextshot.models.observation import Observation
+
+ON_TARGET = {"load": 0.5, "aim": 0.5}
+
+
+def told(observations, scenario=None, **options):
+    advisor = Advisor(scenario or toy.scenario(), **options)
+    for observation in observations:
+        advisor.tell(observation)
+    return advisor
+
+
+def tore(count, **options):
+    return [Observation(shot, ON_TARGET, 0.1, True, "today", **options) for shot in range(count)]
+
+
+def test_with_no_data_the_posterior_is_the_prior():
+    advisor = told([], assumptions=Assumptions(change_chance=0, trust_spread=0))
+    spread = np.sqrt(
+        0.3**2 + 0.2**2 + 0.25**2 + 0.3**2 + 0.25**2 + 0.3**2 + residual.LEVEL_SPREAD**2
+    )
+    multipliers = np.random.default_rng(0).lognormal(0, spread, 200_000)
+    for aim in (0.3, 0.42, 0.5):
+        forecast = advisor.forecast({"load": 0.5, "aim": aim}, 1)
+        onsets = np.exp(toy.log_onsets(0.5, aim)) * multipliers
+        for time in (0.25, 1.0):
+            expected = np.exp(-onsets * time).mean()
+            assert float(forecast.survival.interp(time=time)) == pytest.approx(expected, abs=0.005)
+
+
+def test_the_posterior_agrees_with_importance_sampling():
+    """Repeats of one shot share one residual but for each shot's own part, which is tiny here."""
+    scenario = toy.scenario(shot=1e-3, fading_shots=1e9, drift_shots=1e9)
+    shots = [*tore(2), Observation(2, ON_TARGET, 1.0, False, "today")]
+    advisor = told(shots, scenario, assumptions=Assumptions(0, 0, campaign_spread=0))
+    spread = np.sqrt(0.3**2 + 0.2**2 + 0.25**2 + 0.3**2 + residual.LEVEL_SPREAD**2)
+    rate = np.exp(toy.log_onsets(0.5, 0.5)) * np.random.default_rng(0).lognormal(0, spread, 400_000)
+    expected = np.average(np.exp(-rate), weights=rate**2 * np.exp(-1.2 * rate))
+    assert advisor.forecast(ON_TARGET, 3, "today").p_stable == pytest.approx(expected, abs=0.01)
+
+
+@pytest.mark.parametrize("best", [0.35, 0.65])
+def test_a_wrong_prior_is_corrected_within_a_day(best):
+    late = [np.mean(toy.play(told([]), 8, best, seed)[-3:]) for seed in range(6)]
+    assert toy.true_chance(ON_TARGET, best) < 0.1
+    assert np.mean(late) > 0.6
+
+
+def test_a_right_prior_is_kept():
+    assert np.mean([toy.play(told([]), 8, 0.5, seed) for seed in range(4)]) > 0.87
+
+
+def test_learns_with_no_prior():
+    random = np.random.default_rng(0)
+    shots = [toy.fire(n, {"load": 0.5, "aim": random.random()}, random, 0.7) for n in range(60)]
+    assert told(shots, toy.scenario(None)).ask(toy.request(60))["aim"] == pytest.approx(
+        0.7, abs=0.08
+    )
+
+
+def test_words_the_shift_that_it_inferred():
+    random = np.random.default_rng(1)
+    aims = np.linspace(0.25, 0.6, 16)
+    shots = [toy.fire(n, {"load": 0.5, "aim": a}, random, 0.36) for n, a in enumerate(aims[::-1])]
+    sentence = told(shots).hypotheses(16, "today")[0]
+    assert "higher than set" in sentence
+    assert float(sentence.split("as if it were ")[1].split()[0]) == pytest.approx(0.13, abs=0.05)
+    assert told([replace(o, time=1.0, event=False) for o in tore(3)]).hypotheses(3, "today") == []
+
+
+def test_the_same_seed_gives_the_same_proposal_however_often_it_was_asked():
+    stepwise = told([])
+    toy.play(stepwise, 30, 0.4, seed=0)
+    at_once = told(stepwise.belief.observations)
+    assert stepwise.suggest(toy.request(30)) == at_once.suggest(toy.request(30))
+
+
+def test_suggestions_obey_the_bounds_and_really_differ():
+    aims = [s["aim"] for s in told([]).suggest(toy.request(bounds={"aim": (0.55, 0.95)}))]
+    assert aims[0] == 0.55
+    assert max(aims) <= 0.95
+    assert np.diff(sorted(aims)).min() > 0.08
+
+
+def test_caution_takes_the_surer_shot():
+    advisor = told(tore(1) + [Observation(1, {"load": 0.5, "aim": 0.45}, 1.0, False, "today")])
+    widths = [
+        np.ptp(advisor.forecast(advisor.ask(toy.request(2, exploration=level)), 2, "today").p_range)
+        for level in (0.0, 1.0)
+    ]
+    assert widths[0] < widths[1]
+
+
+def test_a_shot_off_scenario_counts_for_less():
+    usual, flagged = (told(tore(1, off_scenario=flag)) for flag in (False, True))
+    assert flagged.forecast(ON_TARGET, 1).p_stable > usual.forecast(ON_TARGET, 1).p_stable + 0.03
+
+
+def test_a_shot_is_judged_by_the_prior_of_its_own_reference():
+    hopeless = toy.scenario(lambda points: toy.toy_prior(points) * 0)
+    expected = told(tore(3, reference=7), earlier={7: hopeless}).forecast(ON_TARGET, 3)
+    assert expected.p_stable > told(tore(3)).forecast(ON_TARGET, 3).p_stable + 0.2
+
+
+def test_a_failed_fit_keeps_the_last_good_one_and_says_so(monkeypatch):
+    before, fit = told(tore(1)).forecast(ON_TARGET, 2), slow.fit_censored
+
+    def fragile(covariance, *arguments, **options):
+        if len(covariance) == 2:
+            raise ArithmeticError("no luck")
+        return fit(covariance, *arguments, **options)
+
+    monkeypatch.setattr(slow, "fit_censored", fragile)
+    advisor = told(tore(2))
+    assert advisor.forecast(ON_TARGET, 2) == before
+    assert "without shot 1" in advisor.warnings[0]
+
+
+def test_the_highest_context_has_the_chance_that_was_asked_for():
+    advisor = told([])
+    found = advisor.highest_context("load", 0.6, toy.request())
+    assert advisor.forecast(found, 1, "today").p_stable == pytest.approx(0.6, abs=0.02)
+    assert advisor.highest_context("load", 0.999, toy.request()) is None
+
+
+def test_knots_follow_a_moving_optimum_within_the_rate():
+    def moving(points):
+        best = np.linspace(0.45, 0.55, toy.BINS)
+        aim = points[..., 1:] - toy.torch.from_numpy(best) + 0.5
+        return (toy.log_onsets(points[..., :1], aim) - np.log(toy.BINS)).float()
+
+    knots = told([], toy.scenario(moving)).suggest_knots(toy.request(), [0, 1], {"aim": 0.07})
+    assert 0.03 < knots[1][1]["aim"] - knots[0][1]["aim"] <= 0.07
+
+
+def test_warns_outside_the_data():
+    advisor = told(tore(2))
+    assert advisor.outside_data(ON_TARGET) is None
+    assert "aim is 0.9 m" in advisor.outside_data({"load": 0.5, "aim": 0.9})

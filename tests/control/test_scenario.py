@@ -1,0 +1,95 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from campaigns import REFERENCE, SETTINGS, small_archive
+
+from nextshot import Archive, InputError, Scenario
+from nextshot.control.advisor import Advisor
+from nextshot.models.changes import Changes
+from nextshot.models.observation import observe
+from nextshot.models.prior import as_points
+from nextshot.models.rollouts import mix
+from nextshot.models.traces import Reading, read_traces, response_evidence
+
+
+@pytest.fixture(scope="module")
+def scenario(virtual_archive, tiny_model):
+    return Scenario.build(virtual_archive, tiny_model, Scenario.choose_reference(virtual_archive))
+
+
+def test_the_emulator_follows_the_rollouts(scenario):
+    points = as_points(scenario.device, [o.settings for o in scenario.history])
+    rolled = np.logaddexp.reduce(mix(scenario.rollouts.bins(points.numpy())[0]), axis=-1)
+    assert (
+        np.abs(scenario.emulator(points).logsumexp(-1).numpy() - rolled).mean() < 0.4 * rolled.std()
+    )
+
+
+def test_a_training_shots_prior_is_from_the_member_that_left_it_out(scenario, tiny_model):
+    shot = scenario.history[0]
+    by_member = scenario.rollouts.bins(as_points(scenario.device, [shot.settings]).numpy())[0][:, 0]
+    apart = np.abs(by_member - scenario.history_log_rates[0].numpy()).max(1)
+    assert np.flatnonzero(apart < 1e-3).tolist() == [tiny_model.left_out_by[shot.shot]]
+
+
+def test_a_saved_scenario_forecasts_the_same(scenario, tiny_model, virtual_archive, tmp_path):
+    scenario.save(tmp_path)
+    shot = virtual_archive.shot(scenario.history[-1].shot)
+    advisors = Advisor(scenario), Advisor(Scenario.load(tmp_path, tiny_model))
+    for advisor in advisors:
+        advisor.tell(observe(scenario.device, shot.info, shot))
+    assert advisors[0].forecast(SETTINGS, 1) == advisors[1].forecast(SETTINGS, 1)
+
+
+def test_predicted_traces_have_ordered_bands_and_units(scenario):
+    te = scenario.predict_traces(SETTINGS)["te"]
+    assert (te.dims, te.units) == (("quantile", "time", "rho"), "keV")
+    assert (te.diff("quantile") > 0).all()
+    assert 1 < te.sel(quantile=0.5, rho=0).mean() < 10
+
+
+def test_traces_after_the_recorded_onset_are_not_read(scenario):
+    shot, times = scenario.reference, scenario.device.times
+    observation = replace(observe(scenario.device, shot.info, shot), time=2.5, event=True)
+    spoiled = {name: (values.T + 50 * (times > 2.5)).T for name, values in shot.signals.items()}
+    altered = replace(observation, traces=replace(shot, signals=spoiled))
+    readings = [read_traces(scenario.rollouts, o).surprise for o in (observation, altered)]
+    assert torch.equal(*(reading.nan_to_num() for reading in readings))
+
+
+def test_a_response_points_to_the_change_that_caused_it(scenario):
+    changes = Changes.draw(scenario.device, 64, 0.5, seed=0)
+    point, state = as_points(scenario.device, [SETTINGS]), scenario.emulator.mean_state
+    reading = Reading(point[0], (state(changes.apply(point)[17]) - state(point))[0].double())
+    evidence = response_evidence(scenario.emulator, scenario.model.scatter, [reading], changes)
+    assert evidence.argmax() == 17
+
+
+def test_altering_a_hidden_outcome_changes_no_forecast(tmp_path):
+    def forecast(archive):
+        scenario = Scenario.build(archive, None, REFERENCE, history=range(1000, 1020))
+        return Advisor(scenario).forecast(SETTINGS, 1020)
+
+    def altered(numbers, name):
+        archive = small_archive(tmp_path / name)
+        outcome = {"onset": 1.7, "stable_until": None}
+        shots = list(archive.read(numbers))
+        archive.add(replace(shot, info=shot.info.model_copy(update=outcome)) for shot in shots)
+        return archive
+
+    before = forecast(small_archive(tmp_path / "untouched"))
+    assert forecast(altered(range(1020, 1040), "hidden")) == before
+    assert forecast(altered([1019], "seen")) != before
+
+
+def test_history_is_the_references_scenario_and_launch(tmp_path):
+    archive = small_archive(tmp_path / "archive")
+    shot = archive.shot(1005)
+    archive.add([replace(shot, info=shot.info.model_copy(update={"launch": "counter"}))])
+    scenario = Scenario.build(Archive.open(archive.folder), None, REFERENCE)
+    assert {o.shot for o in scenario.history} == set(range(1000, 1030)) - {1005}
+    assert (scenario.start, scenario.horizon, scenario.heating_window) == (1.5, 5.5, (1.2, 5.5))
+    with pytest.raises(InputError, match="launch directions"):
+        Scenario.build(archive)

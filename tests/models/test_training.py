@@ -1,0 +1,142 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from nextshot import Archive, InputError, Model, train
+from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.parallel import SERIAL
+from nextshot.data_pipeline.shot import Shot, ShotInfo
+from nextshot.models import dynamics
+from nextshot.models.evaluation import concordance
+from nextshot.models.rollouts import mix
+
+DEVICE = Device.model_validate(
+    {
+        "name": "Kettle",
+        "time": {"step": 0.1, "end": 3.0},
+        "event": {"name": "boil"},
+        "signals": {
+            "heat": {"role": "actuator", "unit": "W"},
+            "warmth": {"role": "state", "unit": "K"},
+            "bubbles": {"role": "label", "unit": "1"},
+        },
+    }
+)
+
+
+def kettle(number):
+    """Warmth relaxes towards the heat, and the hazard rises with warmth."""
+    random = np.random.default_rng(number)
+    heat = random.uniform(1, 3)
+    warmth = heat * (1 - np.exp(-2 * DEVICE.times))
+    boiled = np.flatnonzero(random.random(len(warmth)) < 0.0006 * np.exp(2.2 * warmth))
+    onset = float(DEVICE.times[boiled[0]]) + 0.05 if len(boiled) and boiled[0] < 30 else None
+    info = ShotInfo(shot=number, onset=onset, stable_until=None if onset else 3.0, start=0, end=3)
+    noisy = warmth + random.normal(0, 0.03, len(warmth))
+    return Shot(info, {"heat": np.full(len(warmth), heat), "warmth": noisy})
+
+
+def trained(folder, shots, **options):
+    archive = Archive.create(folder / "archive", DEVICE)
+    archive.add(shots)
+    return train(archive, folder / "model", preset="tiny", workers=SERIAL, **options)
+
+
+def same_weights(one, other):
+    return all(map(torch.equal, one.parameters(), other.parameters()))
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return trained(tmp_path_factory.mktemp("kettle"), map(kettle, range(50)))
+
+
+def test_learns_the_dynamics_and_the_hazard(tmp_path, monkeypatch):
+    monkeypatch.setitem(
+        dynamics.PRESETS, "tiny", replace(dynamics.PRESETS["tiny"], min_updates=100)
+    )
+    card = trained(tmp_path, map(kettle, range(300))).card
+    assert card["held_out"] | {"onsets": 0} == {"shots": 60, "onsets": 0, "first": 240, "last": 299}
+    assert card["rollouts"]["warmth"]["model"] < card["rollouts"]["warmth"]["persistence"] / 10
+    assert 0.65 < card["rollouts"]["warmth"]["coverage"] < 0.95
+    assert card["hazard"]["rollout"]["concordance"] > 0.7
+    assert "Concordance 0." in (tmp_path / "model" / "card.md").read_text()
+
+
+def test_nothing_after_an_onset_or_held_out_or_labelling_reaches_the_weights(tmp_path, model):
+    def tampered(shot):
+        hidden = DEVICE.times > (shot.info.survived if shot.info.shot < 40 else 0)
+        signals = {name: values + 7 * hidden for name, values in shot.signals.items()}
+        return replace(shot, signals=signals | {"bubbles": 1.0 * hidden})
+
+    assert same_weights(
+        model, trained(tmp_path, (tampered(kettle(n)) for n in range(70)), until=49)
+    )
+    assert model.trained_on == set(range(40))
+
+
+def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, model):
+    def interrupt(stage, done, total):
+        if stage == "Training" and done == 5:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        trained(tmp_path, map(kettle, range(50)), progress=interrupt)
+    with pytest.raises(InputError, match="no finished model"):
+        Model.load(tmp_path / "model")
+    written = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("member-*")}
+
+    def check_kept(stage, done, total):
+        if stage == "Training":
+            assert {path: path.stat().st_mtime_ns for path in written} == written
+
+    train(
+        tmp_path / "archive", tmp_path / "model", preset="tiny", workers=SERIAL, progress=check_kept
+    )
+    assert len(written) == 5
+    assert same_weights(model, Model.load(tmp_path / "model"))
+
+
+def test_batched_rollouts_equal_single_ones(model):
+    drive = torch.randn(
+        700, 6, model.features.drive_size, generator=torch.Generator().manual_seed(0)
+    )
+    together = model.roll_out(None, drive, np.arange(6))
+    assert together[:, 650:651] == pytest.approx(
+        model.roll_out(None, drive[650:651], np.arange(6)), abs=1e-5
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"until": 5}, "takes a shot number"), ({"accelerator": "abacus"}, "--accelerator cpu")],
+)
+def test_bad_requests_name_the_remedy(tmp_path, options, message):
+    with pytest.raises(InputError, match=message):
+        trained(tmp_path, map(kettle, range(12)), **options)
+
+
+def test_a_damaged_model_is_refused(tmp_path):
+    (tmp_path / "model.safetensors").write_bytes(b"not weights")
+    with pytest.raises(InputError, match="damaged"):
+        Model.load(tmp_path)
+
+
+def test_the_published_size_runs():
+    network = dynamics.Dynamics(replace(dynamics.PRESETS["published"], members=1), 3, 2, 0)
+    steps = list(network(torch.zeros(4, 1, 3), torch.zeros(4, 5, 2)))
+    assert [step.mean.shape for step in steps] == [(1, 4, 3)] * 5
+
+
+def test_concordance_counts_only_pairs_whose_order_is_known():
+    risk = np.repeat([[3.0], [1.0], [2.0], [9.0]], 4, axis=1)
+    # The first beats two later shots and the second loses to one. The last was cut short.
+    assert concordance(risk, np.array([2, 3, 4, 1]), np.array([True, True, False, False])) == 2 / 3
+
+
+def test_mixing_hazards_averages_survival():
+    rates = np.random.default_rng(0).lognormal(-2, 1, (3, 5))
+    mixed = np.exp(-np.exp(mix(np.log(rates))).cumsum())
+    assert mixed == pytest.approx(np.exp(-rates.cumsum(1)).mean(0), rel=1e-5)
