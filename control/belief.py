@@ -28,14 +28,14 @@ class Assumptions:
 
     Attributes:
         change_chance: That a given control is shifted, and that it is scaled.
+        jitter: How far off the prior is otherwise, in a new scenario, as a share of such a change.
         trust_spread: How far today's trust in the prior may be from the archive's.
-        campaign_spread: Of what the archive can't know about the settings' effect on log hazard.
         lookahead: The weight of what a shot teaches, for each shot that follows it.
     """
 
-    change_chance: float = 0.15
+    change_chance: float = 0.22
+    jitter: float = 0.2
     trust_spread: float = 0.2
-    campaign_spread: float = 0.3
     lookahead: float = 0.5
 
 
@@ -54,10 +54,12 @@ class Belief:
         self.warnings: list[str] = []
         self.plasma_change: Changes | None = None
         scales = split_scales(scenario.hyperparameters)
-        self._residual = Residual(scenario.kernel, scales, assumptions.campaign_spread)
+        self._residual = Residual(scenario.kernel, scales)
         self._trust = scenario.hyperparameters["trust"]
         count = HYPOTHESES if scenario.emulator else 1
-        self._pool = Changes.draw(scenario.device, POOL, assumptions.change_chance, seed)
+        # The standing change has pinned the model down as far as the history allows.
+        jitter = assumptions.jitter / (1 + len(scenario.history) / 10) ** 0.25
+        self._pool = Changes.draw(scenario.device, POOL, assumptions.change_chance, jitter, seed)
         doubts = torch.special.ndtri(sobol(count, 1, seed + 1)[:, 0].clamp(1e-3, 1 - 1e-3))
         self._trusts = (self._trust + assumptions.trust_spread * doubts).clamp(min=0)
         self._readings: dict[int, Reading | None] = {}
@@ -117,7 +119,7 @@ class Belief:
         exposure, _, events = unchanged.terms(scenario.device, older, [*map(self._prior, older)])
         return Background(
             self._residual,
-            Sites.of(scenario.device, history + older, archived=len(history)),
+            Sites.of(scenario.device, history + older),
             torch.cat([archived, exposure[0]]),
             torch.cat([outcomes.events, events]),
         )

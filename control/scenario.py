@@ -187,7 +187,7 @@ class Scenario:
                 values = fit_hyperparameters(
                     values,
                     self.kernel,
-                    Sites.of(self.device, fitted, archived=len(fitted)),
+                    Sites.of(self.device, fitted),
                     Outcomes.of(bare, fitted),
                     self.typical,
                     lambda change: self.history_contrast(change)[-MAX_FITTED:],

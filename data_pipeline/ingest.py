@@ -37,7 +37,7 @@ def ingest(
     folder: str | Path,
     sources: Sequence[str | Path],
     *,
-    device: Device | None = None,
+    device: Device | str | Path | None = None,
     labels: str | Path | None = None,
     shots: Collection[int] | None = None,
     refresh: bool = False,
@@ -55,6 +55,8 @@ def ingest(
         refresh: Ask a server again for shots that the archive has in full.
         timeout: Seconds to wait for each of a server's replies.
     """
+    if isinstance(device, str | Path):
+        device = load_device(device)
     if not sources and labels is None:
         raise InputError("Name a source of shots, or --labels for the shots already stored.")
     archive = Archive.open(folder) if (Path(folder) / MANIFEST).exists() else None

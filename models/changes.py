@@ -8,10 +8,9 @@ from torch import Tensor
 from nextshot.data_pipeline.device import Device
 from nextshot.models.prior import setting_ranges, sobol
 
-SHIFT_SPREAD = 0.13  # of the control's range
-SCALE_SPREAD = 0.25  # likewise, at mid-range
+SHIFT_SPREAD = 0.11  # of the control's range
+SCALE_SPREAD = 0.22  # likewise, at mid-range
 MAX_LOG_SCALE_SPREAD = 0.5
-JITTER = 0.15  # of those spreads, on a day when nothing has changed
 
 
 @dataclass(frozen=True)
@@ -26,8 +25,11 @@ class Changes:
     scale: Tensor
 
     @classmethod
-    def draw(cls, device: Device, count: int, chance: float, seed: int) -> "Changes":
-        """Each shift and each scaling is there with the given chance, so most draws have few."""
+    def draw(cls, device: Device, count: int, chance: float, jitter: float, seed: int) -> "Changes":
+        """Each shift and each scaling is there with the given chance, so most draws have few.
+
+        One that is absent is still `jitter` times its usual size, since no prior is exact.
+        """
         uniform = (
             sobol(count, 2 * len(device.settings), seed).view(count, 2, -1).clamp(1e-6, 1 - 1e-6)
         )
@@ -35,9 +37,9 @@ class Changes:
         present = (uniform < chance).double()
         inner = torch.where(uniform < chance, uniform / chance, (uniform - chance) / (1 - chance))
         sizes = torch.special.ndtri(inner.clamp(1e-3, 1 - 1e-3)) * (
-            present + JITTER * (1 - present)
+            present + jitter * (1 - present)
         )
-        return cls.of_size(device, sizes * (chance > 0))
+        return cls.of_size(device, sizes)
 
     @classmethod
     def of_size(cls, device: Device, sizes: Tensor) -> "Changes":

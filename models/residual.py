@@ -41,26 +41,21 @@ class Sites:
     settings: Tensor
     shot: Tensor
     day: Tensor  # a checksum of its name; NaN if unknown, which equals no other day
-    in_campaign: Tensor
     off_scenario: Tensor
 
     @classmethod
-    def of(cls, device: Device, observations: Sequence[Observation], archived: int) -> "Sites":
-        """The first `archived` of the observations are the archive's."""
+    def of(cls, device: Device, observations: Sequence[Observation]) -> "Sites":
         rows = [(o.shot, _day_code(o.day), o.off_scenario) for o in observations]
         shot, day, off_scenario = torch.tensor(rows, dtype=torch.float64).reshape(-1, 3).T
         points = as_points(device, [o.settings for o in observations])
-        in_campaign = (torch.arange(len(rows)) >= archived).double()
-        return cls(
-            points / setting_ranges(device).diff(dim=0), shot, day, in_campaign, off_scenario
-        )
+        return cls(points / setting_ranges(device).diff(dim=0), shot, day, off_scenario)
 
     @classmethod
     def options(cls, device: Device, points: Tensor, shot: int, day: str | None) -> "Sites":
         """(point, setting) choices for one coming shot."""
         ones = torch.ones(len(points), dtype=torch.float64)
         settings = points / setting_ranges(device).diff(dim=0)
-        return cls(settings, shot * ones, _day_code(day) * ones, ones, 0 * ones)
+        return cls(settings, shot * ones, _day_code(day) * ones, 0 * ones)
 
 
 def _day_code(day: str | None) -> float:
@@ -75,12 +70,10 @@ class Residual:
         scales: `lengths` of each setting, in ranges; the spread of what depends on `settings`,
             and of the `fading` part of that, which is forgotten over `fading_shots`; that of the
             level's `drift` over `drift_shots`; of a run `day`'s level; and of one `shot`'s.
-        campaign: The spread of what depends on the settings in this campaign alone.
     """
 
     kernel: str
     scales: Mapping[str, Tensor]
-    campaign: float = 0.0
 
     def between(self, one: Sites, other: Sites) -> Tensor:
         """(shot, shot) covariance, without what is a shot's alone."""
@@ -90,9 +83,7 @@ class Residual:
             one.settings / scale["lengths"], other.settings / scale["lengths"]
         )
         shape = (
-            scale["settings"] ** 2
-            + scale["fading"] ** 2 * (-apart / scale["fading_shots"]).exp()
-            + self.campaign**2 * one.in_campaign[:, None] * other.in_campaign
+            scale["settings"] ** 2 + scale["fading"] ** 2 * (-apart / scale["fading_shots"]).exp()
         )
         drift = scale["drift"] ** 2 * (-apart / scale["drift_shots"]).exp()
         same_day = (one.day[:, None] == other.day) | (apart == 0)
@@ -106,7 +97,7 @@ class Residual:
     def variance(self) -> float:
         """Of a coming shot, before any data."""
         spreads = [self.scales[name] for name in ("settings", "fading", "drift", "day", "shot")]
-        return float(sum(spread**2 for spread in [*spreads, self.campaign, LEVEL_SPREAD]))
+        return float(sum(spread**2 for spread in [*spreads, LEVEL_SPREAD]))
 
 
 def expected_hyperparameters(settings: int, trust: float | None) -> dict[str, Any]:
@@ -115,7 +106,7 @@ def expected_hyperparameters(settings: int, trust: float | None) -> dict[str, An
     return {
         "lengths": [0.3] * settings,
         "settings": 1.0 - 0.7 * informed,
-        "fading": 0.2,
+        "fading": 0.3,
         "fading_shots": 500.0,
         "drift": 0.25,
         "drift_shots": 200.0,

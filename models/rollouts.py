@@ -16,6 +16,8 @@ from nextshot.models.observation import Knots
 
 CHUNK = 256  # settings whose actuators are in memory at once
 PLASMAS = 4  # a member
+# Much of the measured scatter is sensor error, which the hazard was fitted through already.
+REAL_SCATTER = 0.5
 SAMPLES = 16
 QUANTILES = (0.1, 0.5, 0.9)
 
@@ -75,7 +77,7 @@ class Rollouts:
         middles = ((np.arange(bins) + 0.5) / bins * len(self.steps)).astype(int)
         log_steps = np.log((self.edges[1] - self.edges[0]) / model.device.time.step)
         shape = PLASMAS // 2, model.size.members, 1, 1, len(self.offset)
-        draws = np.random.default_rng(0).standard_normal(shape) * (1 + 1 / self.anchors) ** 0.5
+        draws = np.random.default_rng(0).standard_normal(shape) * REAL_SCATTER
         scatter = draws @ np.linalg.cholesky(model.scatter.cpu().numpy()).T
         offsets = self.offset + np.concatenate([scatter, -scatter]).astype(np.float32)
         rates, means = [], []

@@ -98,7 +98,7 @@ class Posterior:
         priors: Sequence[Prior],
     ) -> None:
         self.device, self.prior, self.background = device, prior, background
-        self.sites = Sites.of(device, recent, archived=0)
+        self.sites = Sites.of(device, recent)
         mean, left, self._cross = background.at(self.sites)
         covariance = background.residual.among(self.sites) - left @ self._cross.T
         exposure, at_onsets, events = hypotheses.terms(device, recent, priors)

@@ -21,6 +21,7 @@ from nextshot.models.rollouts import Rollouts, mix
 PROBES = 48
 MIN_STEPS = 5
 RESPONSE_WEIGHT = 0.7  # the model's errors recur from shot to shot, so its evidence is discounted
+STANDS_OUT = 2.0  # squared standard deviations
 TAILS = 4.0  # degrees of freedom: one strange shot must not settle the matter
 
 
@@ -74,13 +75,9 @@ def plasma_change(
     rollouts: Rollouts, emulator: Emulator, readings: Sequence[Reading], changes: Changes
 ) -> Changes:
     """The one change of the controls that best mimics the difference in the plasma itself."""
-    device, count = rollouts.model.device, len(readings)
+    device = rollouts.model.device
     departure = torch.stack([reading.surprise for reading in readings]).nanmean(0)
-    # Ordinary scatter is pooled with the anchors' own; what stands out of it is believed.
-    distance, size = _mahalanobis(departure[None], rollouts.model.scatter)
-    chance_part = size * (1 / count + 1 / rollouts.anchors) / max(float(distance), 1e-9)
-    believed = max(count / (count + rollouts.anchors), 1 - 1.5 * chance_part)
-    offset = rollouts.offset + believed * departure.nan_to_num().float().numpy()
+    offset = rollouts.offset + _believed(departure, rollouts, len(readings)).float().numpy()
 
     is_control = torch.tensor([name in device.controls for name in device.settings])
     probes = torch.lerp(*setting_ranges(device), sobol(PROBES, len(is_control), 0))
@@ -93,6 +90,20 @@ def plasma_change(
     misfit = (mimicked - (after - before)).var(1)
     weights = (-8 * (misfit + 0.002).log()).softmax(0).double()[None]
     return Changes(weights @ changes.shift, weights @ changes.scale)
+
+
+def _believed(departure: Tensor, rollouts: Rollouts, shots: int) -> Tensor:
+    """(state,) how much of the shots' mean departure the next one will share.
+
+    Along each axis of the usual scatter, what stands out is believed, and the rest is pooled
+    with the anchors.
+    """
+    known = departure.isfinite()
+    variances, axes = torch.linalg.eigh(rollouts.model.scatter.cpu()[known][:, known])
+    along = departure[known] @ axes
+    by_chance = variances * (1 / shots + 1 / rollouts.anchors) / along.square()
+    shares = (1 - STANDS_OUT * by_chance).clamp(min=shots / (shots + rollouts.anchors))
+    return torch.zeros_like(departure).masked_scatter(known, axes @ (along * shares))
 
 
 def _mahalanobis(errors: Tensor, covariance: Tensor) -> tuple[Tensor, int]:

@@ -60,7 +60,7 @@ def test_traces_after_the_recorded_onset_are_not_read(scenario):
 
 
 def test_a_response_points_to_the_change_that_caused_it(scenario):
-    changes = Changes.draw(scenario.device, 64, 0.5, seed=0)
+    changes = Changes.draw(scenario.device, 64, 0.5, 0.1, seed=0)
     point, state = as_points(scenario.device, [SETTINGS]), scenario.emulator.mean_state
     reading = Reading(point[0], (state(changes.apply(point)[17]) - state(point))[0].double())
     evidence = response_evidence(scenario.emulator, scenario.model.scatter, [reading], changes)
