@@ -33,8 +33,8 @@ def worth(
 ) -> Tensor:
     """(point,) the stable shots expected today, up to a constant, if this one comes next.
 
-    The shot tears in some stage, or stays stable. Each outcome reweighs joint draws from the posterior,
-    and the shots that remain are taken to run at the best point under those weights.
+    The shot tears in some stage, or stays stable. Each outcome reweighs joint draws from the
+    posterior, and the shots that remain are taken to run at the best point after that.
     """
     prior = posterior.prior
     mean, covariance = posterior.residual(points, request.shot, request.day, joint=True)

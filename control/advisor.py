@@ -21,6 +21,7 @@ from nextshot.models.prior import as_points, setting_ranges
 FINALISTS = 96
 DISTINCT = 0.2  # of a control's allowed span: an alternative differs by this much in one at least
 CONTEXT_HALVINGS = 6
+ENOUGH_SHOTS = 10
 
 
 class Advisor:
@@ -119,14 +120,14 @@ class Advisor:
         """(point,) for (point, setting); `prior_only` asks the dynamics model alone."""
         tensor, scenario = torch.as_tensor(points, dtype=torch.float64), self.scenario
         if prior_only:
-            log_rates = scenario.typical + scenario.prior.contrast(tensor)
+            log_rates = scenario.prior.uncorrected(tensor)
             return scenario.prior.model_survival(log_rates, scenario.horizon)[0].numpy()
         return self.belief.posterior.p_stable(tensor, scenario.horizon, shot, day).numpy()
 
     def highest_context(self, name: str, chance: float, request: Request) -> Settings | None:
         """The highest value of a context at which some controls stay stable with `chance`.
 
-        The search stays within the values that shots have had, where there are any.
+        The search stays within the values that shots have had, where there are enough.
         """
 
         def best_at(value: float) -> Settings | None:
@@ -136,9 +137,9 @@ class Advisor:
             best = as_settings(self.device, points[chances.argmax()])
             return best if chances.max() >= chance else None
 
-        seen = [o.settings[name] for o in self._past] or self.device.settings[name].range
-        if len(seen) < 10:
-            seen = self.device.settings[name].range
+        seen = [o.settings[name] for o in self._past]
+        if len(seen) < ENOUGH_SHOTS:
+            seen = list(self.device.settings[name].range)
         levels = np.linspace(max(seen), min(seen), 6).tolist()
         for high, low in pairwise([levels[0], *levels]):
             if found := best_at(low):
@@ -174,7 +175,8 @@ class Advisor:
 
 def _spread_out(points: Tensor, gap: Tensor, count: int) -> Tensor:
     """The first points that are each more than `gap` from all before them in some setting."""
-    remaining, gaps, chosen = points.numpy(), gap.numpy(), []
+    remaining, gaps = points.numpy(), gap.numpy()
+    chosen: list[np.ndarray] = []
     while len(remaining) and len(chosen) < count:
         chosen.append(remaining[0])
         remaining = remaining[(np.abs(remaining - remaining[0]) > gaps).any(1)]

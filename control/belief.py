@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import torch
+from torch import Tensor
 
 from nextshot.control.scenario import Scenario
 from nextshot.models.censored import Outcomes
@@ -11,6 +12,7 @@ from nextshot.models.changes import Changes, resample
 from nextshot.models.observation import Observation
 from nextshot.models.prior import Prior, sobol
 from nextshot.models.residual import Residual, Sites, split_scales
+from nextshot.models.rollouts import Rollouts
 from nextshot.models.slow import Background, Hypotheses, Posterior
 from nextshot.models.traces import Reading, plasma_change, read_traces, response_evidence
 
@@ -18,6 +20,9 @@ RECENT = 16  # at least so many of the latest shots speak of latent changes
 SETTLE_EVERY = 8  # older ones join the archive's, this many at a time
 TRACED = 6  # the latest shots whose traces are read
 POOL = 4096
+CARRIED = 48  # of the settled shots, the latest still weigh the hypotheses
+CARRIED_WEIGHT = 0.6  # their likelihood leaves the residual out, so it is discounted
+RENEWAL = 0.1  # the chance that the machine has changed again since them
 HYPOTHESES = 512
 MAX_BACKGROUND = 1200
 
@@ -56,14 +61,15 @@ class Belief:
         scales = split_scales(scenario.hyperparameters)
         self._residual = Residual(scenario.kernel, scales)
         self._trust = scenario.hyperparameters["trust"]
-        count = HYPOTHESES if scenario.emulator else 1
         # The standing change has pinned the model down as far as the history allows.
         jitter = assumptions.jitter / (1 + len(scenario.history) / 10) ** 0.25
-        self._pool = Changes.draw(scenario.device, POOL, assumptions.change_chance, jitter, seed)
-        doubts = torch.special.ndtri(sobol(count, 1, seed + 1)[:, 0].clamp(1e-3, 1 - 1e-3))
-        self._trusts = (self._trust + assumptions.trust_spread * doubts).clamp(min=0)
+        doubts = torch.special.ndtri(sobol(POOL, 1, seed + 1)[:, 0].clamp(1e-3, 1 - 1e-3))
+        self._pool = Hypotheses(
+            Changes.draw(scenario.device, POOL, assumptions.change_chance, jitter, seed),
+            (self._trust + assumptions.trust_spread * doubts).clamp(min=0),
+        )[: POOL if scenario.emulator else 1]
         self._readings: dict[int, Reading | None] = {}
-        self._background: tuple[int, Background] | None = None
+        self._settled: tuple[int, Background, Tensor | None] | None = None
         self._posterior: tuple[int, Posterior] | None = None
 
     @property
@@ -90,46 +96,74 @@ class Belief:
     def _fit(self, count: int) -> Posterior:
         scenario = self.scenario
         settled = max(0, count - RECENT) // SETTLE_EVERY * SETTLE_EVERY
-        if self._background is None or self._background[0] != settled:
-            self._background = settled, self._settle(self.observations[:settled])
+        if self._settled is None or self._settled[0] != settled:
+            self._settled = settled, *self._settle(self.observations[:settled])
+        _, background, carried = self._settled
         recent = self.observations[settled:count]
-        changes = self._changes(range(settled, count)).then(scenario.standing_change)
-        hypotheses = Hypotheses(changes, self._trusts)
+        hypotheses = self._hypotheses(range(settled, count), carried).then(scenario.standing_change)
         priors = [self._prior(observation) for observation in recent]
-        background = self._background[1]
         return Posterior(scenario.device, scenario.prior, background, hypotheses, recent, priors)
 
     def _prior(self, observation: Observation) -> Prior:
-        if observation.reference in self.earlier:
+        if observation.reference is not None and observation.reference in self.earlier:
             return self.earlier[observation.reference].prior
         return self.scenario.prior
 
-    def _settle(self, older: list[Observation]) -> Background:
-        """Condition the residual on the archive's shots and the campaign's older ones."""
+    def _terms(self, hypotheses: Hypotheses, shots: list[Observation]) -> tuple[Tensor, ...]:
+        changed = hypotheses.then(self.scenario.standing_change)
+        return changed.terms(self.scenario.device, shots, [*map(self._prior, shots)])
+
+    def _settle(self, older: list[Observation]) -> tuple[Background, Tensor | None]:
+        """Condition the residual on the archive's shots and the campaign's older ones.
+
+        Those are taken under the hypothesis that suits them best. Their (hypothesis,) log weights
+        on the pool are returned too.
+        """
         scenario, prior = self.scenario, self.scenario.prior
-        older = older[-MAX_BACKGROUND:]
+        older, carried, best = older[-MAX_BACKGROUND:], None, self._pool[:1]
+        if older:
+            some = self._pool[: 2 * HYPOTHESES]
+            exposure, at_onsets, events = self._terms(some, older[-CARRIED:])
+            # A gamma-distributed level, shared by these shots, integrates out in closed form.
+            evidence = at_onsets.sum(1) - (2 + events.sum()) * (2 + exposure.sum(1)).log()
+            weights = (CARRIED_WEIGHT * evidence).softmax(0)
+            carried = ((1 - RENEWAL) * weights + RENEWAL / len(weights)).log()
+            best = some[weights.argmax()[None]]
+        exposure, _, events = self._terms(best, older)
+
         first = max(0, len(scenario.history) + len(older) - MAX_BACKGROUND)
         history = scenario.history[first:]
         outcomes = Outcomes.of(prior, history)
         contrast = scenario.history_contrast(
             torch.tensor(scenario.hyperparameters["standing_change"])
-        )[first:]
-        archived, _ = outcomes.terms(prior.baseline + self._trust * contrast)
-        unchanged = Hypotheses(scenario.standing_change, torch.tensor([self._trust]))
-        exposure, _, events = unchanged.terms(scenario.device, older, [*map(self._prior, older)])
-        return Background(
+        )
+        archived, _ = outcomes.terms(prior.baseline + self._trust * contrast[first:])
+        background = Background(
             self._residual,
             Sites.of(scenario.device, history + older),
             torch.cat([archived, exposure[0]]),
             torch.cat([outcomes.events, events]),
         )
+        return background, carried
 
-    def _changes(self, recent: range) -> Changes:
-        """Draws of the latent changes, given the recent shots' traces but not their outcomes."""
-        rollouts, emulator = self.scenario.rollouts, self.scenario.emulator
-        count, self.plasma_change = len(self._trusts), None
-        if rollouts is None or emulator is None:
-            return self._pool[:count]
+    def _hypotheses(self, recent: range, carried: Tensor | None) -> Hypotheses:
+        """Draws from the pool, given the recent shots' traces or else the older shots' outcomes."""
+        rollouts, emulator, pool = self.scenario.rollouts, self.scenario.emulator, self._pool
+        self.plasma_change = None
+        if rollouts and emulator and (readings := self._read(rollouts, recent)):
+            evidence = response_evidence(emulator, rollouts.model.scatter, readings, pool.changes)
+            self.plasma_change = plasma_change(
+                rollouts, emulator, readings, pool.changes[:HYPOTHESES]
+            )
+            drawn = Hypotheses(
+                pool.changes[resample(evidence, HYPOTHESES)], pool.trust[:HYPOTHESES]
+            )
+            return drawn.then(self.plasma_change)
+        if carried is None or emulator is None:
+            return pool[:HYPOTHESES]
+        return pool[resample(carried, HYPOTHESES // 2)]
+
+    def _read(self, rollouts: Rollouts, recent: range) -> list[Reading]:
         traced = [
             row
             for row in recent
@@ -138,9 +172,4 @@ class Belief:
         ][-TRACED:]
         for row in set(traced) - self._readings.keys():
             self._readings[row] = read_traces(rollouts, self.observations[row])
-        readings = [reading for row in traced if (reading := self._readings[row])]
-        if not readings:
-            return self._pool[:count]
-        evidence = response_evidence(emulator, rollouts.model.scatter, readings, self._pool)
-        self.plasma_change = plasma_change(rollouts, emulator, readings, self._pool[:HYPOTHESES])
-        return self._pool[resample(evidence, count)].then(self.plasma_change)
+        return [reading for row in traced if (reading := self._readings[row])]

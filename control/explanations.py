@@ -40,8 +40,9 @@ def describe_changes(belief: Belief, shot: int, day: str | None) -> list[str]:
                     else "A plasma that has changed the other way would look the same."
                 )
                 sentences.append(
-                    f"{setting.description or name} ({name}) acts as if it were {abs(mean):.2g} "
-                    f"{setting.unit} {'higher' if mean > 0 else 'lower'} than set, ±{spread:.1g}. "
+                    f"{setting.description or name} ({name}) acts as if it were "
+                    f"{quantity(float(f'{abs(mean):.2g}'), setting.unit)} "
+                    f"{'higher' if mean > 0 else 'lower'} than set, ±{float(f'{spread:.1g}'):g}. "
                     f"{cause}"
                 )
         trust = float(posterior.hypotheses.trust.mean())
@@ -54,8 +55,8 @@ def describe_changes(belief: Belief, shot: int, day: str | None) -> list[str]:
     factor = float((posterior.residual(point, shot, day)[0] - before).mean().exp())
     if max(factor, 1 / factor) > NOTABLE_FACTOR:
         sentences.append(
-            f"Near the last settings, the risk of a {device.event.name} is about {factor:.1f} times "
-            "what earlier shots led to expect. Wall condition is one possible cause."
+            f"Near the last settings, the risk of a {device.event.name} is about {factor:.1f} "
+            "times what earlier shots led to expect. Wall condition is one possible cause."
         )
     return sentences
 

@@ -33,7 +33,7 @@ from nextshot.models.features import steps_at_risk
 from nextshot.models.member import with_prefix
 from nextshot.models.model import Model
 from nextshot.models.observation import Knots, Observation, departures, observe
-from nextshot.models.prior import BINS, Emulator, Prior, as_points, setting_ranges, sobol
+from nextshot.models.prior import BINS, Emulator, Prior, as_points, from_unit, setting_ranges, sobol
 from nextshot.models.residual import (
     Sites,
     expected_hyperparameters,
@@ -89,7 +89,7 @@ class Scenario:
         seed: int = 0,
         progress: Progress = silent,
     ) -> "Scenario":
-        """Roll the prior out and fit the GP to the archive, or only to the `history` shots of it."""
+        """Roll the prior out, and fit the GP to the archive or only to its `history` shots."""
         device = archive.device
         make_kernel(kernel)
         shot = reference if isinstance(reference, Shot | None) else archive.shot(reference)
@@ -164,7 +164,7 @@ class Scenario:
             unseen_by = [model.left_out_by.get(o.shot, -1) for o in self.history]
             log_rates[:] = torch.from_numpy(choices[unseen_by, np.arange(len(points))])
         # A few spread-out settings keep "typical" sensible when the history is short.
-        spread = torch.lerp(*setting_ranges(device), sobol(8, len(device.settings), seed))
+        spread = from_unit(setting_ranges(device), sobol(8, len(device.settings), seed))
         typical = emulator(torch.cat([points, spread])).mean(0).double()
         return replace(
             self,
@@ -221,7 +221,7 @@ class Scenario:
         return Changes.of_size(self.device, torch.tensor([self.hyperparameters["standing_change"]]))
 
     def history_contrast(self, change: Tensor) -> Tensor:
-        """(shot, bin) the history's out-of-sample prior less `typical`, under a (2, setting) change."""
+        """(shot, bin) the history's out-of-sample contrast, under a (2, setting) change."""
         contrast = self.history_log_rates - self.typical
         if self.emulator is None:
             return contrast

@@ -51,7 +51,7 @@ class Outcomes:
 class Fit:
     """The Gaussian posterior of f. Leading axes are a batch of independent fits.
 
-    At other points it has the mean `k @ weights`, and the covariance is less by `k @ inverse @ k.T`.
+    Elsewhere its mean is `k @ weights`, and its covariance is less by `k @ inverse @ k.T`.
 
     Attributes:
         mean, variance, weights: (..., shot).

@@ -31,7 +31,7 @@ def evaluate(model: Model, earlier: Batch, later: Batch) -> dict[str, Any]:
 
 
 def concordance(risk: np.ndarray, lengths: np.ndarray, events: np.ndarray) -> float | None:
-    """How often a shot had, at its onset, a higher (shot, time) risk than one that lasted longer."""
+    """How often a shot had, at its onset, a higher (shot, time) risk than a longer-lived one."""
     at_onset = risk[:, lengths[events] - 1]
     own = at_onset[np.flatnonzero(events), np.arange(events.sum())]
     outlasted = lengths[:, None] + ~events[:, None] > lengths[events]

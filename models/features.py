@@ -90,8 +90,9 @@ class Features:
             usable = signal.role == "state" or (signal.role == "actuator" and not signal.profile)
             if usable and len(samples[name]) >= max(2, MIN_COVERAGE * count):
                 rows = np.concatenate(samples[name])
-                rows = np.ma.masked_invalid(rows)
-                rows = rows.filled(np.broadcast_to(rows.mean(0).filled(rows.mean()), rows.shape))
+                # A point that no shot measured counts as constant.
+                usual = np.ma.masked_invalid(rows).mean(0).filled(np.nanmean(rows))
+                rows = np.where(np.isnan(rows), usual, rows)
                 codecs[signal.role][name] = Codec.fit(
                     rows, signal.components, LEAST_SPREAD[signal.role]
                 )

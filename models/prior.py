@@ -35,6 +35,11 @@ def sobol(count: int, dimensions: int, seed: int) -> Tensor:
     return engine.draw(count, dtype=torch.float64)
 
 
+def from_unit(box: Tensor, unit: Tensor) -> Tensor:
+    """(..., setting) points of a (2, setting) box, from their place in the unit cube."""
+    return torch.lerp(box[0], box[1], unit)
+
+
 class Emulator(nn.Module):
     """A small network that stands in for rollouts, over the device's range and a margin.
 
@@ -70,7 +75,7 @@ class Emulator(nn.Module):
         return self.body((unit.float() - 0.5) * 8)
 
     def fit(self, rollouts: Rollouts, seed: int, effort: float = 1.0) -> float:
-        """Learn from rollouts. Returns the error in the log hazard, at settings not learned from."""
+        """Learn from rollouts, and return the error in the log hazard at other settings."""
         count = int(DESIGN_POINTS * effort)
         points = torch.lerp(self.low, self.high, sobol(count + 64, len(self.low), seed))
         by_member, mean_states = rollouts.bins(points.numpy())
@@ -116,6 +121,10 @@ class Prior:
         if self.emulator is None:
             return torch.zeros(*points.shape[:-1], BINS)
         return self.emulator(points) - self.typical.float()
+
+    def uncorrected(self, points: Tensor) -> Tensor:
+        """(..., bin) the dynamics model's own log hazard."""
+        return self.typical + self.contrast(points)
 
     def shares(self, times: Tensor | float) -> Tensor:
         """(..., bin) how much of each bin has passed at (...) times."""

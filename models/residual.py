@@ -97,7 +97,7 @@ class Residual:
     def variance(self) -> float:
         """Of a coming shot, before any data."""
         spreads = [self.scales[name] for name in ("settings", "fading", "drift", "day", "shot")]
-        return float(sum(spread**2 for spread in [*spreads, LEVEL_SPREAD]))
+        return float(sum(spread**2 for spread in spreads)) + LEVEL_SPREAD**2
 
 
 def expected_hyperparameters(settings: int, trust: float | None) -> dict[str, Any]:

@@ -49,6 +49,9 @@ class Hypotheses:
     def __getitem__(self, rows: Tensor | slice) -> "Hypotheses":
         return Hypotheses(self.changes[rows], self.trust[rows])
 
+    def then(self, change: Changes) -> "Hypotheses":
+        return Hypotheses(self.changes.then(change), self.trust)
+
     def log_rates(self, prior: Prior, points: Tensor) -> Tensor:
         """(hypothesis, point, bin) for constant (point, setting) settings."""
         contrast = prior.contrast(self.changes.apply(points))
@@ -116,7 +119,7 @@ class Posterior:
     def residual(
         self, points: Tensor, shot: int, day: str | None, joint: bool = False
     ) -> tuple[Tensor, Tensor]:
-        """The (hypothesis, point) mean of f, and its (point,) variance or, if `joint`, covariance."""
+        """The (hypothesis, point) mean of f, and its variance or, if `joint`, its covariance."""
         kernel = self.background.residual
         sites = Sites.options(self.device, points, shot, day)
         mean, left, right = self.background.at(sites)

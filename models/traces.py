@@ -15,7 +15,7 @@ from torch import Tensor
 from nextshot.models.changes import Changes
 from nextshot.models.features import steps_at_risk
 from nextshot.models.observation import Observation
-from nextshot.models.prior import Emulator, as_points, setting_ranges, sobol
+from nextshot.models.prior import Emulator, as_points, from_unit, setting_ranges, sobol
 from nextshot.models.rollouts import Rollouts, mix
 
 PROBES = 48
@@ -61,7 +61,7 @@ def read_traces(rollouts: Rollouts, observation: Observation) -> Reading | None:
 def response_evidence(
     emulator: Emulator, covariance: Tensor, readings: Sequence[Reading], changes: Changes
 ) -> Tensor:
-    """(hypothesis,) log likelihood of the surprises, given their usual (state, state) covariance."""
+    """(hypothesis,) log likelihood of the surprises, given their (state, state) covariance."""
     total = torch.zeros(len(changes), dtype=torch.float64)
     for reading in readings:
         point = reading.point[None]
@@ -80,7 +80,7 @@ def plasma_change(
     offset = rollouts.offset + _believed(departure, rollouts, len(readings)).float().numpy()
 
     is_control = torch.tensor([name in device.controls for name in device.settings])
-    probes = torch.lerp(*setting_ranges(device), sobol(PROBES, len(is_control), 0))
+    probes = from_unit(setting_ranges(device), sobol(PROBES, len(is_control), 0))
     probes = torch.where(is_control, probes, readings[-1].point)
     before, after = (
         torch.from_numpy(np.logaddexp.reduce(mix(each.bins(probes.numpy())[0]), axis=-1))

@@ -53,9 +53,9 @@ def train(
     if preset not in PRESETS:
         raise InputError(f"There is no preset '{preset}'. Choose from {', '.join(PRESETS)}.")
     size, accelerator = PRESETS[preset], check_accelerator(accelerator)
-    if folder.exists() and any(folder.iterdir()):
-        if not any((folder / name).exists() for name in (WEIGHTS, CHECKPOINTS)):
-            raise InputError(f"{folder} holds something other than a model. Name a new folder.")
+    present = {path.name for path in folder.iterdir()} if folder.exists() else set()
+    if present and not present & {WEIGHTS, CHECKPOINTS}:
+        raise InputError(f"{folder} holds something other than a model. Name a new folder.")
 
     numbers, skipped = _usable_shots(archive, until)
     earlier = numbers[: len(numbers) - round(HELD_OUT * len(numbers))]

@@ -24,7 +24,7 @@ from nextshot.control.optimizers.base import Request, Settings
 from nextshot.control.scenario import Scenario
 from nextshot.control.search import as_settings, request_box, search
 from nextshot.models.observation import Observation
-from nextshot.models.prior import as_points, setting_ranges, sobol
+from nextshot.models.prior import as_points, from_unit, setting_ranges, sobol
 from nextshot.models.residual import make_kernel
 
 MAX_HISTORY = 300
@@ -47,14 +47,14 @@ class RolloutMean(means.Mean):
 
     def __init__(self, scenario: Scenario) -> None:
         super().__init__()
-        self.lasting = lambda log_rates: scenario.prior.model_survival(log_rates, scenario.horizon)[
-            1
-        ]
-        self.prior, self.ranges = scenario.prior, setting_ranges(scenario.device)
+        self.prior, self.horizon = scenario.prior, scenario.horizon
+        self.ranges = setting_ranges(scenario.device)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        points = torch.lerp(*self.ranges, inputs[..., :-1])
-        return self.lasting(self.prior.typical + self.prior.contrast(points))
+        return self.lasting(self.prior.uncorrected(from_unit(self.ranges, inputs[..., :-1])))
+
+    def lasting(self, log_rates: Tensor) -> Tensor:
+        return self.prior.model_survival(log_rates, self.horizon)[1]
 
 
 class RegressionOptimizer:
@@ -119,8 +119,7 @@ class RegressionOptimizer:
             outcome_transform=None,
         )
         if not len(self.outputs):
-            model.set_train_data(strict=False)
-            model.train_inputs = model.train_targets = None
+            model.train_inputs = model.train_targets = None  # type: ignore[assignment]
         elif len(self.outputs) >= REFIT_GROWTH * self._fitted_on:
             self._fitted_on = len(self.outputs)
             try:
@@ -150,7 +149,7 @@ class RegressionOptimizer:
             return UpperConfidenceBound(model, self.recipe.beta)(inputs)
         # Outcomes are noisy, so the incumbent is the best mean of past controls at this context.
         low, high = request_box(self.scenario.device, request)
-        past = torch.lerp(*self.ranges, self.inputs[:, :-1]).clamp(low, high)
+        past = from_unit(self.ranges, self.inputs[:, :-1]).clamp(low, high)
         past = self.as_inputs(torch.cat([past, low[None]]), request.shot)
         return LogExpectedImprovement(model, model.posterior(past).mean.max())(inputs)
 
@@ -159,5 +158,5 @@ class RegressionOptimizer:
         points = as_points(device, list(request.offers))
         if not request.offers:
             unit = sobol(512, len(device.settings), self.seed + request.shot)
-            points = torch.lerp(*request_box(device, request), unit)
+            points = from_unit(request_box(device, request), unit)
         return points[model.posterior(self.as_inputs(points, request.shot)).rsample().argmax()]

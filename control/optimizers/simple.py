@@ -39,7 +39,7 @@ class DynamicsAlone:
         scenario, prior = self.scenario, self.scenario.prior
 
         def safety(points: Tensor) -> Tensor:
-            rates = (prior.typical + prior.contrast(points)).exp()
+            rates = prior.uncorrected(points).exp()
             return -rates @ prior.shares(scenario.horizon).double()
 
         return as_settings(

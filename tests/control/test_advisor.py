@@ -90,7 +90,7 @@ def test_suggestions_obey_the_bounds_and_really_differ():
 
 
 def test_caution_takes_the_surer_shot():
-    advisor = told(tore(1) + [Observation(1, {"load": 0.5, "aim": 0.45}, 1.0, False, "today")])
+    advisor = told([*tore(1), Observation(1, {"load": 0.5, "aim": 0.45}, 1.0, False, "today")])
     widths = [
         np.ptp(advisor.forecast(advisor.ask(toy.request(2, exploration=level)), 2, "today").p_range)
         for level in (0.0, 1.0)

@@ -17,7 +17,7 @@ def planned(reference, settings=SETTINGS, **options):
 
 def test_a_reference_is_continued_from_before_its_onset_along_the_usual_trend():
     reference = traced(1, onset=3.0)
-    reference.signals["ip"][:] = np.where(TIMES <= reference.info.onset, 0.1 * TIMES, 99.0)
+    reference.signals["ip"][:] = np.where(reference.info.onset >= TIMES, 0.1 * TIMES, 99.0)
     ip = planned(reference, typical_steps={"ip": np.full(len(TIMES), 0.1 * DEVICE.time.step)})["ip"]
     assert ip == pytest.approx(0.1 * TIMES, abs=1e-5)
 

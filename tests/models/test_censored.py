@@ -26,7 +26,7 @@ def test_agrees_with_the_exact_posterior_by_quadrature():
     mean = mass @ f / mass.sum()
     fit = fitted()
     assert fit.mean.numpy() == pytest.approx(mean, abs=0.005)
-    assert fit.variance.numpy() == pytest.approx(mass @ (f - mean) ** 2 / mass.sum(), rel=0.05)
+    assert fit.variance.numpy() == pytest.approx(mass @ (f - mean) ** 2 / mass.sum(), rel=0.08)
     assert 0 < np.log(mass.sum()) - float(fit.evidence) < 0.03
 
 

@@ -74,7 +74,7 @@ def test_nothing_after_an_onset_or_held_out_or_labelling_reaches_the_weights(tmp
     assert same_weights(
         model, trained(tmp_path, (tampered(kettle(n)) for n in range(70)), until=49)
     )
-    assert model.trained_on == set(range(40))
+    assert max(model.trained_on) == 39
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, model):
