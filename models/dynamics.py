@@ -53,13 +53,18 @@ class Step:
     """One time of a rollout; each is (member, shot, state).
 
     Attributes:
-        mean, log_variance: The prediction, made before this time's measurement.
+        mean, spread: The prediction, made before this time's measurement.
         belief: The state after weighing in that measurement, if there is one.
     """
 
     mean: Tensor
-    log_variance: Tensor
+    spread: Tensor
     belief: Tensor
+
+    @property
+    def log_variance(self) -> Tensor:
+        low, high = LOG_VARIANCE
+        return low + (high - low) * (self.spread + 1.5).sigmoid()
 
 
 class Dynamics(nn.Module):
@@ -103,41 +108,40 @@ class Dynamics(nn.Module):
             drive: (shot, time, drive).
             noise: If given, unmeasured times are sampled from the prediction and believed.
         """
-        shots, times, _ = drive.shape
-        drives = (drive.transpose(0, 1) @ self.enclose).unbind()
+        shape = (self.members, len(drive), -1)
+        drives = ((now @ self.enclose).expand(shape) for now in drive.unbind(1))
         known = (~measured.isnan()).float().unbind(1)
         values = measured.nan_to_num().unbind(1)
-        shape = (self.members, shots, -1)
         seen = known[0].expand(shape)
-        belief = torch.lerp(self.guess(drives[0].expand(shape)), values[0], seen)
+        belief = torch.lerp(self.guess(next(drives)), values[0], seen)
         nothing, gain = torch.zeros_like(belief), self.gain.sigmoid()
-        hidden = drive.new_zeros(self.members, shots, self.recurrent)
-        yield Step(belief, nothing + LOG_VARIANCE[0], belief)
-        for time in range(1, times):
-            inputs = torch.cat([belief, seen, drives[time].expand(shape)], -1)
-            change, log_variance, hidden = self._advance(inputs, hidden)
+        hidden = drive.new_zeros(self.members, len(drive), self.recurrent)
+        yield Step(belief, nothing - torch.inf, belief)
+        for time, now in enumerate(drives, 1):
+            change, spread, hidden = self._advance(torch.cat([belief, seen, now], -1), hidden)
             mean = torch.add(belief, change, alpha=STEP_GAIN)
             if time < len(values):
                 seen = known[time].expand(shape)
                 belief = torch.lerp(mean, values[time], gain * seen)
             elif noise is not None:
+                deviation = (Step(mean, spread, mean).log_variance / 2).exp()
                 draw = torch.randn(mean.shape, generator=noise).to(mean.device)
-                seen, belief = nothing + 1, mean + gain * draw * (log_variance / 2).exp()
+                seen, belief = nothing + 1, mean + gain * draw * deviation
             else:
                 seen, belief = nothing, mean
-            yield Step(mean, log_variance, belief)
+            yield Step(mean, spread, belief)
 
     def _advance(self, inputs: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        encoded = functional.silu(self.encoder(inputs))
+        encoded = functional.silu(self.encoder(inputs), inplace=True)
         encoded = functional.layer_norm(encoded, encoded.shape[-1:])
-        reset, update = self.gates(torch.cat([encoded, hidden], -1)).sigmoid().chunk(2, -1)
-        candidate = self.candidate(torch.cat([encoded, reset * hidden], -1)).tanh()
-        hidden = torch.lerp(hidden, candidate, update)
-        decoded = functional.silu(self.decoder(torch.cat([encoded, hidden], -1)))
+        reset, update = self.gates(torch.cat([encoded, hidden], -1)).sigmoid_().chunk(2, -1)
+        # 2σ(2x) − 1 is tanh(x), at half its cost.
+        candidate = self.candidate(torch.cat([encoded, reset * hidden], -1)).mul_(2).sigmoid_()
+        hidden = torch.lerp(hidden, candidate.mul(2).sub_(1), update)
+        decoded = functional.silu(self.decoder(torch.cat([encoded, hidden], -1)), inplace=True)
         for block in self.blocks:
             decoded = decoded + functional.silu(block(decoded))
         if self.neck is not None:
             decoded = functional.silu(self.neck(decoded))
         change, spread = self.heads(decoded).chunk(2, -1)
-        low, high = LOG_VARIANCE
-        return change, low + (high - low) * (spread + 1.5).sigmoid(), hidden
+        return change, spread, hidden
