@@ -12,18 +12,25 @@ from nextshot.data_pipeline.parallel import LOCAL, Workers
 from nextshot.data_pipeline.progress import Progress, silent
 from nextshot.models.model import Model
 from nextshot.sim.days import SHOTS_PER_DAY
-from nextshot.sim.practice import claim, fire_practice_shot, start_practice
+from nextshot.sim.practice import MACHINE, claim, fire_practice_shot, start_practice, true_chance
 from nextshot.sim.replay import replay_history
 from nextshot.sim.report import write_report
 from nextshot.sim.runs import Replay
 from nextshot.sim.tokamak.recipes import HARD
+from nextshot.sim.tokamak.truth import habit
 
 
 @dataclass(frozen=True)
 class Demo:
-    """A finished day, the proposal for the shot after it, a replay, and the files to look at."""
+    """A finished day, the proposal for the shot after it, a replay, and the files to look at.
+
+    Attributes:
+        true_chances, habit: The chance that each shot really had, and that of the archive's aims.
+    """
 
     campaign: Campaign
+    true_chances: list[float]
+    habit: float
     proposal: Proposal
     replay: Replay
     files: dict[str, Path]
@@ -43,8 +50,11 @@ def run_demo(
             shutil.rmtree(folder / part)
     campaign = start_practice(folder, quick=quick, workers=workers, progress=progress)
     context = {"beta_n": HARD.beta_n}
+    chances = []
     for fired in range(SHOTS_PER_DAY):
-        shot = fire_practice_shot(campaign, campaign.accept(campaign.propose(context)))
+        accepted = campaign.accept(campaign.propose(context))
+        chances.append(true_chance(campaign, accepted))
+        shot = fire_practice_shot(campaign, accepted)
         campaign.record(shot.info.shot, source=shot)
         progress("Running a day", fired + 1, SHOTS_PER_DAY)
     proposal = campaign.propose(context)
@@ -63,4 +73,4 @@ def run_demo(
         "The replay's plot": written["plot"],
         "The model card": folder / "model" / "card.md",
     }
-    return Demo(campaign, proposal, replay, files)
+    return Demo(campaign, chances, habit(HARD, MACHINE, HARD.beta_n), proposal, replay, files)

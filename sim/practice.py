@@ -10,6 +10,7 @@ from nextshot.data_pipeline.files import write_atomically
 from nextshot.data_pipeline.parallel import LOCAL, Workers
 from nextshot.data_pipeline.progress import Progress, silent
 from nextshot.data_pipeline.shot import Shot
+from nextshot.sim.tokamak import truth
 from nextshot.sim.tokamak.firing import Order, fire
 from nextshot.sim.tokamak.history import shots_by_recipe, simulate
 from nextshot.sim.tokamak.machine import Machine
@@ -76,6 +77,16 @@ def is_practice(campaign: Campaign) -> bool:
 
 def fire_practice_shot(campaign: Campaign, proposal: Proposal | None = None) -> Shot:
     """Fire a proposal's gyrotron plan, by default that on the table. Nothing is recorded."""
+    return fire([_order(campaign, proposal)])[0]
+
+
+def true_chance(campaign: Campaign, proposal: Proposal) -> float:
+    """A proposal's real chance of staying stable, which only a simulator can know."""
+    order = _order(campaign, proposal)
+    return float(truth.true_chance(order.recipe, order.machine, [order.program])[0])
+
+
+def _order(campaign: Campaign, proposal: Proposal | None) -> Order:
     reference = campaign.setup.scenario.reference_info
     if reference is None or not is_practice(campaign):
         raise InputError(
@@ -84,4 +95,4 @@ def fire_practice_shot(campaign: Campaign, proposal: Proposal | None = None) -> 
     plan, number = campaign.get_proposal(proposal).plan, campaign.next_shot
     program = Program.of(plan.settings, deposition=plan.deposition(campaign.device))
     recipe = RECIPES[reference.provenance["recipe"]]
-    return fire([Order(number, None, recipe, MACHINE, program, (campaign.setup.seed, number))])[0]
+    return Order(number, None, recipe, MACHINE, program, (campaign.setup.seed, number))

@@ -24,8 +24,6 @@ from nextshot.ui.cli.common import (
 if TYPE_CHECKING:
     from nextshot.control.campaign import Campaign
 
-__all__ = ["app", "print_proposal"]
-
 app = typer.Typer()
 
 Folder = Annotated[Path, Argument(metavar="CAMPAIGN", help="The campaign's folder.")]

@@ -3,6 +3,7 @@
 import textwrap
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -141,25 +142,29 @@ def demo(
     """Simulate an archive, train, run an eight-shot day and a replay, and propose the next shot."""
     from nextshot.data_pipeline.parallel import Workers
     from nextshot.sim.demo import run_demo
-    from nextshot.ui.cli.campaign import print_proposal
+    from nextshot.ui.cli.campaign_text import print_proposal
 
     with show_progress() as progress:
         result = run_demo(folder, quick=quick, workers=Workers(processes), progress=progress)
     names = list(result.campaign.device.settings)
     print_table(
-        ["shot", *names, "forecast", "outcome"],
+        ["shot", *names, "forecast", "true chance", "outcome"],
         [
             [
                 shot.shot,
                 *(f"{shot.settings[n]:.3g}" if n in shot.settings else None for n in names),
                 None if shot.p_stable is None else f"{shot.p_stable:.0%} stable",
+                f"{chance:.0%}",
                 shot.outcome if shot.onset is None else f"tore at {shot.onset:.2f} s",
             ]
-            for shot in result.campaign.shots
+            for shot, chance in zip(result.campaign.shots, result.true_chances, strict=True)
         ],
         "A simulated day, on a machine whose ECH lands a little off target",
     )
-    print()
+    print(
+        f"These shots' true chance averaged {fmean(result.true_chances):.0%}, against "
+        f"{result.habit:.0%} for the archive's operators. The rest is luck.\n"
+    )
     _print_replay(result.replay)
     print()
     print_proposal(result.proposal)
