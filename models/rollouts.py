@@ -73,22 +73,30 @@ class Rollouts:
             The (member, point, bin) log of the expected onsets in each bin, and the
             (point, state) mean state.
         """
-        model, bins = self.model, len(self.edges) - 1
+        rates, means = [], []
+        for chunk in np.split(points, range(CHUNK, len(points), CHUNK)):
+            states, drive = self.in_bins(chunk)
+            rates.append(self.log_onsets(states, drive))
+            means.append(states.mean((0, 2)))
+        return np.concatenate(rates, 1), np.concatenate(means)
+
+    def in_bins(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Mid-bin (member, point, bin, state) states, without `offset`, and (point, bin, drive)."""
+        bins = len(self.edges) - 1
         middles = ((np.arange(bins) + 0.5) / bins * len(self.steps)).astype(int)
+        settings = dict(zip(self.model.device.settings, points.T, strict=True))
+        drive = self._drive(self.actuators(settings), len(points))
+        return self.model.roll_out(None, drive, middles), drive[:, middles]
+
+    def log_onsets(self, states: np.ndarray, drive: np.ndarray) -> np.ndarray:
+        """(member, point, bin) the log of the expected onsets, for what `in_bins` gives."""
+        model = self.model
         log_steps = np.log((self.edges[1] - self.edges[0]) / model.device.time.step)
         shape = PLASMAS // 2, model.size.members, 1, 1, len(self.offset)
         draws = np.random.default_rng(0).standard_normal(shape) * REAL_SCATTER
         scatter = draws @ np.linalg.cholesky(model.scatter.cpu().numpy()).T
         offsets = self.offset + np.concatenate([scatter, -scatter]).astype(np.float32)
-        rates, means = [], []
-        for chunk in np.split(points, range(CHUNK, len(points), CHUNK)):
-            settings = dict(zip(model.device.settings, chunk.T, strict=True))
-            drive = self._drive(self.actuators(settings), len(chunk))
-            states = model.roll_out(None, drive, middles)
-            each = [model.log_hazard(states + offset, drive[:, middles]) for offset in offsets]
-            rates.append(mix(np.stack(each) + log_steps))
-            means.append(states.mean((0, 2)))
-        return np.concatenate(rates, 1), np.concatenate(means)
+        return mix(np.stack([model.log_hazard(states + o, drive) for o in offsets]) + log_steps)
 
     def traces(self, actuators: Mapping[str, np.ndarray]) -> xr.Dataset:
         """Each state signal's median and 80% band, (quantile, time[, rho]), if no event comes."""

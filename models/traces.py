@@ -82,8 +82,9 @@ def plasma_change(
     is_control = torch.tensor([name in device.controls for name in device.settings])
     probes = from_unit(setting_ranges(device), sobol(PROBES, len(is_control), 0))
     probes = torch.where(is_control, probes, readings[-1].point)
+    rolled = rollouts.in_bins(probes.numpy())
     before, after = (
-        torch.from_numpy(np.logaddexp.reduce(mix(each.bins(probes.numpy())[0]), axis=-1))
+        torch.from_numpy(np.logaddexp.reduce(mix(each.log_onsets(*rolled)), axis=-1))
         for each in (rollouts, replace(rollouts, offset=offset))
     )
     mimicked = emulator(changes.apply(probes)).logsumexp(-1) - emulator(probes).logsumexp(-1)
