@@ -232,4 +232,5 @@ def load_device(path: str | Path | None = None) -> Device:
     try:
         return Device.model_validate(table)
     except ValidationError as error:
-        raise InputError(f"{path} is not a valid device file: {explain(error)}") from error
+        hint = "" if "name" in table else '. To change only some of DIII-D, add extends = "DIII-D"'
+        raise InputError(f"{path} is not a valid device file: {explain(error)}{hint}") from error

@@ -1,7 +1,7 @@
 """The checks that span several parts of a device file. Each raises ValueError."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
@@ -20,7 +20,8 @@ def check_device(device: "Device") -> None:
     _check_quantities(device)
     for where, name, profile in _signals_used(device):
         if name is not None and name not in device.signals:
-            raise ValueError(f"{where} uses {name}, which is not under [signals]")
+            hint = _hint(name, device.signals)
+            raise ValueError(f"{where} uses {name}, which is not under [signals]{hint}")
         if name is not None and device.signals[name].profile != profile:
             raise ValueError(f"{where} needs {name} to have profile = {str(profile).lower()}")
     used = [name for waveform in device.waveforms for name in waveform.settings]
@@ -29,11 +30,16 @@ def check_device(device: "Device") -> None:
     target = device.hardware.signals.beam_target if device.hardware else None
     for name in filter(None, [*used, target]):
         if name not in device.settings:
-            raise ValueError(f"{name} is used as a setting, but is not under [settings]")
+            hint = _hint(name, device.settings)
+            raise ValueError(f"{name} is used as a setting, but is not under [settings]{hint}")
     for rule in device.event.rules:
         if device.signals[rule.signal].role == "actuator":
             raise ValueError(f"{rule.signal} reveals the event, so it can't be an actuator")
     _check_sources(device)
+
+
+def _hint(name: str, known: Iterable[str]) -> str:
+    return "".join(f"; did you mean {near}?" for near in get_close_matches(name, known, 1))
 
 
 def _check_clock(device: "Device") -> None:
@@ -90,9 +96,7 @@ def _check_sources(device: "Device") -> None:
         for name, origins in quantities.items():
             where = f"sources.{layout}.{name}"
             if name not in known:
-                hint = "".join(
-                    f"; did you mean {near}?" for near in get_close_matches(name, known, 1)
-                )
+                hint = _hint(name, known)
                 raise ValueError(f"{where} is not a signal, a setting or a helper{hint}")
             for origin in origins:
                 if origin.scale == 0:

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections.abc import Iterator
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -35,7 +36,30 @@ def read_device_table(path: Path | None) -> dict[str, Any]:
         return table
     if str(base := table.pop("extends")).upper() != BUILT_IN:
         raise InputError(f'{path} extends "{base}", but only "{BUILT_IN}" is built in.')
-    return _merge(read_device_table(None), table)
+    built_in = read_device_table(None)
+    _require_own_hardware(path, built_in["hardware"], table.get("hardware"))
+    return _merge(built_in, table)
+
+
+def _require_own_hardware(path: Path, example: dict[str, Any], site: Any) -> None:
+    """Example figures must not pass for a site's own, since those unlock real targets."""
+    if not isinstance(site, dict) or site.get("illustrative", True) is True:
+        return
+    if kept := [key for key in _inherited(example, site) if not key.startswith("signals")]:
+        raise InputError(
+            f"{path} says that its hardware is not illustrative, but inherits example figures: "
+            f"{', '.join(kept)}. Give your own for each, or remove those that you don't have, "
+            "as in hardware.gyrotrons.G4 = false."
+        )
+
+
+def _inherited(base: dict[str, Any], site: dict[str, Any]) -> Iterator[str]:
+    """The dotted keys of `base` that `site` neither replaces nor removes."""
+    for key, value in base.items():
+        if key not in site:
+            yield key
+        elif isinstance(value, dict) and isinstance(site[key], dict):
+            yield from (f"{key}.{inner}" for inner in _inherited(value, site[key]))
 
 
 def _parse(path: Path) -> dict[str, Any]:

@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+PLAIN_WORDS = {"extra_forbidden": "no such key; check its spelling", "missing": "must be given"}
+
 
 class Strict(BaseModel):
     """Frozen, with no unknown keys and no NaN or infinity."""
@@ -11,9 +13,9 @@ class Strict(BaseModel):
 
 def explain(error: ValidationError) -> str:
     """Pydantic's complaints on one line, each after the key that it is about."""
-    return "; ".join(
-        ": ".join(filter(None, [".".join(map(str, problem["loc"])), problem["msg"]])).replace(
-            "Value error, ", ""
-        )
-        for problem in error.errors()
-    )
+    complaints = []
+    for problem in error.errors():
+        key = ".".join(map(str, problem["loc"]))
+        words = PLAIN_WORDS.get(problem["type"], problem["msg"].removeprefix("Value error, "))
+        complaints.append(f"{key}: {words}" if key else words)
+    return "; ".join(complaints)

@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+import tomli_w
 
 from nextshot.data_pipeline.device import load_device
 from nextshot.data_pipeline.errors import InputError
@@ -32,13 +33,16 @@ def test_a_site_file_changes_only_what_it_names(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("event.rule.treshold = 10", "event.rule.treshold"),
+        ("event.rule.treshold = 10", "event.rule.treshold: no such key"),
         ('event.rule.signal = "n3rms"', "n3rms, which is not under"),
         ('sources.table.betan = "x"', "did you mean beta_n"),
         ('sources.table.ip = { name = "x", unit = "kW" }', "kW can't be converted to MA"),
         ("time.step = 1e-9", "20,000 steps"),
         ("settings.beta_n.range = [4, 1]", "from low to high"),
         ('hardware.signals.field = "b"', "hardware.signals uses b"),
+        ('hardware.signals.density = "denstiy"', "did you mean density"),
+        ('hardware.signals.beam_target = "betan"', "did you mean beta_n"),
+        ('hardware.signals.feild = "bt"', "feild: no such key"),
         ('signals.time = { role = "state", unit = "s" }', "can't be a name"),
         ("format = 2", "format version 2"),
         ('sources.mdsplus.ip = "\\TOP.IP"', "single quotes"),
@@ -48,6 +52,23 @@ def test_a_site_file_changes_only_what_it_names(tmp_path):
 def test_a_mistake_is_named(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         site(tmp_path, text)
+
+
+def test_a_site_file_that_forgets_to_extend_is_told_so(tmp_path):
+    (tmp_path / "site.toml").write_text("event.rule.threshold = 10")
+    with pytest.raises(InputError, match='add extends = "DIII-D"'):
+        load_device(tmp_path / "site.toml")
+
+
+def test_a_site_s_own_hardware_inherits_no_example_figure(tmp_path):
+    example = load_device().hardware
+    own = example.model_dump(mode="json", exclude_none=True, exclude={"signals"})
+    own |= {"illustrative": False, "gyrotrons": {"LEIA": own["gyrotrons"]["G4"]}}
+    with pytest.raises(InputError, match=r"inherits example figures: gyrotrons\.G4, "):
+        site(tmp_path, tomli_w.dumps({"hardware": own}))
+    own["gyrotrons"] |= dict.fromkeys(example.gyrotrons, False)
+    hardware = site(tmp_path, tomli_w.dumps({"hardware": own})).hardware
+    assert (list(hardware.gyrotrons), hardware.signals) == (["LEIA"], example.signals)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
