@@ -19,6 +19,8 @@ from nextshot.models.observation import Knots, complete_settings, departures
 SAME_TIME_STEPS = 3
 SAME_SETTING = 0.05
 """Settings within this share of their range count as the same."""
+FAR_SHOTS = 1000
+"""A shot number this far from the expected one may be a typo."""
 LABEL_FIELDS = {"outcome", "onset", "stable_until", "why", "reviewed"}
 
 Label = dict[str, Any]
@@ -66,6 +68,27 @@ class Account:
                 )
         return replace(self, fetched=shot, file=store(shot))
 
+    def beside_traces(self, device: Device, earlier: RecordedShot) -> "Account":
+        """A row of a shot table counts as typed, so that it never replaces the traces on record."""
+        if self.fetched is None or self.fetched.signals:
+            return self
+        row = self.fetched.info
+        label = _detected_label(row) | {"reviewed": True}
+        news = {
+            name: value
+            for name, value in row.settings.items()
+            if name not in earlier.settings
+            or self.correct
+            or not same_settings(device, {name: value}, earlier.settings)
+        }
+        return replace(
+            self,
+            settings=news | self.settings,
+            label=self.label or (None if label["outcome"] == "unresolved" else label),
+            fetched=None,
+            file=None,
+        )
+
 
 def typed_label(
     onset: float | None, stable_until: float | None, fault: str | None, not_fired: str | None
@@ -98,9 +121,11 @@ class Recorder:
     def __init__(
         self, device: Device, state: State, account: Account, read: Callable[[str], Shot]
     ) -> None:
-        self.device, self.state, self.account = device, state, account
         self.earlier = earlier = state.records.get(account.shot)
         self.stored = read(earlier.traces) if earlier and earlier.traces else None
+        if earlier and self.stored and self.stored.signals:
+            account = account.beside_traces(device, earlier)
+        self.device, self.state, self.account = device, state, account
         self.traces = account.fetched or self.stored
         self.scenario = state.scenarios[earlier.scenario] if earlier else state.setup.scenario
 
@@ -165,6 +190,9 @@ class Recorder:
             return account.label
         if account.fetched:
             detected = _detected_label(account.fetched.info)
+            from_table = self.stored is not None and not self.stored.signals
+            if earlier and from_table and detected["outcome"] == "unresolved":
+                return earlier.model_dump(include=LABEL_FIELDS)
             stands = (
                 earlier is not None
                 and earlier.reviewed
@@ -310,6 +338,11 @@ class Recorder:
             warnings.append(f"It counts only as stable until {quantity(record.trip, 's')}.")
         if any(flag.startswith("missing") for flag in record.flags):
             warnings.append("To complete it, read it again once the missing signals are there.")
+        expected = self.state.next_shot
+        if not (self.earlier or account.archived) and abs(record.shot - expected) > FAR_SHOTS:
+            warnings.append(
+                f"The shot expected next was {expected}. If {record.shot} is a typo, withdraw it."
+            )
         if account.archived and record.outcome != "unresolved":
             warnings.append("The archive has this shot too. This record takes its place.")
         return warnings

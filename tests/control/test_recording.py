@@ -298,3 +298,23 @@ def test_any_value_is_refused_by_name_or_is_physical(name, value):
     else:
         assert accepted == value
         assert 0 <= accepted <= 10
+
+
+@pytest.mark.parametrize("table_first", [False, True])
+def test_a_table_s_outcome_and_unresolved_traces_complete_each_other(
+    campaign, tmp_path, table_first
+):
+    table = tmp_path / "outcomes.csv"
+    pd.DataFrame([{"shot": NEXT, **SETTINGS, "onset": 2.5}]).to_csv(table, index=False)
+    sources = [traced(NEXT, without=["n1rms"]), table]
+    for source in reversed(sources) if table_first else sources:
+        campaign.record(NEXT, source=source)
+    assert taught(campaign) == [(NEXT, 2.5, True)]
+    assert campaign.traces(NEXT).signals
+    campaign.record(NEXT, source=table, correct=True)
+    assert campaign.traces(NEXT).signals
+
+
+def test_a_shot_number_far_from_the_next_is_queried(campaign):
+    assert not campaign.record(NEXT + 5, SETTINGS, onset=2.5).warnings
+    assert "typo" in campaign.record(NEXT * 10, SETTINGS, onset=2.5).warnings[0]
