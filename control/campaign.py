@@ -1,6 +1,6 @@
 """One experiment: its log, its advice and its write-up, behind one object."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -241,25 +241,29 @@ class Campaign(Ledger):
     def export(
         self,
         out: str | Path,
-        format: str,
+        format: str | None = None,
         *,
         practice: bool = False,
         settings: Settings | None = None,
     ) -> list[Path]:
-        """Write the proposal on the table, or one for `settings`, and log it as accepted."""
+        """Write the proposal on the table, or one for `settings`, and log it as accepted.
+
+        Without a format, the ending of `out` picks one, or else it is the control system's target.
+        """
+        format = export.format_for(Path(out)) if format is None else format
         export.check_format(format)
         if self.owns(out):
             raise InputError(f"{out} is one of the campaign's own files. Name another.")
         state = self._log.read()
         if not settings:
             proposal = self._to_export(None)
-        elif settings.keys() & set(self.device.controls):
-            proposal = self.what_if(settings)
-            export.render(proposal.bundle(), format, practice=practice)  # refuse before logging
-            proposal = self.edit(settings)
         else:
+            own = settings.keys() & set(self.device.controls)
+            ask = questions.for_edit if own else questions.for_optimizer
             proposal = self._put_on_table(
-                state, questions.for_optimizer(self.device, state, settings)
+                state,
+                ask(self.device, state, settings),
+                check=lambda new: export.check(new.bundle(), format, practice=practice),
             )
         paths = export.write(proposal.bundle(), format, Path(out), practice=practice)
         self._decide(proposal, "accepted", f"exported as {paths[0].name}")
@@ -283,12 +287,21 @@ class Campaign(Ledger):
     def _unlogged(self, state: State, question: Question) -> Proposal:
         return Proposal(self._files, self._log, self._advice.answer(state, question), None)
 
-    def _put_on_table(self, state: State, question: Question, why: str = "") -> Proposal:
+    def _put_on_table(
+        self,
+        state: State,
+        question: Question,
+        why: str = "",
+        check: Callable[[Proposal], None] = lambda _: None,
+    ) -> Proposal:
+        """Answer a question and log that, unless `check` refuses the answer."""
         why = checks.text("why", why, required=False)
         if not decisions.already_answered(self.device, state, question):
             answer = self._advice.answer(state, question)
+            unlogged = Proposal(self._files, self._log, answer, None)
             if question.origin != "optimizer":
-                Proposal(self._files, self._log, answer, None).check_access()
+                unlogged.check_access()
+            check(unlogged)
             state = self._log.append(
                 self._who, lambda now: decisions.log_answer(self.device, now, answer, why)
             )

@@ -67,7 +67,15 @@ def outside_data(device: Device, past: Sequence[Observation], settings: Settings
     points = as_points(device, [o.settings for o in past]).numpy()
     point = as_points(device, [settings]).numpy()[0]
     span = setting_ranges(device).diff(dim=0).numpy()[0]
-    low, high = points.min(0), points.max(0)
+    known = np.ones(points.shape, bool)
+    if heating := device.heating:
+        # A shot without power has only stand-ins for its aim and width.
+        aim = np.isin(list(device.settings), (heating.center, heating.width))
+        heated = np.array([o.settings[heating.power] > 0 for o in past])
+        if heated.any():
+            known = heated[:, None] | ~aim
+    low = points.min(0, where=known, initial=np.inf)
+    high = points.max(0, where=known, initial=-np.inf)
     beyond = [
         f"{name} is {quantity(point[i], setting.unit)}, and past shots had "
         f"{quantity(low[i], '1')} to {quantity(high[i], setting.unit)}"

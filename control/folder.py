@@ -8,7 +8,7 @@ import os
 import shutil
 import threading
 import uuid
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -21,6 +21,7 @@ from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.files import atomic_path
 from nextshot.data_pipeline.progress import Progress
 from nextshot.data_pipeline.shot import Shot
+from nextshot.models.observation import observe
 
 if TYPE_CHECKING:
     from nextshot.control.scenario import Scenario
@@ -121,20 +122,31 @@ class Folder:
             launch=scenario.launch,
             similar_shots=len(scenario.history),
             hyperparameters=scenario.hyperparameters,
-            warnings=(*scenario.warnings, *self._pooling_warning(recipe)),
+            warnings=(*scenario.warnings, *self._archive_warnings(recipe, scenario)),
         )
 
-    def _pooling_warning(self, recipe: Recipe) -> list[str]:
+    def _archive_warnings(self, recipe: Recipe, scenario: "Scenario") -> Iterator[str]:
         history = self.history(recipe.until)
         infos = [info for info in self.archive.infos if info.shot in history]
-        if recipe.reference is not None or not infos:
-            return []
-        if len(similar_shots(self.device, infos, infos[-1])) >= ONE_SCENARIO * len(infos):
-            return []
-        return [
-            "The archive spans several scenarios, and with no reference shot the GP learns from "
-            "all of them alike. Name one with `nextshot configure --reference SHOT`."
-        ]
+        alike = similar_shots(self.device, infos, infos[-1]) if infos else []
+        if recipe.reference is None and len(alike) < ONE_SCENARIO * len(infos):
+            yield (
+                "The archive spans several scenarios, and with no reference shot the GP learns "
+                "from all of them alike. Name one with `nextshot configure --reference SHOT`."
+            )
+        if infos and not any(observe(self.device, info) for info in infos):
+            yield (
+                "No archived shot has both an outcome and every setting, so none is learned from. "
+                "`nextshot shots` shows what is missing, and `nextshot ingest --labels` adds it "
+                "for a new campaign."
+            )
+        traced = scenario.reference is not None and bool(scenario.reference.signals)
+        guessed = recipe.heating_window is None and scenario.heating_window is not None
+        if guessed and not traced and all(info.start is None for info in infos):
+            yield (
+                "No traces show when ECH comes on, so the heating window is a guess. Set it with "
+                "`nextshot configure --heating-window ON:OFF`."
+            )
 
     def scenario(self, summary: ScenarioSummary) -> "Scenario":
         from nextshot.control.scenario import Scenario

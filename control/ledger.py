@@ -16,7 +16,7 @@ from nextshot.control.optimizers.base import Settings
 from nextshot.control.plans.state import HardwareState
 from nextshot.control.recording import Account, Recorder, typed_label
 from nextshot.control.state import State
-from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.errors import InputError, require_folder
 from nextshot.data_pipeline.progress import Progress, silent
 from nextshot.data_pipeline.shot import Shot
 
@@ -25,9 +25,8 @@ class Ledger:
     """What `Campaign` logs and reads back. Only `configure` ever loads torch."""
 
     def __init__(self, folder: str | Path) -> None:
+        require_folder(Path(folder), "a campaign", LOG, "`nextshot init` starts a campaign.")
         self.folder = Path(folder).absolute()
-        if not (self.folder / LOG).is_file():
-            raise InputError(f"{folder} is not a campaign. Start one with `nextshot init`.")
         self._log = Log(self.folder / LOG)
         self._files = Folder(self.folder, self.setup.model)
         self._who = login()

@@ -13,7 +13,7 @@ from filelock import FileLock
 from pydantic import ValidationError
 
 from nextshot.data_pipeline.device import Device
-from nextshot.data_pipeline.errors import InputError, require_format
+from nextshot.data_pipeline.errors import InputError, require_folder, require_format
 from nextshot.data_pipeline.files import atomic_path, write_atomically
 from nextshot.data_pipeline.shot import Shot, ShotInfo
 
@@ -41,10 +41,8 @@ class Archive:
     @classmethod
     def open(cls, folder: str | Path) -> Self:
         folder = Path(folder)
-        if not (folder / MANIFEST).is_file():
-            raise InputError(
-                f"{folder} is not an archive. `nextshot ingest` and `nextshot simulate` make one."
-            )
+        remedy = "`nextshot ingest` and `nextshot simulate` make an archive."
+        require_folder(folder, "an archive", MANIFEST, remedy)
         try:
             manifest = json.loads((folder / MANIFEST).read_text("utf-8"))
             require_format(f"The archive {folder}", manifest["format"], FORMAT)

@@ -1,5 +1,7 @@
 """The errors that nextshot raises on purpose."""
 
+from pathlib import Path
+
 
 class NextshotError(Exception):
     """Base of every deliberate error. Its message names the cause and the remedy."""
@@ -16,3 +18,14 @@ def require_format(what: str, found: object, supported: int) -> None:
             f"{what} has format version {found}, and this nextshot reads version {supported}. "
             "Open it with the release that wrote it, or a newer one."
         )
+
+
+def require_folder(folder: Path, kind: str, marker: str, remedy: str) -> None:
+    """Refuse a folder without the file that marks its kind, pointing to any inside that has it."""
+    if (folder / marker).is_file():
+        return
+    if not folder.exists():
+        raise InputError(f"{folder} does not exist. Check the path. {remedy}")
+    inside = sorted(str(found.parent) for found in folder.glob(f"*/{marker}"))[:3]
+    hint = f"Did you mean {' or '.join(inside)}?" if inside else remedy
+    raise InputError(f"{folder} is not {kind}. {hint}")

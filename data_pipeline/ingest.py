@@ -15,6 +15,7 @@ from nextshot.data_pipeline.ingest_report import IngestReport, Result
 from nextshot.data_pipeline.parallel import LOCAL, SERIAL, Workers
 from nextshot.data_pipeline.progress import Progress, silent
 from nextshot.data_pipeline.shot import NO_FACTS, Facts, Shot, ShotInfo
+from nextshot.data_pipeline.shot_lists import parse_shots
 from nextshot.data_pipeline.sources.base import Reading, ShotTable, Source
 from nextshot.data_pipeline.sources.detect import is_url, open_source, read_labels
 
@@ -35,11 +36,11 @@ class _Batch:
 
 def ingest(
     folder: str | Path,
-    sources: Sequence[str | Path],
+    sources: str | Path | Sequence[str | Path],
     *,
     device: Device | str | Path | None = None,
     labels: str | Path | None = None,
-    shots: Collection[int] | None = None,
+    shots: Collection[int] | str | None = None,
     refresh: bool = False,
     timeout: float = 60.0,
     workers: Workers = LOCAL,
@@ -51,14 +52,21 @@ def ingest(
         sources: Files, folders of files and `mdsplus://` URLs.
         device: The archive's own, or DIII-D for a new one, if None.
         labels: A table of outcomes and settings that win over the traces.
-        shots: Only these. A server needs them.
+        shots: Only these, as numbers or as in "199590-199610". A server needs them.
         refresh: Ask a server again for shots that the archive has in full.
         timeout: Seconds to wait for each of a server's replies.
     """
     if isinstance(device, str | Path):
         device = load_device(device)
+    if isinstance(sources, str | Path):
+        sources = [sources]
+    if isinstance(shots, str):
+        shots = parse_shots([shots])
     if not sources and labels is None:
-        raise InputError("Name a source of shots, or --labels for the shots already stored.")
+        raise InputError(
+            "Name the archive and then a source of shots, as in `nextshot ingest archive "
+            "shots.csv`, or give --labels for the shots already stored."
+        )
     archive = Archive.open(folder) if (Path(folder) / MANIFEST).exists() else None
     if archive is None:
         require_free(Path(folder))
@@ -159,7 +167,10 @@ class _Run:
         rest = sorted(self.labels.keys() - self.report.results.keys() - self.refused.keys())
         known = [n for n in rest if n in stored or n in own_shots]
         if strangers := sorted(set(rest) - set(known)):
-            self.report.notes.append(f"labels of shots that aren't here: {len(strangers)}")
+            self.report.notes.append(
+                "Labels unused, since no source and no stored shot has their number: "
+                f"{len(strangers)}, from shot {strangers[0]}"
+            )
         groups = [known[first : first + FILE_BATCH] for first in range(0, len(known), FILE_BATCH)]
         self._work([self._batch(None, group) for group in groups], SERIAL, BLOCK_SHOTS)
 

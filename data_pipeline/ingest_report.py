@@ -48,9 +48,9 @@ class IngestReport:
     """The results of one ingest, by shot."""
 
     archive: str
-    device: Device
+    device: Device = field(repr=False)
     sources: list[dict[str, Any]] = field(default_factory=list)
-    results: dict[int, Result] = field(default_factory=dict)
+    results: dict[int, Result] = field(default_factory=dict, repr=False)
     notes: list[str] = field(default_factory=list)
 
     def add_source(self, name: str, layout: str, shots: int, notes: list[str]) -> None:

@@ -15,7 +15,7 @@ from nextshot.control.plans.waveforms import csv_file, json_file, netcdf_file
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.files import atomic_path
 
-__all__ = ["FORMATS", "Bundle", "as_zip", "check_format", "render", "write"]
+__all__ = ["FORMATS", "Bundle", "as_zip", "check", "check_format", "format_for", "render", "write"]
 
 SIDECAR = ".sidecar.json"
 
@@ -41,6 +41,24 @@ def check_format(format: str) -> None:
         raise InputError(f"There is no format '{format}'. Choose from {', '.join(FORMATS)}.")
 
 
+def format_for(out: Path) -> str:
+    """The format that a file's name implies; for any other name, the control system's target."""
+    implied = {each.suffix: name for name, each in FORMATS.items() if name not in _LAYOUTS}
+    return implied.get(out.suffix.lower(), "pcs")
+
+
+def check(bundle: Bundle, format: str, *, practice: bool = False) -> None:
+    """Refuse what `render` would, without the work of rendering."""
+    check_format(format)
+    if bundle.stale:
+        raise InputError(
+            f"The proposal is stale, so it is not exported: {bundle.stale.rstrip('.')}. "
+            "Make a new proposal."
+        )
+    if format in _LAYOUTS:
+        _check_target(bundle, practice)
+
+
 def render(
     bundle: Bundle, format: str, name: str | None = None, *, practice: bool = False
 ) -> dict[str, bytes]:
@@ -50,15 +68,9 @@ def render(
         name: The main file's name; by default it is made from the shot number.
         practice: Allow a target file from simulated data or illustrative hardware.
     """
-    check_format(format)
-    if bundle.stale:
-        raise InputError(
-            f"The proposal is stale, so it is not exported: {bundle.stale.rstrip('.')}. "
-            "Make a new proposal."
-        )
+    check(bundle, format, practice=practice)
     name = name or _default_name(bundle, format)
     if format in _LAYOUTS:
-        _check_target(bundle, practice)
         files = target_files(bundle.plan, _LAYOUTS[format], name)
     elif format == "sheet":
         from nextshot.control.plans.sheet import sheet_file  # matplotlib is slow to import

@@ -24,7 +24,6 @@ from nextshot.models.observation import Knots
 
 __all__ = ["envelope", "make_plan", "max_rates", "plan_exactly"]
 
-MOST_KNOTS = 32
 ILLUSTRATIVE = "The hardware figures are illustrative, and so are this plan's angles and duties."
 
 
@@ -120,8 +119,6 @@ def _check_request(device: Device, settings: Mapping[str, float], knots: Knots) 
             if not math.isfinite(value):
                 raise InputError(f"{name} is {value}. Give a finite number.")
     times = [time for time, _ in knots]
-    if len(times) > MOST_KNOTS:
-        raise InputError(f"{len(times)} knots are too many. Give at most {MOST_KNOTS}.")
     on_clock = all(device.time.start <= time <= device.time.end for time in times)
     if not on_clock or any(late <= early for early, late in pairwise(times)):
         raise InputError(

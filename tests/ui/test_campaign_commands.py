@@ -63,6 +63,7 @@ def test_a_day_on_the_command_line(run, tmp_path):
         (["record", NEXT, "--onset", "nan", *sets(SETTINGS)], "onset is nan"),
         (["record", NEXT, "--from", "no-such-file.csv"], "no-such-file.csv"),
         (["predict", "--set", "beta_n=3"], "No value for ech_center"),
+        (["report", "report.pdf"], "is HTML"),
         (["accept"], "no proposal yet"),
         (["accept", "--repeat"], "no shot to repeat"),
         (["configure", "--heating-window", "1.5"], "ON:OFF"),
@@ -77,5 +78,22 @@ def test_bad_input_exits_with_2(run, tmp_path, words, message):
 def test_a_report_never_overwrites_the_log(run, tmp_path):
     campaign = new_campaign(tmp_path)
     assert "own files" in run("report", campaign.folder, campaign.folder / "log.sqlite", code=2)
-    assert "nextshot init" in run("status", tmp_path, code=2)
+    assert "nextshot init" in run("status", tmp_path / "none", code=2)
     assert campaign.revision == 1
+
+
+def test_a_campaign_on_a_bare_table_says_what_it_lacks(run, tmp_path):
+    table, archive = tmp_path / "shots.csv", tmp_path / "archive"
+    rows = "1,3,0.4,0.05,2,2.5\n2,3,,,0,1.8\n"
+    table.write_text(f"shot,beta_n,ech_center,ech_width,ech_power,t_mode\n{rows}")
+    run("ingest", archive, table)
+    status = run("init", tmp_path / "one", "--archive", archive)
+    assert "none is learned from" in status
+    assert "heating window is a guess" in status
+
+    table.write_text(table.read_text().replace("t_mode", "onset"))
+    run("ingest", archive, table)
+    status = run("init", tmp_path / "two", "--archive", archive, "--heating-window", "1.5:5")
+    assert "Warnings" not in status
+    wide = {"beta_n": 3, "ech_center": 0.4, "ech_width": 0.08, "ech_power": 2}
+    assert "past shots had 0.05 to 0.05 rho" in run("predict", tmp_path / "two", *sets(wide))

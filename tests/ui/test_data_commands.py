@@ -39,6 +39,34 @@ def test_an_ingest_that_keeps_nothing_fails(tmp_path):
         run("ingest", tmp_path / "A", tmp_path / "a.csv", "--shots", "2-3")
 
 
+def test_shots_skipped_for_one_reason_are_told_together(tmp_path, capsys):
+    rows = "".join(f"{shot},{20 + shot}.5,2\n" for shot in (1, 2, 3))
+    (tmp_path / "a.csv").write_text(f"shot,ech_center,onset\n{rows}")
+    with pytest.raises(InputError, match="give --device"):
+        app(["ingest", str(tmp_path / "A"), str(tmp_path / "a.csv")])
+    report = capsys.readouterr().out
+    assert report.count("far outside") == 1
+    assert "likewise 2, 3" in report
+
+
+def test_python_takes_one_source_and_a_list_of_shots_as_typed(tmp_path):
+    from nextshot import ingest
+
+    (tmp_path / "a.csv").write_text(TABLE)
+    assert ingest(tmp_path / "A", str(tmp_path / "a.csv"), shots="1-2").kept == [1]
+
+
+def test_a_wrong_folder_is_told_from_a_missing_one(tmp_path):
+    (tmp_path / "a.csv").write_text(TABLE)
+    run("ingest", tmp_path / "A", tmp_path / "a.csv")
+    with pytest.raises(InputError, match=r"not an archive\. Did you mean .*A\?"):
+        run("shots", tmp_path)
+    with pytest.raises(InputError, match=r"does not exist.*nextshot init"):
+        run("status", tmp_path / "B")
+    with pytest.raises(InputError, match="Add --plot"):
+        run("shots", tmp_path / "A", "--out", tmp_path / "list.csv")
+
+
 def test_a_shot_is_drawn(tmp_path, virtual_archive):
     run("shots", virtual_archive.folder, "--plot", 199001, "--out", tmp_path / "a.svg")
     assert "shot 199001 (simulated)" in (tmp_path / "a.svg").read_text()

@@ -27,9 +27,11 @@ def test_a_gyrotron_change_stops_the_export_until_there_is_a_new_proposal(campai
     assert "stale" in run("gyrotron", campaign, "g9", "--out").stderr
     with pytest.raises(InputError, match=r"stale.*G9 is out"):
         run("export", campaign, target, "--practice")
+    revision = campaign.revision
     with pytest.raises(InputError, match="--practice"):
         run("export", campaign, target, "--set", "beta_n=3.2")
     assert not target.exists()
+    assert campaign.revision == revision
 
     result = run("export", campaign, target, "--practice", "--set", "beta_n=3.2", "--json")
     assert json.loads(result.stdout)["written"] == [str(target), f"{target}.sidecar.json"]
@@ -45,6 +47,16 @@ def test_own_controls_are_exported_as_typed(campaign, tmp_path):
     profile = np.loadtxt(tmp_path / "own.txt")
     assert profile.argmax() == 40
     assert profile[50] / profile[40] == pytest.approx(np.exp(-0.5))
+
+
+def test_the_file_s_ending_picks_the_format_and_a_spent_proposal_goes_unmentioned(
+    campaign, tmp_path
+):
+    proposal = campaign.propose({"beta_n": 3.2})
+    run("export", campaign, tmp_path / "plan.csv")
+    assert "beta_n_target" in (tmp_path / "plan.csv").read_text()
+    campaign.record(proposal.shot, onset=2.8)
+    assert "stale" not in run("gyrotron", campaign, "G9", "--out").stderr
 
 
 def test_gyrotron_faults_add_up_and_can_be_cleared(campaign):

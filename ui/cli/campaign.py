@@ -111,7 +111,7 @@ def propose(
 ) -> None:
     """Propose the next shot's controls, for the context given with --set."""
     context = parse_settings(settings)
-    proposal = _open(folder).propose(
+    proposal = open_campaign(folder).propose(
         context,
         exploration=exploration,
         shots_left=shots_left,
@@ -134,7 +134,7 @@ def predict(
     from nextshot.control.proposal import forecast_summary
     from nextshot.control.wording import forecast_text
 
-    campaign, given = _open(folder), parse_settings(settings)
+    campaign, given = open_campaign(folder), parse_settings(settings)
     forecast, warnings = campaign.predict(given, shot, day=day), campaign.doubts(given)
     if as_json:
         about = {"settings": given, "warnings": warnings, "simulated": campaign.simulated}
@@ -154,7 +154,7 @@ def highest(
     as_json: JsonOption = False,
 ) -> None:
     """Find the highest beta_n that stays stable with a given chance. Nothing is logged."""
-    proposal = _open(folder).highest(name, chance, parse_settings(settings))
+    proposal = open_campaign(folder).highest(name, chance, parse_settings(settings))
     if proposal is not None:
         print_proposal(proposal, as_json)
     elif as_json:
@@ -174,7 +174,7 @@ def accept(
     """Accept the newest proposal, edit it with --set, or repeat the last shot."""
     if settings and repeat:
         raise InputError("Give --set or --repeat, not both.")
-    campaign = _open(folder)
+    campaign = open_campaign(folder)
     if settings:
         proposal = campaign.edit(parse_settings(settings), why=why)
     else:
@@ -185,7 +185,7 @@ def accept(
 @app.command()
 def reject(folder: Folder, why: WhyOption = "") -> None:
     """Reject the newest proposal."""
-    print(f"Rejected proposal {_open(folder).reject(why=why).id}.")
+    print(f"Rejected proposal {open_campaign(folder).reject(why=why).id}.")
 
 
 @app.command()
@@ -213,7 +213,7 @@ def record(
     as_json: JsonOption = False,
 ) -> None:
     """Record how a shot went. Settings come from its traces, else --set, else the proposal."""
-    campaign = _open(folder)
+    campaign = open_campaign(folder)
     before = campaign.shots
     recorded = campaign.record(
         shot,
@@ -239,7 +239,7 @@ def withdraw(
     folder: Folder, shot: ShotArgument, why: Annotated[str, Option(help="For the logbook.")]
 ) -> None:
     """Take back a record that was made under the wrong number."""
-    _open(folder).withdraw(shot, why)
+    open_campaign(folder).withdraw(shot, why)
     print(f"Withdrew shot {shot}.")
 
 
@@ -250,7 +250,7 @@ def note(
     shot: Annotated[int | None, Option(help="The shot that it is about.")] = None,
 ) -> None:
     """Add a note to the logbook."""
-    _open(folder).note(text, shot)
+    open_campaign(folder).note(text, shot)
     print("Noted.")
 
 
@@ -269,7 +269,7 @@ def configure(
     as_json: JsonOption = False,
 ) -> None:
     """Change the reference shot or another option of `init`, keeping the log."""
-    campaign = _open(folder)
+    campaign = open_campaign(folder)
     with show_progress() as progress:
         campaign.configure(
             max_step={**dict.fromkeys(no_max_step or ()), **parse_settings(max_step)},
@@ -286,7 +286,7 @@ def configure(
 @app.command()
 def status(folder: Folder, as_json: JsonOption = False) -> None:
     """Show a campaign's setup, its shots and the proposal on the table."""
-    print_status(_open(folder), as_json)
+    print_status(open_campaign(folder), as_json)
 
 
 @app.command()
@@ -296,7 +296,7 @@ def logbook(
     as_json: JsonOption = False,
 ) -> None:
     """List every proposal, decision, outcome, change and note, with who and when."""
-    campaign = _open(folder)
+    campaign = open_campaign(folder)
     if csv is not None:
         _write(campaign, csv, campaign.logbook_csv(), as_json)
     elif as_json:
@@ -314,7 +314,7 @@ def recompute(
     as_json: JsonOption = False,
 ) -> None:
     """Work a past proposal out again from the log. Exits with 1 if it comes out differently."""
-    campaign = _open(folder)
+    campaign = open_campaign(folder)
     logged = campaign.get_proposal(proposal)
     again = campaign.recompute(logged)
     if as_json:
@@ -334,11 +334,13 @@ def report(
     as_json: JsonOption = False,
 ) -> None:
     """Write the campaign up as one self-contained HTML page."""
-    campaign = _open(folder)
+    if out.suffix.lower() == ".pdf":
+        raise InputError("The report is HTML. End its name with .html; a browser prints it as PDF.")
+    campaign = open_campaign(folder)
     _write(campaign, out / "report.html" if out.is_dir() else out, campaign.report(), as_json)
 
 
-def _open(folder: Path) -> "Campaign":
+def open_campaign(folder: Path) -> "Campaign":
     from nextshot.control.campaign import Campaign
 
     return Campaign.open(folder)

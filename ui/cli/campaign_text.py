@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from nextshot.ui.cli.common import print_json, print_table
+from nextshot.ui.cli.common import count, print_json, print_table
 
 if TYPE_CHECKING:
     from nextshot.control.campaign import Campaign
@@ -50,7 +50,8 @@ def print_proposal(proposal: "Proposal", as_json: bool = False) -> None:
     _section("Warnings", proposal.warnings)
     own = f" and {shots_text(proposal.shots_used)}" if proposal.shots_used else ""
     left = f" Shots left today: {proposal.shots_left}." if proposal.id else ""
-    print(f"\nLearned from {proposal.setup.scenario.similar_shots} archived shots{own}.{left}")
+    archived = count(proposal.setup.scenario.similar_shots, "archived shot")
+    print(f"\nLearned from {archived}{own}.{left}")
 
 
 def print_record(device: "Device", record: "RecordedShot", before: list["RecordedShot"]) -> None:
@@ -80,8 +81,8 @@ def print_status(campaign: "Campaign", as_json: bool = False) -> None:
     for name, value in setup_facts(device, setup).items():
         print(f"  {name}: {value}")
     prior = "the model and " if setup.model else "the GP alone, on "
-    kind = "archived shots" if setup.scenario.reference is None else "similar archived shots"
-    print(f"  advice from {prior}{setup.scenario.similar_shots} {kind}")
+    kind = "archived shot" if setup.scenario.reference is None else "similar archived shot"
+    print(f"  advice from {prior}{count(setup.scenario.similar_shots, kind)}")
     _section("Warnings", setup.scenario.warnings)
     _section("Shots", (f"{shot.shot}: {shot.describe(device)}" for shot in campaign.shots))
     if proposal := campaign.proposal:

@@ -33,12 +33,18 @@ def parse_settings(pairs: Iterable[str] | None) -> dict[str, float]:
         try:
             value = float(text)
         except ValueError:
-            raise InputError(f"Can't read '{pair}'. Write NAME=VALUE, as in beta_n=3.2.") from None
+            raise InputError(
+                f"Can't read '{pair}'. Write NAME=VALUE with no unit, as in beta_n=3.2."
+            ) from None
         if not math.isfinite(value):
             raise InputError(f"{name} is {text}. Give a finite number.")
         if settings.setdefault(name, value) != value:
             raise InputError(f"{name} is given twice, with different values. Keep one.")
     return settings
+
+
+def count(number: int, noun: str = "shot") -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
 
 
 def print_json(result: Any) -> None:

@@ -1,5 +1,7 @@
 """Commands that bring shots in and show them."""
 
+import re
+import textwrap
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
@@ -12,6 +14,7 @@ from nextshot.ui.cli.common import (
     JsonOption,
     ProcessesOption,
     SchedulerOption,
+    count,
     print_json,
     print_table,
     show_progress,
@@ -78,32 +81,33 @@ def ingest(
     else:
         _print_report(report.summary(), report.device.event.name)
     if not report.kept:
-        raise InputError(f"No shot could be used. {report.first_trouble}")
+        hint = " If these are not DIII-D's shots, give --device."
+        by_default = device is None and report.skipped and not archive.exists()
+        raise InputError(f"No shot could be used. {report.first_trouble}{hint * bool(by_default)}")
 
 
 def _print_report(report: dict[str, Any], event: str) -> None:
     for source in report["sources"]:
-        print(f"{source['source']}: {source['layout']}, {_count(source['shots'])}")
+        print(f"{source['source']}: {source['layout']}, {count(source['shots'])}")
         for note in source["notes"]:
             print(f"  {note}")
     for note in report["notes"]:
         print(note)
     changes = ", ".join(f"{report[kind]} {kind}" for kind in ("added", "updated", "unchanged"))
     outcomes = report["outcomes"]
-    print(f"\nKept {_count(report['kept'])} in {report['archive']}: {changes}.")
+    print(f"\nKept {count(report['kept'])} in {report['archive']}: {changes}.")
     print(
-        f"{outcomes['event']} with a {event}, {outcomes['stable']} stable, "
+        f"Outcomes: {outcomes['event']} {event}, {outcomes['stable']} stable, "
         f"{outcomes['unresolved']} unresolved."
     )
     if report["skipped"]:
-        print(f"\nSkipped {_count(len(report['skipped']))}:")
-        for skipped in report["skipped"]:
-            print(f"  {skipped['shot']}: {skipped['why']}")
+        print(f"\nSkipped {count(len(report['skipped']))}:")
+        _print_skipped(report["skipped"])
     if report["flags"]:
         print("\nFlags:")
         for flag in report["flags"]:
             listed = ", ".join(map(str, flag["shots"][:4])) + (", ..." * (len(flag["shots"]) > 4))
-            print(f"  {flag['flag']} ({_count(len(flag['shots']))}: {listed})")
+            print(f"  {flag['flag']} ({count(len(flag['shots']))}: {listed})")
     present = {name: cover for name, cover in report["coverage"].items() if cover["shots"]}
     if present:
         print()
@@ -113,8 +117,16 @@ def _print_report(report: dict[str, Any], event: str) -> None:
         print(f"In no shot: {', '.join(absent)}")
 
 
-def _count(shots: int) -> str:
-    return f"{shots} shot{'s' * (shots != 1)}"
+def _print_skipped(skipped: list[dict[str, Any]]) -> None:
+    """Reasons that differ only in their numbers are told once, with all of their shots."""
+    alike: dict[str, list[dict[str, Any]]] = {}
+    for one in skipped:
+        alike.setdefault(re.sub(r"-?\b\d[\d.]*(e[-+]\d+)?", "", one["why"]), []).append(one)
+    for first, *others in alike.values():
+        print(f"  {first['shot']}: {first['why']}")
+        if others:
+            listed = ", ".join(str(one["shot"]) for one in others)
+            print(textwrap.indent(textwrap.fill(f"likewise {listed}", 96), "    "))
 
 
 @app.command()
@@ -129,6 +141,8 @@ def shots(
     as_json: JsonOption = False,
 ) -> None:
     """List the shots of an archive or a campaign: settings and outcome."""
+    if out is not None and plot is None:
+        raise InputError("--out is where --plot draws. Add --plot SHOT, or save the list with >.")
     described, rows, traces = _open_shots(folder)
     if plot is not None:
         from nextshot.data_pipeline.shot_plot import plot_shot

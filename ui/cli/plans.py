@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 from nextshot.data_pipeline.errors import InputError
-from nextshot.ui.cli.campaign import Folder, parse_limits
+from nextshot.ui.cli.campaign import Folder, open_campaign, parse_limits
 from nextshot.ui.cli.common import JsonOption, SetOption, parse_settings, print_json, print_table
 
 if TYPE_CHECKING:
@@ -22,8 +22,12 @@ def export(
     folder: Folder,
     out: Annotated[Path, Argument(metavar="OUT", help="The file to write, or a folder for it.")],
     format: Annotated[
-        str, Option(help="pcs or plain (ECH targets), csv, netcdf, json, or sheet (a PDF page).")
-    ] = "pcs",
+        str | None,
+        Option(
+            help="pcs or plain (ECH targets), csv, netcdf, json, or sheet (a PDF page). "
+            "By default, what OUT's ending implies, or else pcs."
+        ),
+    ] = None,
     practice: Annotated[
         bool, Option("--practice", help="Allow a target from simulated data or example hardware.")
     ] = False,
@@ -34,10 +38,8 @@ def export(
 
     With --set, it proposes at that context first. If you set controls too, it exports those.
     """
-    from nextshot.control.campaign import Campaign
-
     given = parse_settings(settings)
-    campaign = Campaign.open(folder)
+    campaign = open_campaign(folder)
     paths = campaign.export(out, format, practice=practice, settings=given or None)
     warnings = campaign.proposal.bundle().all_warnings if campaign.proposal else []
     if as_json:
@@ -63,8 +65,6 @@ def gyrotron(
     as_json: JsonOption = False,
 ) -> None:
     """Log a gyrotron as out, back, derated or stuck. With no name, show them all."""
-    from nextshot.control.campaign import Campaign
-
     changed = out or back or restore or power is not None or stuck is not None
     if out and back:
         raise InputError("A gyrotron can't be both --out and --back. Keep one.")
@@ -74,7 +74,7 @@ def gyrotron(
         raise InputError(
             f"Say what changed about {name}: --out, --back, --power, --stuck or --restore."
         )
-    campaign = Campaign.open(folder)
+    campaign = open_campaign(folder)
     if name is not None:
         is_out = out if out or back else None
         campaign.set_gyrotron(name, out=is_out, power=power, stuck=stuck, restore=restore)
@@ -103,12 +103,10 @@ def limit(
     as_json: JsonOption = False,
 ) -> None:
     """Set or remove hard limits, keeping the others. With none, show them."""
-    from nextshot.control.campaign import Campaign
-
     spans = parse_limits(limits)
     if both := sorted(spans.keys() & set(remove or ())):
         raise InputError(f"The limit on {both[0]} is both set and removed. Keep one.")
-    campaign = Campaign.open(folder)
+    campaign = open_campaign(folder)
     if spans or remove:
         campaign.set_limits({**spans, **dict.fromkeys(remove or ())})
     if as_json:
@@ -130,5 +128,7 @@ def limit(
 
 
 def _say_if_stale(campaign: "Campaign") -> None:
-    if (proposal := campaign.proposal) and proposal.stale:
+    """A proposal whose shot has been fired is spent, and needs no mention."""
+    fired = {shot.shot for shot in campaign.shots if shot.fired}
+    if (proposal := campaign.proposal) and proposal.stale and proposal.shot not in fired:
         print(f"The proposal for shot {proposal.shot} is stale. Propose again.", file=sys.stderr)
