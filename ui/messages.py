@@ -1,5 +1,6 @@
 """What the HTTP service takes and gives. Times are seconds on the shot clock."""
 
+import re
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, RootModel
@@ -7,6 +8,21 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, RootModel
 from nextshot.control.entries import Alternative, Outcome
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.schema import Strict
+
+REMEDIES = {
+    r", as in --set \w+=VALUE": "",
+    "read the shot with --from": "fetch or upload the shot",
+    r"--correct, or correct=True": "correct=true",
+    "Pass --practice": "Pass practice=true",
+    "`nextshot logbook`": "the logbook",
+}
+
+
+def without_flags(refusal: str) -> str:
+    """With remedies for someone who has no command line."""
+    for pattern, remedy in REMEDIES.items():
+        refusal = re.sub(pattern, remedy, refusal)
+    return refusal
 
 
 class Settings(RootModel[dict[str, FiniteFloat]]):

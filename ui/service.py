@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
 
 from nextshot.control.campaign import Campaign
@@ -71,6 +72,7 @@ def create_service(
     app.add_middleware(Guard, token=token, health=("/health",), uploads="/upload")
     for error in (NextshotError, OSError, RequestValidationError):
         app.add_exception_handler(error, _explain)
+    app.add_exception_handler(404, _no_route)
     device, schemas = campaign.device, app.openapi()["components"]["schemas"]
     schemas["Settings"] = messages.describe_settings(device, list(device.settings))
     schemas["Context"] = messages.describe_settings(device, device.context)
@@ -78,17 +80,27 @@ def create_service(
 
 
 def _explain(request: Request, error: Exception) -> Response:
-    problem: dict[str, Any] = {"detail": str(error)}
+    problem: dict[str, Any] = {"detail": messages.without_flags(str(error))}
     status = 422 if isinstance(error, InputError | RequestValidationError) else 503
     if isinstance(error, RequestValidationError):
-        problem["detail"] = "; ".join(
-            f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:10]
-        )
+        problem["detail"] = "; ".join(map(_flaw, error.errors()[:10]))
     elif isinstance(error, ConflictError):
         status = 409
         problem |= {"recorded": error.recorded.summary(), "offered": error.offered.summary()}
     # As ASCII, because a message may quote text that is not valid Unicode.
     return Response(json.dumps(problem), status, media_type="application/json")
+
+
+def _flaw(error: dict[str, Any]) -> str:
+    if error["type"] == "json_invalid":
+        return f"The body is not JSON, at character {error['loc'][-1]}: {error['ctx']['error']}"
+    if tuple(error["loc"]) == ("body",):
+        return "The body must be a JSON object, sent with Content-Type: application/json"
+    return f"{'.'.join(map(str, error['loc']))}: {error['msg']}"
+
+
+def _no_route(request: Request, error: Exception) -> Response:
+    return JSONResponse({"detail": "There is no such route. /openapi.json lists them all."}, 404)
 
 
 def health(campaign: Shared) -> dict[str, str]:

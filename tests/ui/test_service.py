@@ -106,6 +106,26 @@ def test_bad_input_is_refused_by_name(service, campaign, fields, words):
     assert campaign.revision == 1
 
 
+def test_a_programmers_slips_get_remedies_for_http(service):
+    def detail(reply):
+        return reply.json()["detail"]
+
+    assert "/openapi.json" in detail(service.get("/"))
+    assert "Content-Type" in detail(service.post("/propose", data={"beta_n": 3}))
+    as_json = {"content-type": "application/json"}
+    assert "not JSON" in detail(service.post("/propose", content="{context", headers=as_json))
+    refusals = [service.post("/record", json={"shot": NEXT, "onset": 2})]
+    service.post("/record", json=TORE)
+    number = service.post("/propose", json={"context": CONTEXT}).json()["id"]
+    refusals += [
+        service.post("/propose", json={}),
+        service.post("/record", json=TORE | {"onset": 3}),
+        service.get(f"/proposals/{number}/export"),
+        service.get("/proposals/99"),
+    ]
+    assert [text for text in map(detail, refusals) if "--" in text or "`" in text] == []
+
+
 def test_an_upload_is_labelled_and_recorded_once(service, campaign):
     for _ in range(2):
         reply = service.post(f"/upload?shot={NEXT}", content=shot_file())
