@@ -113,22 +113,24 @@ def amplitude(device: Device, shot: Shot, signal: str, marks: Mapping[str, float
 def stability_map(
     device: Device,
     chance: xr.DataArray,
+    best: float,
     proposal: Proposal,
     archived: Sequence[Observation],
     own: Sequence[Observation],
 ) -> go.Figure:
-    """`chance` is (y, x), or (x,) on a device with one setting."""
+    """`chance` is (y, x), or (x,) on a device with one setting. The colours reach `best`."""
     x, y = str(chance.dims[-1]), str(chance.dims[0]) if chance.ndim == 2 else None
     figure = _figure(words.label(device, x), words.label(device, y) if y else "Chance")
     if y is None:
         _line(figure, chance[x].values, chance.values, "Chance", BLUE, width=2.5)
     else:
+        band = next((band for band in (1, 2, 5) if best <= band / 10), 10)
         figure.add_contour(
             x=chance[x].values,
             y=chance[y].values,
             z=100 * chance.values,
             colorscale=CHANCE_SCALE,
-            contours={"start": 10, "end": 90, "size": 10},
+            contours={"start": band, "end": 9 * band, "size": band},
             line={"width": 0.5, "color": "white"},
             colorbar={"ticksuffix": "%", "thickness": 12, "outlinewidth": 0},
             hovertemplate="%{z:.0f}% stable<extra></extra>",

@@ -23,8 +23,15 @@ def usual_context(campaign: Campaign) -> dict[str, float]:
 
 
 def coming_shot(campaign: Campaign) -> int:
-    """The shot that the newest proposal is for, unless the day has gone past that."""
+    """The shot that the newest proposal is for, unless the day has gone past that.
+
+    A withdrawal drops that number too, since it may have followed from a mistyped one.
+    """
     for proposal in campaign.proposals[-1:]:
-        if all(record.shot < proposal.shot for record in campaign.shots):
+        if (
+            proposal.shot != campaign.next_shot
+            and all(record.shot < proposal.shot for record in campaign.shots)
+            and all(row.kind != "withdrawal" for row in campaign.logbook()[proposal.id :])
+        ):
             return proposal.shot
     return campaign.next_shot

@@ -5,6 +5,7 @@ from typing import Any
 import streamlit as st
 
 from nextshot.ui.dashboard import parts
+from nextshot.ui.dashboard.defaults import coming_shot
 from nextshot.ui.dashboard.visit import Visit
 
 COLUMNS = [2, 3, 3]
@@ -44,10 +45,12 @@ def draw(visit: Visit) -> None:
         }
         if after != before:
             changes[name] = after
-    if st.button("Save and propose again", type="primary"):
+    # A new proposal would take the place of the one that a waiting shot really ran.
+    fired = coming_shot(campaign) in visit.room.inbox.waiting
+    if st.button("Save" if fired else "Save and propose again", type="primary"):
         with visit.doing("Saving…"):
             for name, after in changes.items():  # refuse any before one is logged
                 campaign.hardware_state.change(campaign.device, name, restore=True, **after)
             for name, after in changes.items():
                 campaign.set_gyrotron(name, restore=True, **after)
-            visit.propose_again = bool(changes)
+            visit.propose_again = bool(changes) and not fired

@@ -75,10 +75,16 @@ def _request(visit: Visit, *, urgent: bool) -> dict[str, float | None]:
                 key=f"{key}-knots",
                 placeholder="Constant",
             )
+        urgent = urgent or context != proposals[-1].context
         asked = st.button("Propose", type="primary" if urgent else "secondary", key="propose")
     if asked or visit.propose_again:
         with visit.doing("Working out the proposal…"):
             visit.propose_again = False
+            if campaign.shots and shot < campaign.next_shot:
+                raise InputError(
+                    f"Shots up to {campaign.next_shot - 1} are past. Under Options, give a "
+                    f"later number than {shot}."
+                )
             campaign.propose(context, exploration=approach, shot=shot, knots=_times(knots))
     return context
 
@@ -141,7 +147,7 @@ def _standing(
     if (number := coming_shot(visit.campaign)) in visit.room.inbox.waiting:
         return f"Shot {number} has arrived. Review it under Record.", "good"
     if proposal is None and visit.campaign.proposals:
-        return "Rejected. Propose again, edit, or repeat the last shot.", "info"
+        return "Rejected. Propose again, or press Edit for your own settings.", "info"
     if proposal is None:
         return "No proposal yet. Press Propose.", "info"
     if stale:
@@ -190,7 +196,8 @@ def _tables(visit: Visit, proposal: Proposal | None, step: int) -> None:
         with parts.heading_row("Gyrotrons", "illustrative figures" * hardware.illustrative):
             st.button("Change gyrotrons", on_click=visit.open, args=("gyrotrons",), size="small")
         if proposal:
-            views.gyrotron_table(proposal, step)
+            with st.container(key="beams"):
+                views.gyrotron_table(proposal, step)
         else:
             parts.quiet("; ".join(campaign.hardware_state.describe()) or "All are available.")
     elif proposal:

@@ -76,7 +76,9 @@ def _choose_shot(visit: Visit) -> tuple[int, RecordedShot | None]:
             )
             number = st.number_input("Shot number", step=1, key="record-new", width=150)
         fetch = _source_controls(visit)
-        with st.popover("Upload", icon=":material/upload:"):
+        held = visit.room.inbox.waiting.get(number)
+        # A new key closes it once the file is read, and so uncovers the traces.
+        with st.popover("Upload", icon=":material/upload:", key=f"file-{held and held.id}"):
             file = st.file_uploader("A file that holds this shot", key=f"upload-{number}")
             read = st.button("Read the file", disabled=file is None, type="primary")
     if fetch:
@@ -90,6 +92,8 @@ def _choose_shot(visit: Visit) -> tuple[int, RecordedShot | None]:
     if number in records:
         result = words.result(campaign.device, records[number])
         parts.notice(f"Shot {number} is on record: {result}.", "info" if correcting else "warning")
+    elif campaign.proposals and number not in (coming := coming_shot(campaign), campaign.next_shot):
+        parts.notice(f"The shot that is due is {coming}, not {number}. Check it.", "warning")
     elif visit.room.inbox.last_try:
         parts.notice(f"Still watching. The last try said: {visit.room.inbox.last_try}")
     return number, records[number] if correcting else None
@@ -206,8 +210,11 @@ def _settings(
 def _save(visit: Visit, number: int, given: dict[str, Any], *, correct: bool) -> None:
     with visit.doing("Recording…"):
         visit.conflict = None
-        if not any(given.get(field) not in (None, "") for field in FIELDS.values()):
-            raise InputError("Choose how the shot went, and fill in the field below that.")
+        kind = next((kind for kind, field in FIELDS.items() if field in given), None)
+        if kind is None:
+            raise InputError("Choose how the shot went.")
+        if given[FIELDS[kind]] in (None, ""):
+            raise InputError(f"Fill in '{QUESTIONS[kind]}' first.")
         try:
             visit.campaign.record(number, correct=correct, **given)
         except ConflictError as conflict:

@@ -5,6 +5,7 @@ from typing import Any
 
 import streamlit as st
 
+from nextshot.control import checks
 from nextshot.control.entries import Span
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError
@@ -68,6 +69,7 @@ def _limits(visit: Visit) -> None:
         shots = st.number_input("Shots a day", 1, 1000, setup.shots_per_day, key=f"{key}-shots")
     if st.button("Save the limits", type="primary"):
         with visit.doing("Saving…"):
+            checks.steps(device, steps)  # refuse before the limits are logged
             campaign.set_limits({name: limits.get(name) for name in device.settings})
             campaign.configure(
                 max_step={name: steps.get(name) for name in device.controls}, shots_per_day=shots

@@ -61,7 +61,8 @@ def gyrotron_table(proposal: Proposal, step: int = 0) -> None:
             rows.append([beam.name, state, None, None, None, None])
         else:
             aim = [f"{beam.angle:.1f}°", f"{beam.center:.3f} ρ"]
-            rows.append([beam.name, state, *aim, f"{beam.duty:.0%}", f"{beam.power:.2f} MW"])
+            duty = "<1%" if 0 < beam.duty < 0.01 else f"{beam.duty:.0%}"
+            rows.append([beam.name, state, *aim, duty, f"{beam.power:.2f} MW"])
     parts.table(["Gyrotron", "State", "Mirror", "Lands at", "Duty", "Power"], rows)
 
 

@@ -12,7 +12,7 @@ from nextshot.data_pipeline.errors import InputError, NextshotError
 from nextshot.data_pipeline.progress import Progress
 from nextshot.ui.dashboard.parts import notice
 from nextshot.ui.dashboard.room import Room
-from nextshot.ui.dashboard.words import plainly
+from nextshot.ui.dashboard.words import refusal
 
 NAMELESS = "operator"
 
@@ -58,7 +58,7 @@ class Visit:
                 self.close()
         except (NextshotError, OSError) as error:
             campaign = self.room.campaign
-            notice(plainly(campaign.device, str(error)) if campaign else str(error), "error")
+            notice(refusal(campaign.device, str(error)) if campaign else str(error), "error")
         else:
             st.rerun()
 

@@ -40,7 +40,8 @@ def draw(visit: Visit) -> None:
 
 def _starting_points(campaign: Campaign) -> dict[str, dict[str, float]]:
     usual, proposal = usual_settings(campaign), campaign.proposal
-    starts = {"Proposal" if proposal else "Usual settings": usual}
+    rejected = "Rejected proposal" if campaign.proposals else None
+    starts = {"Proposal" if proposal else rejected or "Usual settings": usual}
     for number, other in enumerate(proposal.alternatives if proposal else [], 1):
         starts[f"Alternative {number} ({chance_text(other.p_stable)})"] = usual | other.controls
     if fired := [shot for shot in campaign.shots if shot.fired]:
@@ -54,7 +55,7 @@ def _forecast(campaign: Campaign, settings: dict[str, float]) -> None:
         with busy("Forecasting…"):
             trial = campaign.what_if(settings)
     except InputError as refusal:
-        return parts.notice(words.plainly(device, str(refusal)), "error")
+        return parts.notice(words.refusal(device, str(refusal)), "error")
     parts.tiles(views.proposal_tiles(trial, campaign.shots))
     forecasts = {"These settings": trial.forecast}
     if standing and not standing.stale:

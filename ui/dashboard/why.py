@@ -50,16 +50,15 @@ def _maps(campaign: Campaign, proposal: Proposal) -> None:
     with busy("Mapping the chances…"):
         chances = campaign.stability_map(proposal.settings, x, y, points=30)
         archived, own = campaign.observations()
-    titles = {
-        "prior": "The dynamics model alone" if campaign.model_folder else "Before any shot is seen",
-        "posterior": f"After {len(archived)} archived shots and {len(own)} of this campaign",
-    }
-    for column, (name, title) in zip(st.columns(2, gap="large"), titles.items(), strict=True):
+    titles = {"prior": "The dynamics model alone"} if campaign.model_folder else {}
+    titles["posterior"] = f"After {len(archived)} archived shots and {len(own)} of this campaign"
+    best = max(float(chances[name].max()) for name in titles)
+    columns = st.columns(len(titles), gap="large")
+    for column, (name, title) in zip(columns, titles.items(), strict=True):
         with column:
             parts.heading(title)
-            charts.show(
-                charts.stability_map(device, chances[name], proposal, archived, own), name, 360
-            )
+            figure = charts.stability_map(device, chances[name], best, proposal, archived, own)
+            charts.show(figure, name, 360)
     held = ", ".join(
         f"{words.name(device, name)} {words.amount(device, name, value)}"
         for name, value in proposal.settings.items()

@@ -5,9 +5,16 @@ import re
 
 from nextshot.control.entries import RecordedShot
 from nextshot.data_pipeline.device import Device
+from nextshot.ui.messages import without_flags
 
 SYMBOLS = {"beta_n": "βN"}
 UNITS = {"1": "", "rho": "ρ"}
+ARGUMENTS = {
+    "onset": "The onset",
+    "stable_until": "'Stable until'",
+    "trip": "The trip's time",
+    "knots": "A time under Options",
+}
 
 
 def sentence(text: str) -> str:
@@ -86,3 +93,9 @@ def plainly(device: Device, text: str, *, ahead: str = "") -> str:
             text = re.sub(rf" \({known}\)", "", text)
         text = re.sub(rf"(?<![\w/]){known}\b(?={ahead})", words, text)
     return re.sub(r"(?<=\d) rho\b", " ρ", text)
+
+
+def refusal(device: Device, text: str) -> str:
+    """An error's message, in terms of the page's fields."""
+    first, space, rest = plainly(device, without_flags(text)).partition(" ")
+    return ARGUMENTS.get(first, first) + space + rest

@@ -6,7 +6,7 @@ import time
 
 import numpy as np
 import pytest
-from campaigns import CONTEXT, NEXT, OTHER_REFERENCE, SETTINGS, new_campaign, shared_archive
+from campaigns import CONTEXT, NEXT, OTHER_REFERENCE, SETTINGS, new_campaign, shared_archive, traced
 from mdsip_server import serving
 from streamlit.testing.v1 import AppTest
 
@@ -14,7 +14,7 @@ from nextshot import Archive, Campaign
 from nextshot.data_pipeline.device import load_device
 from nextshot.data_pipeline.preparation import prepare_shot
 from nextshot.data_pipeline.shot import Facts
-from nextshot.ui.dashboard import inbox, room
+from nextshot.ui.dashboard import charts, inbox, room
 from nextshot.ui.dashboard.frame import PAGES
 from nextshot.ui.dashboard.room import Room
 from nextshot.ui.dashboard.visit import Visit
@@ -142,6 +142,16 @@ def test_gyrotron_changes_are_saved_together_or_not_at_all(campaign):
     assert campaign.hardware_state.describe() == ["G9 is derated to 0.3 MW"]
 
 
+def test_a_gyrotron_lost_during_a_shot_leaves_that_shot_its_own_plan(campaign):
+    screen = look_at(campaign).click("Accept")
+    ran = campaign.proposal.id
+    screen.visit.room.inbox.hold(traced(NEXT, onset=3.0), "fetched")
+    screen.click("Change gyrotrons").set("G4", False).click("Save")
+    screen.turn_to("record").click(f"Record shot {NEXT}")
+    assert campaign.shots[0].proposal == ran
+    assert not campaign.proposal.stale
+
+
 def test_what_if_forecasts_without_logging_and_then_edits(campaign):
     campaign.record(NEXT, SETTINGS, stable_until=5.5)
     campaign.set_limits({"ech_center": (0.3, 0.62)})
@@ -172,8 +182,10 @@ def test_what_if_forecasts_without_logging_and_then_edits(campaign):
     ],
 )
 def test_each_outcome_is_its_own(campaign, outcome, field, value):
-    screen = look_at(campaign, "record").set("How did it go?", outcome)
+    screen = look_at(campaign, "record")
     assert "Choose how the shot went" in screen.click(f"Record shot {NEXT}").text
+    screen.set("How did it go?", outcome).click(f"Record shot {NEXT}")
+    assert f"Fill in '{field.removesuffix(' (s)')}'" in screen.text
     screen.set(field, value).click(f"Record shot {NEXT}")
     (shot,) = campaign.shots
     assert (shot.outcome, shot.survived or shot.why) == (outcome, value)
@@ -195,6 +207,32 @@ def test_typed_details_a_correction_and_a_withdrawal(campaign):
     screen.turn_to("record").set("Record", "Correct a shot").set("Why withdraw it?", "a typo")
     screen.click(f"Withdraw shot {NEXT}")
     assert campaign.shots == []
+
+
+def test_a_mistyped_shot_number_is_queried_and_its_withdrawal_restores_the_numbering(campaign):
+    screen, typo = look_at(campaign, "record"), 10 * NEXT
+    assert "Check it" not in screen.text
+    assert f"due is {NEXT}, not {typo}" in screen.set("Shot number", typo).text
+    screen.set("How did it go?", "event").set("Onset (s)", 3.0).click(f"Record shot {typo}")
+    assert campaign.proposal.shot == typo + 1
+    screen.turn_to("record").set("Record", "Correct a shot").set("Why withdraw it?", "a typo")
+    screen.click(f"Withdraw shot {typo}")
+    assert campaign.proposal.shot == NEXT
+
+
+def test_a_past_shot_gets_no_proposal(campaign):
+    campaign.record(NEXT, stable_until=5.5)
+    assert "are past" in look_at(campaign).set("Shot number", NEXT).click("Propose").text
+    assert len(campaign.proposals) == 1
+
+
+def test_refusals_speak_of_fields_and_not_of_flags(tmp_path):
+    screen = look_at(new_campaign(tmp_path), "record").set("How did it go?", "stable")
+    screen.set("Stable until (s)", 5500.0).click(f"Record shot {NEXT}")
+    assert "'Stable until' is 5500 s" in screen.text
+    screen.set("Stable until (s)", 5.5).click(f"Record shot {NEXT}")
+    assert "has no value for βN" in screen.text
+    assert "--" not in screen.text
 
 
 @pytest.mark.parametrize(
@@ -241,6 +279,12 @@ def test_why_maps_any_two_settings(campaign):
     assert str(campaign.nearest(campaign.proposal.settings)[0].shot) in screen.text
 
 
+def test_a_map_of_slim_chances_still_has_contours(campaign):
+    slim = campaign.stability_map(SETTINGS, "ech_center", "ech_power", 5)["posterior"] * 0.08
+    figure = charts.stability_map(campaign.device, slim, 0.08, campaign.proposal, [], [])
+    assert (figure.data[0].contours.start, figure.data[0].contours.end) == (1, 9)
+
+
 def test_notes_and_the_logbooks_filter(campaign):
     screen = look_at(campaign, "logbook")
     screen.control("Add a note").set_value("beta_n = <b>high</b>")
@@ -254,7 +298,10 @@ def test_notes_and_the_logbooks_filter(campaign):
 def test_limits_are_set_and_cleared(campaign):
     screen = look_at(campaign, "setup").set("Lowest ECH aim (ρ)", 0.5)
     assert "allows nothing" in screen.set("Highest ECH aim (ρ)", 0.4).click("Save the limits").text
-    screen.set("Highest ECH aim (ρ)", None).set("Largest step in ECH power (MW)", 0.5)
+    screen.set("Highest ECH aim (ρ)", None).set("Largest step in ECH power (MW)", -0.5)
+    assert "above 0" in screen.click("Save the limits").text
+    assert campaign.limits == {}
+    screen.set("Largest step in ECH power (MW)", 0.5)
     screen.set("Shots a day", 12).click("Save the limits")
     setup = campaign.setup
     assert setup.limits == {"ech_center": (0.5, 0.8)}
