@@ -30,6 +30,7 @@ STYLE: Any = {
     "legend.frameon": False,
 }
 MOST_TICKS = 10
+LEAST_SPAN = 0.1  # of a setting's range, so that rounding is not drawn as a departure
 _drawing = threading.Lock()  # matplotlib's style is global
 
 
@@ -77,6 +78,9 @@ def draw_settings(figure: Figure, rows: Rows, device: Device) -> None:
         _mark_outcomes(axes, rows, name)
         axes.set_ylabel(name if setting.unit == "1" else f"{name}\n({setting.unit})")
         axes.margins(y=0.2)
+        low, high = axes.get_ylim()
+        spare = max(0, LEAST_SPAN * (setting.range[1] - setting.range[0]) - (high - low)) / 2
+        axes.set_ylim(low - spare, high + spare)
         handles, labels = axes.get_legend_handles_labels()
         legend |= dict(zip(labels, handles, strict=True))
     _number_shots(panels[-1], rows)

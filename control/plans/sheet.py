@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 
 from nextshot.control.plans.bundle import Bundle
 from nextshot.control.wording import forecast_text, quantity, span_text
@@ -199,6 +200,7 @@ def _survival(bundle: Bundle, axes: Axes) -> None:
     axes.plot(forecast.times, forecast.chances, color=_BLUE, lw=1.2)
     axes.plot([forecast.horizon] * 2, forecast.p_range, "_-", color=_GREY, label="80% interval")
     axes.set_ylim(0, 1.03)
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
     _label(axes, "Chance of staying stable")
 
 

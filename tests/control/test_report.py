@@ -87,6 +87,13 @@ def test_the_logbook_sets_each_forecast_against_its_result(day):
     ]
 
 
+def test_a_rounding_difference_is_not_magnified(tmp_path):
+    campaign = new_campaign(tmp_path)
+    planned = campaign.edit(SETTINGS).settings
+    campaign.record(1040, planned | {"ech_width": planned["ech_width"] + 1e-6}, onset=2.0)
+    assert not re.search(r">1e−\d", download(campaign.report(), "settings.svg"))
+
+
 def test_a_simulated_shot_marks_the_page_and_each_figure(tmp_path):
     campaign, shot = new_campaign(tmp_path), traced(1040)
     assert "Simulated" not in campaign.report()
