@@ -50,7 +50,8 @@ def ingest(
 
     Args:
         sources: Files, folders of files and `mdsplus://` URLs.
-        device: The archive's own, or DIII-D for a new one, if None.
+        device: The archive's own, or DIII-D for a new one, if None. Given alone, it replaces
+            the archive's sources and hardware.
         labels: A table of outcomes and settings that win over the traces.
         shots: Only these, as numbers or as in "199590-199610". A server needs them.
         refresh: Ask a server again for shots that the archive has in full.
@@ -62,12 +63,12 @@ def ingest(
         sources = [sources]
     if isinstance(shots, str):
         shots = parse_shots([shots])
-    if not sources and labels is None:
+    archive = Archive.open(folder) if (Path(folder) / MANIFEST).exists() else None
+    if not sources and labels is None and (archive is None or device is None):
         raise InputError(
             "Name the archive and then a source of shots, as in `nextshot ingest archive "
             "shots.csv`, or give --labels for the shots already stored."
         )
-    archive = Archive.open(folder) if (Path(folder) / MANIFEST).exists() else None
     if archive is None:
         require_free(Path(folder))
     device = device or (archive.device if archive else load_device())

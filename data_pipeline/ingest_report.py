@@ -111,5 +111,6 @@ class IngestReport:
 
 
 def _kind(flag: str) -> str:
-    """A flag without its time, so that shots flagged for one reason are told together."""
+    """A flag without its time or size, so that shots flagged for one reason are told together."""
+    flag = re.sub(r"it reaches [^,]+, where \S+ is the most expected", "it is too large", flag)
     return re.sub(r" (at|after) [-+\d.e]+ s", lambda m: "" if m[1] == "at" else " a time", flag)

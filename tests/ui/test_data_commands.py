@@ -20,7 +20,7 @@ def test_an_archive_and_a_campaign_list_their_shots_alike(tmp_path):
 
     (tmp_path / "a.csv").write_text(TABLE)
     report = run("ingest", tmp_path / "A", tmp_path / "a.csv").stdout
-    assert "Kept 1 shot" in report
+    assert "Kept 1 shot of DIII-D" in report
     assert "2: a.csv, line 3, beta_n: 'x' is not a number" in report
     settings = {"beta_n": 3, "ech_center": 0.4, "ech_width": 0.05, "ech_power": 2}
     Campaign.create(tmp_path / "C", archive=tmp_path / "A", horizon=5).record(
@@ -47,6 +47,23 @@ def test_shots_skipped_for_one_reason_are_told_together(tmp_path, capsys):
     report = capsys.readouterr().out
     assert report.count("far outside") == 1
     assert "likewise 2, 3" in report
+
+
+def test_flags_that_differ_only_in_size_are_told_together(tmp_path):
+    rows = [f"{shot},{step / 50},1,{40 + shot}\n" for shot in (1, 2) for step in range(200)]
+    (tmp_path / "a.csv").write_text("".join(["shot,time,ip,density\n", *rows]))
+    report = run("ingest", tmp_path / "A", tmp_path / "a.csv").stdout
+    assert "density is left out: it is too large; check its unit (2 shots" in report
+
+
+def test_an_archive_s_hardware_is_changed_without_reading_a_shot(tmp_path):
+    (tmp_path / "a.csv").write_text(TABLE)
+    (tmp_path / "site.toml").write_text('extends = "DIII-D"\nhardware.gyrotrons.G4 = false')
+    with pytest.raises(InputError, match="a source of shots"):
+        run("ingest", tmp_path / "A", "--device", tmp_path / "site.toml")
+    run("ingest", tmp_path / "A", tmp_path / "a.csv")
+    assert run("ingest", tmp_path / "A", "--device", tmp_path / "site.toml").exit_code == 0
+    assert "gyrotrons.G4" not in run("device", tmp_path / "A").stdout
 
 
 def test_python_takes_one_source_and_a_list_of_shots_as_typed(tmp_path):

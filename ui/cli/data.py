@@ -76,17 +76,20 @@ def ingest(
             workers=Workers(processes, scheduler),
             progress=progress,
         )
+    reads_shots = sources or labels
     if as_json:
         print_json(report.summary())
+    elif reads_shots:
+        _print_report(report.summary(), report.device)
     else:
-        _print_report(report.summary(), report.device.event.name)
-    if not report.kept:
+        print(f"{archive} has the sources and hardware of {device}. New campaigns will use them.")
+    if reads_shots and not report.kept:
         hint = " If these are not DIII-D's shots, give --device."
         by_default = device is None and report.skipped and not archive.exists()
         raise InputError(f"No shot could be used. {report.first_trouble}{hint * bool(by_default)}")
 
 
-def _print_report(report: dict[str, Any], event: str) -> None:
+def _print_report(report: dict[str, Any], device: "Device") -> None:
     for source in report["sources"]:
         print(f"{source['source']}: {source['layout']}, {count(source['shots'])}")
         for note in source["notes"]:
@@ -95,9 +98,9 @@ def _print_report(report: dict[str, Any], event: str) -> None:
         print(note)
     changes = ", ".join(f"{report[kind]} {kind}" for kind in ("added", "updated", "unchanged"))
     outcomes = report["outcomes"]
-    print(f"\nKept {count(report['kept'])} in {report['archive']}: {changes}.")
+    print(f"\nKept {count(report['kept'])} of {device.name} in {report['archive']}: {changes}.")
     print(
-        f"Outcomes: {outcomes['event']} {event}, {outcomes['stable']} stable, "
+        f"Outcomes: {outcomes['event']} {device.event.name}, {outcomes['stable']} stable, "
         f"{outcomes['unresolved']} unresolved."
     )
     if report["skipped"]:
