@@ -139,6 +139,8 @@ class Advice:
                 *state.setup.scenario.warnings,
                 *self._unused_shots(state),
             ]
+            if shot in state.records and state.records[shot].fired:
+                warnings.append(f"Shot {shot} is already recorded. The next is {state.next_shot}.")
             return Answer(
                 question=question,
                 basis=state.revision,
@@ -186,7 +188,9 @@ class Advice:
         if question.origin == "edit":
             plan = plan_exactly(self.device, question.settings, **self._conditions(state))
         else:
-            plan = self._plan(state, question.settings, state.setup.limits, question.knots)
+            plan = _plan_to_reuse(state, question) or self._plan(
+                state, question.settings, state.setup.limits, question.knots
+            )
         warnings = self._long_steps(state, plan.settings)
         if not same_settings(self.device, plan.settings, question.settings):
             warnings.append(
@@ -236,3 +240,13 @@ class Advice:
         if not waiting:
             return []
         return [f"Not used, for want of an outcome or settings: {shots_text(waiting)}."]
+
+
+def _plan_to_reuse(state: State, question: Question) -> Plan | None:
+    """The plan being repeated, so that no mirror moves, if nothing that it rests on has changed."""
+    ran = [state.answers[shot.proposal] for shot in state.shots if shot.fired and shot.proposal]
+    if not ran or ran[-1].plan.settings != question.settings:
+        return None
+    then, now = state.as_of(ran[-1].basis).setup, state.setup
+    same = (then.hardware, then.limits, then.scenario) == (now.hardware, now.limits, now.scenario)
+    return ran[-1].plan if same else None

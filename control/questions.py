@@ -41,12 +41,9 @@ def for_edit(device: Device, state: State, settings: Mapping[str, float]) -> Que
     reference = state.setup.scenario.reference_info
     past = (reference.settings if reference else {}) | state.last_settings
     defaults = {name: past[name] for name in device.context if name in past}
-    shot, day = shot_and_day(state, None, None)
+    shot, day = _coming_shot(state)
     if (number := state.on_the_table) is not None:
-        answer = state.answers[number]
-        defaults |= answer.plan.settings
-        if number > state.last_firing and answer.question.shot not in state.records:
-            shot, day = answer.question.shot, answer.question.day
+        defaults |= state.answers[number].plan.settings
     filled = whole_settings(device, defaults | checks.settings(device, settings))
     left = state.shots_left(day)
     return Question(origin="edit", shot=shot, day=day, settings=filled, shots_left=left)
@@ -63,7 +60,7 @@ def for_repeat(device: Device, state: State) -> Question:
         plan = state.answers[last.proposal].plan
         settings = plan.settings
         knots = [(time, dict(controls)) for time, controls in plan.knots]
-    shot, day = shot_and_day(state, None, None)
+    shot, day = _coming_shot(state)
     return Question(
         origin="repeat",
         shot=shot,
@@ -72,6 +69,15 @@ def for_repeat(device: Device, state: State) -> Question:
         shots_left=state.shots_left(day),
         knots=tuple(knots),
     )
+
+
+def _coming_shot(state: State) -> tuple[int, str]:
+    """The shot and day of the proposal on the table, unless that is past."""
+    if (number := state.on_the_table) is not None and number > state.last_firing:
+        question = state.answers[number].question
+        if question.shot not in state.records:
+            return question.shot, question.day
+    return shot_and_day(state, None, None)
 
 
 def shot_and_day(state: State, shot: int | None, day: str | None) -> tuple[int, str]:

@@ -31,10 +31,11 @@ def chance_text(chance: float) -> str:
 
 
 def forecast_text(device: Device, forecast: Forecast) -> str:
-    low, high = forecast.p_range
+    low, high = map(chance_text, forecast.p_range)
+    interval = low if low == high else f"{low} to {high}"
     text = (
         f"Chance of staying stable to {quantity(forecast.horizon, 's')}: "
-        f"{chance_text(forecast.p_stable)} (80% interval {low:.0%} to {high:.0%})."
+        f"{chance_text(forecast.p_stable)} (80% interval {interval})."
     )
     if forecast.median_onset is not None:
         text += f" Median time of the {device.event.name}: {quantity(forecast.median_onset, 's')}."

@@ -96,7 +96,7 @@ class Archive:
     def shot(self, number: int) -> Shot:
         if number not in self._index:
             raise InputError(
-                f"Shot {number} is not in {self.folder}. `nextshot shots` lists those that are."
+                f"Shot {number} is not in the archive. `nextshot shots` lists those that are."
             )
         return next(self.read([number]))
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+FEW_ONSETS = 15
 HAZARDS = {
     "rollout": "Before the shot: from the initial state and the actuators",
     "measured": "During the shot: from the states measured so far",
@@ -20,6 +21,8 @@ def render_card(card: Mapping[str, Any]) -> str:
         f"{trained['last']}). Every figure is from {later['shots']} later, held-out shots "
         f"({later['first']} to {later['last']}), {later['onsets']} of them with an onset.",
     ]
+    if later["onsets"] < FEW_ONSETS:
+        lines += ["", "**That is too few onsets to judge the hazard**, whatever its intervals say."]
     if card["skipped_shots"]:
         lines += ["", f"Left out for want of traces or an outcome: {card['skipped_shots']} shots."]
     if card["absent_signals"]:

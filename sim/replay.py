@@ -126,8 +126,8 @@ def _checked_rounds(rounds: int | None, pool: int, until: int) -> int:
     )
     if pool < SMALLEST_POOL:
         raise InputError(
-            f"Only {pool} shots after {until} have settings, an outcome and the reference's "
-            f"scenario, and a replay needs {SMALLEST_POOL}. {remedy}"
+            f"A replay needs {SMALLEST_POOL} shots after {until} with settings, an outcome and the "
+            f"reference's scenario, and the archive has {pool}. {remedy}"
         )
     if rounds is not None and rounds > pool // 2:
         raise InputError(

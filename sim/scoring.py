@@ -21,14 +21,14 @@ class Estimate(NamedTuple):
     high: float | None
 
 
-def mean_over_seeds(values: ArrayLike) -> Estimate:
-    """The mean, with Student's interval."""
+def mean_over_seeds(values: ArrayLike, least: float = -np.inf, most: float = np.inf) -> Estimate:
+    """The mean, with Student's interval cut to the values that are possible."""
     values = np.asarray(values, float)
     mean = float(values.mean())
     if len(values) < 2:
         return Estimate(mean, None, None)
     half = float(stats.t.ppf(0.975, len(values) - 1) * stats.sem(values))
-    return Estimate(mean, mean - half, mean + half)
+    return Estimate(mean, max(mean - half, least), min(mean + half, most))
 
 
 def pooled_ratio(above: ArrayLike, below: ArrayLike = 1.0) -> Estimate:
@@ -133,12 +133,9 @@ def _stable_rates(runs: Sequence[Run]) -> np.ndarray:
 
 def _history_figures(runs: Sequence[Run], first: Sequence[Run]) -> dict[str, Estimate]:
     own, rival = paired(runs, first)
-    rate = mean_over_seeds(_stable_rates(runs))
-    if rate.low is not None and rate.high is not None:
-        rate = Estimate(rate.mean, max(rate.low, 0.0), min(rate.high, 1.0))
     return {
-        "stable_rate": rate,
-        "cumulative_regret": mean_over_seeds(regrets(runs).sum(axis=1)),
+        "stable_rate": mean_over_seeds(_stable_rates(runs), 0.0, 1.0),
+        "cumulative_regret": mean_over_seeds(regrets(runs).sum(axis=1), 0.0),
         "lead": mean_over_seeds((regrets(own) - regrets(rival)).sum(axis=1)),
     }
 

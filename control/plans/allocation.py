@@ -22,7 +22,7 @@ WEIGHTS = (4.0, 2.0, 20.0)
 """Of the errors in centre and width (as shares of the width) and in power (as a share of it)."""
 
 _RIDGE = 1e-7  # Shares the load between beams at the same angle, which are otherwise degenerate.
-_DUST = 1e-3  # A supply with less than this share of the power, and duty, is switched off.
+_DUST = 0.01  # A supply with less than this share of the power, and duty, is switched off.
 _STRAY = 3.0  # In widths from the wanted centre.
 _STARTS = 240
 _BATCH = 900  # Sets of angles scored in one round of the search, which fixes its cost.
@@ -242,7 +242,9 @@ class _Search:
         system = np.vstack([terms, np.sqrt(_RIDGE) * np.eye(len(self.most))])
         goal = np.append(self.goal, np.zeros(len(self.most)))
         shares = lsq_linear(system, goal, (0, self.most), method="bvls", max_iter=100).x
-        shares[shares < _DUST * np.minimum(shares.sum(), self.most)] = 0
+        if not (on := shares >= _DUST * np.minimum(shares.sum(), self.most)).all():
+            rest = lsq_linear(system[:, on], goal, (0, self.most[on]), method="bvls", max_iter=100)
+            shares[on], shares[~on] = rest.x, 0
         duties = np.clip(shares / self.most, 0, 1)[self.supply]
         return Allocation(
             angles=self.angles[choice],

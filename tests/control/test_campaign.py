@@ -189,6 +189,22 @@ def test_decisions(campaign):
     assert (repeated.shot, repeated.decision) == (NEXT + 1, "accepted")
 
 
+def test_a_repeat_moves_no_mirror_until_the_hardware_changes(campaign):
+    fired = campaign.propose(CONTEXT)
+    campaign.record(NEXT, stable_until=5.5)
+    campaign.propose(CONTEXT, shot=NEXT + 5)
+    repeated = campaign.repeat()
+    assert (repeated.plan, repeated.shot) == (fired.plan, NEXT + 5)
+    strongest = max(fired.plan.steps[0].beams, key=lambda beam: beam.power).name
+    campaign.set_gyrotron(strongest, out=True)
+    assert {b.name: b.power for b in campaign.repeat().plan.steps[0].beams}[strongest] == 0
+
+
+def test_a_proposal_for_a_recorded_shot_says_so(campaign):
+    campaign.record(NEXT, SETTINGS, onset=2.0)
+    assert any("already recorded" in text for text in campaign.propose(CONTEXT, shot=NEXT).warnings)
+
+
 def test_an_edit_may_not_break_a_limit(campaign):
     campaign.set_limits({"ech_power": (0, 1.5)})
     with pytest.raises(InputError, match="ech_power"):

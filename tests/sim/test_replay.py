@@ -114,7 +114,7 @@ def test_the_pool_is_one_scenario_that_the_model_never_saw(virtual_archive, tiny
     ("options", "complaint"),
     [
         ({"rounds": 31}, "up to 30"),
-        ({"until": 118}, "Only 1 shots"),
+        ({"until": 118}, "the archive has 1"),
         ({"reference": 100}, "in the pool"),
         ({"optimizers": ["plain"]}, "needs a dynamics model"),
         ({"optimizers": ["nexshot"]}, "no optimizer 'nexshot'"),
