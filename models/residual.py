@@ -152,8 +152,9 @@ def fit_hyperparameters(
         scales = {name: centres[name] * (0.7 * logs[name]).exp() for name in logs}
         shift = (0.15 * bends[2:]).cumsum(0).cumsum(0)
         shift = torch.cat([shift.new_zeros(2), shift]) + 0.3 * bends[1] * torch.arange(BINS)
-        shift = shift * (1 - 0.7 * min(expected["trust"], 1))  # a good model has the timing right
-        return scales, expected["trust"] + 0.25 * doubt, shift - shift.mean() + bends[0]
+        # A good model has the level and the timing right, whatever one unlucky shot did.
+        shift = (shift - shift.mean() + bends[0]) * (1 - 0.7 * min(expected["trust"], 1))
+        return scales, expected["trust"] + 0.25 * doubt, shift
 
     def loss() -> Tensor:
         nonlocal last
