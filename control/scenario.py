@@ -35,10 +35,12 @@ from nextshot.models.model import Model
 from nextshot.models.observation import Knots, Observation, departures, observe
 from nextshot.models.prior import BINS, Emulator, Prior, as_points, from_unit, setting_ranges, sobol
 from nextshot.models.residual import (
+    Residual,
     Sites,
     expected_hyperparameters,
     fit_hyperparameters,
     make_kernel,
+    split_scales,
 )
 from nextshot.models.rollouts import Rollouts, mix
 
@@ -180,6 +182,10 @@ class Scenario:
         if self.rollouts is not None:
             trust = float(np.clip(self.rollouts.model.card["hazard"]["rollout"]["slope"], 0, 1))
         values = expected_hyperparameters(len(self.device.settings), trust)
+        if trust is not None:
+            # The model's hazard is already a mean; a residual centred in the log would raise it.
+            variance = Residual(self.kernel, split_scales(values)).variance
+            values["baseline_shift"] = [-trust * variance / 2] * BINS
         warnings = []
         if fitted := self.history[-MAX_FITTED:]:
             bare = Prior(self.edges, None, self.typical, self.typical)

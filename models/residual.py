@@ -154,6 +154,7 @@ def fit_hyperparameters(
         shift = torch.cat([shift.new_zeros(2), shift]) + 0.3 * bends[1] * torch.arange(BINS)
         # A good model has the level and the timing right, whatever one unlucky shot did.
         shift = (shift - shift.mean() + bends[0]) * (1 - 0.7 * min(expected["trust"], 1))
+        shift = shift + torch.tensor(expected["baseline_shift"])
         return scales, expected["trust"] + 0.25 * doubt, shift
 
     def loss() -> Tensor:

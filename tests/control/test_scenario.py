@@ -5,8 +5,9 @@ import pytest
 import torch
 from campaigns import REFERENCE, SETTINGS, small_archive
 
-from nextshot import Archive, InputError, Scenario
+from nextshot import Archive, InputError, Model, Scenario
 from nextshot.control.advisor import Advisor
+from nextshot.control.belief import Assumptions
 from nextshot.models.changes import Changes
 from nextshot.models.observation import observe
 from nextshot.models.prior import as_points
@@ -32,6 +33,17 @@ def test_a_training_shots_prior_is_from_the_member_that_left_it_out(scenario, ti
     by_member = scenario.rollouts.bins(as_points(scenario.device, [shot.settings]).numpy())[0][:, 0]
     apart = np.abs(by_member - scenario.history_log_rates[0].numpy()).max(1)
     assert np.flatnonzero(apart < 1e-3).tolist() == [tiny_model.left_out_by[shot.shot]]
+
+
+def test_with_no_history_a_trusted_models_hazard_is_the_mean(virtual_archive, tiny_model):
+    model = Model.load(tiny_model.folder)
+    model.card["hazard"]["rollout"]["slope"] = 1.0
+    new = Scenario.build(virtual_archive, model, virtual_archive.infos[0].shot, history=())
+    point = as_points(new.device, [SETTINGS])
+    posterior = Advisor(new, assumptions=Assumptions(0, 0, 0)).belief.posterior
+    mean, variance = posterior.residual(point, 1, None)
+    rates = posterior.hypotheses.log_rates(new.prior, point)[0] + mean[0] + variance / 2
+    assert rates.numpy() == pytest.approx(new.emulator(point).numpy(), abs=1e-4)
 
 
 def test_a_saved_scenario_forecasts_the_same(scenario, tiny_model, virtual_archive, tmp_path):
