@@ -32,7 +32,6 @@ class WithoutCensoring(Advisor):
 ABLATIONS = {
     "no-traces": WithoutTraces,
     "no-latent-changes": partial(assuming, change_chance=0, jitter=0),
-    "no-standing-change": partial(with_hyperparameters, standing_change=[[0.0] * 4] * 2),
     "no-censoring": WithoutCensoring,
     "no-drift": partial(with_hyperparameters, day=0.0, drift=0.0, fading=0.0),
     "no-lookahead": partial(assuming, lookahead=0),

@@ -61,7 +61,7 @@ class Belief:
         scales = split_scales(scenario.hyperparameters)
         self._residual = Residual(scenario.kernel, scales)
         self._trust = scenario.hyperparameters["trust"]
-        # The standing change has pinned the model down as far as the history allows.
+        # The longer the history, the more of the model's error the residual has already learned.
         jitter = assumptions.jitter / (1 + len(scenario.history) / 10) ** 0.25
         doubts = torch.special.ndtri(sobol(POOL, 1, seed + 1)[:, 0].clamp(1e-3, 1 - 1e-3))
         self._pool = Hypotheses(
@@ -100,7 +100,7 @@ class Belief:
             self._settled = settled, *self._settle(self.observations[:settled])
         _, background, carried = self._settled
         recent = self.observations[settled:count]
-        hypotheses = self._hypotheses(range(settled, count), carried).then(scenario.standing_change)
+        hypotheses = self._hypotheses(range(settled, count), carried)
         priors = [self._prior(observation) for observation in recent]
         return Posterior(scenario.device, scenario.prior, background, hypotheses, recent, priors)
 
@@ -110,8 +110,7 @@ class Belief:
         return self.scenario.prior
 
     def _terms(self, hypotheses: Hypotheses, shots: list[Observation]) -> tuple[Tensor, ...]:
-        changed = hypotheses.then(self.scenario.standing_change)
-        return changed.terms(self.scenario.device, shots, [*map(self._prior, shots)])
+        return hypotheses.terms(self.scenario.device, shots, [*map(self._prior, shots)])
 
     def _settle(self, older: list[Observation]) -> tuple[Background, Tensor | None]:
         """Condition the residual on the archive's shots and the campaign's older ones.
@@ -134,10 +133,8 @@ class Belief:
         first = max(0, len(scenario.history) + len(older) - MAX_BACKGROUND)
         history = scenario.history[first:]
         outcomes = Outcomes.of(prior, history)
-        contrast = scenario.history_contrast(
-            torch.tensor(scenario.hyperparameters["standing_change"])
-        )
-        archived, _ = outcomes.terms(prior.baseline + self._trust * contrast[first:])
+        contrast = scenario.history_log_rates[first:] - scenario.typical
+        archived, _ = outcomes.terms(prior.baseline + self._trust * contrast)
         background = Background(
             self._residual,
             Sites.of(scenario.device, history + older),

@@ -24,8 +24,7 @@ def describe_changes(belief: Belief, shot: int, day: str | None) -> list[str]:
     point = as_points(device, [belief.observations[-1].settings])
     sentences = []
     if belief.scenario.emulator is not None:
-        usual = belief.scenario.standing_change.apply(point)
-        offsets = (posterior.hypotheses.changes.apply(point) - usual)[:, 0]
+        offsets = (posterior.hypotheses.changes.apply(point) - point)[:, 0]
         plasma = (
             point * 0
             if belief.plasma_change is None

@@ -28,7 +28,6 @@ from nextshot.data_pipeline.progress import Progress, silent
 from nextshot.data_pipeline.shot import Launch, Shot, ShotInfo
 from nextshot.models.actuators import planned_actuators
 from nextshot.models.censored import Outcomes
-from nextshot.models.changes import Changes
 from nextshot.models.features import steps_at_risk
 from nextshot.models.member import with_prefix
 from nextshot.models.model import Model
@@ -196,7 +195,7 @@ class Scenario:
                     Sites.of(self.device, fitted),
                     Outcomes.of(bare, fitted),
                     self.typical,
-                    lambda change: self.history_contrast(change)[-MAX_FITTED:],
+                    self.history_log_rates[-MAX_FITTED:],
                 )
             except (ArithmeticError, torch.linalg.LinAlgError) as error:
                 warnings = [
@@ -220,20 +219,6 @@ class Scenario:
     def prior(self) -> Prior:
         baseline = self.typical + torch.tensor(self.hyperparameters["baseline_shift"])
         return Prior(self.edges, self.emulator, self.typical, baseline)
-
-    @property
-    def standing_change(self) -> Changes:
-        """The change of the controls that makes the model fit this scenario's past shots best."""
-        return Changes.of_size(self.device, torch.tensor([self.hyperparameters["standing_change"]]))
-
-    def history_contrast(self, change: Tensor) -> Tensor:
-        """(shot, bin) the history's out-of-sample contrast, under a (2, setting) change."""
-        contrast = self.history_log_rates - self.typical
-        if self.emulator is None:
-            return contrast
-        points = as_points(self.device, [o.settings for o in self.history])
-        changed = Changes.of_size(self.device, change[None]).apply(points)[0]
-        return contrast + self.emulator(changed) - self.emulator(points)
 
     def without(self, shots: Collection[int]) -> "Scenario":
         """The same, with these shots dropped from the history."""

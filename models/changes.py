@@ -39,11 +39,6 @@ class Changes:
         sizes = torch.special.ndtri(inner.clamp(1e-3, 1 - 1e-3)) * (
             present + jitter * (1 - present)
         )
-        return cls.of_size(device, sizes)
-
-    @classmethod
-    def of_size(cls, device: Device, sizes: Tensor) -> "Changes":
-        """From (hypothesis, 2, setting) shifts and scalings, each in its usual spread."""
         low, high = setting_ranges(device)
         sizes = sizes * torch.tensor([name in device.controls for name in device.settings])
         log_scale_spread = SCALE_SPREAD * (high - low) / ((high.abs() + low.abs()) / 2)

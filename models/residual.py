@@ -1,6 +1,6 @@
 """The covariance of what the prior misses, and the fit of its hyperparameters."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -18,7 +18,6 @@ from nextshot.models.prior import BINS, as_points, setting_ranges
 
 SMOOTHNESS = {"matern12": 0.5, "matern32": 1.5, "matern52": 2.5, "rbf": None}
 LEVEL_SPREAD = 0.5
-STANDING_SPREAD = 0.2  # of a latent change: how far off the model may be on the archive itself
 OFF_SCENARIO_SPREAD = 1.5
 
 
@@ -113,7 +112,6 @@ def expected_hyperparameters(settings: int, trust: float | None) -> dict[str, An
         "day": 0.3,
         "shot": 0.25,
         "trust": trust or 0.0,
-        "standing_change": [[0.0] * settings] * 2,
         "baseline_shift": [0.0] * BINS,
     }
 
@@ -130,22 +128,20 @@ def fit_hyperparameters(
     sites: Sites,
     outcomes: Outcomes,
     typical: Tensor,
-    contrast: Callable[[Tensor], Tensor],
+    log_rates: Tensor,
 ) -> dict[str, Any]:
     """Maximise the evidence, under priors centred on `expected`.
 
     Args:
         typical: (bin,) the log hazard of a typical shot.
-        contrast: Gives each shot's (shot, bin) out-of-sample prior, less `typical`, when the
-            controls are changed by the (2, setting) `standing_change`.
+        log_rates: (shot, bin) each shot's out-of-sample prior.
     """
     centres = split_scales(expected)
     logs = {name: torch.zeros_like(value, requires_grad=True) for name, value in centres.items()}
     # The baseline's shift is a level, a slope and bends, each in standard deviations.
     bends = torch.zeros(BINS, dtype=torch.float64, requires_grad=True)
     doubt = torch.zeros((), dtype=torch.float64, requires_grad=True)
-    change = torch.zeros(2, len(centres["lengths"]), dtype=torch.float64, requires_grad=True)
-    free = [*logs.values(), bends, doubt, change]
+    free = [*logs.values(), bends, doubt]
     last: Fit | None = None
 
     def current() -> tuple[dict[str, Tensor], Tensor, Tensor]:
@@ -161,8 +157,8 @@ def fit_hyperparameters(
         nonlocal last
         scales, trust, shift = current()
         covariance = Residual(kernel, scales).among(sites)
-        log_rates = typical + shift + trust * contrast(STANDING_SPREAD * change)
-        exposure, at_onsets = outcomes.terms(log_rates.clamp(max=12))
+        corrected = typical + shift + trust * (log_rates - typical)
+        exposure, at_onsets = outcomes.terms(corrected.clamp(max=12))
         with torch.no_grad():
             last = fit_censored(covariance, exposure, outcomes.events, last, tolerance=0.003)
         step = newton_step(covariance, exposure, outcomes.events, last.mean, last.variance)
@@ -181,5 +177,4 @@ def fit_hyperparameters(
     optimizer.step(loss)
     scales, trust, shift = current()
     fitted = scales | {"trust": trust.clamp(min=0), "baseline_shift": shift}
-    fitted["standing_change"] = STANDING_SPREAD * change
     return {name: value.tolist() for name, value in fitted.items()}
