@@ -13,11 +13,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from ablations import ABLATIONS
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 
-from nextshot import Archive, Model, Scenario, ingest, train
+from nextshot import Archive, Scenario, ingest, train
 from nextshot.control.advisor import Advisor
 from nextshot.models.observation import observe
 
@@ -25,11 +26,8 @@ DEVICE = Path(__file__).parents[1] / "examples" / "hbt-ep.toml"
 RIVAL = "Matérn GP on oh, vf, shot number"
 
 
-def ours(archive: Archive, model: Model | None, known: int, last: int) -> np.ndarray:
+def ours(advisor: Advisor, archive: Archive, known: int, last: int) -> np.ndarray:
     """(shot, 3) the 10%, 50% and 90% times in ms."""
-    earlier = [info.shot for info in archive.infos[:known]]
-    reference = Scenario.choose_reference(archive, earlier)
-    advisor = Advisor(Scenario.build(archive, model, reference, history=earlier))
     rows = []
     for info in archive.infos[known:last]:
         forecast = advisor.forecast(info.settings, info.shot)
@@ -83,9 +81,16 @@ def main() -> None:
         archive = Archive.open(Path(scratch, "A"))
         model = train(archive, Path(scratch, "M"), until=int(table["shot"].iloc[known - 1]))
         print((model.folder / "card.md").read_text())
+        earlier = [info.shot for info in archive.infos[:known]]
+        reference = Scenario.choose_reference(archive, earlier)
+        bare, full = (Scenario.build(archive, m, reference, history=earlier) for m in (None, model))
+        advisors = {
+            "nextshot, GP alone": Advisor(bare),
+            "nextshot, no drift": ABLATIONS["no-drift"](full, 0),
+            "nextshot": Advisor(full),
+        }
         forecasts = baselines(table, known) | {
-            "nextshot, GP alone": ours(archive, None, known, last),
-            "nextshot": ours(archive, model, known, last),
+            name: ours(advisor, archive, known, last) for name, advisor in advisors.items()
         }
     truth = 1e3 * table["disruption_time"].to_numpy()[known:]
     errors = {name: np.abs(rows[:, 1] - truth) for name, rows in forecasts.items()}
