@@ -20,12 +20,14 @@ def refusal(*arguments):
     return str(result.exception)
 
 
-@pytest.mark.parametrize("command", ["dashboard", "serve"])
-def test_a_server_refuses_to_start_in_words(command, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("command", "cause"), [("dashboard", "not a campaign"), ("serve", "does not exist")]
+)
+def test_a_server_refuses_to_start_in_words(command, cause, tmp_path, monkeypatch):
     monkeypatch.delenv("NEXTSHOT_TOKEN", raising=False)
     monkeypatch.setattr(guard, "run", lambda *_: pytest.fail("it started"))
     assert "NEXTSHOT_TOKEN" in refusal(command, tmp_path, "--host", "0.0.0.0")
-    assert "not a campaign" in refusal(command, tmp_path / "mistyped")
+    assert cause in refusal(command, tmp_path / "mistyped")
 
 
 def test_a_backup_taken_during_writing_restores_a_working_campaign(tmp_path, request):
