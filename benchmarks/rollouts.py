@@ -2,7 +2,8 @@
 
     python benchmarks/rollouts.py MODEL...
 
-A rollout is one member through 200 steps. Only the layers' multiplications count as work.
+A rollout is one member through 200 steps. Only its layers' matrix products count as work.
+A shared machine's speed wanders, so each round times all three, and a ratio is within one round.
 """
 
 import sys
@@ -13,32 +14,43 @@ import torch
 from speed import seconds
 
 from nextshot import Model
-from nextshot.models.dynamics import Dense
+from nextshot.models.blind import BlindDynamics
 
-STEPS, BATCH = 200, 1024
+STEPS, BATCH, SIDE, ROUNDS = 200, 1024, 2048, 15
+
+
+def flops_per_rollout(model: Model) -> int:
+    """The flags of what was measured and the variance take no part, so they don't count."""
+    network, fast = model.dynamics, BlindDynamics(model.dynamics)
+    folded = [fast.from_state, fast.from_drive, fast.gates, fast.candidate, fast.decoder]
+    deep = [layer.weight for layer in (*network.blocks, network.neck) if layer is not None]
+    return 2 * (STEPS - 1) * sum(weight[0].numel() for weight in (*folded, *deep, fast.change))
+
+
+def summary(values: np.ndarray, style: str) -> str:
+    return f"{np.median(values):{style}} ({values.min():{style}} to {values.max():{style}})"
 
 
 def main() -> None:
-    square = torch.randn(2048, 2048)
-    peak = 2 * 2048**3 / seconds(lambda: square @ square, 8).min()
-    print(
-        f"float32 matrix multiply: {peak / 1e9:.0f} GFLOP/s on {torch.get_num_threads()} threads\n"
-    )
-    print("| Preset | Parameters | One at a time (/s) | Batched (/s) | Gain | Share of peak |")
-    print("|-|-|-|-|-|-|")
+    multiply_squares = partial(torch.mm, *torch.randn(2, SIDE, SIDE))
+    print(f"Medians and ranges of {ROUNDS} rounds, on {torch.get_num_threads()} threads.\n")
+    print("| Preset | Batched (/s) | Times one at a time | Multiply (GFLOP/s) | Share of it |")
+    print("|-|-|-|-|-|")
     for model in map(Model.load, sys.argv[1:]):
         members = model.size.members
         drive = torch.randn(BATCH, STEPS, model.features.drive_size)
         roll = partial(model.roll_out, None, times=np.arange(5, STEPS, 10))
-        single = members / np.median(seconds(partial(roll, drive[:1]), 9))
-        batched = members * BATCH / np.median(seconds(partial(roll, drive), 3))
-        layers = [m for m in model.dynamics.modules() if isinstance(m, Dense)]
-        weights = sum(m.weight[0].numel() for m in layers if m is not model.dynamics.guess)
-        share = batched * STEPS * 2 * weights / peak
-        print(
-            f"| {model.card['preset']} | {model.card['parameters_per_member']:,} | {single:,.0f} "
-            f"| {batched:,.0f} | {batched / single:.0f}× | {share:.0%} |"
-        )
+        jobs = [(partial(roll, drive[:1]), 5), (partial(roll, drive), 1), (multiply_squares, 5)]
+        rounds = [[np.median(seconds(*job)) for job in jobs] for _ in range(ROUNDS + 1)]
+        single, batched, multiply = np.array(rounds[1:]).T
+        rate, peak = members * BATCH / batched, 2 * SIDE**3 / multiply
+        columns = [
+            summary(rate, ",.0f"),
+            summary(BATCH * single / batched, ".0f"),
+            summary(peak / 1e9, ".0f"),
+            summary(rate * flops_per_rollout(model) / peak, ".0%"),
+        ]
+        print(f"| {model.card['preset']} | {' | '.join(columns)} |")
 
 
 if __name__ == "__main__":

@@ -139,9 +139,11 @@ class Dynamics(nn.Module):
         candidate = self.candidate(torch.cat([encoded, reset * hidden], -1)).mul_(2).sigmoid_()
         hidden = torch.lerp(hidden, candidate.mul(2).sub_(1), update)
         decoded = functional.silu(self.decoder(torch.cat([encoded, hidden], -1)), inplace=True)
+        change, spread = self.heads(self.deepen(decoded)).chunk(2, -1)
+        return change, spread, hidden
+
+    def deepen(self, decoded: Tensor) -> Tensor:
+        """The layers that only the larger presets have, on (member, row, decoder)."""
         for block in self.blocks:
             decoded = decoded + functional.silu(block(decoded))
-        if self.neck is not None:
-            decoded = functional.silu(self.neck(decoded))
-        change, spread = self.heads(decoded).chunk(2, -1)
-        return change, spread, hidden
+        return decoded if self.neck is None else functional.silu(self.neck(decoded))

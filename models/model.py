@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +16,7 @@ from torch import Tensor
 
 from nextshot.data_pipeline.errors import InputError, require_format
 from nextshot.data_pipeline.files import write_atomically
+from nextshot.models.blind import BlindDynamics
 from nextshot.models.dynamics import Dynamics, Size
 from nextshot.models.features import Features
 from nextshot.models.hazard import Hazard
@@ -105,13 +107,14 @@ class Model(torch.nn.Module):
             drive: (shot, time, drive).
         """
         given, drive = self._tensors(states, drive)
-        chunk, kept = max(1, ROLLOUT_ROWS // self.size.members), set(times.tolist())
-        beliefs = []
-        for first, driven in zip(given.split(chunk), drive.split(chunk), strict=True):
-            steps = enumerate(self.dynamics(first, driven))
-            path = {time: step.belief for time, step in steps if time in kept}
-            beliefs.append(torch.stack([path[time] for time in times.tolist()], 2))
-        return torch.cat(beliefs, 1).cpu().numpy()
+        chunk = max(1, ROLLOUT_ROWS // self.size.members)
+        paths: Iterator[Iterator[Tensor]]
+        if states is None:
+            paths = map(BlindDynamics(self.dynamics), drive.split(chunk))
+        else:
+            chunks = zip(given.split(chunk), drive.split(chunk), strict=True)
+            paths = ((step.belief for step in self.dynamics(*each)) for each in chunks)
+        return torch.cat([_at_times(path, times.tolist()) for path in paths], 1).cpu().numpy()
 
     @torch.inference_mode()
     def log_hazard(
@@ -145,7 +148,7 @@ class Model(torch.nn.Module):
             path = torch.stack([s.mean + (s.belief - s.mean) / gain for s in steps], 2)
             paths.append(path.reshape(-1, *driven.shape[:2], path.shape[-1]))
         drawn = torch.cat(paths, 1)
-        expected = self.roll_out(given, drive, np.arange(drive.shape[1])).mean(0)
+        expected = self.roll_out(states, drive, np.arange(drive.shape[1])).mean(0)
         return expected + (self.band * (drawn - drawn.mean(0))).cpu().numpy()
 
     def _tensors(
@@ -156,6 +159,13 @@ class Model(torch.nn.Module):
             states = torch.full((1, 1, len(self.band)), torch.nan)
         given = torch.as_tensor(states, device=where).expand(len(drive), -1, -1)
         return given, torch.as_tensor(drive, device=where)
+
+
+def _at_times(path: Iterator[Tensor], times: list[int]) -> Tensor:
+    """(member, shot, kept time, state), from the (member, shot, state) of every time."""
+    wanted = set(times)
+    kept = {time: state.clone() for time, state in enumerate(path) if time in wanted}
+    return torch.stack([kept[time] for time in times], 2)
 
 
 def check_accelerator(name: str) -> str:

@@ -9,6 +9,7 @@ from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.parallel import SERIAL
 from nextshot.data_pipeline.shot import Shot, ShotInfo
 from nextshot.models import dynamics
+from nextshot.models.blind import BlindDynamics
 from nextshot.models.evaluation import concordance
 from nextshot.models.rollouts import mix
 
@@ -124,10 +125,17 @@ def test_a_damaged_model_is_refused(tmp_path):
         Model.load(tmp_path)
 
 
-def test_the_published_size_runs():
-    network = dynamics.Dynamics(replace(dynamics.PRESETS["published"], members=1), 3, 2, 0)
-    steps = list(network(torch.zeros(4, 1, 3), torch.zeros(4, 5, 2)))
-    assert [step.mean.shape for step in steps] == [(1, 4, 3)] * 5
+@pytest.mark.parametrize("preset", dynamics.PRESETS)
+@torch.no_grad()
+def test_the_fast_rollout_is_the_trained_network_with_nothing_measured(preset):
+    torch.manual_seed(0)
+    network = dynamics.Dynamics(replace(dynamics.PRESETS[preset], members=2), 3, 6, 4)
+    for parameter in network.parameters():  # biases start at zero, which would hide a lost one
+        parameter += 0.05 * torch.randn_like(parameter)
+    drive = torch.randn(5, 12, 6)
+    expected = [step.belief for step in network(torch.full((5, 1, 3), torch.nan), drive)]
+    fast = [state.clone() for state in BlindDynamics(network)(drive)]
+    torch.testing.assert_close(fast, expected, atol=1e-4, rtol=1e-4)
 
 
 def test_concordance_counts_only_pairs_whose_order_is_known():
