@@ -62,7 +62,8 @@ class Campaign(Ledger):
         """Start a campaign in a new folder, which gets its own copy of the archive and the model.
 
         Args:
-            model: Without one, the campaign runs on the GP alone.
+            model: Without one, the campaign runs on the GP alone. A `Model` that was loaded on a
+                GPU rolls the prior out there; the few rollouts between shots use the CPU.
             reference: The past shot to repeat. With a model, a typical one is the default. With
                 neither, the GP learns from every shot of the archive.
             limits: The lowest and highest value allowed, by setting.

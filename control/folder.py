@@ -34,8 +34,8 @@ ONE_SCENARIO = 0.8  # the share of an archive that must be alike for it to count
 class Folder:
     """The files beside the log. Whatever needs torch is loaded on first use, and kept."""
 
-    def __init__(self, path: Path, model_digest: str | None) -> None:
-        self.path, self._model_digest = path, model_digest
+    def __init__(self, path: Path, model_digest: str | None, accelerator: str = "cpu") -> None:
+        self.path, self._model_digest, self._accelerator = path, model_digest, accelerator
         self.model_folder = None if model_digest is None else path / "model"
         self.archive = Archive.open(path / "archive")
         self.device = self.archive.device
@@ -49,12 +49,13 @@ class Folder:
         (path / "archive").mkdir(parents=True)
         for file in [archive / "archive.json", *archive.glob("block-*.nc")]:
             _link_or_copy(file, path / "archive" / file.name)
-        if model is not None:
-            (path / "model").mkdir()
-            for file in model.folder.iterdir():
-                if file.is_file() and not file.name.startswith("."):
-                    shutil.copyfile(file, path / "model" / file.name)
-        return cls(path, None if model is None else model.digest)
+        if model is None:
+            return cls(path, None)
+        (path / "model").mkdir()
+        for file in model.folder.iterdir():
+            if file.is_file() and not file.name.startswith("."):
+                shutil.copyfile(file, path / "model" / file.name)
+        return cls(path, model.digest, model.accelerator)
 
     def holds(self, path: Path) -> bool:
         own = (LOG, f"{LOG}-journal", "archive", "model", "scenarios", "shots")
@@ -66,7 +67,7 @@ class Folder:
 
         if self.model_folder is None:
             return None
-        model = Model.load(self._existing(self.model_folder))
+        model = Model.load(self._existing(self.model_folder), self._accelerator)
         if model.digest != self._model_digest:
             raise InputError(
                 f"{self.model_folder} is not the model that this campaign began with. Put that "

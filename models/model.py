@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +16,7 @@ from torch import Tensor
 from nextshot.data_pipeline.errors import InputError, require_format
 from nextshot.data_pipeline.files import write_atomically
 from nextshot.models.blind import BlindDynamics
+from nextshot.models.compute import check_accelerator, map_chunks
 from nextshot.models.dynamics import Dynamics, Size
 from nextshot.models.features import Features
 from nextshot.models.hazard import Hazard
@@ -91,6 +91,10 @@ class Model(torch.nn.Module):
     def simulated(self) -> bool:
         return bool(self.card["simulated"])
 
+    @property
+    def accelerator(self) -> str:
+        return str(self.band.device)
+
     @cached_property
     def digest(self) -> str:
         return hashlib.sha256((self.folder / WEIGHTS).read_bytes()).hexdigest()
@@ -106,15 +110,21 @@ class Model(torch.nn.Module):
                 measurements along the way. With None, the actuators alone decide.
             drive: (shot, time, drive).
         """
-        given, drive = self._tensors(states, drive)
+        given, driven = self._tensors(states, drive)
         chunk = max(1, ROLLOUT_ROWS // self.size.members)
-        paths: Iterator[Iterator[Tensor]]
-        if states is None:
-            paths = map(BlindDynamics(self.dynamics), drive.split(chunk))
-        else:
-            chunks = zip(given.split(chunk), drive.split(chunk), strict=True)
-            paths = ((step.belief for step in self.dynamics(*each)) for each in chunks)
-        return torch.cat([_at_times(path, times.tolist()) for path in paths], 1).cpu().numpy()
+        blind, wanted = BlindDynamics(self.dynamics), set(times.tolist())
+
+        def roll(first: int) -> Tensor:
+            rows = slice(first, first + chunk)
+            if states is None:
+                path = blind(driven[rows])
+            else:
+                path = (step.belief for step in self.dynamics(given[rows], driven[rows]))
+            kept = {time: state.clone() for time, state in enumerate(path) if time in wanted}
+            return torch.stack([kept[time] for time in times.tolist()], 2)
+
+        rolled = map_chunks(roll, range(0, len(driven), chunk), driven.device)
+        return torch.cat(rolled, 1).cpu().numpy()
 
     @torch.inference_mode()
     def log_hazard(
@@ -159,22 +169,3 @@ class Model(torch.nn.Module):
             states = torch.full((1, 1, len(self.band)), torch.nan)
         given = torch.as_tensor(states, device=where).expand(len(drive), -1, -1)
         return given, torch.as_tensor(drive, device=where)
-
-
-def _at_times(path: Iterator[Tensor], times: list[int]) -> Tensor:
-    """(member, shot, kept time, state), from the (member, shot, state) of every time."""
-    wanted = set(times)
-    kept = {time: state.clone() for time, state in enumerate(path) if time in wanted}
-    return torch.stack([kept[time] for time in times], 2)
-
-
-def check_accelerator(name: str) -> str:
-    """Return `name` if torch can compute there."""
-    try:
-        torch.ones(1, device=name).sum().item()
-    except (RuntimeError, AssertionError, NotImplementedError, ImportError) as error:
-        raise InputError(
-            f"The accelerator '{name}' can't be used here ({str(error).splitlines()[0]}). "
-            "Use --accelerator cpu, or install a torch build for your GPU."
-        ) from error
-    return name

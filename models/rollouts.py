@@ -14,7 +14,7 @@ from nextshot.models.features import steps_at_risk, steps_between
 from nextshot.models.model import Model
 from nextshot.models.observation import Knots
 
-CHUNK = 256  # settings whose actuators are in memory at once
+CHUNK = 512  # settings whose actuators are in memory at once
 PLASMAS = 4  # a member
 # Much of the measured scatter is sensor error, which the hazard was fitted through already.
 REAL_SCATTER = 0.5

@@ -18,11 +18,12 @@ from nextshot.data_pipeline.parallel import LOCAL, Workers
 from nextshot.data_pipeline.progress import Progress, silent
 from nextshot.data_pipeline.shot import Shot
 from nextshot.models.card import render_card
+from nextshot.models.compute import check_accelerator
 from nextshot.models.dynamics import PRESETS
 from nextshot.models.evaluation import evaluate
 from nextshot.models.features import Features, steps_at_risk
 from nextshot.models.member import ROUNDS, MemberRound, run_round
-from nextshot.models.model import WEIGHTS, Model, check_accelerator
+from nextshot.models.model import WEIGHTS, Model
 from nextshot.models.sequences import Sequences
 from nextshot.models.spread import calibrate_spread
 

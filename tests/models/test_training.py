@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -100,14 +101,25 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, model):
     assert same_weights(model, Model.load(tmp_path / "model"))
 
 
-def test_batched_rollouts_equal_single_ones(model):
+@pytest.fixture(params=[1, 2])
+def threads(request):
+    before = torch.get_num_threads()
+    torch.set_num_threads(request.param)
+    yield request.param
+    torch.set_num_threads(before)
+
+
+@pytest.mark.parametrize("states", [None, torch.ones(1, 2, 1)], ids=["blind", "measured"])
+def test_batched_rollouts_equal_single_ones(model, states, threads):
     drive = torch.randn(
         700, 6, model.features.drive_size, generator=torch.Generator().manual_seed(0)
     )
-    together = model.roll_out(None, drive, np.arange(6))
+    together = model.roll_out(states, drive, np.arange(6))
     assert together[:, 650:651] == pytest.approx(
-        model.roll_out(None, drive[650:651], np.arange(6)), abs=1e-5
+        model.roll_out(states, drive[650:651], np.arange(6)), abs=1e-5
     )
+    with ThreadPoolExecutor(1) as newcomer:
+        assert newcomer.submit(torch.get_num_threads).result() == threads
 
 
 @pytest.mark.parametrize(

@@ -12,9 +12,11 @@ from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.files import write_atomically
 from nextshot.ui.cli.campaign_text import print_proposal, print_record, print_status
 from nextshot.ui.cli.common import (
+    AcceleratorOption,
     JsonOption,
     SeedOption,
     SetOption,
+    load_model,
     parse_settings,
     print_json,
     print_table,
@@ -62,6 +64,7 @@ def init(
     until: Annotated[
         int | None, Option(metavar="SHOT", help="Learn from no later shot of the archive.")
     ] = None,
+    accelerator: AcceleratorOption = "cpu",
     seed: SeedOption = 0,
     as_json: JsonOption = False,
 ) -> None:
@@ -72,7 +75,7 @@ def init(
         campaign = Campaign.create(
             folder,
             archive,
-            model,
+            load_model(model, accelerator),
             reference,
             limits=parse_limits(limit),
             max_step=parse_settings(max_step),

@@ -5,12 +5,16 @@ import math
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.progress import Progress
+
+if TYPE_CHECKING:
+    from nextshot.models.model import Model
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
 SeedOption = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
@@ -23,6 +27,17 @@ ProcessesOption = Annotated[
 SchedulerOption = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler instead.")
 ]
+AcceleratorOption = Annotated[str, typer.Option(help="Where the model runs: cpu, cuda, ...")]
+
+
+def load_model(folder: Path | None, accelerator: str) -> "Model | None":
+    if folder is None:
+        if accelerator != "cpu":
+            raise InputError("--accelerator is for a model's rollouts. Add --model, or drop it.")
+        return None
+    from nextshot.models.model import Model
+
+    return Model.load(folder, accelerator)
 
 
 def parse_settings(pairs: Iterable[str] | None) -> dict[str, float]:

@@ -10,10 +10,12 @@ import typer
 
 from nextshot.data_pipeline.errors import InputError
 from nextshot.ui.cli.common import (
+    AcceleratorOption,
     JsonOption,
     ProcessesOption,
     SchedulerOption,
     SeedOption,
+    load_model,
     print_json,
     print_table,
     show_progress,
@@ -87,6 +89,7 @@ def replay(
         bool, typer.Option("--outcomes-only", help="Hide each shot's traces.", rich_help_panel=DAYS)
     ] = False,
     kernel: Annotated[str, typer.Option(help="The GPs' kernel.")] = "matern52",
+    accelerator: AcceleratorOption = "cpu",
     seed: SeedOption = 0,
     processes: ProcessesOption = None,
     scheduler: SchedulerOption = None,
@@ -99,7 +102,6 @@ def replay(
         raise InputError("--seeds, --until and --reference are for history. Leave out --days.")
     from nextshot.data_pipeline.archive import Archive
     from nextshot.data_pipeline.parallel import Workers
-    from nextshot.models.model import Model
     from nextshot.sim.days import SHOTS_PER_DAY, replay_days
     from nextshot.sim.replay import replay_history
     from nextshot.sim.report import summary, write_report
@@ -115,7 +117,7 @@ def replay(
     with show_progress() as progress:
         result = run(
             Archive.open(archive),
-            None if model is None else Model.load(model),
+            load_model(model, accelerator),
             optimizer or (),
             seed=seed,
             kernel=kernel,

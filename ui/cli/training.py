@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from nextshot.ui.cli.common import (
+    AcceleratorOption,
     JsonOption,
     ProcessesOption,
     SchedulerOption,
@@ -25,7 +26,7 @@ def train(
         int | None, typer.Option(metavar="SHOT", help="Use no shot after this one.")
     ] = None,
     preset: Annotated[str, typer.Option(help="tiny, small, medium or published.")] = "small",
-    accelerator: Annotated[str, typer.Option(help="The processor: cpu, cuda, ...")] = "cpu",
+    accelerator: AcceleratorOption = "cpu",
     seed: SeedOption = 0,
     processes: ProcessesOption = None,
     scheduler: SchedulerOption = None,
