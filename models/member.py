@@ -58,7 +58,7 @@ def run_round(task: MemberRound) -> None:
         dynamics = Dynamics(replace(task.size, members=1), *sizes).to(task.accelerator)
         stored = {}
         if task.round:
-            stored = load_file(replace(task, round=task.round - 1).checkpoint, task.accelerator)
+            stored = load_file(replace(task, round=task.round - 1).checkpoint)
             dynamics.load_state_dict(with_prefix(stored, "dynamics."))
         if task.round < DYNAMICS_ROUNDS:
             tensors = _fit_dynamics(task, dynamics, stored, generator)
@@ -97,6 +97,7 @@ def _fit_dynamics(
     optimizer = torch.optim.AdamW(dynamics.parameters(), betas=(0.9, 0.98), weight_decay=1e-3)
     for name, parameter in dynamics.named_parameters() if stored else ():
         optimizer.state[parameter] = with_prefix(stored, f"adam.{name}.")
+    optimizer.load_state_dict(optimizer.state_dict())  # moves that state to the accelerator
     update = task.round * epochs * batches
     for _ in range(epochs):
         for batch in task.sequences.batches(task.rows, BATCH_SHOTS, task.accelerator, generator):
