@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -84,15 +85,18 @@ def test_shots_come_back_from_each_layout_and_again_changes_nothing(
 @pytest.mark.parametrize(
     ("name", "write"), [("a.h5", write_data_fetching), ("a.nc", write_disruption_py)]
 )
-def test_shots_with_gaps_and_absent_signals_train(tmp_path, shots, name, write):
+def test_shots_with_gaps_and_absent_signals_train(tmp_path, shots, name, write, monkeypatch):
+    from nextshot.models.dynamics import PRESETS
     from nextshot.models.training import train
 
+    monkeypatch.setitem(PRESETS, "tiny", replace(PRESETS["tiny"], min_updates=1, hazard_updates=8))
     labels = write_shot_table(tmp_path / "settings.csv", shots, outcomes=False)
     report = ingest(tmp_path / "A", [write(tmp_path / name, shots)], labels=labels).summary()
     with_rotation = sum("rotation" in shot.signals for shot in shots) if name == "a.h5" else 0
     assert report["coverage"]["rotation"]["shots"] == with_rotation <= 0.8 * len(shots)
     model = train(Archive.open(tmp_path / "A"), tmp_path / "M", preset="tiny", workers=SERIAL)
     assert len(model.trained_on) == 32
+    assert all(weights.isfinite().all() for weights in model.parameters())
 
 
 def test_later_sources_and_labels_add_to_a_shot_and_lose_nothing(tmp_path, shots):

@@ -1,6 +1,7 @@
 import os
 import signal
 
+import kettles
 import pandas as pd
 import pytest
 import torch
@@ -9,7 +10,6 @@ from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.ingest import ingest
 from nextshot.data_pipeline.parallel import SERIAL, Workers
-from nextshot.models.training import train
 from nextshot.sim.replay import replay_history
 from nextshot.sim.tokamak.history import simulate
 
@@ -50,7 +50,7 @@ def ingested(archive, folder, workers):
 
 
 def trained(archive, folder, workers):
-    weights = train(archive, folder, preset="tiny", workers=workers).state_dict()
+    weights = kettles.trained(folder, map(kettles.kettle, range(20)), workers).state_dict()
     return torch.cat([tensor.flatten() for tensor in weights.values()]).tolist()
 
 
