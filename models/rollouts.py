@@ -106,7 +106,7 @@ class Rollouts:
         time = ("time", device.times[self.steps], {"units": "s"})
         traces = xr.Dataset(coords={"quantile": list(QUANTILES), "time": time})
         for name, channel in features.channels.items():
-            band = np.quantile(features.states[name].decode(paths[..., channel]), QUANTILES, axis=0)
+            band = _quantiles(features.states[name].decode(paths[..., channel]))
             signal = device.signals[name]
             about = {"units": signal.unit, "long_name": signal.description}
             if signal.profile:
@@ -134,6 +134,13 @@ class Rollouts:
         features = self.model.features
         drive = features.encode_drive(self.reference, self.steps, actuators)
         return drive if drive.ndim == 3 else np.tile(drive, (count, 1, 1))
+
+
+def _quantiles(samples: np.ndarray) -> np.ndarray:
+    """(quantile, ...) of (sample, ...), as from `np.quantile`, which is slow on many short rows."""
+    ranks = np.multiply(QUANTILES, len(samples) - 1)[:, None]
+    weights = np.maximum(1 - np.abs(ranks - np.arange(len(samples))), 0)
+    return np.einsum("qs,s...->q...", weights, np.sort(samples, axis=0))
 
 
 def mix(log_rates: np.ndarray) -> np.ndarray:
