@@ -30,7 +30,7 @@ from nextshot.sim.tokamak.run_day import EVALUATION_SEED, KINDS, RunDay, run_day
 from nextshot.ui.cli.common import show_progress
 
 OURS = "nextshot"
-SEEDS = {"dev": 1, "eval": EVALUATION_SEED}
+SEEDS = {"dev": 1, "eval": EVALUATION_SEED, "confirm": 104_729}
 LONG_DAY = 20
 
 
