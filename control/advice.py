@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from nextshot.control.advisor import Advisor
 
 ALTERNATIVES = 2
+TRACED_SHOTS = 32  # the latest whose traces are loaded; `Belief` looks back over 23 at most
 
 
 def teaches(device: Device, record: RecordedShot) -> bool:
@@ -103,10 +104,13 @@ class Advice:
         return None if reference == state.setup.scenario.reference else reference
 
     def observations(self, state: State, records: list[RecordedShot]) -> list[Observation]:
-        return [self._observe(state, record) for record in records if teaches(self.device, record)]
+        taught = [record for record in records if teaches(self.device, record)]
+        older = len(taught) - TRACED_SHOTS
+        return [self._observe(state, record, row >= older) for row, record in enumerate(taught)]
 
-    def _observe(self, state: State, record: RecordedShot) -> Observation:
-        traces, present = self.folder.traces(record), state.setup.scenario
+    def _observe(self, state: State, record: RecordedShot, recent: bool) -> Observation:
+        traces = self.folder.traces(record) if recent or record.departures else None
+        present = state.setup.scenario
         reference, departed = self._earlier(state, record), bool(record.departures)
         if departed and traces and not departures(self.device, present.reference_info, traces.info):
             reference, departed = None, False  # the scenario changed before the reference did
@@ -119,7 +123,7 @@ class Advice:
             reference=reference,
             off_scenario=departed or record.off_scenario is not None,
             knots=record.knots,
-            traces=traces if traces and traces.signals else None,
+            traces=traces if recent and traces and traces.signals else None,
         )
 
     def answer(self, state: State, question: Question) -> Answer:

@@ -10,7 +10,7 @@ import threading
 import uuid
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from nextshot.models.model import Model
 
 LOG = "log.sqlite"
+TRACES_KEPT = 64  # shots in memory
 ONE_SCENARIO = 0.8  # the share of an archive that must be alike for it to count as one scenario
 
 
@@ -40,7 +41,7 @@ class Folder:
         self.archive = Archive.open(path / "archive")
         self.device = self.archive.device
         self._scenarios: dict[str, Scenario] = {}
-        self._traces: dict[str, Shot] = {}
+        self.read_traces = lru_cache(TRACES_KEPT)(self._read_traces)
         self._lock = threading.Lock()
 
     @classmethod
@@ -168,13 +169,11 @@ class Folder:
             write_block(self.path / "shots" / name, self.device, [shot])
         return name
 
-    def read_traces(self, name: str) -> Shot:
-        if name not in self._traces:
-            (shot,) = read_block(self._existing(self.path / "shots" / name), self.device)
-            for values in shot.signals.values():
-                values.flags.writeable = False
-            self._traces[name] = shot
-        return self._traces[name]
+    def _read_traces(self, name: str) -> Shot:
+        (shot,) = read_block(self._existing(self.path / "shots" / name), self.device)
+        for values in shot.signals.values():
+            values.flags.writeable = False
+        return shot
 
     def traces(self, record: RecordedShot) -> Shot | None:
         """A shot's signals, with the outcome and settings that its record gives it."""

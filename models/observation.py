@@ -20,7 +20,7 @@ class Observation:
         day: The run day, if known.
         reference: The reference shot in force when it was fired, if not the present one.
         off_scenario: It departed from its reference, so its outcome says less about the controls.
-        traces: The shot's signals, if they were recorded.
+        traces: The shot's signals, if they were recorded and it is one of the latest.
     """
 
     shot: int
@@ -48,13 +48,13 @@ def complete_settings(device: Device, settings: Mapping[str, float]) -> dict[str
     return {name: known[name] for name in device.settings}
 
 
-def observe(device: Device, info: ShotInfo, traces: Shot | None = None) -> Observation | None:
+def observe(device: Device, info: ShotInfo) -> Observation | None:
     """An archived shot as an observation, or None if its settings or outcome are unknown."""
     settings = complete_settings(device, info.settings)
     if settings is None or info.survived is None:
         return None
     event = info.onset is not None
-    return Observation(info.shot, settings, info.survived, event, info.day, traces=traces)
+    return Observation(info.shot, settings, info.survived, event, info.day)
 
 
 def departures(device: Device, reference: ShotInfo | None, info: ShotInfo) -> list[str]:

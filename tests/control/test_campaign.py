@@ -3,6 +3,7 @@ import math
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 from campaigns import (
@@ -53,6 +54,19 @@ def test_a_day_with_a_model(tmp_path, virtual_archive, tiny_model):
     shutil.rmtree(campaign.model_folder)
     with pytest.raises(InputError, match="model is missing"):
         Campaign.open(campaign.folder).predict(settings)
+
+
+def test_a_long_campaign_reads_only_its_latest_traces(tmp_path, virtual_archive, tiny_model):
+    warm = Campaign.create(tmp_path / "c", virtual_archive, tiny_model, reference=199000)
+    for count, shot in enumerate(2 * [*virtual_archive.read(range(199000, 199020))]):
+        info = shot.info.model_copy(update={"shot": warm.next_shot})
+        warm.record(info.shot, source=replace(shot, info=info))
+        if count == 20:
+            warm.load()  # so that it holds the early traces, which must make no difference
+    expected = warm.predict(SETTINGS)
+    (oldest,) = (warm.folder / "shots").glob(f"{warm.shots[0].shot}-*")
+    oldest.unlink()
+    assert Campaign.open(warm.folder).predict(SETTINGS) == expected
 
 
 def test_a_proposal_aims_where_the_archive_was_stable(campaign):
