@@ -13,7 +13,7 @@ from filelock import FileLock
 from pydantic import ValidationError
 
 from nextshot.data_pipeline.device import Device
-from nextshot.data_pipeline.errors import InputError, require_folder, require_format
+from nextshot.data_pipeline.errors import InputError, require_folder, require_format, vanished
 from nextshot.data_pipeline.files import atomic_path, write_atomically
 from nextshot.data_pipeline.shot import Shot, ShotInfo
 
@@ -158,6 +158,8 @@ def _open_block(path: Path) -> Iterator[h5py.File]:
         with h5py.File(path, "r", locking=False) as block:
             require_format(str(path), block.attrs["format"], FORMAT)
             yield block
+    except FileNotFoundError as error:
+        raise vanished(path) from error
     except (OSError, KeyError, ValidationError) as error:
         raise InputError(
             f"{path} can't be read ({error}). Restore it, or remove it and ingest its shots again."

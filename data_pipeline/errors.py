@@ -20,6 +20,13 @@ def require_format(what: str, found: object, supported: int) -> None:
         )
 
 
+def vanished(path: Path) -> InputError:
+    """For a file that was there when the work began."""
+    return InputError(
+        f"{path} can't be found. Put it back; on a cluster, every worker needs it at this path."
+    )
+
+
 def require_folder(folder: Path, kind: str, marker: str, remedy: str) -> None:
     """Refuse a folder without the file that marks its kind, pointing to any inside that has it."""
     if (folder / marker).is_file():

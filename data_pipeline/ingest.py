@@ -1,7 +1,7 @@
 """Bring shots from files and servers into an archive."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -81,9 +81,8 @@ def ingest(
     tables = [source for source in opened if isinstance(source, ShotTable)]
     for table in tables + given:
         run.take_labels(table)
-    for source in opened:
-        if not isinstance(source, ShotTable):
-            run.read(source, refresh)
+    for together in _independent(s for s in opened if not isinstance(s, ShotTable)):
+        run.read(together, refresh)
     run.apply_labels({number for table in tables for number in table.facts})
     return run.finish()
 
@@ -100,7 +99,7 @@ def fetch_shot(source: str | Path, device: Device, number: int, *, timeout: floa
                 if number in one.facts:
                     shot = assemble(Reading(device, number), one.facts[number], shot)
             elif number in one.numbers:
-                with one.reader() as read:
+                with one.reader() as read, _malformed_as_input_error():
                     shot = assemble(read(number), stored=shot)
         except InputError as error:
             raise InputError(f"Shot {number} in {one.name} can't be used: {error}.") from error
@@ -110,8 +109,7 @@ def fetch_shot(source: str | Path, device: Device, number: int, *, timeout: floa
             f"{source} has no shot {number}. It holds {held or 'none'}."
             + "".join(f" {note}" for note in notes[:1])
         )
-    nodes = device.origins("mdsplus") if is_url(str(source)) else device.signals
-    needed = [n for n, signal in device.signals.items() if n in nodes and signal.role != "info"]
+    needed = _needed(device, device.origins("mdsplus") if is_url(str(source)) else device.signals)
     if shot.signals and (missing := [name for name in needed if name not in shot.signals]):
         flags = (*shot.info.flags, f"missing: {', '.join(missing)}")
         shot = Shot(shot.info.model_copy(update={"flags": flags}), shot.signals, shot.volume)
@@ -144,7 +142,15 @@ class _Run:
         for number in self._wanted(table.refused):
             self.refused[number] = f"{Path(table.name).name}, {table.refused[number]}"
 
-    def read(self, source: Source, refresh: bool) -> None:
+    def read(self, sources: list[Source], refresh: bool) -> None:
+        """Store the shots of one server, or of files that have no shot in common."""
+        batches = [batch for source in sources for batch in self._batches(source, refresh)]
+        remote, count = is_url(sources[0].name), sum(len(batch.labels) for batch in batches)
+        # A site's server is shared, so it gets one connection unless more are asked for.
+        alone = self.workers == LOCAL and (remote or count < FEW_SHOTS)
+        self._work(batches, SERIAL if alone else self.workers, 1 if remote else BLOCK_SHOTS)
+
+    def _batches(self, source: Source, refresh: bool) -> list[_Batch]:
         numbers = [n for n in self._wanted(source.numbers) if n not in self.refused]
         self.report.add_source(source.name, source.layout, len(numbers), source.notes)
         remote = is_url(source.name)
@@ -157,10 +163,7 @@ class _Run:
             numbers = sorted(set(numbers) - whole, key=lambda number: (number in begun, number))
         size = SERVER_BATCH if remote else FILE_BATCH
         groups = [numbers[first : first + size] for first in range(0, len(numbers), size)]
-        batches = [self._batch(source.only(group), group) for group in groups]
-        # A site's server is shared, so it gets one connection unless more are asked for.
-        alone = self.workers == LOCAL and (remote or len(numbers) < FEW_SHOTS)
-        self._work(batches, SERIAL if alone else self.workers, 1 if remote else BLOCK_SHOTS)
+        return [self._batch(source.only(group), group) for group in groups]
 
     def apply_labels(self, own_shots: set[int]) -> None:
         """Label the stored shots that no source had, and store the shots that only a table has."""
@@ -191,7 +194,8 @@ class _Run:
     def _batch(self, source: Source | None, numbers: list[int]) -> _Batch:
         labels = {number: self.labels.get(number, NO_FACTS) for number in numbers}
         blocks = self.archive.blocks(numbers) if self.archive else {}
-        return _Batch(self.device, source, labels, blocks)
+        # A cluster's workers have another working folder.
+        return _Batch(self.device, source, labels, {p.absolute(): n for p, n in blocks.items()})
 
     def _work(self, batches: list[_Batch], workers: Workers, store_every: int) -> None:
         done, total = 0, sum(len(batch.labels) for batch in batches)
@@ -208,10 +212,32 @@ class _Run:
             self.progress("Reading shots", done, total)
 
 
+def _independent(sources: Iterable[Source]) -> list[list[Source]]:
+    """Runs of files that share no shot, so that a file for each shot isn't a write for each.
+
+    A shot that comes again must find its first copy stored, and a server stands alone.
+    """
+    runs: list[list[Source]] = []
+    seen: set[int] = set()
+    for source in sources:
+        apart = not runs or is_url(source.name) or is_url(runs[-1][-1].name)
+        if apart or not seen.isdisjoint(source.numbers):
+            runs.append([])
+            seen.clear()
+        runs[-1].append(source)
+        seen.update(source.numbers)
+    return runs
+
+
+def _needed(device: Device, offered: Collection[str]) -> list[str]:
+    """The signals that the models use, of those that a source can have."""
+    return [n for n, signal in device.signals.items() if n in offered and signal.role != "info"]
+
+
 def _is_complete(device: Device, info: ShotInfo) -> bool:
     """Whether a shot came from a server with every signal that the models use."""
     nodes = device.origins("mdsplus")
-    needed = [n for n, signal in device.signals.items() if n in nodes and signal.role != "info"]
+    needed = _needed(device, nodes)
     if device.heating is not None and "deposition_shape" in nodes:
         needed.append(device.heating.profile)
     return all(info.provenance.get(n, FROM_MIRRORS) != FROM_MIRRORS for n in ["server", *needed])
@@ -242,14 +268,23 @@ def _assembled(batch: _Batch, stored: Mapping[int, Shot]) -> Iterator[tuple[int,
                 yield number, old
                 continue
             try:
-                with np.errstate(all="ignore"):
+                with _malformed_as_input_error():
                     reading = Reading(batch.device, number) if read is None else read(number)
                     shot: Shot | str = assemble(reading, label, old)
             except InputError as error:
                 shot = str(error)
-            except (ArithmeticError, LookupError, ValueError) as error:
-                shot = f"its data is malformed ({type(error).__name__}: {error})"
             yield number, shot
+
+
+@contextmanager
+def _malformed_as_input_error() -> Iterator[None]:
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except InputError:
+        raise
+    except (ArithmeticError, LookupError, ValueError) as error:
+        raise InputError(f"its data is malformed ({type(error).__name__}: {error})") from error
 
 
 def _same(old: Shot, new: Shot) -> bool:

@@ -24,6 +24,7 @@ class Block:
 
     device: Device
     name: str
+    path: Path
     numbers: Sequence[int]
     notes: list[str] = field(default_factory=list)
     layout: str = "nextshot"
@@ -33,7 +34,7 @@ class Block:
 
     @contextmanager
     def reader(self) -> Iterator[Callable[[int], Reading]]:
-        block = read_block(Path(self.name), self.device, set(self.numbers))
+        block = read_block(self.path, self.device, set(self.numbers))
         shots = {shot.info.shot: shot for shot in block}
         yield lambda number: self._reading(shots[number])
 
@@ -41,7 +42,7 @@ class Block:
         info, device = shot.info, self.device
         reading = Reading(device, info.shot, simulated=info.simulated)
         for name, values in shot.signals.items():
-            if (origin := info.provenance.get(name, Path(self.name).name)) != DERIVED:
+            if (origin := info.provenance.get(name, self.path.name)) != DERIVED:
                 rho = device.rho if values.ndim == 2 else None
                 reading.traces[name] = Trace(device.times, values, rho)
                 reading.origins[name] = origin
@@ -69,4 +70,4 @@ def open_block(path: Path, file: h5py.File, device: Device) -> Block:
         or abs(times - device.times).max() > 1e-9
     ):
         raise InputError(f"its shots are not {device.name}'s, or are on another clock")
-    return Block(device, str(path), shots.astype(int).tolist())
+    return Block(device, str(path), path.absolute(), shots.astype(int).tolist())

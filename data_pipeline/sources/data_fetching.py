@@ -34,6 +34,7 @@ class DataFetching:
 
     device: Device
     name: str
+    path: Path
     numbers: Sequence[int]
     times: np.ndarray
     radii: np.ndarray | None
@@ -45,7 +46,7 @@ class DataFetching:
 
     @contextmanager
     def reader(self) -> Iterator[Callable[[int], Reading]]:
-        with open_hdf5(Path(self.name)) as file:
+        with open_hdf5(self.path) as file:
             yield partial(self._read, file)
 
     def _read(self, file: h5py.File, number: int) -> Reading:
@@ -157,7 +158,7 @@ def open_data_fetching(path: Path, file: h5py.File, device: Device) -> DataFetch
     if not numbers:
         raise InputError("it has `times`, but no group named by a shot number")
     radii = read_numbers(file, "spatial_coordinates", MOST_RADII)
-    source = DataFetching(device, str(path), numbers, times / 1e3, radii)
+    source = DataFetching(device, str(path), path.absolute(), numbers, times / 1e3, radii)
     if source.times[-1] < 0.02 * device.time.end and unit_of_times(times, device) == "s":
         source.times = times.astype(float)
         source.notes.append("`times` is too small for ms, so it is read as s")

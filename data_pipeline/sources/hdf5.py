@@ -8,7 +8,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.errors import InputError, vanished
 from nextshot.data_pipeline.sources.base import MOST_SAMPLES
 
 
@@ -16,6 +16,8 @@ from nextshot.data_pipeline.sources.base import MOST_SAMPLES
 def open_hdf5(path: Path) -> Iterator[h5py.File]:
     try:
         file = h5py.File(path, "r", locking=False)
+    except FileNotFoundError as error:
+        raise vanished(path) from error
     except OSError as error:
         raise InputError(f"{path} is damaged or cut short ({error}). Copy it again.") from error
     with file:

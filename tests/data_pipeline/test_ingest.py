@@ -99,6 +99,19 @@ def test_shots_with_gaps_and_absent_signals_train(tmp_path, shots, name, write, 
     assert all(weights.isfinite().all() for weights in model.parameters())
 
 
+def test_a_file_for_each_shot_is_stored_in_one_write(tmp_path, shots, monkeypatch):
+    ingest(tmp_path / "whole", write_data_fetching(tmp_path / "all.h5", shots[:4]))
+    (tmp_path / "files").mkdir()
+    for shot in shots[:4]:
+        write_data_fetching(tmp_path / "files" / f"{shot.info.shot}.h5", [shot])
+    writes, add = [], Archive.add
+    monkeypatch.setattr(Archive, "add", lambda self, new: writes.append(len(new)) or add(self, new))
+    report = ingest(tmp_path / "parts", [tmp_path / "files", tmp_path / "files"])
+    assert (writes, report.summary()["added"]) == ([4], 4)
+    for number, shot in stored(tmp_path / "whole").items():
+        assert stored(tmp_path / "parts")[number].info.settings == shot.info.settings
+
+
 def test_later_sources_and_labels_add_to_a_shot_and_lose_nothing(tmp_path, shots):
     shot = next(shot for shot in shots if shot.info.settings["ech_power"] > 0)
     number, folder = shot.info.shot, tmp_path / "A"
