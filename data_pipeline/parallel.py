@@ -1,14 +1,19 @@
 """The one seam through which work is spread over processes or a Dask cluster."""
 
+import logging
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, CancelledError
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.errors import InputError, NextshotError
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+
+_TURN = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -29,25 +34,38 @@ class Workers:
         if self.scheduler is not None:
             return _on_cluster(self.scheduler, work, tasks)
         from joblib import cpu_count
-        from joblib.externals.loky import get_reusable_executor
 
         processes = self.processes or cpu_count()
         if min(processes, len(tasks)) <= 1:
             return map(work, tasks)
-        one_thread = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS")}
-        pool = get_reusable_executor(processes, env=one_thread)
-        return _in_order((pool.submit(work, task) for task in tasks), 2 * processes)
+        return _on_processes(processes, work, tasks)
 
 
 LOCAL = Workers()
 SERIAL = Workers(processes=1)
 
 
+def _on_processes(
+    processes: int, work: Callable[[Task], Result], tasks: Sequence[Task]
+) -> Iterator[Result]:
+    from joblib.externals.loky import get_reusable_executor
+
+    one_thread = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS")}
+    pool = get_reusable_executor(processes, env=one_thread)
+    try:
+        yield from _in_order((pool.submit(work, task) for task in tasks), lambda: processes)
+    except BrokenExecutor as error:
+        raise NextshotError(
+            "A worker process died, perhaps for want of memory. Run the command again, with fewer "
+            "--processes."
+        ) from error
+
+
 def _on_cluster(
     address: str, work: Callable[[Task], Result], tasks: Sequence[Task]
 ) -> Iterator[Result]:
     try:
-        from distributed import Client
+        from distributed import Client, KilledWorker
     except ImportError as error:
         raise InputError("--scheduler needs Dask. Install nextshot's `dask` extra.") from error
     try:
@@ -57,16 +75,37 @@ def _on_cluster(
             f"No Dask scheduler answers at {address}. Check the address, or leave out --scheduler."
         ) from error
     with client:
-        futures = (client.submit(work, task, pure=False) for task in tasks)
-        yield from _in_order(futures, 2 * max(1, sum(client.nthreads().values())))
+        if not client.nthreads():
+            logging.getLogger(__name__).warning("Waiting for a worker to join %s.", address)
+        futures = (client.submit(_in_turn, work, task, pure=False) for task in tasks)
+        try:
+            yield from _in_order(futures, lambda: len(client.nthreads()))
+        except KilledWorker as error:
+            raise NextshotError(
+                f"Every worker of {address} that took one task died. Give them more memory, and "
+                "run the command again."
+            ) from error
+        except Exception as error:
+            if client.status == "running" and not isinstance(error, CancelledError):
+                raise  # a task's own
+            raise NextshotError(
+                f"The Dask scheduler at {address} was lost. Start it, and run the command again."
+            ) from error
 
 
-def _in_order(futures: Iterable[Any], window: int) -> Iterator[Any]:
+def _in_turn(work: Callable[[Task], Result], task: Task) -> Result:
+    """Tasks seed a generator that their whole process shares, so its threads must take turns."""
+    with _TURN:
+        return work(task)
+
+
+def _in_order(futures: Iterable[Any], workers: Callable[[], int]) -> Iterator[Any]:
+    """Keep two tasks under way for each worker, of which more may join at any time."""
     waiting: deque[Any] = deque()
     try:
         for future in futures:
             waiting.append(future)
-            if len(waiting) > window:
+            if len(waiting) > 2 * workers():
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()

@@ -1,27 +1,29 @@
 import os
 import signal
+import time
 
 import kettles
 import pandas as pd
 import pytest
 import torch
+from native_layouts import write_data_fetching
 
 from nextshot.data_pipeline.archive import Archive
-from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.errors import InputError, NextshotError
 from nextshot.data_pipeline.ingest import ingest
 from nextshot.data_pipeline.parallel import SERIAL, Workers
 from nextshot.sim.replay import replay_history
 from nextshot.sim.tokamak.history import simulate
 
 distributed = pytest.importorskip("distributed", reason="needs the dask extra")
+PRIVATE = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
 
 
 @pytest.fixture(scope="module")
 def client():
-    """A real scheduler on loopback, with two worker processes that are restarted if they die."""
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    """A real scheduler on loopback, with two workers that are restarted if they die."""
     with (
-        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        distributed.LocalCluster(n_workers=2, threads_per_worker=2, **PRIVATE) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,
     ):
         yield client
@@ -90,6 +92,40 @@ def test_a_cluster_gets_the_serial_result_even_if_a_worker_is_killed(
     assert job(archive, tmp_path / "cluster", cluster) == serial
     assert job(archive, tmp_path / "unlucky", Unlucky(cluster, marker)) == serial
     assert marker.exists()
+
+
+def test_a_workers_threads_do_not_share_a_seed(client):
+    def draw(seed):
+        torch.manual_seed(seed)
+        time.sleep(0.02)
+        return torch.rand(1).item()
+
+    drawn = list(Workers(scheduler=client.scheduler.address).map(draw, range(12)))
+    assert drawn == [draw(seed) for seed in range(12)]
+
+
+def test_a_cluster_finds_files_that_are_named_from_the_callers_folder(
+    archive, client, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    write_data_fetching(tmp_path / "shots.h5", [*archive.read([199000, 199001])])
+    cluster = Workers(scheduler=client.scheduler.address)
+    for status in ("added", "unchanged"):
+        assert ingest("A", "shots.h5", workers=cluster).summary()[status] == 2
+    assert ingest("B", "A", workers=cluster).kept == [199000, 199001]
+
+
+def test_a_dead_local_process_is_explained():
+    with pytest.raises(NextshotError, match="fewer --processes"):
+        list(Workers(processes=2).map(os._exit, [1, 1]))
+
+
+def test_a_lost_scheduler_is_explained():
+    with distributed.LocalCluster(n_workers=1, processes=False, protocol="tcp", **PRIVATE) as lost:
+        results = Workers(scheduler=lost.scheduler.address).map(abs, range(20))
+        assert next(results) == 0
+    with pytest.raises(NextshotError, match="was lost"):
+        list(results)
 
 
 def test_local_processes_keep_the_order():
