@@ -44,10 +44,10 @@ def train(
     workers: Workers = LOCAL,
     progress: Progress = silent,
 ) -> Model:
-    """Train on the archive's shots up to `until`, less the latest fifth, which the card uses.
+    """Train on the archive's shots up to `until`, less the latest, which the card uses.
 
-    An interrupted run resumes when it is repeated. A model already in `folder` stays usable
-    until the new one replaces it.
+    Those are a fifth, or 500 if that is fewer. An interrupted run resumes when it is repeated. A
+    model already in `folder` stays usable until the new one replaces it.
     """
     archive = archive if isinstance(archive, Archive) else Archive.open(archive)
     folder = Path(folder).absolute()
@@ -59,7 +59,7 @@ def train(
         raise InputError(f"{folder} holds something other than a model. Name a new folder.")
 
     numbers, skipped = _usable_shots(archive, until)
-    earlier = numbers[: len(numbers) - round(HELD_OUT * len(numbers))]
+    earlier = numbers[: len(numbers) - min(round(HELD_OUT * len(numbers)), MAX_TESTED)]
     shots = _reported(archive.read(earlier), "Measuring scales", len(earlier), progress)
     features = Features.fit(archive.device, shots)
     shots = _reported(archive.read(numbers), "Encoding shots", len(numbers), progress)

@@ -8,7 +8,7 @@ from kettles import DEVICE, kettle, trained
 
 from nextshot import InputError, Model, train
 from nextshot.data_pipeline.parallel import SERIAL
-from nextshot.models import dynamics
+from nextshot.models import dynamics, training
 from nextshot.models.blind import BlindDynamics
 from nextshot.models.evaluation import concordance
 from nextshot.models.rollouts import mix
@@ -33,6 +33,12 @@ def test_learns_the_dynamics_and_the_hazard(tmp_path, monkeypatch):
     assert 0.65 < card["rollouts"]["warmth"]["coverage"] < 0.95
     assert card["hazard"]["rollout"]["concordance"] > 0.7
     assert "Concordance 0." in (tmp_path / "model" / "card.md").read_text()
+
+
+def test_a_large_archive_holds_out_no_more_than_it_tests(tmp_path, monkeypatch):
+    monkeypatch.setattr(training, "MAX_TESTED", 5)
+    card = trained(tmp_path, map(kettle, range(40))).card
+    assert (card["trained"]["last"], card["held_out"]["shots"]) == (34, 5)
 
 
 def test_nothing_after_an_onset_or_held_out_or_labelling_reaches_the_weights(tmp_path, model):
