@@ -9,6 +9,7 @@ import numpy as np
 from nextshot.control.optimizers.base import Request, Settings
 from nextshot.control.optimizers.registry import make_optimizer
 from nextshot.control.scenario import Scenario
+from nextshot.control.tally import reached
 from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError
@@ -94,8 +95,8 @@ def replay_history(
     description = (
         f"{rounds} rounds for each of {seeds} seeds on a pool of {len(pool)} "
         f"{'simulated' if scenario.simulated else 'logged'} {archive.device.name} shots after "
-        f"{until}, with {len(scenario.history)} earlier ones known. A shot is stable if it has no "
-        f"{archive.device.event.name} by {scenario.horizon:.4g} s. The 95% intervals are over "
+        f"{until}, with {len(scenario.history)} earlier ones known. A shot is stable if it reaches "
+        f"{scenario.horizon:.4g} s with no {archive.device.event.name}. The 95% intervals are over "
         "seeds, so they describe this archive only."
     )
     return Replay(runs, about, " ".join([description, *scenario.warnings]))
@@ -162,16 +163,16 @@ def _play(task: _Task) -> Run:
         row = offered[_which([pool[row].settings for row in offered], answer, task.optimizer)]
         chosen, unused[row] = pool[row], False
         forecast = stated_chance(optimizer, chosen.settings, request)
-        reached = chosen.time > scenario.horizon - device.time.step / 2
+        stable = reached(device, chosen.time, chosen.event, scenario.horizon)
         turns.append(
             Turn(
                 shot=chosen.shot,
                 settings=dict(chosen.settings),
                 survived=chosen.time,
-                stable=not chosen.event or chosen.time > scenario.horizon,
+                stable=bool(stable),
                 regret=max(pool[row].time for row in offered) - chosen.time,
                 # A shot that ended early with no event can't test a forecast to the horizon.
-                forecast=forecast if chosen.event or reached else None,
+                forecast=None if stable is None else forecast,
             )
         )
         # Shots come out of their order, so they are numbered as played and have no run day.

@@ -67,6 +67,15 @@ def test_offers_are_the_nearest_shots_not_yet_known(toy, watched):
         known.add(request.offers[0]["coil"])
 
 
+def test_a_shot_that_ended_early_does_not_count_as_stable(tmp_path):
+    def cut_short(info):
+        return info.model_copy(update={"onset": None, "stable_until": 2.0})
+
+    archive = table_archive(tmp_path, edit=cut_short)
+    (run,) = replay_history(archive, None, ["nextshot"], rounds=2, seeds=1, workers=SERIAL).runs
+    assert [(turn.stable, turn.forecast) for turn in run.turns] == [(False, None)] * 2
+
+
 def test_optimizers_meet_the_same_contexts(watched):
     _, (first, last) = watched
     assert [r.context for r in first.requests] == [r.context for r in last.requests]

@@ -10,6 +10,7 @@ import streamlit as st
 import xarray as xr
 
 from nextshot.control.proposal import Proposal
+from nextshot.control.tally import reached
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.shot import Shot
 from nextshot.models.forecast import Forecast
@@ -138,9 +139,10 @@ def stability_map(
         figure.update_layout(
             xaxis_range=device.settings[x].range, yaxis_range=device.settings[y].range
         )
+    horizon = proposal.forecast.horizon
     for shots, size, opacity in ((archived, 5, 0.55), (own, 12, 1.0)):
         for stable, name in ((True, "Stable"), (False, words.sentence(device.event.name))):
-            chosen = [o for o in shots if _reached(o, proposal.forecast.horizon) == stable]
+            chosen = [o for o in shots if reached(device, o.time, o.event, horizon) == stable]
             figure.add_scatter(
                 x=[o.settings[x] for o in chosen],
                 y=[o.settings[y] if y else float(stable) for o in chosen],
@@ -167,7 +169,3 @@ def stability_map(
     return figure.update_layout(legend_itemsizing="constant").update_traces(
         marker_line_color=INK, selector=-1
     )
-
-
-def _reached(shot: Observation, horizon: float) -> bool:
-    return not shot.event or shot.time >= horizon
