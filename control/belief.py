@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from nextshot.control.scenario import Scenario
+from nextshot.control.scenario import MAX_HISTORY, Scenario
 from nextshot.models.censored import Outcomes
 from nextshot.models.changes import Changes, resample
 from nextshot.models.observation import Observation
@@ -24,7 +24,6 @@ CARRIED = 48  # of the settled shots, the latest still weigh the hypotheses
 CARRIED_WEIGHT = 0.6  # their likelihood leaves the residual out, so it is discounted
 RENEWAL = 0.1  # the chance that the machine has changed again since them
 HYPOTHESES = 512
-MAX_BACKGROUND = 1200
 
 
 @dataclass(frozen=True)
@@ -119,7 +118,7 @@ class Belief:
         on the pool are returned too.
         """
         scenario, prior = self.scenario, self.scenario.prior
-        older, carried, best = older[-MAX_BACKGROUND:], None, self._pool[:1]
+        older, carried, best = older[-MAX_HISTORY:], None, self._pool[:1]
         if older:
             some = self._pool[: 2 * HYPOTHESES]
             exposure, at_onsets, events = self._terms(some, older[-CARRIED:])
@@ -130,7 +129,7 @@ class Belief:
             best = some[weights.argmax()[None]]
         exposure, _, events = self._terms(best, older)
 
-        first = max(0, len(scenario.history) + len(older) - MAX_BACKGROUND)
+        first = max(0, len(scenario.history) + len(older) - MAX_HISTORY)
         history = scenario.history[first:]
         outcomes = Outcomes.of(prior, history)
         contrast = scenario.history_log_rates[first:] - scenario.typical
@@ -148,7 +147,8 @@ class Belief:
         rollouts, emulator, pool = self.scenario.rollouts, self.scenario.emulator, self._pool
         self.plasma_change = None
         if rollouts and emulator and (readings := self._read(rollouts, recent)):
-            evidence = response_evidence(emulator, rollouts.model.scatter, readings, pool.changes)
+            scatter = rollouts.model.scatter.cpu()
+            evidence = response_evidence(emulator, scatter, readings, pool.changes)
             self.plasma_change = plasma_change(
                 rollouts, emulator, readings, pool.changes[:HYPOTHESES]
             )

@@ -44,8 +44,9 @@ from nextshot.models.residual import (
 from nextshot.models.rollouts import Rollouts, mix
 
 FORMAT = 1
-MAX_HISTORY = 1500
+MAX_HISTORY = 1200  # the latest similar shots, on which the GP is conditioned
 MAX_FITTED = 400  # the latest of the history, which set the hyperparameters
+POOR_EMULATOR = 0.3  # its mean error in the log hazard
 NO_MODEL_LOG_RATE = float(-np.log(BINS))  # one onset a shot is expected, at no special time
 
 
@@ -186,6 +187,11 @@ class Scenario:
             variance = Residual(self.kernel, split_scales(values)).variance
             values["baseline_shift"] = [-trust * variance / 2] * BINS
         warnings = []
+        if (missed := self.hyperparameters.get("emulator_error", 0)) > POOR_EMULATOR:
+            warnings.append(
+                f"The emulator misses the model's own hazard by a factor of {np.exp(missed):.1f} "
+                "on average, so the prior is rough. Narrower ranges in the device file would help."
+            )
         if fitted := self.history[-MAX_FITTED:]:
             bare = Prior(self.edges, None, self.typical, self.typical)
             try:
@@ -198,9 +204,9 @@ class Scenario:
                     self.history_log_rates[-MAX_FITTED:],
                 )
             except (ArithmeticError, torch.linalg.LinAlgError) as error:
-                warnings = [
+                warnings.append(
                     f"Fitting the GP to the archive failed ({error}); it uses its defaults."
-                ]
+                )
         return replace(self, hyperparameters=self.hyperparameters | values, warnings=warnings)
 
     @property

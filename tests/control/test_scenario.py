@@ -10,7 +10,7 @@ from nextshot.control.advisor import Advisor
 from nextshot.control.belief import Assumptions
 from nextshot.models.changes import Changes
 from nextshot.models.observation import observe
-from nextshot.models.prior import as_points
+from nextshot.models.prior import Emulator, as_points
 from nextshot.models.rollouts import mix
 from nextshot.models.traces import Reading, read_traces, response_evidence
 
@@ -26,6 +26,13 @@ def test_the_emulator_follows_the_rollouts(scenario):
     assert (
         np.abs(scenario.emulator(points).logsumexp(-1).numpy() - rolled).mean() < 0.4 * rolled.std()
     )
+
+
+def test_a_poor_emulator_is_warned_of(scenario, virtual_archive, tiny_model, monkeypatch):
+    monkeypatch.setattr(Emulator, "fit", lambda *_, **__: np.log(2))
+    rough = Scenario.build(virtual_archive, tiny_model, scenario.reference, history=())
+    assert scenario.warnings == []
+    assert "by a factor of 2.0" in rough.warnings[0]
 
 
 def test_a_training_shots_prior_is_from_the_member_that_left_it_out(scenario, tiny_model):
