@@ -16,6 +16,8 @@ from nextshot.data_pipeline.progress import Progress
 if TYPE_CHECKING:
     from nextshot.models.model import Model
 
+LONG_TABLE = 1000  # rows; Rich, which wraps cells, takes a second for so many
+
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
 SeedOption = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
 SetOption = Annotated[
@@ -68,6 +70,14 @@ def print_json(result: Any) -> None:
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], title: str = "") -> None:
     """Print cells as plain text, with a dash for what is absent."""
+    if title:
+        print(title)
+    cells = [[_cell(value) for value in row] for row in rows]
+    if len(cells) > LONG_TABLE:
+        widths = [max(map(len, column)) for column in zip(header, *cells, strict=True)]
+        for line in (header, ["-" * width for width in widths], *cells):
+            print("   ".join(map(str.ljust, line, widths)).rstrip())
+        return
     from rich import box
     from rich.console import Console
     from rich.table import Table
@@ -75,10 +85,8 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], title: str
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for name in header:
         table.add_column(name, overflow="fold")
-    for row in rows:
-        table.add_row(*map(_cell, row))
-    if title:
-        print(title)
+    for line in cells:
+        table.add_row(*line)
     width = None if sys.stdout.isatty() else 240
     Console(markup=False, emoji=False, highlight=False, width=width).print(table)
 
