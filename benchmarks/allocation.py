@@ -16,7 +16,7 @@ from nextshot.control.plans.allocation import WEIGHTS, allocate, error_terms
 from nextshot.control.plans.launchers import Launcher, total_power, working_launchers
 from nextshot.control.plans.profiles import Gaussian, fine_cells
 from nextshot.control.plans.state import ALL_WELL
-from nextshot.data_pipeline.device import Device, load_device
+from nextshot.data_pipeline.device import load_device
 from nextshot.data_pipeline.shot import enclosed_volume
 
 SMALL_CASES = ((2, 1), (3, 2), (4, 5))
@@ -75,7 +75,7 @@ def compare(launchers: list[Launcher], cells: np.ndarray, cases: int, seed: int)
         )
 
 
-def time_plans(device: Device, launchers: list[Launcher], cells: np.ndarray, seed: int) -> None:
+def time_plans(launchers: list[Launcher], cells: np.ndarray, seed: int) -> None:
     random = np.random.default_rng(seed)
     seconds = []
     for _ in range(200):
@@ -97,7 +97,7 @@ def main() -> None:
     launchers = working_launchers(device.hardware, ALL_WELL, pulse=5.0)
     cells = fine_cells(enclosed_volume(device))
     compare(launchers, cells, options.cases, options.seed)
-    time_plans(device, launchers, cells, options.seed)
+    time_plans(launchers, cells, options.seed)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@
 The shots are simulated. Ingest is timed as a whole command, with its start-up; h5py is not.
 """
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -13,6 +12,7 @@ import time
 from pathlib import Path
 
 import h5py
+from measure import resident_bytes
 
 from nextshot.sim.tokamak.history import simulate
 
@@ -48,28 +48,13 @@ def read_with_h5py(path: Path) -> float:
 def ingest(path: Path, archive: Path, processes: int) -> tuple[float, float]:
     """Seconds, and the peak memory in MB of the command with all its workers."""
     command = [sys.executable, "-m", "nextshot.ui", "ingest", str(archive), str(path)]
-    began, peak = time.perf_counter(), 0
-    quiet = subprocess.DEVNULL
-    with subprocess.Popen(
-        [*command, f"--processes={processes}"], stdout=quiet, stderr=quiet
-    ) as run:
-        while run.poll() is None:
-            peak = max(peak, resident_bytes(run.pid))
-            time.sleep(0.05)
-    if run.returncode:
-        raise SystemExit(f"{' '.join(command)} failed")
-    return time.perf_counter() - began, peak / 1e6
-
-
-def resident_bytes(pid: int) -> int:
-    """Of a process and its descendants, on Linux."""
-    try:
-        pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
-        lists = [task.read_text() for task in Path(f"/proc/{pid}/task").glob("*/children")]
-    except OSError:
-        return 0
-    children = " ".join(lists).split()
-    return pages * os.sysconf("SC_PAGE_SIZE") + sum(resident_bytes(int(c)) for c in children)
+    command.append(f"--processes={processes}")
+    began, quiet = time.perf_counter(), subprocess.DEVNULL
+    run = subprocess.Popen(command, stdout=quiet, stderr=quiet)
+    with resident_bytes(run.pid) as memory:
+        if run.wait():
+            raise SystemExit(f"{' '.join(command)} failed")
+    return time.perf_counter() - began, max(memory) / 1e6
 
 
 def main(counts: list[int]) -> None:

@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 import torch
-from speed import seconds
+from measure import seconds
 
 from nextshot import Model
 from nextshot.models.blind import BlindDynamics

@@ -2,21 +2,22 @@
 
     python benchmarks/speed.py ARCHIVE MODEL
 
-Past shots are recorded in the campaign itself, on top of the archive's. Xopt is the `peers` extra.
+Past shots are recorded in the campaign itself, with their traces, on top of the archive's. Xopt,
+from the `peers` extra, gets the campaign's settings and outcomes alone.
 """
 
 import argparse
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from measure import seconds
 from peers import Xopt
 
-from nextshot import Archive, Campaign, Request, Scenario
+from nextshot import Archive, Campaign, Proposal, Request, Scenario
 from nextshot.data_pipeline.archive import write_block
 from nextshot.sim.practice import fire_practice_shot
 from nextshot.sim.tokamak.history import shots_by_recipe
@@ -24,15 +25,6 @@ from nextshot.sim.tokamak.recipes import LIMITS
 
 CONTEXT = {"beta_n": 3.1}
 ROUNDS = 8  # every eighth shot takes longer, as older ones are folded into the archive's
-
-
-def seconds(work: Callable[[], object], rounds: int) -> np.ndarray:
-    times = []
-    for _ in range(rounds):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return np.array(times)
 
 
 def report(what: str, times: np.ndarray) -> None:
@@ -45,24 +37,40 @@ def nextshot(*arguments: object) -> None:
 
 
 def loaded_steps(campaign: Campaign, archive: Archive) -> None:
-    hard = [i for i in shots_by_recipe(archive)["hard"] if len(i.settings) == 4 and i.survived]
+    usable = [i for i in shots_by_recipe(archive)["hard"] if len(i.settings) == 4 and i.survived]
+    shots = list(archive.read([info.shot for info in usable[-150:]]))
 
-    def record() -> None:
-        info = hard[len(campaign.shots) % len(hard)]
-        outcome = {"onset": info.onset, "stable_until": info.stable_until}
-        campaign.record(campaign.next_shot, info.settings, **outcome)
+    def record(traces: bool) -> None:
+        shot = shots[len(campaign.shots) % len(shots)]
+        info = shot.info.model_copy(update={"shot": campaign.next_shot})
+        if traces:
+            campaign.record(info.shot, source=replace(shot, info=info))
+        else:
+            outcome = {"onset": info.onset, "stable_until": info.stable_until}
+            campaign.record(info.shot, info.settings, **outcome)
+
+    def step(traces: bool) -> Proposal:
+        record(traces)
+        return campaign.propose(CONTEXT)
 
     for count in (150, 1500):
         for _ in range(count - len(campaign.shots)):
-            record()
+            record(traces=True)
+        cold = seconds(lambda: nextshot("propose", campaign.folder, "--set", "beta_n=3.2"), 1)
+        report(f"`nextshot propose`, cold, {count:,} shots", cold)
         campaign.propose(CONTEXT)
         if count == 150:
-            xopt = Xopt(archive.folder, Scenario.build(archive, None, hard[0].shot), 0)
+            xopt = Xopt(archive.folder, Scenario.build(archive, None, usable[0].shot), 0)
             xopt.seen = campaign.observations()[1]
             times = seconds(lambda peer=xopt: peer.ask(Request(1, CONTEXT, LIMITS)), ROUNDS + 1)
             report("Xopt's UCB step, 150 shots", times[1:])
-        step = seconds(lambda: (record(), campaign.propose(CONTEXT)), ROUNDS)
-        report(f"`record` and `propose`, loaded, {count:,} shots", step)
+        steps = {
+            "with traces": lambda: step(traces=True),
+            "with traces, and the predicted plasma": lambda: step(traces=True).predicted,
+            "typed outcomes": lambda: step(traces=False),
+        }
+        for what, work in steps.items():
+            report(f"`record` and `propose`, {count:,} shots, {what}", seconds(work, ROUNDS))
 
 
 def main() -> None:

@@ -10,10 +10,9 @@ import tempfile
 import time
 from dataclasses import replace
 from pathlib import Path
-from threading import Event, Thread
 
 import numpy as np
-import psutil
+from measure import resident_bytes
 
 from nextshot import train
 from nextshot.data_pipeline.parallel import LOCAL
@@ -24,22 +23,15 @@ from nextshot.sim.tokamak.history import simulate
 
 def measure(archive: Path, folder: Path, preset: str) -> str:
     marks: dict[int, float] = {}
-    memory, finished = [0], Event()
-
-    def watch() -> None:
-        while not finished.wait(0.2):
-            family = [psutil.Process(), *psutil.Process().children(recursive=True)]
-            memory.append(sum(process.memory_info().rss for process in family))
 
     def progress(stage: str, done: int, total: int) -> None:
         if stage == "Training":
             marks[done] = time.perf_counter()
 
-    Thread(target=watch, daemon=True).start()
     start = time.perf_counter()
-    card = train(archive, folder, preset=preset, workers=LOCAL, progress=progress).card
+    with resident_bytes() as memory:
+        card = train(archive, folder, preset=preset, workers=LOCAL, progress=progress).card
     whole, size = time.perf_counter() - start, PRESETS[preset]
-    finished.set()
     # The first round also starts the workers.
     rounds = marks[DYNAMICS_ROUNDS * size.members] - marks[size.members]
     epoch = rounds / (DYNAMICS_ROUNDS - 1) / -(-size.epochs // DYNAMICS_ROUNDS)
