@@ -70,7 +70,7 @@ class Advisor:
         def screen(points: Tensor) -> Tensor:
             return quick_worth(posterior, points, horizon, request)
 
-        points, _ = search(self.device, request, screen, self.seed)
+        points = search(self.device, request, screen, self.seed)
         if len(points) <= FINALISTS:
             return points
         span = request_box(self.device, request).diff(dim=0)

@@ -91,8 +91,9 @@ def time(device: Device, name: str, value: Any) -> float:
     seconds, clock = number(name, value), device.time
     if seconds < 0:
         raise InputError(f"{name} is {seconds:g}. A time on the shot clock can't be negative.")
-    if seconds > 2 * clock.end:
-        hint = f" If that is in ms, give {seconds / 1e3:g}." if seconds <= 2e3 * clock.end else ""
+    if seconds > device.latest_time:
+        as_ms = seconds / 1e3
+        hint = f" If that is in ms, give {as_ms:g}." if as_ms <= device.latest_time else ""
         raise InputError(
             f"{name} is {seconds:g} s, but {device.name}'s shots end by {clock.end:g} s. "
             f"Times are in seconds, not milliseconds.{hint}"

@@ -177,7 +177,7 @@ class Recorder:
             simulated=bool(info and info.simulated),
         )
         self._require_settings(record)
-        return record.model_copy(update={"warnings": tuple(self._warnings(record, info))})
+        return record.model_copy(update={"warnings": tuple(self._warnings(record))})
 
     def _given_or_earlier(self, name: str) -> Any:
         given = getattr(self.account, name)
@@ -318,7 +318,7 @@ class Recorder:
             and account.off_scenario in (None, earlier.off_scenario)
         )
 
-    def _warnings(self, record: RecordedShot, info: ShotInfo | None) -> list[str]:
+    def _warnings(self, record: RecordedShot) -> list[str]:
         device, account, warnings = self.device, self.account, []
         if record.assumed and record.proposal and not self.state.verdict(record.proposal):
             warnings.append(

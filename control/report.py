@@ -55,7 +55,6 @@ def render_report(folder: Folder, state: State) -> str:
         own=own,
         past=past,
         similar=len(similar),
-        rates=rates,
         choices=Counter(shot.choice for shot in counted if shot.record.fired),
         rejected=sum(state.verdict(number) == "rejected" for number in state.answers),
         skill=_skill(counted),

@@ -23,8 +23,8 @@ def request_box(device: Device, request: Request) -> Tensor:
     return torch.tensor([limits[name] for name in device.settings], dtype=torch.float64).T
 
 
-def search(device: Device, request: Request, score: Score, seed: int) -> tuple[Tensor, Tensor]:
-    """Scored (point, setting) candidates, best first: the offers, or else a refined spread."""
+def search(device: Device, request: Request, score: Score, seed: int) -> Tensor:
+    """(point, setting) candidates, best first: the offers, or else a refined spread."""
     if request.offers:
         points = as_points(device, list(request.offers))
         scores = score(points)
@@ -40,8 +40,7 @@ def search(device: Device, request: Request, score: Score, seed: int) -> tuple[T
             moves = torch.randn(leaders.shape, generator=generator) * step * (high - low)
             followers = (leaders + moves).clamp(low, high)
             points, scores = torch.cat([points, followers]), torch.cat([scores, score(followers)])
-    order = scores.argsort(descending=True, stable=True)
-    return points[order], scores[order]
+    return points[scores.argsort(descending=True, stable=True)]
 
 
 def as_settings(device: Device, point: Tensor) -> Settings:

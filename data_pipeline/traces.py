@@ -19,7 +19,7 @@ class Trace:
     Attributes:
         times: (sample,) in s, rising.
         values: (sample,) or (sample, radius).
-        rho: (radius,) or (sample, radius), for a profile.
+        rho: (radius,) for a profile.
         window: Each value is already a mean over this many seconds before its time.
     """
 
@@ -29,8 +29,7 @@ class Trace:
     window: float = 0.0
 
     def take(self, rows: np.ndarray) -> Self:
-        rho = self.rho[rows] if self.rho is not None and self.rho.ndim == 2 else self.rho
-        return replace(self, times=self.times[rows], values=self.values[rows], rho=rho)
+        return replace(self, times=self.times[rows], values=self.values[rows])
 
     def without_gaps(self) -> Self:
         """The samples of a scalar signal that have a value."""

@@ -112,12 +112,12 @@ class Model(torch.nn.Module):
         """
         given, driven = self._tensors(states, drive)
         chunk = max(1, ROLLOUT_ROWS // self.size.members)
-        blind, wanted = BlindDynamics(self.dynamics), set(times.tolist())
+        wanted = set(times.tolist())
 
         def roll(first: int) -> Tensor:
             rows = slice(first, first + chunk)
             if states is None:
-                path = blind(driven[rows])
+                path = BlindDynamics(self.dynamics)(driven[rows])
             else:
                 path = (step.belief for step in self.dynamics(given[rows], driven[rows]))
             kept = {time: state.clone() for time, state in enumerate(path) if time in wanted}
@@ -131,7 +131,7 @@ class Model(torch.nn.Module):
         self, states: np.ndarray, drive: np.ndarray | Tensor, measured: bool = False
     ) -> np.ndarray:
         """(member, shot, time) a step, for (member, shot, time, state) and (shot, time, drive)."""
-        where = self.band.device
+        where = self.accelerator
         rows = zip(
             torch.as_tensor(states, device=where).flatten(1, 2).split(ROLLOUT_ROWS, 1),
             torch.as_tensor(drive, device=where).flatten(0, 1).split(ROLLOUT_ROWS),
@@ -164,7 +164,7 @@ class Model(torch.nn.Module):
     def _tensors(
         self, states: np.ndarray | Tensor | None, drive: np.ndarray | Tensor
     ) -> tuple[Tensor, Tensor]:
-        where = self.band.device
+        where = self.accelerator
         if states is None:
             states = torch.full((1, 1, len(self.band)), torch.nan)
         given = torch.as_tensor(states, device=where).expand(len(drive), -1, -1)

@@ -12,7 +12,6 @@ from nextshot.data_pipeline.shot import Shot
 from nextshot.models.actuators import planned_actuators
 from nextshot.models.features import steps_at_risk, steps_between
 from nextshot.models.model import Model
-from nextshot.models.observation import Knots
 
 CHUNK = 512  # settings whose actuators are in memory at once
 PLASMAS = 4  # a member
@@ -116,9 +115,7 @@ class Rollouts:
                 traces[name] = (("quantile", "time"), band[..., 0], about)
         return traces
 
-    def actuators(
-        self, settings: Mapping[str, ArrayLike], knots: Knots = ()
-    ) -> dict[str, np.ndarray]:
+    def actuators(self, settings: Mapping[str, ArrayLike]) -> dict[str, np.ndarray]:
         return planned_actuators(
             self.model.device,
             self.reference,
@@ -126,7 +123,6 @@ class Rollouts:
             start=self.edges[0],
             end=self.edges[-1],
             heating_window=self.heating_window,
-            knots=knots,
             typical_steps=self.model.features.typical_steps,
         )
 

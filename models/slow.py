@@ -131,15 +131,13 @@ class Posterior:
             spread = (kernel.variance - (left * right).sum(1)).clamp(min=0)
         return mean + self._weights @ cross.T, spread
 
-    def p_stable(
-        self, points: Tensor, horizon: float, shot: int, day: str | None, every: int = 1
-    ) -> Tensor:
-        """(point,) the chance of reaching the horizon, from every so-manyth hypothesis."""
+    def p_stable(self, points: Tensor, horizon: float, shot: int, day: str | None) -> Tensor:
+        """(point,) the chance of reaching the horizon."""
         chances = []
         for chunk in points.split(512):
             mean, variance = self.residual(chunk, shot, day)
-            rates = self.hypotheses[::every].log_rates(self.prior, chunk).exp()
-            onsets = (rates @ self.prior.shares(horizon).float()).double() * mean[::every].exp()
+            rates = self.hypotheses.log_rates(self.prior, chunk).exp()
+            onsets = (rates @ self.prior.shares(horizon).float()).double() * mean.exp()
             multipliers = (variance.sqrt()[:, None] * NODES).exp()
             chances.append((-onsets[..., None] * multipliers).exp().mean((0, 2)))
         return torch.cat(chances)

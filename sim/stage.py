@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Self
 
 from nextshot.control.optimizers.base import Optimizer, Request
-from nextshot.control.optimizers.registry import NEEDS_MODEL, OPTIMIZERS
+from nextshot.control.optimizers.registry import NEEDS_MODEL, find_optimizer
 from nextshot.control.scenario import Scenario
-from nextshot.data_pipeline.errors import InputError
 from nextshot.models.model import Model
 
 DEFAULT_OPTIMIZERS = ("nextshot", "plain", "dynamics", "gp-zero", "gp-constant", "random")
@@ -52,13 +51,7 @@ def choose_optimizers(names: Sequence[str], model: Model | None) -> list[str]:
     if not names:
         return [name for name in DEFAULT_OPTIMIZERS if model or name not in NEEDS_MODEL]
     for name in names:
-        if name not in OPTIMIZERS and ":" not in name:
-            raise InputError(
-                f"There is no optimizer '{name}'. Choose from {', '.join(OPTIMIZERS)}, "
-                "or name your own as package.module:factory."
-            )
-        if model is None and name in NEEDS_MODEL:
-            raise InputError(f"The optimizer '{name}' needs a dynamics model. Give --model.")
+        find_optimizer(name, has_model=model is not None)
     return list(dict.fromkeys(names))
 
 

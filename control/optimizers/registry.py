@@ -28,18 +28,21 @@ NEEDS_MODEL = {"plain", "dynamics"}
 
 
 def make_optimizer(name: str, scenario: Scenario, seed: int) -> Optimizer:
-    """A built-in optimizer, or your own as `package.module:factory`."""
-    if name in NEEDS_MODEL and scenario.emulator is None:
+    return find_optimizer(name, has_model=scenario.emulator is not None)(scenario, seed)
+
+
+def find_optimizer(name: str, *, has_model: bool) -> Callable[[Scenario, int], Optimizer]:
+    """The factory of a built-in optimizer, or your own as `package.module:factory`."""
+    if name in NEEDS_MODEL and not has_model:
         raise InputError(f"The optimizer '{name}' needs a dynamics model. Give --model.")
     if name in OPTIMIZERS:
-        return OPTIMIZERS[name](scenario, seed)
+        return OPTIMIZERS[name]
     if ":" not in name:
         raise InputError(
             f"There is no optimizer '{name}'. Choose from {', '.join(OPTIMIZERS)}, or name your "
             "own as package.module:factory."
         )
     try:
-        factory = resolve_name(name)
+        return resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:
         raise InputError(f"Can't load '{name}' ({error}). Is its folder on PYTHONPATH?") from error
-    return factory(scenario, seed)

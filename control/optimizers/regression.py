@@ -103,7 +103,7 @@ class RegressionOptimizer:
             with torch.no_grad(), settings.fast_pred_var():
                 if self.recipe.acquisition == "thompson":
                     return as_settings(device, self._thompson(model, request))
-                points, _ = search(
+                points = search(
                     device, request, lambda points: self._score(model, points, request), self.seed
                 )
         return as_settings(device, points[0])

@@ -42,9 +42,7 @@ class DynamicsAlone:
             rates = prior.uncorrected(points).exp()
             return -rates @ prior.shares(scenario.horizon).double()
 
-        return as_settings(
-            scenario.device, search(scenario.device, request, safety, self.seed)[0][0]
-        )
+        return as_settings(scenario.device, search(scenario.device, request, safety, self.seed)[0])
 
     def tell(self, observation: Observation) -> None:
         """It learns nothing."""

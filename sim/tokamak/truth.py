@@ -1,6 +1,6 @@
 """The true chance that a shot stays stable, which only scoring may see."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
@@ -42,14 +42,9 @@ def habit(recipe: Recipe, machine: Machine, beta_n: float) -> float:
     return float(_survival(recipe, machine, programs, ndtri(uniform[:, None, 4:])).mean())
 
 
-def best(
-    recipe: Recipe,
-    machine: Machine,
-    beta_n: float,
-    limits: Mapping[str, tuple[float, float]] = LIMITS,
-) -> tuple[dict[str, float], float]:
-    """The best constant settings within `limits`, and their chance of a stable shot."""
-    low, high = np.array([limits[name] for name in DEVICE.controls]).T
+def best(recipe: Recipe, machine: Machine, beta_n: float) -> tuple[dict[str, float], float]:
+    """The best constant settings within the limits, and their chance of a stable shot."""
+    low, high = np.array([LIMITS[name] for name in DEVICE.controls]).T
     points = np.array(list(product(np.linspace(0, 1, 13), (0.05, 0.5), (0.55, 0.9))))
     around = np.array(list(product((-1, 0, 1), repeat=3))) * (0.05, 0.25, 0.16)
     for scale in (1, 0.6, 0.35, 0.15, 0):

@@ -97,11 +97,10 @@ def test_a_split_beam_leaves_a_hole_at_its_aim():
     assert Machine(split=0.08).deliver(gaussian(0.5, 0.04, 2.0)) == pytest.approx(halves, abs=0.02)
 
 
-def test_knots_move_the_beam_inside_the_window():
-    knots = ((2.0, {"ech_center": 0.3}), (4.0, {"ech_center": 0.5}))
-    deposition = Program.of(AIMED, knots=knots, window=(1.0, 5.0)).deposition
+def test_the_beam_is_on_inside_the_window():
+    deposition = Program.of(AIMED | {"ech_center": 0.4}).deposition
     assert deposition[150] == pytest.approx(gaussian(0.4, 0.05, 2.0), abs=1e-6)
-    assert np.flatnonzero(deposition.any(axis=1))[[0, -1]].tolist() == [50, 250]
+    assert np.flatnonzero(deposition.any(axis=1))[[0, -1]].tolist() == [60, 275]
 
 
 @pytest.mark.parametrize(
@@ -110,7 +109,7 @@ def test_knots_move_the_beam_inside_the_window():
         ({"beta_n": 3.0, "ech_power": 1.0}, None, "ech_center"),
         (AIMED | {"ech_power": -1.0}, None, "0 or more"),
         (AIMED | {"beta_n": np.nan}, None, "beta_n above 0"),
-        (AIMED, np.zeros(101), r"shape \(33,\)"),
+        (AIMED, np.zeros(101), r"shape \(\d+, 33\)"),
     ],
 )
 def test_an_impossible_program_is_refused(settings, deposition, complaint):
