@@ -5,6 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -13,6 +14,7 @@ from nextshot.data_pipeline.errors import InputError, NextshotError
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
+PATIENCE = 5.0  # s without a result, before asking whether any worker is left
 _TURN = threading.Lock()
 
 
@@ -75,8 +77,6 @@ def _on_cluster(
             f"No Dask scheduler answers at {address}. Check the address, or leave out --scheduler."
         ) from error
     with client:
-        if not client.nthreads():
-            logging.getLogger(__name__).warning("Waiting for a worker to join %s.", address)
         futures = (client.submit(_in_turn, work, task, pure=False) for task in tasks)
         try:
             yield from _in_order(futures, lambda: len(client.nthreads()))
@@ -106,9 +106,20 @@ def _in_order(futures: Iterable[Any], workers: Callable[[], int]) -> Iterator[An
         for future in futures:
             waiting.append(future)
             if len(waiting) > 2 * workers():
-                yield waiting.popleft().result()
+                yield _result(waiting.popleft(), workers)
         while waiting:
-            yield waiting.popleft().result()
+            yield _result(waiting.popleft(), workers)
     finally:
         for future in waiting:
             future.cancel()
+
+
+def _result(future: Any, workers: Callable[[], int]) -> Any:
+    """Wait as long as it takes, since a cluster's workers may be queued, but say so."""
+    while not future.done():
+        with suppress(TimeoutError):
+            return future.result(PATIENCE)
+        if not workers():
+            logging.getLogger(__name__).warning("The cluster has no workers. Waiting for one.")
+            break
+    return future.result()

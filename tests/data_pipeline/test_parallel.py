@@ -1,3 +1,4 @@
+import logging
 import os
 import signal
 import time
@@ -8,6 +9,7 @@ import pytest
 import torch
 from native_layouts import write_data_fetching
 
+from nextshot.data_pipeline import parallel
 from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.errors import InputError, NextshotError
 from nextshot.data_pipeline.ingest import ingest
@@ -118,6 +120,16 @@ def test_a_cluster_finds_files_that_are_named_from_the_callers_folder(
 def test_a_dead_local_process_is_explained():
     with pytest.raises(NextshotError, match="fewer --processes"):
         list(Workers(processes=2).map(os._exit, [1, 1]))
+
+
+def test_an_empty_cluster_is_waited_for_and_not_in_silence(monkeypatch):
+    monkeypatch.setattr(parallel, "PATIENCE", 0.1)
+    with distributed.LocalCluster(n_workers=0, processes=False, protocol="tcp", **PRIVATE) as empty:
+        said = []
+        log = logging.getLogger(parallel.__name__)
+        monkeypatch.setattr(log, "warning", lambda text: (said.append(text), empty.scale(1)))
+        assert list(Workers(scheduler=empty.scheduler.address).map(abs, [-1, -2])) == [1, 2]
+    assert "no workers" in said[0]
 
 
 def test_a_lost_scheduler_is_explained():
