@@ -142,12 +142,18 @@ class Folder:
                 "`nextshot shots` shows what is missing, and `nextshot ingest --labels` adds it "
                 "for a new campaign."
             )
-        traced = scenario.reference is not None and bool(scenario.reference.signals)
+        heating, reference = self.device.heating, scenario.reference
+        traced = reference is not None and bool(reference.signals)
         guessed = recipe.heating_window is None and scenario.heating_window is not None
         if guessed and not traced and all(info.start is None for info in infos):
             yield (
                 "No traces show when ECH comes on, so the heating window is a guess. Set it with "
                 "`nextshot configure --heating-window ON:OFF`."
+            )
+        elif guessed and heating and reference and reference.info.settings.get(heating.power) == 0:
+            yield (
+                "The reference shot shows no ECH, so the heating window is a guess. Set it with "
+                "`nextshot configure --heating-window ON:OFF`, or choose a reference with ECH."
             )
 
     def scenario(self, summary: ScenarioSummary) -> "Scenario":

@@ -158,7 +158,8 @@ def _launch_warnings(hardware: Hardware, reference: Shot | None) -> list[str]:
     past = "an unknown launch direction" if launch == "unknown" else f"{launch} launch"
     return [
         f"This plan uses {hardware.launch} launch, but the forecast rests on shots with {past}. "
-        "The direction of the driven current changes its effect on the mode."
+        "The direction of the driven current changes its effect on the mode, so choose a "
+        f"reference shot with {hardware.launch} launch if there is one."
     ]
 
 

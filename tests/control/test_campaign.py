@@ -15,6 +15,7 @@ from campaigns import (
     new_campaign,
     shared_archive,
     small_archive,
+    traced,
 )
 
 import nextshot
@@ -182,6 +183,14 @@ def test_the_heating_window_shapes_the_trajectories(campaign):
     campaign.configure(heating_window=(2.0, 4.0))
     power = campaign.edit(SETTINGS).trajectories["ech_power"]
     assert power.sel(time=[1.9, 3.0, 4.1], method="nearest").values == pytest.approx([0, 2, 0])
+
+
+def test_a_reference_without_ech_leaves_the_window_a_guess(campaign):
+    unheated = traced(NEXT, SETTINGS | {"ech_power": 0.0})
+    campaign.record(NEXT, source=unheated)
+    assert not campaign.setup.scenario.warnings
+    campaign.configure(reference=NEXT)
+    assert "heating window is a guess" in campaign.setup.scenario.warnings[0]
 
 
 def test_decisions(campaign):

@@ -58,7 +58,7 @@ def test_a_saved_scenario_forecasts_the_same(scenario, tiny_model, virtual_archi
     shot = virtual_archive.shot(scenario.history[-1].shot)
     advisors = Advisor(scenario), Advisor(Scenario.load(tmp_path, tiny_model))
     for advisor in advisors:
-        advisor.tell(observe(scenario.device, shot.info, shot))
+        advisor.tell(replace(observe(scenario.device, shot.info), traces=shot))
     assert advisors[0].forecast(SETTINGS, 1) == advisors[1].forecast(SETTINGS, 1)
 
 
@@ -71,7 +71,7 @@ def test_predicted_traces_have_ordered_bands_and_units(scenario):
 
 def test_traces_after_the_recorded_onset_are_not_read(scenario):
     shot, times = scenario.reference, scenario.device.times
-    observation = replace(observe(scenario.device, shot.info, shot), time=2.5, event=True)
+    observation = replace(observe(scenario.device, shot.info), traces=shot, time=2.5, event=True)
     spoiled = {name: (values.T + 50 * (times > 2.5)).T for name, values in shot.signals.items()}
     altered = replace(observation, traces=replace(shot, signals=spoiled))
     readings = [read_traces(scenario.rollouts, o).surprise for o in (observation, altered)]
