@@ -49,8 +49,10 @@ def render_card(card: Mapping[str, Any]) -> str:
 
 
 def _hazard_lines(scores: Mapping[str, Any]) -> list[str]:
-    if scores["concordance"] is None or scores["concordance_interval"] is None:
+    if scores["concordance"] is None:
         ranking = "Concordance is undefined: no held-out shot had an onset before another ended."
+    elif scores["concordance_interval"] is None:
+        ranking = f"Concordance {scores['concordance']:.2f}, from too few onsets to mean anything."
     else:
         low, high = scores["concordance_interval"]
         ranking = (

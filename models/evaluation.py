@@ -10,6 +10,7 @@ from nextshot.models.sequences import Batch
 
 SAMPLES = 8
 RESAMPLES = 200
+FEWEST_ONSETS = 5  # resampling fewer gives an interval that is far too narrow
 
 
 def evaluate(model: Model, earlier: Batch, later: Batch) -> dict[str, Any]:
@@ -108,7 +109,7 @@ def _hazard_scores(
     risk = rate.cumsum(1) if cumulative else rate
     draws = np.random.default_rng(0).integers(len(lengths), size=(RESAMPLES, len(lengths)))
     resampled = [concordance(risk[draw], lengths[draw], events[draw]) for draw in draws]
-    scores = [score for score in resampled if score is not None]
+    scores = [score for score in resampled if score is not None and events.sum() >= FEWEST_ONSETS]
 
     # Five groups of steps, from the safest to the riskiest, with as many onsets expected in each.
     order = np.argsort(rate[at_risk])

@@ -106,7 +106,7 @@ def replay_days(
     description = (
         f"{days} simulated days of each kind, of {shots} shots each, on the virtual DIII-D. "
         f"Optimizers saw each shot's {'traces and outcome' if traces else 'outcome alone'}. "
-        "The 95% intervals come from resampling days."
+        "The 95% intervals come from resampling days, and need five."
     )
     return Replay(runs, about, " ".join([description, *warnings]))
 

@@ -93,7 +93,7 @@ def replay_history(
         "horizon": scenario.horizon,
     }
     description = (
-        f"{rounds} rounds for each of {seeds} seeds on a pool of {len(pool)} "
+        f"{seeds} seed{'s' * (seeds != 1)} of {rounds} rounds on a pool of {len(pool)} "
         f"{'simulated' if scenario.simulated else 'logged'} {archive.device.name} shots after "
         f"{until}, with {len(scenario.history)} earlier ones known. A shot is stable if it reaches "
         f"{scenario.horizon:.4g} s with no {archive.device.event.name}. The 95% intervals are over "

@@ -9,12 +9,13 @@ from scipy import stats
 
 from nextshot.sim.runs import Run
 
+FEWEST_RESAMPLED = 5  # days; resampling fewer gives an interval that is far too narrow
 RESAMPLES = 4000
 BINS = 10
 
 
 class Estimate(NamedTuple):
-    """A figure and its 95% interval, which a single run doesn't have."""
+    """A figure and its 95% interval, which too few runs don't have."""
 
     mean: float
     low: float | None
@@ -35,7 +36,7 @@ def pooled_ratio(above: ArrayLike, below: ArrayLike = 1.0) -> Estimate:
     """sum(above) / sum(below) over days, with an interval from resampling the days."""
     top, bottom = np.broadcast_arrays(np.asarray(above, float), np.asarray(below, float))
     ratio = float(top.sum() / bottom.sum())
-    if len(top) < 2:
+    if len(top) < FEWEST_RESAMPLED:
         return Estimate(ratio, None, None)
     picks = np.random.default_rng(0).integers(len(top), size=(RESAMPLES, len(top)))
     low, high = np.quantile(top[picks].sum(axis=1) / bottom[picks].sum(axis=1), [0.025, 0.975])

@@ -39,6 +39,8 @@ def test_a_large_archive_holds_out_no_more_than_it_tests(tmp_path, monkeypatch):
     monkeypatch.setattr(training, "MAX_TESTED", 5)
     card = trained(tmp_path, map(kettle, range(40))).card
     assert (card["trained"]["last"], card["held_out"]["shots"]) == (34, 5)
+    assert card["held_out"]["onsets"] < 5
+    assert "too few onsets" in (tmp_path / "model" / "card.md").read_text()
 
 
 def test_nothing_after_an_onset_or_held_out_or_labelling_reaches_the_weights(tmp_path, model):
