@@ -58,7 +58,8 @@ class Archive:
         if differing := [k for k, v in device if k not in free and v != getattr(self.device, k)]:
             raise InputError(
                 f"{self.folder} holds {self.device.name} shots, and the device file differs from "
-                f"theirs in: {', '.join(differing)}. Leave out --device, or name a new archive."
+                f"theirs in: {', '.join(differing)}. Leave out --device, or make a new archive "
+                f"from this one: `nextshot ingest NEW {self.folder} --device FILE`."
             )
 
     def update_device(self, device: Device) -> None:

@@ -80,7 +80,7 @@ class IngestReport:
     @property
     def first_trouble(self) -> str:
         """One sentence for an ingest that kept nothing."""
-        reasons = [f"Shot {shot}: {why}." for shot, why in self.skipped.items()]
+        reasons = [f"Shot {shot}: {why.rstrip('.')}." for shot, why in self.skipped.items()]
         return next(iter(reasons + [f"{note.rstrip('.')}." for note in self.notes]), "")
 
     def summary(self) -> dict[str, Any]:

@@ -1,8 +1,11 @@
 #!/bin/sh
 # Back up a campaign, also while it is in use, and print the backup's path.
 set -eu
-if [ $# -ne 2 ] || [ ! -f "$1/log.sqlite" ]; then
+if [ $# -ne 2 ]; then
     echo "Usage: $0 CAMPAIGN FOLDER_FOR_BACKUPS" >&2
+    exit 2
+elif [ ! -f "$1/log.sqlite" ]; then
+    echo "$1 has no log.sqlite. Name a campaign's folder." >&2
     exit 2
 fi
 mkdir -p "$2"

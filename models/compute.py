@@ -15,6 +15,12 @@ Chunk = TypeVar("Chunk")
 def check_accelerator(name: str) -> str:
     """Return `name` if torch can compute there."""
     try:
+        torch.device(name)
+    except RuntimeError as error:
+        raise InputError(
+            f"There is no accelerator '{name}'. Use --accelerator cpu, or cuda for an NVIDIA GPU."
+        ) from error
+    try:
         torch.ones(1, device=name).sum().item()
     except (RuntimeError, AssertionError, NotImplementedError, ImportError) as error:
         raise InputError(

@@ -46,7 +46,7 @@ def test_shots_skipped_for_one_reason_are_told_together(tmp_path, capsys):
         app(["ingest", str(tmp_path / "A"), str(tmp_path / "a.csv")])
     report = capsys.readouterr().out
     assert report.count("far outside") == 1
-    assert "likewise 2, 3" in report
+    assert "likewise shots 2-3" in report
 
 
 def test_flags_that_differ_only_in_size_are_told_together(tmp_path):

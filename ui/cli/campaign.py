@@ -305,9 +305,15 @@ def logbook(
     elif as_json:
         print_json([asdict(row) for row in campaign.logbook()])
     else:
-        header = ["entry", "when (UTC)", "who", "kind", "shot", "text", "p_stable", "result"]
-        rows = map(astuple, campaign.logbook())
-        print_table(header, [(row[0], row[1][:19].replace("T", " "), *row[2:]) for row in rows])
+        from nextshot.control.wording import chance_text
+
+        rows = [
+            (entry, when[:19].replace("T", " "), *what, chance and chance_text(chance), result)
+            for entry, when, *what, chance, result in map(astuple, campaign.logbook())
+        ]
+        print_table(
+            ["entry", "when (UTC)", "who", "kind", "shot", "text", "chance", "result"], rows
+        )
 
 
 @app.command()
@@ -317,6 +323,8 @@ def recompute(
     as_json: JsonOption = False,
 ) -> None:
     """Work a past proposal out again from the log. Exits with 1 if it comes out differently."""
+    from nextshot.control.wording import settings_text
+
     campaign = open_campaign(folder)
     logged = campaign.get_proposal(proposal)
     again = campaign.recompute(logged)
@@ -324,7 +332,9 @@ def recompute(
         versions = {"logged": logged.summary(), "recomputed": again.summary()}
         print_json({"matches": again.matches(logged)} | versions)
     else:
-        print(f"Logged:     {logged}\nRecomputed: {again}")
+        for name, version in (("Logged:    ", logged), ("Recomputed:", again)):
+            settings = settings_text(campaign.device, version.settings)
+            print(f"{name} {settings}; chance of staying stable {version.forecast.p_stable:.2%}")
         print("They match." if again.matches(logged) else "They differ.")
     if not again.matches(logged):
         raise typer.Exit(1)

@@ -122,13 +122,15 @@ def _print_report(report: dict[str, Any], device: "Device") -> None:
 
 def _print_skipped(skipped: list[dict[str, Any]]) -> None:
     """Reasons that differ only in their numbers are told once, with all of their shots."""
+    from nextshot.control.wording import shots_text
+
     alike: dict[str, list[dict[str, Any]]] = {}
     for one in skipped:
         alike.setdefault(re.sub(r"-?\b\d[\d.]*(e[-+]\d+)?", "", one["why"]), []).append(one)
     for first, *others in alike.values():
         print(f"  {first['shot']}: {first['why']}")
         if others:
-            listed = ", ".join(str(one["shot"]) for one in others)
+            listed = shots_text(one["shot"] for one in others)
             print(textwrap.indent(textwrap.fill(f"likewise {listed}", 96), "    "))
 
 
@@ -190,7 +192,7 @@ def doctor(
     timeout: TimeoutOption = 60,
     as_json: JsonOption = False,
 ) -> None:
-    """Check every MDSplus node and unit on one shot. Exits with 1 if any is wrong."""
+    """Check every MDSplus node and unit on one shot. Exits with 1 on a wrong unit or time."""
     from nextshot.data_pipeline.device import load_device
     from nextshot.data_pipeline.doctor import check_server
 

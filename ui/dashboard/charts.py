@@ -140,6 +140,7 @@ def stability_map(
             xaxis_range=device.settings[x].range, yaxis_range=device.settings[y].range
         )
     horizon = proposal.forecast.horizon
+    archived, own = (_placed(device, shots, x, y) for shots in (archived, own))
     for shots, size, opacity in ((archived, 5, 0.55), (own, 12, 1.0)):
         for stable, name in ((True, "Stable"), (False, words.sentence(device.event.name))):
             chosen = [o for o in shots if reached(device, o.time, o.event, horizon) == stable]
@@ -169,3 +170,11 @@ def stability_map(
     return figure.update_layout(legend_itemsizing="constant").update_traces(
         marker_line_color=INK, selector=-1
     )
+
+
+def _placed(device: Device, shots: Sequence[Observation], *axes: str | None) -> list[Observation]:
+    """Less those without heating, if an axis is the aim or the width that they never had."""
+    heating = device.heating
+    if heating is None or {heating.center, heating.width}.isdisjoint(axes):
+        return list(shots)
+    return [shot for shot in shots if shot.settings[heating.power] > 0]

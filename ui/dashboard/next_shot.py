@@ -158,7 +158,7 @@ def _standing(
     if proposal.decision != "accepted":
         return "Proposed. Waiting for your decision.", "info"
     what = {"edit": "your own settings", "repeat": "a repeat of the last shot"}
-    return f"Accepted: {what.get(proposal.origin, 'the proposal')}.", "good"
+    return f"Accepted: {what.get(proposal.origin, 'the settings as proposed')}.", "good"
 
 
 def _reject(visit: Visit, proposal: Proposal) -> None:

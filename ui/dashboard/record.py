@@ -155,7 +155,7 @@ def _extras(device: Device, earlier: RecordedShot | None, key: str) -> dict[str,
 def _traces(visit: Visit, shot: Shot | None, outcome: Mapping[str, Any]) -> None:
     device, inbox = visit.campaign.device, visit.room.inbox
     if shot is None:
-        return parts.notice("No traces yet. Fetch or upload the shot, or just type how it went.")
+        return parts.notice("No traces yet. Load the shot, or just type how it went.")
     info, held = shot.info, inbox.waiting.get(shot.info.shot)
     with st.container(horizontal=True, vertical_alignment="center"):
         parts.heading(

@@ -69,7 +69,7 @@ def gyrotron_table(proposal: Proposal, step: int = 0) -> None:
 def shots_table(device: Device, shots: Sequence[RecordedShot], settings: Sequence[str]) -> None:
     """Forecast against result, newest first. A star marks a setting that was only assumed."""
     parts.table(
-        ["Shot", *(words.label(device, name) for name in settings), "Forecast", "Result"],
+        ["Past shot", *(words.label(device, name) for name in settings), "Forecast", "Result"],
         (
             [
                 shot.shot,

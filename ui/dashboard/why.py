@@ -38,7 +38,7 @@ def _maps(campaign: Campaign, proposal: Proposal) -> None:
         return st.selectbox(label, options, index, lambda name: words.name(device, name), width=200)
 
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        parts.title("Why", f"the chance of a stable shot {proposal.shot}")
+        parts.title("Why", f"the chance that shot {proposal.shot} stays stable")
         x = choose("Across", names, 0)
         if others := [name for name in names if name != x]:
             power = device.heating.power if device.heating else None
