@@ -16,7 +16,8 @@ from typing import TYPE_CHECKING
 
 from nextshot.control.entries import Recipe, RecordedShot, ScenarioSummary
 from nextshot.control.history import similar_shots
-from nextshot.data_pipeline.archive import Archive, read_block, write_block
+from nextshot.data_pipeline.archive import Archive
+from nextshot.data_pipeline.block_file import read_block, write_block
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.files import atomic_path
 from nextshot.data_pipeline.progress import Progress

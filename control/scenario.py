@@ -20,7 +20,8 @@ from nextshot.control.history import (
     usual_heating_window,
     usual_span,
 )
-from nextshot.data_pipeline.archive import Archive, read_block, write_block
+from nextshot.data_pipeline.archive import Archive
+from nextshot.data_pipeline.block_file import read_block, write_block
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError, require_format
 from nextshot.data_pipeline.files import write_atomically

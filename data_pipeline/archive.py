@@ -2,19 +2,15 @@
 
 import json
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
-import h5py
-import numpy as np
-import xarray as xr
 from filelock import FileLock
-from pydantic import ValidationError
 
+from nextshot.data_pipeline.block_file import read_block, read_infos, write_block
 from nextshot.data_pipeline.device import Device
-from nextshot.data_pipeline.errors import InputError, require_folder, require_format, vanished
-from nextshot.data_pipeline.files import atomic_path, write_atomically
+from nextshot.data_pipeline.errors import InputError, require_folder, require_format
+from nextshot.data_pipeline.files import write_atomically
 from nextshot.data_pipeline.shot import Shot, ShotInfo
 
 FORMAT = 1
@@ -79,9 +75,7 @@ class Archive:
         for path in sorted(self.folder.glob("block-*.nc")):
             stamps[path] = _stamp(path)
             if self._stamps.get(path) != stamps[path]:
-                with _open_block(path) as block:
-                    infos = [ShotInfo.model_validate_json(text) for text in block["info"][:]]
-                entries |= {info.shot: (path, info) for info in infos}
+                entries |= {info.shot: (path, info) for info in read_infos(path)}
         self._entries, self._stamps = entries, stamps
         return entries
 
@@ -153,20 +147,6 @@ def _stamp(path: Path) -> tuple[int, int]:
     return status.st_ino, status.st_mtime_ns
 
 
-@contextmanager
-def _open_block(path: Path) -> Iterator[h5py.File]:
-    try:
-        with h5py.File(path, "r", locking=False) as block:
-            require_format(str(path), block.attrs["format"], FORMAT)
-            yield block
-    except FileNotFoundError as error:
-        raise vanished(path) from error
-    except (OSError, KeyError, ValidationError) as error:
-        raise InputError(
-            f"{path} can't be read ({error}). Restore it, or remove it and ingest its shots again."
-        ) from error
-
-
 def require_free(folder: Path) -> None:
     """Refuse a place for a new archive that is already in use."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
@@ -176,51 +156,3 @@ def require_free(folder: Path) -> None:
 def _write_manifest(folder: Path, device: Device) -> None:
     manifest = {"format": FORMAT, "device": device.model_dump(mode="json", exclude_none=True)}
     write_atomically(folder / MANIFEST, json.dumps(manifest, indent=1))
-
-
-def write_block(path: Path, device: Device, shots: list[Shot]) -> None:
-    """Write shots to one netCDF file, atomically."""
-    block = xr.Dataset(
-        {"info": ("shot", np.array([shot.info.model_dump_json() for shot in shots], dtype=object))},
-        coords={
-            "shot": [shot.info.shot for shot in shots],
-            "time": ("time", device.times, {"units": "s"}),
-            "rho": device.rho,
-        },
-        attrs={"format": FORMAT, "device": device.name},
-    )
-    for name, signal in device.signals.items():
-        dims = ("shot", "time", "rho") if signal.profile else ("shot", "time")
-        if (values := _stack([shot.signals.get(name) for shot in shots])) is not None:
-            block[name] = (dims, values, {"units": signal.unit, "long_name": signal.description})
-    if (values := _stack([shot.volume for shot in shots])) is not None:
-        block["enclosed_volume"] = (("shot", "rho"), values, {"units": "m^3"})
-    with atomic_path(path) as scratch:
-        block.to_netcdf(scratch, engine="h5netcdf")
-
-
-def read_block(path: Path, device: Device, wanted: Collection[int] | None = None) -> list[Shot]:
-    """Read the wanted shots, or all, from a file that `write_block` wrote."""
-    with _open_block(path) as block:
-        rows = [i for i, n in enumerate(block["shot"][:].tolist()) if wanted is None or n in wanted]
-        span = slice(min(rows), max(rows) + 1)
-        infos = block["info"][span]
-        names = [*device.signals, "enclosed_volume"]
-        arrays = {name: block[name][span] for name in names if name in block}
-    shots = []
-    for row in (row - span.start for row in rows):
-        signals = {name: v[row].copy() for name, v in arrays.items() if not np.isnan(v[row]).all()}
-        volume = signals.pop("enclosed_volume", None)
-        shots.append(Shot(ShotInfo.model_validate_json(infos[row]), signals, volume))
-    return shots
-
-
-def _stack(arrays: list[np.ndarray | None]) -> np.ndarray | None:
-    shape = next((array.shape for array in arrays if array is not None), None)
-    if shape is None:
-        return None
-    stacked = np.full((len(arrays), *shape), np.nan, np.float32)
-    for row, array in enumerate(arrays):
-        if array is not None:
-            stacked[row] = array
-    return stacked

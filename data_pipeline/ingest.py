@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from nextshot.data_pipeline.archive import BLOCK_SHOTS, MANIFEST, Archive, read_block, require_free
+from nextshot.data_pipeline.archive import BLOCK_SHOTS, MANIFEST, Archive, require_free
 from nextshot.data_pipeline.assembly import FROM_MIRRORS, assemble
+from nextshot.data_pipeline.block_file import read_block
 from nextshot.data_pipeline.device import Device, load_device
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.ingest_report import IngestReport, Result

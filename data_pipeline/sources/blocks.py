@@ -8,7 +8,8 @@ from typing import Self
 
 import h5py
 
-from nextshot.data_pipeline.archive import BLOCK_SHOTS, read_block
+from nextshot.data_pipeline.archive import BLOCK_SHOTS
+from nextshot.data_pipeline.block_file import read_block
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.preparation import DERIVED, settings_without_traces
