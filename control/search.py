@@ -37,7 +37,8 @@ def search(device: Device, request: Request, score: Score, seed: int) -> Tensor:
         generator = torch.Generator().manual_seed(seed)
         for step in (0.12, 0.04):
             leaders = points[scores.topk(LEADERS).indices].repeat(FOLLOWERS, 1)
-            moves = torch.randn(leaders.shape, generator=generator) * step * (high - low)
+            draws = torch.randn(leaders.shape, generator=generator, dtype=torch.float32)
+            moves = draws * step * (high - low)
             followers = (leaders + moves).clamp(low, high)
             points, scores = torch.cat([points, followers]), torch.cat([scores, score(followers)])
     return points[scores.argsort(descending=True, stable=True)]

@@ -125,7 +125,7 @@ class Dynamics(nn.Module):
                 belief = torch.lerp(mean, values[time], gain * seen)
             elif noise is not None:
                 deviation = (Step(mean, spread, mean).log_variance / 2).exp()
-                draw = torch.randn(mean.shape, generator=noise).to(mean.device)
+                draw = torch.randn(mean.shape, generator=noise, dtype=mean.dtype).to(mean)
                 seen, belief = nothing + 1, mean + gain * draw * deviation
             else:
                 seen, belief = nothing, mean

@@ -43,11 +43,11 @@ def fit_hazard(
     """Try every candidate spot briefly, train the best few in full, and keep the best of those."""
     rows = _sample_rows(dynamics, batches, generator)
     usual = float(((rows.onsets.sum() + 0.5) / rows.exposure.sum()).log())
-    hazard = Hazard.candidates(features, usual).to(rows.state.device)
+    hazard = Hazard.candidates(features, usual).to(rows.state)
     for kept, share, batch in ((FINALISTS, 0.25, 512), (1, 1.0, 1536)):
         best = _descend(hazard, rows, int(share * updates), batch).argsort()[:kept]
         weights = {name: tensor[best] for name, tensor in hazard.state_dict().items()}
-        hazard = Hazard(len(best), features).to(rows.state.device)
+        hazard = Hazard(len(best), features).to(rows.state)
         hazard.load_state_dict(weights)
     return hazard
 

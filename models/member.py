@@ -55,7 +55,7 @@ def run_round(task: MemberRound) -> None:
     with _reproducible(int(generator.integers(2**31))):
         features = task.features
         sizes = features.state_size, features.drive_size, features.power_size
-        dynamics = Dynamics(replace(task.size, members=1), *sizes).to(task.accelerator)
+        dynamics = Dynamics(replace(task.size, members=1), *sizes).float().to(task.accelerator)
         stored = {}
         if task.round:
             stored = load_file(replace(task, round=task.round - 1).checkpoint)

@@ -52,6 +52,7 @@ class Model(torch.nn.Module):
             self.dynamics = Dynamics(size, *sizes)
             self.hazard = Hazard(size.members, features)
         self.register_buffer("band", torch.ones(features.state_size))
+        self.float()  # whatever default a program has set, as Xopt and users of BoTorch do
         self.register_buffer("scatter", torch.eye(features.state_size, dtype=torch.float64))
         self.requires_grad_(False)
 
@@ -166,6 +167,6 @@ class Model(torch.nn.Module):
     ) -> tuple[Tensor, Tensor]:
         where = self.accelerator
         if states is None:
-            states = torch.full((1, 1, len(self.band)), torch.nan)
+            states = torch.full((1, 1, len(self.band)), torch.nan).float()
         given = torch.as_tensor(states, device=where).expand(len(drive), -1, -1)
         return given, torch.as_tensor(drive, device=where)

@@ -60,7 +60,7 @@ class Emulator(nn.Module):
             self.body = nn.Sequential(*layers)
             self.hazard = nn.Linear(WIDTH, BINS)
             self.state = nn.Linear(WIDTH, states)
-        self.requires_grad_(False)
+        self.float().requires_grad_(False)
 
     def forward(self, points: Tensor) -> Tensor:
         """(..., bin) the log of the expected onsets in each bin, for (..., setting)."""
@@ -119,7 +119,7 @@ class Prior:
     def contrast(self, points: Tensor) -> Tensor:
         """(..., bin) how much riskier than typical the model finds (..., setting)."""
         if self.emulator is None:
-            return torch.zeros(*points.shape[:-1], BINS)
+            return torch.zeros(*points.shape[:-1], BINS).float()
         return self.emulator(points) - self.typical.float()
 
     def uncorrected(self, points: Tensor) -> Tensor:

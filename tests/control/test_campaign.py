@@ -6,6 +6,7 @@ import sys
 from dataclasses import replace
 
 import pytest
+import torch
 from campaigns import (
     CONTEXT,
     DEVICE,
@@ -68,6 +69,24 @@ def test_a_long_campaign_reads_only_its_latest_traces(tmp_path, virtual_archive,
     (oldest,) = (warm.folder / "shots").glob(f"{warm.shots[0].shot}-*")
     oldest.unlink()
     assert Campaign.open(warm.folder).predict(SETTINGS) == expected
+
+
+@pytest.mark.parametrize("with_model", [True, False])
+def test_a_program_that_computes_in_doubles_gets_the_same_advice(
+    tmp_path, virtual_archive, tiny_model, with_model
+):
+    campaign = Campaign.create(
+        tmp_path, virtual_archive, tiny_model if with_model else None, 199000
+    )
+    campaign.record(199001, source=virtual_archive.shot(199001))
+    proposal = campaign.propose(CONTEXT)
+    torch.set_default_dtype(torch.float64)  # as importing Xopt does
+    try:
+        again = Campaign.open(tmp_path).recompute(proposal)
+        assert again.matches(proposal)
+        assert again.warnings == proposal.warnings
+    finally:
+        torch.set_default_dtype(torch.float32)
 
 
 def test_a_proposal_aims_where_the_archive_was_stable(campaign):
