@@ -10,7 +10,7 @@ from nextshot.control.scenario import MAX_HISTORY, Scenario
 from nextshot.models.censored import Outcomes
 from nextshot.models.changes import Changes, resample
 from nextshot.models.observation import Observation
-from nextshot.models.prior import Prior, sobol
+from nextshot.models.prior import Emulator, Prior, sobol
 from nextshot.models.residual import Residual, Sites, split_scales
 from nextshot.models.rollouts import Rollouts
 from nextshot.models.slow import Background, Hypotheses, Posterior
@@ -68,6 +68,7 @@ class Belief:
             (self._trust + assumptions.trust_spread * doubts).clamp(min=0),
         )[: POOL if scenario.emulator else 1]
         self._readings: dict[int, Reading | None] = {}
+        self._weighed: tuple[list[int], Tensor, Changes] | None = None
         self._settled: tuple[int, Background, Tensor | None] | None = None
         self._posterior: tuple[int, Posterior] | None = None
 
@@ -147,11 +148,7 @@ class Belief:
         rollouts, emulator, pool = self.scenario.rollouts, self.scenario.emulator, self._pool
         self.plasma_change = None
         if rollouts and emulator and (readings := self._read(rollouts, recent)):
-            scatter = rollouts.model.scatter.cpu()
-            evidence = response_evidence(emulator, scatter, readings, pool.changes)
-            self.plasma_change = plasma_change(
-                rollouts, emulator, readings, pool.changes[:HYPOTHESES]
-            )
+            evidence, self.plasma_change = self._weigh(rollouts, emulator, readings)
             drawn = Hypotheses(
                 pool.changes[resample(evidence, HYPOTHESES)], pool.trust[:HYPOTHESES]
             )
@@ -160,7 +157,20 @@ class Belief:
             return pool[:HYPOTHESES]
         return pool[resample(carried, HYPOTHESES // 2)]
 
-    def _read(self, rollouts: Rollouts, recent: range) -> list[Reading]:
+    def _weigh(
+        self, rollouts: Rollouts, emulator: Emulator, readings: dict[int, Reading]
+    ) -> tuple[Tensor, Changes]:
+        """The (hypothesis,) evidence and the plasma's change, kept until other traces come."""
+        if self._weighed is None or self._weighed[0] != list(readings):
+            read, changes = list(readings.values()), self._pool.changes
+            self._weighed = (
+                list(readings),
+                response_evidence(emulator, rollouts.model.scatter.cpu(), read, changes),
+                plasma_change(rollouts, emulator, read, changes[:HYPOTHESES]),
+            )
+        return self._weighed[1:]
+
+    def _read(self, rollouts: Rollouts, recent: range) -> dict[int, Reading]:
         traced = [
             row
             for row in recent
@@ -169,4 +179,4 @@ class Belief:
         ][-TRACED:]
         for row in set(traced) - self._readings.keys():
             self._readings[row] = read_traces(rollouts, self.observations[row])
-        return [reading for row in traced if (reading := self._readings[row])]
+        return {row: reading for row in traced if (reading := self._readings[row])}

@@ -65,6 +65,8 @@ def test_a_long_campaign_reads_only_its_latest_traces(tmp_path, virtual_archive,
         warm.record(info.shot, source=replace(shot, info=info))
         if count == 20:
             warm.load()  # so that it holds the early traces, which must make no difference
+    warm.load()
+    warm.record(warm.next_shot, SETTINGS, onset=2.0)
     expected = warm.predict(SETTINGS)
     (oldest,) = (warm.folder / "shots").glob(f"{warm.shots[0].shot}-*")
     oldest.unlink()
