@@ -6,8 +6,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from nextshot import InputError
-from nextshot.ui.cli import app
+from nextshot.ui.cli import app, main
 
 ROOT = Path(__file__).parents[2]
 DATA = ROOT.parent / "shared" / "data"
@@ -21,6 +20,7 @@ def in_a_new_folder(tmp_path, monkeypatch):
 
 def reported(*arguments):
     done = CliRunner().invoke(app, [*map(str, arguments), "--json"], catch_exceptions=False)
+    assert done.exit_code == 0, done.stderr
     return json.loads(done.stdout)
 
 
@@ -40,10 +40,13 @@ def test_hbt_ep_from_ingest_to_replay():
     assert reported(*replay, "--optimizer", "nextshot", "--optimizer", "plain")
 
 
-def test_c_mod_trains_and_has_nothing_to_control():
+def test_c_mod_trains_and_has_nothing_to_control(monkeypatch, capsys):
     source = [DATA / "cmod/traces.csv", "--device", ROOT / "examples/c-mod.toml"]
     reported("ingest", "A", *source)
     card = reported("train", "A", "M", "--preset", "tiny", "--processes", 1)
     assert 0 < card["hazard"]["measured"]["concordance"] <= 1
-    with pytest.raises(InputError, match="nothing to control"):
-        reported("init", "C", "--archive", "A", "--model", "M")
+    monkeypatch.setattr("sys.argv", ["nextshot", "init", "C", "--archive", "A", "--model", "M"])
+    with pytest.raises(SystemExit) as refused:
+        main()
+    assert refused.value.code == 2
+    assert "nothing to control" in capsys.readouterr().err

@@ -109,7 +109,7 @@ def test_the_beam_is_on_inside_the_window():
         ({"beta_n": 3.0, "ech_power": 1.0}, None, "ech_center"),
         (AIMED | {"ech_power": -1.0}, None, "0 or more"),
         (AIMED | {"beta_n": np.nan}, None, "beta_n above 0"),
-        (AIMED, np.zeros(101), r"shape \(\d+, 33\)"),
+        (AIMED, np.zeros(101), r"shape \(351, 33\)"),
     ],
 )
 def test_an_impossible_program_is_refused(settings, deposition, complaint):
