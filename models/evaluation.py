@@ -107,9 +107,10 @@ def _hazard_scores(
     onsets = (times == lengths[:, None] - 1) & events[:, None]
     rate = np.exp(log_rate.clip(max=3))
     risk = rate.cumsum(1) if cumulative else rate
-    draws = np.random.default_rng(0).integers(len(lengths), size=(RESAMPLES, len(lengths)))
+    count = RESAMPLES if events.sum() >= FEWEST_ONSETS else 0
+    draws = np.random.default_rng(0).integers(len(lengths), size=(count, len(lengths)))
     resampled = [concordance(risk[draw], lengths[draw], events[draw]) for draw in draws]
-    scores = [score for score in resampled if score is not None and events.sum() >= FEWEST_ONSETS]
+    scores = [score for score in resampled if score is not None]
 
     # Five groups of steps, from the safest to the riskiest, with as many onsets expected in each.
     order = np.argsort(rate[at_risk])

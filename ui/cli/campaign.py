@@ -75,7 +75,8 @@ def init(
         campaign = Campaign.create(
             folder,
             archive,
-            load_model(model, accelerator),
+            # As a folder, it is loaded only once the quick checks have passed.
+            model if accelerator == "cpu" else load_model(model, accelerator),
             reference,
             limits=parse_limits(limit),
             max_step=parse_settings(max_step),
