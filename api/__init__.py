@@ -6,39 +6,43 @@ Each name is imported on first use, because torch alone takes seconds.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from nextshot import aliases
+
 if TYPE_CHECKING:
     from nextshot.control.campaign import Campaign
-    from nextshot.control.entries import RecordedShot
-    from nextshot.control.log import LogError
+    from nextshot.control.campaign.proposal import Proposal
+    from nextshot.control.log.entries import RecordedShot
+    from nextshot.control.log.recording import ConflictError
+    from nextshot.control.log.store import LogError
     from nextshot.control.optimizers.base import Optimizer, Request
-    from nextshot.control.proposal import Proposal
-    from nextshot.control.recording import ConflictError
-    from nextshot.control.scenario import Scenario
     from nextshot.data_pipeline.archive import Archive
     from nextshot.data_pipeline.errors import InputError, NextshotError
-    from nextshot.data_pipeline.ingest import ingest
+    from nextshot.data_pipeline.ingest.pipeline import ingest
+    from nextshot.models.fast.model import Model
     from nextshot.models.forecast import Forecast
-    from nextshot.models.model import Model
     from nextshot.models.observation import Observation
-    from nextshot.models.training import train
+    from nextshot.models.slow.scenario import Scenario
+    from nextshot.models.training.pipeline import train
+
+aliases.install()
 
 _HOMES = {
-    "Archive": "data_pipeline.archive",
-    "Campaign": "control.campaign",
-    "ConflictError": "control.recording",
+    "Archive": "data_pipeline.archive.store",
+    "Campaign": "control.campaign.campaign",
+    "ConflictError": "control.log.recording",
     "Forecast": "models.forecast",
     "InputError": "data_pipeline.errors",
-    "LogError": "control.log",
-    "Model": "models.model",
+    "LogError": "control.log.store",
+    "Model": "models.fast.model",
     "NextshotError": "data_pipeline.errors",
     "Observation": "models.observation",
     "Optimizer": "control.optimizers.base",
-    "Proposal": "control.proposal",
-    "RecordedShot": "control.entries",
+    "Proposal": "control.campaign.proposal",
+    "RecordedShot": "control.log.entries",
     "Request": "control.optimizers.base",
-    "Scenario": "control.scenario",
-    "ingest": "data_pipeline.ingest",
-    "train": "models.training",
+    "Scenario": "models.slow.scenario",
+    "ingest": "data_pipeline.ingest.pipeline",
+    "train": "models.training.pipeline",
 }
 __all__ = [
     "Archive",

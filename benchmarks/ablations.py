@@ -3,10 +3,10 @@
 from dataclasses import replace
 from functools import partial
 
-from nextshot.control.advisor import Advisor
-from nextshot.control.belief import Assumptions
-from nextshot.control.scenario import Scenario
+from nextshot.control.optimizers.default import Advisor
 from nextshot.models.observation import Observation
+from nextshot.models.slow.belief import Assumptions
+from nextshot.models.slow.scenario import Scenario
 
 
 def assuming(scenario: Scenario, seed: int, **changes: float) -> Advisor:

@@ -19,7 +19,7 @@ from peers import PEERS
 from nextshot.control.optimizers.registry import OPTIMIZERS, make_optimizer
 from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.parallel import Workers
-from nextshot.models.model import Model
+from nextshot.models.fast.model import Model
 from nextshot.sim import scoring, tables
 from nextshot.sim.days import DAYS_PER_MATCH, Factory, Match
 from nextshot.sim.runs import Run

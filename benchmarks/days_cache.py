@@ -14,8 +14,8 @@ from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.files import atomic_path, write_atomically
 from nextshot.data_pipeline.parallel import Workers
 from nextshot.data_pipeline.progress import Progress
-from nextshot.models.model import WEIGHTS, Model
-from nextshot.models.training import train
+from nextshot.models.fast.model import WEIGHTS, Model
+from nextshot.models.training.pipeline import train
 from nextshot.sim import days
 from nextshot.sim.runs import Run
 from nextshot.sim.stage import Stage

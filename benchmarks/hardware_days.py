@@ -13,8 +13,8 @@ from pathlib import Path
 
 import numpy as np
 
-from nextshot.control.advisor import Advisor
 from nextshot.control.optimizers.base import Request
+from nextshot.control.optimizers.default import Advisor
 from nextshot.control.plans.plan import Plan
 from nextshot.control.plans.planning import envelope, make_plan, max_rates
 from nextshot.control.plans.state import ALL_WELL, HardwareState
@@ -22,7 +22,7 @@ from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.parallel import Workers
 from nextshot.data_pipeline.shot import Shot
-from nextshot.models.model import Model
+from nextshot.models.fast.model import Model
 from nextshot.models.observation import Observation, complete_settings
 from nextshot.sim.days import SHOTS_PER_DAY, next_day, reference_for, virtual_scenario
 from nextshot.sim.scoring import pooled_ratio

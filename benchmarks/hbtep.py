@@ -19,7 +19,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 
 from nextshot import Archive, Scenario, ingest, train
-from nextshot.control.advisor import Advisor
+from nextshot.control.optimizers.default import Advisor
 from nextshot.models.observation import observe
 
 DEVICE = Path(__file__).parents[1] / "examples" / "hbt-ep.toml"

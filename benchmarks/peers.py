@@ -16,10 +16,10 @@ import pandas as pd
 import torch
 
 from nextshot.control.optimizers.base import Request, Settings
-from nextshot.control.scenario import Scenario
 from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.shot import ShotInfo
 from nextshot.models.observation import Observation, observe, scenario_distances
+from nextshot.models.slow.scenario import Scenario
 from nextshot.sim.tokamak.history import shots_by_recipe
 
 HISTORY = 150

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.parallel import Workers
-from nextshot.models.model import WEIGHTS, Model
-from nextshot.models.training import train
+from nextshot.models.fast.model import WEIGHTS, Model
+from nextshot.models.training.pipeline import train
 from nextshot.sim.replay import replay_history
 from nextshot.sim.scoring import grouped
 from nextshot.sim.tables import tables

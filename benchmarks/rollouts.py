@@ -14,7 +14,7 @@ import torch
 from measure import seconds
 
 from nextshot import Model
-from nextshot.models.blind import BlindDynamics
+from nextshot.models.fast.open_loop import BlindDynamics
 
 STEPS, BATCH, SIDE, ROUNDS = 200, 1024, 2048, 15
 

@@ -18,7 +18,7 @@ from measure import seconds
 from peers import Xopt
 
 from nextshot import Archive, Campaign, Proposal, Request, Scenario
-from nextshot.data_pipeline.block_file import write_block
+from nextshot.data_pipeline.archive.block_file import write_block
 from nextshot.sim.practice import fire_practice_shot
 from nextshot.sim.tokamak.history import shots_by_recipe
 from nextshot.sim.tokamak.recipes import LIMITS

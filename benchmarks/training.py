@@ -16,8 +16,8 @@ from measure import resident_bytes
 
 from nextshot import train
 from nextshot.data_pipeline.parallel import LOCAL
-from nextshot.models.dynamics import PRESETS
-from nextshot.models.member import DYNAMICS_ROUNDS
+from nextshot.models.fast.network import PRESETS
+from nextshot.models.training.dynamics import DYNAMICS_ROUNDS
 from nextshot.sim.tokamak.history import simulate
 
 

@@ -6,10 +6,10 @@ from datetime import date
 from difflib import get_close_matches
 from typing import Any
 
-from nextshot.control.entries import Span
 from nextshot.control.wording import quantity, span_text
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.schema import Span
 
 EXPLORATION = {"cautious": 0.0, "balanced": 0.5, "exploring": 1.0}
 LARGEST_SHOT = 10**15

@@ -2,6 +2,9 @@
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+Span = tuple[float, float]
+"""From low to high, or from on to off."""
+
 PLAIN_WORDS = {"extra_forbidden": "no such key; check its spelling", "missing": "must be given"}
 
 

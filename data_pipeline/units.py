@@ -8,7 +8,7 @@ import numpy as np
 from nextshot.data_pipeline.errors import InputError
 
 if TYPE_CHECKING:
-    from nextshot.data_pipeline.device import Signal
+    from nextshot.data_pipeline.device.description import Signal
 
 FAMILIES: tuple[dict[str, float], ...] = (
     {"s": 1, "ms": 1e-3, "us": 1e-6},

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from nextshot.control.optimizers.base import Optimizer, Request
 from nextshot.control.optimizers.registry import make_optimizer
-from nextshot.control.scenario import Scenario
 from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.parallel import LOCAL, Workers
 from nextshot.data_pipeline.progress import Progress, silent
 from nextshot.data_pipeline.shot import Shot
-from nextshot.models.model import Model
+from nextshot.models.fast.model import Model
 from nextshot.models.observation import Observation
+from nextshot.models.slow.scenario import Scenario
 from nextshot.sim.runs import Replay, Run, Turn
 from nextshot.sim.stage import Stage, choose_optimizers, staging_folder, stated_chance
 from nextshot.sim.tokamak.firing import fire

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nextshot.control.campaign import Campaign
-from nextshot.control.proposal import Proposal
+from nextshot.control.campaign.proposal import Proposal
 from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.files import write_atomically
 from nextshot.data_pipeline.parallel import LOCAL, Workers
 from nextshot.data_pipeline.progress import Progress, silent
-from nextshot.models.model import Model
+from nextshot.models.fast.model import Model
 from nextshot.sim.days import SHOTS_PER_DAY
 from nextshot.sim.practice import MACHINE, claim, fire_practice_shot, start_practice, true_chance
 from nextshot.sim.replay import replay_history

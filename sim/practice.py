@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from nextshot.control.campaign import Campaign
-from nextshot.control.proposal import Proposal
+from nextshot.control.campaign.proposal import Proposal
 from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.files import write_atomically
@@ -34,8 +34,8 @@ def start_practice(
     Args:
         quick: Make a small archive and a tiny model, which show the steps but advise poorly.
     """
-    from nextshot.control.scenario import Scenario
-    from nextshot.models.training import train
+    from nextshot.models.slow.scenario import Scenario
+    from nextshot.models.training.pipeline import train
 
     folder = claim(folder)
     if (folder / "campaign").exists():

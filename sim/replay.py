@@ -8,15 +8,15 @@ import numpy as np
 
 from nextshot.control.optimizers.base import Request, Settings
 from nextshot.control.optimizers.registry import make_optimizer
-from nextshot.control.scenario import Scenario
-from nextshot.control.tally import reached
+from nextshot.control.report.statistics import reached
 from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.parallel import LOCAL, Workers
 from nextshot.data_pipeline.progress import Progress, silent
-from nextshot.models.model import Model
+from nextshot.models.fast.model import Model
 from nextshot.models.observation import Observation, observe
+from nextshot.models.slow.scenario import Scenario
 from nextshot.sim.runs import Replay, Run, Turn
 from nextshot.sim.stage import Stage, choose_optimizers, staging_folder, stated_chance
 

@@ -10,8 +10,8 @@ from typing import Self
 
 from nextshot.control.optimizers.base import Optimizer, Request
 from nextshot.control.optimizers.registry import NEEDS_MODEL, find_optimizer
-from nextshot.control.scenario import Scenario
-from nextshot.models.model import Model
+from nextshot.models.fast.model import Model
+from nextshot.models.slow.scenario import Scenario
 
 DEFAULT_OPTIMIZERS = ("nextshot", "plain", "dynamics", "gp-zero", "gp-constant", "random")
 

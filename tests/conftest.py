@@ -28,8 +28,8 @@ def virtual_archive(tmp_path_factory):
 @pytest.fixture(scope="session")
 def tiny_model(tmp_path_factory, virtual_archive):
     from nextshot.data_pipeline.parallel import SERIAL
-    from nextshot.models.model import Model
-    from nextshot.models.training import train
+    from nextshot.models.fast.model import Model
+    from nextshot.models.training.pipeline import train
 
     def make(folder):
         train(virtual_archive, folder, preset="tiny", workers=SERIAL)

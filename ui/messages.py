@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, RootModel
 
-from nextshot.control.entries import Alternative, Outcome
+from nextshot.control.log.entries import Alternative, Outcome
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.schema import Strict
 

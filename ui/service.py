@@ -10,10 +10,10 @@ from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
 
 from nextshot.control.campaign import Campaign
-from nextshot.control.logbook import LogbookRow
-from nextshot.control.plans.export import FORMATS, as_zip
-from nextshot.control.proposal import forecast_summary
-from nextshot.control.recording import ConflictError
+from nextshot.control.campaign.proposal import forecast_summary
+from nextshot.control.export.files import FORMATS, as_zip
+from nextshot.control.log.recording import ConflictError
+from nextshot.control.report.logbook import LogbookRow
 from nextshot.data_pipeline.errors import InputError, NextshotError
 from nextshot.ui import messages
 from nextshot.ui.guard import Guard

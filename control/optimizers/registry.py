@@ -4,12 +4,12 @@ from collections.abc import Callable
 from functools import partial
 from pkgutil import resolve_name
 
-from nextshot.control.advisor import Advisor
 from nextshot.control.optimizers.base import Optimizer
+from nextshot.control.optimizers.default import Advisor
 from nextshot.control.optimizers.regression import Recipe, RegressionOptimizer
 from nextshot.control.optimizers.simple import DynamicsAlone, Random, RepeatBest
-from nextshot.control.scenario import Scenario
 from nextshot.data_pipeline.errors import InputError
+from nextshot.models.slow.scenario import Scenario
 
 OPTIMIZERS: dict[str, Callable[[Scenario, int], Optimizer]] = {
     "nextshot": Advisor,

@@ -21,11 +21,11 @@ from gpytorch.priors import LogNormalPrior
 from torch import Tensor
 
 from nextshot.control.optimizers.base import Request, Settings
-from nextshot.control.scenario import Scenario
-from nextshot.control.search import as_settings, request_box, search
+from nextshot.control.optimizers.search import request_box, search
 from nextshot.models.observation import Observation
-from nextshot.models.prior import as_points, from_unit, setting_ranges, sobol
-from nextshot.models.residual import make_kernel
+from nextshot.models.slow.kernel import make_kernel
+from nextshot.models.slow.scenario import Scenario
+from nextshot.models.space import as_points, as_settings, from_unit, setting_ranges, sobol
 
 MAX_HISTORY = 300
 REFIT_GROWTH = 1.25  # hyperparameters are fitted again once the data have grown this much

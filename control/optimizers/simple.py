@@ -5,10 +5,10 @@ import torch
 from torch import Tensor
 
 from nextshot.control.optimizers.base import Request, Settings
-from nextshot.control.scenario import Scenario
-from nextshot.control.search import as_settings, request_box, search
+from nextshot.control.optimizers.search import request_box, search
 from nextshot.models.observation import Observation
-from nextshot.models.prior import as_points, setting_ranges
+from nextshot.models.slow.scenario import Scenario
+from nextshot.models.space import as_points, as_settings, setting_ranges
 
 NEAR_CONTEXT = 0.06  # of the context's range
 

@@ -8,8 +8,8 @@ from scipy.ndimage import median_filter
 
 from nextshot.control.plans.plan import Plan
 from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.device.hardware import Hardware
 from nextshot.data_pipeline.errors import InputError
-from nextshot.data_pipeline.hardware import Hardware
 from nextshot.data_pipeline.shot import Shot
 
 if TYPE_CHECKING:

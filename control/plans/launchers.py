@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nextshot.control.plans.state import HardwareState
-from nextshot.data_pipeline.hardware import Hardware
+from nextshot.data_pipeline.device.hardware import Hardware
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,8 @@ from nextshot.control.plans.launchers import (
     working_launchers,
 )
 from nextshot.control.plans.state import HardwareState
-from nextshot.data_pipeline.device import Device, GaussianWaveform
+from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.device.description import GaussianWaveform
 from nextshot.data_pipeline.errors import InputError
 
 Limits = Mapping[str, tuple[float, float]]

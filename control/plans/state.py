@@ -5,8 +5,8 @@ from typing import Any
 from pydantic import Field, PositiveFloat
 
 from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.device.hardware import Gyrotron
 from nextshot.data_pipeline.errors import InputError
-from nextshot.data_pipeline.hardware import Gyrotron
 from nextshot.data_pipeline.schema import Strict
 
 

@@ -8,8 +8,8 @@ from typing import Protocol, Self
 import numpy as np
 
 from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.device.origins import Origin
 from nextshot.data_pipeline.errors import InputError
-from nextshot.data_pipeline.origins import Origin
 from nextshot.data_pipeline.shot import NO_FACTS, Facts
 from nextshot.data_pipeline.traces import Trace
 from nextshot.data_pipeline.units import conversion, reread_as, true_unit, without_outliers

@@ -11,12 +11,12 @@ import h5py
 import numpy as np
 
 from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.device.origins import HELPERS, Origin
 from nextshot.data_pipeline.errors import InputError
-from nextshot.data_pipeline.origins import HELPERS, Origin
 from nextshot.data_pipeline.shot import Facts
 from nextshot.data_pipeline.sources.base import Beam, Reading
-from nextshot.data_pipeline.sources.columns import unit_of_times
 from nextshot.data_pipeline.sources.hdf5 import checked, member, open_hdf5, read_numbers
+from nextshot.data_pipeline.sources.tables.columns import unit_of_times
 from nextshot.data_pipeline.traces import Trace
 from nextshot.data_pipeline.units import conversion
 

@@ -9,11 +9,11 @@ import h5py
 import numpy as np
 
 from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.device.origins import HELPERS
 from nextshot.data_pipeline.errors import InputError
-from nextshot.data_pipeline.origins import HELPERS
-from nextshot.data_pipeline.sources.columns import origins_of
 from nextshot.data_pipeline.sources.hdf5 import checked, read_numbers
-from nextshot.data_pipeline.sources.table import MOST_CELLS, Table, match_heading
+from nextshot.data_pipeline.sources.tables.columns import origins_of
+from nextshot.data_pipeline.sources.tables.table import MOST_CELLS, Table, match_heading
 from nextshot.data_pipeline.units import known_unit
 
 ATTRIBUTES = ("units", "_FillValue", "missing_value", "scale_factor", "add_offset")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from nextshot.data_pipeline.preparation import prepare_shot
+from nextshot.data_pipeline.prepare.preparation import prepare_shot
 from nextshot.data_pipeline.shot import Facts, Shot, enclosed_volume
 from nextshot.sim.tokamak import sensors
 from nextshot.sim.tokamak.islands import SEEDING, Surface, amplitude

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from nextshot.data_pipeline.archive import BLOCK_SHOTS, Archive
+from nextshot.data_pipeline.archive import Archive
+from nextshot.data_pipeline.archive.store import BLOCK_SHOTS
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.files import atomic_path
 from nextshot.data_pipeline.progress import Progress, silent

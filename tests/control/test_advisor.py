@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 import toy
 
-from nextshot.control.advisor import Advisor
-from nextshot.control.belief import Assumptions
-from nextshot.models import residual, slow
+from nextshot.control.optimizers.default import Advisor
 from nextshot.models.observation import Observation
+from nextshot.models.slow import kernel as residual
+from nextshot.models.slow import posterior as slow
+from nextshot.models.slow.belief import Assumptions
 
 ON_TARGET = {"load": 0.5, "aim": 0.5}
 

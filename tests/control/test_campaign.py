@@ -21,7 +21,7 @@ from campaigns import (
 
 import nextshot
 from nextshot import Archive, Campaign, InputError
-from nextshot.control.log import Log
+from nextshot.control.log.store import Log
 
 
 @pytest.fixture

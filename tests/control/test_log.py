@@ -11,7 +11,7 @@ import pytest
 from campaigns import CONTEXT, NEXT, SETTINGS, new_campaign, traced
 
 from nextshot import Campaign, InputError, LogError
-from nextshot.control import log
+from nextshot.control.log import store as log
 
 
 @pytest.fixture

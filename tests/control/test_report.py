@@ -9,7 +9,7 @@ import pytest
 from campaigns import CONTEXT, SETTINGS, new_campaign, shared_archive, traced
 from scipy.stats import binom
 
-from nextshot.control.tally import Rate
+from nextshot.control.report.statistics import Rate
 
 HOSTILE = '=HYPERLINK("x")\n<script>alert(1)</script> **bold**, {{ 7*7 }}'
 

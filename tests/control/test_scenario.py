@@ -6,13 +6,14 @@ import torch
 from campaigns import REFERENCE, SETTINGS, small_archive
 
 from nextshot import Archive, InputError, Model, Scenario
-from nextshot.control.advisor import Advisor
-from nextshot.control.belief import Assumptions
-from nextshot.models.changes import Changes
+from nextshot.control.optimizers.default import Advisor
 from nextshot.models.observation import observe
-from nextshot.models.prior import Emulator, as_points
-from nextshot.models.rollouts import mix
-from nextshot.models.traces import Reading, read_traces, response_evidence
+from nextshot.models.prior.emulator import Emulator
+from nextshot.models.prior.rollouts import mix
+from nextshot.models.slow.belief import Assumptions
+from nextshot.models.slow.changes import Changes
+from nextshot.models.slow.trace_evidence import Reading, read_traces, response_evidence
+from nextshot.models.space import as_points
 
 
 @pytest.fixture(scope="module")

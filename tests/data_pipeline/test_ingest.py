@@ -13,11 +13,11 @@ from native_layouts import (
     write_shot_table,
 )
 
-from nextshot.data_pipeline import ingest as pipeline
 from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.device import load_device
 from nextshot.data_pipeline.errors import InputError
-from nextshot.data_pipeline.ingest import fetch_shot, ingest
+from nextshot.data_pipeline.ingest import pipeline
+from nextshot.data_pipeline.ingest.pipeline import fetch_shot, ingest
 from nextshot.data_pipeline.parallel import SERIAL, Workers
 
 ROOT = Path(__file__).parents[2]
@@ -86,8 +86,8 @@ def test_shots_come_back_from_each_layout_and_again_changes_nothing(
     ("name", "write"), [("a.h5", write_data_fetching), ("a.nc", write_disruption_py)]
 )
 def test_shots_with_gaps_and_absent_signals_train(tmp_path, shots, name, write, monkeypatch):
-    from nextshot.models.dynamics import PRESETS
-    from nextshot.models.training import train
+    from nextshot.models.fast.network import PRESETS
+    from nextshot.models.training.pipeline import train
 
     monkeypatch.setitem(PRESETS, "tiny", replace(PRESETS["tiny"], min_updates=1, hazard_updates=8))
     labels = write_shot_table(tmp_path / "settings.csv", shots, outcomes=False)

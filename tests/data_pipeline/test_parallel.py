@@ -12,7 +12,7 @@ from native_layouts import write_data_fetching
 from nextshot.data_pipeline import parallel
 from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.errors import InputError, NextshotError
-from nextshot.data_pipeline.ingest import ingest
+from nextshot.data_pipeline.ingest.pipeline import ingest
 from nextshot.data_pipeline.parallel import SERIAL, Workers
 from nextshot.sim.replay import replay_history
 from nextshot.sim.tokamak.history import simulate

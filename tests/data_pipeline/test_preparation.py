@@ -3,8 +3,8 @@ import pytest
 
 from nextshot.data_pipeline.deposition import cell_volumes
 from nextshot.data_pipeline.device import load_device
-from nextshot.data_pipeline.heating import fit_gaussian
-from nextshot.data_pipeline.preparation import prepare_shot
+from nextshot.data_pipeline.prepare.heating import fit_gaussian
+from nextshot.data_pipeline.prepare.preparation import prepare_shot
 from nextshot.data_pipeline.shot import Facts, enclosed_volume
 from nextshot.data_pipeline.traces import Trace
 

@@ -1,7 +1,7 @@
 import pytest
 
 from nextshot.data_pipeline.errors import InputError
-from nextshot.data_pipeline.shot_lists import parse_shots
+from nextshot.data_pipeline.ingest.shot_lists import parse_shots
 
 
 def test_numbers_and_ranges():

@@ -23,7 +23,7 @@ def test_training_on_a_gpu_gives_the_cpus_weights(in_another_process, tmp_path):
     def train(accelerator):
         from pretend_gpu import calls
 
-        from nextshot.models.dynamics import PRESETS
+        from nextshot.models.fast.network import PRESETS
 
         PRESETS["tiny"] = replace(PRESETS["tiny"], min_updates=1, hazard_updates=4)
         calls.clear()

@@ -4,7 +4,7 @@ from campaigns import DEVICE, SETTINGS, traced
 
 from nextshot.data_pipeline.deposition import cell_volumes
 from nextshot.data_pipeline.shot import enclosed_volume
-from nextshot.models.actuators import planned_actuators
+from nextshot.models.prior.waveforms import planned_actuators
 
 TIMES = DEVICE.times
 

@@ -4,10 +4,10 @@ import torch
 from nextshot.data_pipeline.deposition import cell_volumes, gaussian_deposition
 from nextshot.data_pipeline.device import load_device
 from nextshot.data_pipeline.shot import enclosed_volume
-from nextshot.models.dynamics import Step
-from nextshot.models.features import Codec, Features
-from nextshot.models.hazard_fit import fit_hazard
-from nextshot.models.sequences import Batch
+from nextshot.models.fast.features import Codec, Features
+from nextshot.models.fast.network import Step
+from nextshot.models.training.dataset import Batch
+from nextshot.models.training.hazard import fit_hazard
 
 DEVICE = load_device()
 VOLUME, STEPS = enclosed_volume(DEVICE), 40

@@ -8,10 +8,11 @@ from kettles import DEVICE, kettle, trained
 
 from nextshot import InputError, Model, train
 from nextshot.data_pipeline.parallel import SERIAL
-from nextshot.models import dynamics, training
-from nextshot.models.blind import BlindDynamics
-from nextshot.models.evaluation import concordance
-from nextshot.models.rollouts import mix
+from nextshot.models.fast import network as dynamics
+from nextshot.models.fast.open_loop import BlindDynamics
+from nextshot.models.prior.rollouts import mix
+from nextshot.models.training import pipeline as training
+from nextshot.models.training.evaluation import concordance
 
 
 def same_weights(one, other):

@@ -20,7 +20,7 @@ from release import contents
 import nextshot
 from nextshot import Archive, Campaign, Model, train
 from nextshot.data_pipeline.device import load_device
-from nextshot.data_pipeline.preparation import prepare_shot
+from nextshot.data_pipeline.prepare.preparation import prepare_shot
 from nextshot.sim.practice import fire_practice_shot
 from nextshot.sim.tokamak.history import simulate
 

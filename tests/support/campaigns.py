@@ -6,7 +6,7 @@ import numpy as np
 
 from nextshot import Archive, Campaign
 from nextshot.data_pipeline.device import load_device
-from nextshot.data_pipeline.preparation import prepare_shot
+from nextshot.data_pipeline.prepare.preparation import prepare_shot
 from nextshot.data_pipeline.shot import Facts
 
 DEVICE = load_device()

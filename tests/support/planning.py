@@ -3,14 +3,14 @@
 import numpy as np
 import xarray as xr
 
-from nextshot.control.plans.export import Bundle
+from nextshot.control.export.files import Bundle
 from nextshot.control.plans.planning import make_plan
 from nextshot.control.plans.state import ALL_WELL
 from nextshot.control.plans.trajectories import trajectories
 from nextshot.data_pipeline.device import Device, load_device
 from nextshot.data_pipeline.shot import Shot, ShotInfo
-from nextshot.models.actuators import planned_actuators
 from nextshot.models.forecast import Forecast
+from nextshot.models.prior.waveforms import planned_actuators
 
 DEVICE = load_device()
 WINDOW = (1.2, 5.5)

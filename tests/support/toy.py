@@ -4,11 +4,11 @@ import numpy as np
 import torch
 
 from nextshot.control.optimizers.base import Request
-from nextshot.control.scenario import Scenario
 from nextshot.data_pipeline.device import Device
 from nextshot.models.observation import Observation
-from nextshot.models.prior import BINS
-from nextshot.models.residual import expected_hyperparameters
+from nextshot.models.prior.emulator import BINS
+from nextshot.models.slow.kernel import expected_hyperparameters
+from nextshot.models.slow.scenario import Scenario
 
 DEVICE = Device.model_validate(
     {

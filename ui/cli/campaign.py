@@ -135,7 +135,7 @@ def predict(
     as_json: JsonOption = False,
 ) -> None:
     """Forecast a shot with the settings given. Nothing is logged."""
-    from nextshot.control.proposal import forecast_summary
+    from nextshot.control.campaign.proposal import forecast_summary
     from nextshot.control.wording import forecast_text
 
     campaign, given = open_campaign(folder), parse_settings(settings)

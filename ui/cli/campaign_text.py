@@ -7,8 +7,8 @@ from nextshot.ui.cli.common import count, print_json, print_table
 
 if TYPE_CHECKING:
     from nextshot.control.campaign import Campaign
-    from nextshot.control.entries import RecordedShot
-    from nextshot.control.proposal import Proposal
+    from nextshot.control.campaign.proposal import Proposal
+    from nextshot.control.log.entries import RecordedShot
     from nextshot.data_pipeline.device import Device
 
 ORIGINS = {"optimizer": "Proposal", "edit": "Edit", "repeat": "Repeat"}
@@ -70,7 +70,7 @@ def print_record(device: "Device", record: "RecordedShot", before: list["Recorde
 
 
 def print_status(campaign: "Campaign", as_json: bool = False) -> None:
-    from nextshot.control.changes import setup_facts
+    from nextshot.control.log.staleness import setup_facts
     from nextshot.control.wording import chance_text, settings_text
 
     if as_json:

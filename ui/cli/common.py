@@ -14,7 +14,7 @@ from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.progress import Progress
 
 if TYPE_CHECKING:
-    from nextshot.models.model import Model
+    from nextshot.models.fast.model import Model
 
 LONG_TABLE = 1000  # rows; Rich, which wraps cells, takes a second for so many
 
@@ -37,7 +37,7 @@ def load_model(folder: Path | None, accelerator: str) -> "Model | None":
         if accelerator != "cpu":
             raise InputError("--accelerator is for a model's rollouts. Add --model, or drop it.")
         return None
-    from nextshot.models.model import Model
+    from nextshot.models.fast.model import Model
 
     return Model.load(folder, accelerator)
 

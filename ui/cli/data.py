@@ -59,10 +59,10 @@ def ingest(
     as_json: JsonOption = False,
 ) -> None:
     """Add shots to an archive, from files or an MDSplus server."""
-    from nextshot.data_pipeline import ingest as pipeline
     from nextshot.data_pipeline.device import load_device
+    from nextshot.data_pipeline.ingest import pipeline
+    from nextshot.data_pipeline.ingest.shot_lists import parse_shots
     from nextshot.data_pipeline.parallel import Workers
-    from nextshot.data_pipeline.shot_lists import parse_shots
 
     with show_progress() as progress:
         report = pipeline.ingest(
@@ -150,7 +150,7 @@ def shots(
         raise InputError("--out is where --plot draws. Add --plot SHOT, or save the list with >.")
     described, rows, traces = _open_shots(folder)
     if plot is not None:
-        from nextshot.data_pipeline.shot_plot import plot_shot
+        from nextshot.data_pipeline.archive.shot_plot import plot_shot
 
         if (shot := traces(plot)) is None:
             raise InputError(f"{folder} has no traces of shot {plot}. Record it with --from.")
@@ -169,9 +169,9 @@ def _open_shots(
     folder: Path,
 ) -> tuple["Device", list[dict[str, Any]], Callable[[int], "Shot | None"]]:
     """A folder's device, its shots as rows, and a function that gives a shot's traces."""
-    from nextshot.control.folder import LOG
+    from nextshot.control.log.folder import LOG
     from nextshot.data_pipeline.archive import Archive
-    from nextshot.data_pipeline.listing import archive_row, flat_row
+    from nextshot.data_pipeline.archive.listing import archive_row, flat_row
 
     if not (folder / LOG).exists():
         archive = Archive.open(folder)
@@ -194,7 +194,7 @@ def doctor(
 ) -> None:
     """Check every MDSplus node and unit on one shot. Exits with 1 on a wrong unit or time."""
     from nextshot.data_pipeline.device import load_device
-    from nextshot.data_pipeline.doctor import check_server
+    from nextshot.data_pipeline.sources.mdsplus.doctor import check_server
 
     checks = check_server(url, load_device(device), shot, timeout)
     good = sum(check.status == "ok" for check in checks)
@@ -219,7 +219,7 @@ def device(
 
     from nextshot.data_pipeline.archive import Archive
     from nextshot.data_pipeline.device import load_device
-    from nextshot.data_pipeline.device_file import built_in_text
+    from nextshot.data_pipeline.device.file import built_in_text
 
     if source is None:
         print(built_in_text(), end="")

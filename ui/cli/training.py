@@ -34,11 +34,11 @@ def train(
 ) -> None:
     """Train the dynamics model and print its card. Repeat an interrupted run to resume it."""
     from nextshot.data_pipeline.parallel import Workers
-    from nextshot.models import training
-    from nextshot.models.card import render_card
+    from nextshot.models.training import pipeline
+    from nextshot.models.training.card import render_card
 
     with show_progress() as progress:
-        trained = training.train(
+        trained = pipeline.train(
             archive,
             model,
             until=until,

@@ -9,8 +9,8 @@ import plotly.graph_objects as go
 import streamlit as st
 import xarray as xr
 
-from nextshot.control.proposal import Proposal
-from nextshot.control.tally import reached
+from nextshot.control.campaign.proposal import Proposal
+from nextshot.control.report.statistics import reached
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.shot import Shot
 from nextshot.models.forecast import Forecast

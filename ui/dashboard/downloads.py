@@ -6,8 +6,8 @@ from functools import partial
 import streamlit as st
 
 from nextshot.control.campaign import Campaign
-from nextshot.control.plans.export import FORMATS, SIDECAR, as_zip
-from nextshot.control.proposal import Proposal
+from nextshot.control.campaign.proposal import Proposal
+from nextshot.control.export.files import FORMATS, SIDECAR, as_zip
 from nextshot.data_pipeline.errors import InputError, NextshotError
 from nextshot.ui.dashboard.visit import Visit
 

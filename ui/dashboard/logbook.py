@@ -4,7 +4,7 @@ from datetime import datetime
 
 import streamlit as st
 
-from nextshot.control.logbook import LogbookRow
+from nextshot.control.report.logbook import LogbookRow
 from nextshot.control.wording import chance_text
 from nextshot.data_pipeline.device import Device
 from nextshot.ui.dashboard import parts, views, words

@@ -7,8 +7,8 @@ from typing import Any
 import streamlit as st
 from markupsafe import Markup
 
+from nextshot.control.campaign.proposal import Proposal
 from nextshot.control.checks import EXPLORATION
-from nextshot.control.proposal import Proposal
 from nextshot.control.wording import chance_text
 from nextshot.data_pipeline.errors import InputError
 from nextshot.sim.practice import fire_practice_shot, is_practice

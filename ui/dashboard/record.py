@@ -5,8 +5,8 @@ from typing import Any
 
 import streamlit as st
 
-from nextshot.control.entries import RecordedShot
-from nextshot.control.recording import ConflictError
+from nextshot.control.log.entries import RecordedShot
+from nextshot.control.log.recording import ConflictError
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.shot import Shot, ShotInfo

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from nextshot.control.campaign import Campaign
-from nextshot.control.folder import LOG
+from nextshot.control.log.folder import LOG
 from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.progress import Progress

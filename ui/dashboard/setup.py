@@ -6,9 +6,9 @@ from typing import Any
 import streamlit as st
 
 from nextshot.control import checks
-from nextshot.control.entries import Span
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.schema import Span
 from nextshot.ui.dashboard import parts, words
 from nextshot.ui.dashboard.visit import Visit, progress_bar
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
-from nextshot.control.entries import RecordedShot
+from nextshot.control.campaign.proposal import Proposal
+from nextshot.control.log.entries import RecordedShot
 from nextshot.control.plans.planning import ILLUSTRATIVE
-from nextshot.control.proposal import Proposal
 from nextshot.control.wording import chance_text
 from nextshot.data_pipeline.device import Device
 from nextshot.ui.dashboard import parts, words

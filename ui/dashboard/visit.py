@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import streamlit as st
 
 from nextshot.control.campaign import Campaign
-from nextshot.control.recording import ConflictError
+from nextshot.control.log.recording import ConflictError
 from nextshot.data_pipeline.errors import InputError, NextshotError
 from nextshot.data_pipeline.progress import Progress
 from nextshot.ui.dashboard.parts import notice

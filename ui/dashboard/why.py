@@ -3,7 +3,7 @@
 import streamlit as st
 
 from nextshot.control.campaign import Campaign
-from nextshot.control.proposal import Proposal
+from nextshot.control.campaign.proposal import Proposal
 from nextshot.ui.dashboard import charts, parts, words
 from nextshot.ui.dashboard.visit import Visit, busy
 

@@ -3,7 +3,7 @@
 import math
 import re
 
-from nextshot.control.entries import RecordedShot
+from nextshot.control.log.entries import RecordedShot
 from nextshot.data_pipeline.device import Device
 from nextshot.ui.messages import without_flags
 

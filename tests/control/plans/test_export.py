@@ -21,9 +21,9 @@ from planning import (
     with_hardware,
 )
 
-from nextshot.control.plans.export import FORMATS, as_zip, render, write
+from nextshot.control.export.files import FORMATS, as_zip, render, write
+from nextshot.control.export.pcs import csv_bytes
 from nextshot.control.plans.planning import make_plan, plan_exactly
-from nextshot.control.plans.targets import csv_bytes
 from nextshot.data_pipeline.errors import InputError
 
 TARGETS = Path(__file__).parents[4] / "shared" / "data" / "ech-targets"

@@ -6,7 +6,7 @@ from native_layouts import DEVICE, write_data_fetching, write_disruption_py
 
 from nextshot.data_pipeline.deposition import cell_volumes
 from nextshot.data_pipeline.errors import InputError
-from nextshot.data_pipeline.ingest import fetch_shot, ingest
+from nextshot.data_pipeline.ingest.pipeline import fetch_shot, ingest
 from nextshot.data_pipeline.shot import enclosed_volume
 
 FLAT_TOP = slice(100, 270)

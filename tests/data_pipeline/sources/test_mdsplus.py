@@ -9,11 +9,11 @@ from mdsip_server import POINTS, Node, native_trees, serving
 from native_layouts import DEVICE, with_gaps
 
 from nextshot.data_pipeline.archive import Archive
-from nextshot.data_pipeline.doctor import check_server
 from nextshot.data_pipeline.errors import InputError
-from nextshot.data_pipeline.ingest import fetch_shot, ingest
-from nextshot.data_pipeline.sources import mds_link
-from nextshot.data_pipeline.sources.mds_link import ServerError
+from nextshot.data_pipeline.ingest.pipeline import fetch_shot, ingest
+from nextshot.data_pipeline.sources.mdsplus import link as mds_link
+from nextshot.data_pipeline.sources.mdsplus.doctor import check_server
+from nextshot.data_pipeline.sources.mdsplus.link import ServerError
 
 NUMBERS = range(199001, 199009)
 FIRST, SECOND = NUMBERS[:2]

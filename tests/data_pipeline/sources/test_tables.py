@@ -11,11 +11,11 @@ from native_layouts import DEVICE, long_frame
 
 from nextshot.data_pipeline.device import load_device
 from nextshot.data_pipeline.errors import InputError
-from nextshot.data_pipeline.ingest import fetch_shot, ingest
+from nextshot.data_pipeline.ingest.detect import read_labels
+from nextshot.data_pipeline.ingest.pipeline import fetch_shot, ingest
 from nextshot.data_pipeline.shot import Facts
-from nextshot.data_pipeline.sources import grids
-from nextshot.data_pipeline.sources.detect import read_labels
-from nextshot.data_pipeline.sources.numbers import parse_number, parse_shot
+from nextshot.data_pipeline.sources.tables import grids
+from nextshot.data_pipeline.sources.tables.numbers import parse_number, parse_shot
 
 CLEAN = "shot,beta_n,ech_power,onset,stable_until\n199601,3.2,2.125,2.845,\n199602,3,0.5,,5.5\n"
 EXPECTED = {

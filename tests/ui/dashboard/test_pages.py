@@ -12,7 +12,7 @@ from streamlit.testing.v1 import AppTest
 
 from nextshot import Archive, Campaign
 from nextshot.data_pipeline.device import load_device
-from nextshot.data_pipeline.preparation import prepare_shot
+from nextshot.data_pipeline.prepare.preparation import prepare_shot
 from nextshot.data_pipeline.shot import Facts
 from nextshot.ui.dashboard import charts, inbox, room
 from nextshot.ui.dashboard.frame import PAGES

@@ -1,0 +1,323 @@
+"""One experiment: its log, its advice and its write-up, behind one object."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+import xarray as xr
+
+from nextshot.control import checks
+from nextshot.control.campaign import create, queries, questions
+from nextshot.control.campaign.ledger import Ledger, login
+from nextshot.control.campaign.proposal import Proposal
+from nextshot.control.campaign.proposing import Advice
+from nextshot.control.export import files as export
+from nextshot.control.log import decisions
+from nextshot.control.log.entries import Question, Recipe, Verdict
+from nextshot.control.log.state import State
+from nextshot.control.optimizers.base import Settings
+from nextshot.data_pipeline.archive import Archive
+from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.progress import Progress, silent
+from nextshot.data_pipeline.schema import Span
+from nextshot.data_pipeline.shot import Shot
+from nextshot.models.forecast import Forecast
+from nextshot.models.observation import Observation
+
+if TYPE_CHECKING:
+    from nextshot.models.fast.model import Model
+
+
+class Campaign(Ledger):
+    """An experiment's folder. Make one with `create`, and come back to it with `open`.
+
+    Every call sees what other threads and processes have logged, and whatever a call logs is on
+    disk when it returns. Times are seconds on the shot clock.
+    """
+
+    def __init__(self, folder: str | Path) -> None:
+        super().__init__(folder)
+        self._advice = Advice(self._files)
+
+    @classmethod
+    def create(
+        cls,
+        folder: str | Path,
+        archive: Archive | str | Path,
+        model: "Model | str | Path | None" = None,
+        reference: int | None = None,
+        *,
+        limits: Mapping[str, Span] | None = None,
+        max_step: Settings | None = None,
+        heating_window: Span | None = None,
+        horizon: float | None = None,
+        shots_per_day: int = 8,
+        kernel: str = "matern52",
+        until: int | None = None,
+        seed: int = 0,
+        progress: Progress = silent,
+    ) -> Self:
+        """Start a campaign in a new folder, which gets its own copy of the archive and the model.
+
+        Args:
+            model: Without one, the campaign runs on the GP alone. A `Model` that was loaded on a
+                GPU rolls the prior out there; the few rollouts between shots use the CPU.
+            reference: The past shot to repeat. With a model, a typical one is the default. With
+                neither, the GP learns from every shot of the archive.
+            limits: The lowest and highest value allowed, by setting.
+            max_step: The largest change from the last shot, by control.
+            heating_window: When the heating comes on and goes off; by default, as in the reference.
+            horizon: The time that a shot must reach; by default, the end of flat-top.
+            until: Learn from no later shot of the archive.
+        """
+        archive = archive if isinstance(archive, Archive) else Archive.open(archive)
+        create.require_controls(archive)
+        device = archive.device
+        recipe = create.checked_recipe(
+            device,
+            Recipe(),
+            reference=reference,
+            heating_window=heating_window,
+            horizon=horizon,
+            kernel=kernel,
+            until=until,
+        )
+        options = {
+            "limits": checks.limits(device, limits or {}),
+            "max_step": checks.steps(device, max_step or {}),
+            "shots_per_day": checks.shot_count("shots_per_day", shots_per_day),
+            "seed": checks.whole("seed", seed, 0, 2**32 - 1),
+        }
+        create.found(Path(folder).resolve(), archive, model, recipe, options, login(), progress)
+        return cls(folder)
+
+    def load(self) -> None:
+        """Load the models now, so that the first proposal is as quick as the rest."""
+        self.hypotheses()
+
+    @property
+    def proposal(self) -> Proposal | None:
+        """The newest proposal, unless it was rejected. It may be stale."""
+        state = self._log.read()
+        return None if state.on_the_table is None else self._view(state, state.on_the_table)
+
+    @property
+    def proposals(self) -> list[Proposal]:
+        state = self._log.read()
+        return [self._view(state, number) for number in state.answers]
+
+    @property
+    def reference_shot(self) -> Shot | None:
+        return self._files.scenario(self.setup.scenario).reference
+
+    def get_proposal(self, proposal: Proposal | int | None = None) -> Proposal:
+        """A logged proposal by its id; by default, the newest."""
+        if isinstance(proposal, Proposal):
+            if proposal.id is None:
+                raise InputError("That proposal is not logged. To run its settings, use edit.")
+            proposal = proposal.id
+        state = self._log.read()
+        return self._view(state, decisions.find_proposal(state, proposal))
+
+    def proposal_behind(self, shot: int) -> Proposal | None:
+        """The proposal that a shot's record has, or would have if it were made now."""
+        state = self._log.read()
+        number = state.proposal_behind(shot)
+        return None if number is None else self._view(state, number)
+
+    # Asking
+
+    def propose(
+        self,
+        context: Settings | None = None,
+        *,
+        exploration: float | str = "balanced",
+        shots_left: int | None = None,
+        shot: int | None = None,
+        day: str | None = None,
+        knots: Sequence[float] = (),
+    ) -> Proposal:
+        """Propose the next shot, and log that. Asking the same again returns the same entry.
+
+        Args:
+            context: What the experiment dictates, such as `{"beta_n": 3.2}`.
+            exploration: From "cautious" (0) through "balanced" (0.5) to "exploring" (1).
+            shots_left: Today, this one included; by default, what remains of `shots_per_day`.
+            knots: Times between which the controls may move; by default, they are constant.
+        """
+        state = self._log.read()
+        question = questions.for_optimizer(
+            self.device,
+            state,
+            {} if context is None else context,
+            exploration=exploration,
+            shots_left=shots_left,
+            shot=shot,
+            day=day,
+            knots=knots,
+        )
+        return self._put_on_table(state, question)
+
+    def predict(
+        self, settings: Settings, shot: int | None = None, *, day: str | None = None
+    ) -> Forecast:
+        """Forecast a shot with exactly these settings, whatever the limits and the hardware."""
+        state = self._log.read()
+        whole, (shot, day) = self._whole(settings), questions.shot_and_day(state, shot, day)
+        with self._advice.advisor(state) as advisor:
+            return advisor.forecast(whole, shot, day)
+
+    def doubts(self, settings: Settings) -> list[str]:
+        """Reasons to distrust a forecast for these settings, such as a lack of data there."""
+        with self._advice.advisor(self._log.read()) as advisor:
+            return list(
+                filter(None, [advisor.outside_data(self._whole(settings)), *advisor.warnings])
+            )
+
+    def what_if(self, settings: Settings) -> Proposal:
+        """What `edit` would give, without logging it."""
+        state = self._log.read()
+        return self._unlogged(state, questions.for_edit(self.device, state, settings))
+
+    def highest(
+        self, name: str | None = None, chance: float = 0.8, context: Settings | None = None
+    ) -> Proposal | None:
+        """The shot with the highest value of a context that stays stable with that chance."""
+        state = self._log.read()
+        answer = queries.highest(self._advice, state, name, chance, context or {})
+        return None if answer is None else Proposal(self._files, self._log, answer, None)
+
+    def recompute(self, proposal: Proposal | int | None = None) -> Proposal:
+        """Work a past proposal out again, from the log as it stood then."""
+        state = self._log.read()
+        answer = state.answers[self.get_proposal(proposal).id or 0]
+        return self._unlogged(state.as_of(answer.basis), answer.question)
+
+    def stability_map(
+        self, settings: Settings, x: str, y: str | None = None, points: int = 40
+    ) -> xr.Dataset:
+        """The `prior` and `posterior` chance of stability against x and y, all else held."""
+        axes = [x] if y is None else [y, x]
+        return queries.stability_map(self._advice, self._log.read(), settings, axes, points)
+
+    def observations(self) -> tuple[list[Observation], list[Observation]]:
+        """The archive's similar shots and the campaign's own, as the GP is told them."""
+        state = self._log.read()
+        history = self._files.scenario(state.setup.scenario).without(state.settled).history
+        return list(history), self._advice.observations(state, state.shots)
+
+    def nearest(self, settings: Settings, count: int = 5) -> list[Observation]:
+        with self._advice.advisor(self._log.read()) as advisor:
+            return advisor.nearest(self._whole(settings), count)
+
+    def hypotheses(self) -> list[str]:
+        """What seems to have changed on the machine, in words."""
+        state = self._log.read()
+        with self._advice.advisor(state) as advisor:
+            return advisor.hypotheses(state.next_shot, state.run_day)
+
+    # Deciding
+
+    def accept(self, proposal: Proposal | int | None = None, *, why: str = "") -> Proposal:
+        """Accept a proposal, by default the newest. A stale or unsafe one is refused."""
+        chosen = self.get_proposal(proposal)
+        chosen.check_access()
+        return self._decide(chosen, "accepted", why)
+
+    def reject(self, proposal: Proposal | int | None = None, *, why: str = "") -> Proposal:
+        return self._decide(self.get_proposal(proposal), "rejected", why)
+
+    def edit(self, settings: Settings, *, why: str = "") -> Proposal:
+        """Accept your own settings. Those left out come from the proposal on the table."""
+        state = self._log.read()
+        return self._put_on_table(state, questions.for_edit(self.device, state, settings), why)
+
+    def repeat(self, *, why: str = "") -> Proposal:
+        """Accept the last shot's settings once more."""
+        state = self._log.read()
+        return self._put_on_table(state, questions.for_repeat(self.device, state), why)
+
+    def export(
+        self,
+        out: str | Path,
+        format: str | None = None,
+        *,
+        practice: bool = False,
+        settings: Settings | None = None,
+    ) -> list[Path]:
+        """Write the proposal on the table, or one for `settings`, and log it as accepted.
+
+        Without a format, the ending of `out` picks one, or else it is the control system's target.
+        """
+        format = export.format_for(Path(out)) if format is None else format
+        export.check_format(format)
+        if self.owns(out):
+            raise InputError(f"{out} is one of the campaign's own files. Name another.")
+        state = self._log.read()
+        if not settings:
+            proposal = self._to_export(None)
+        else:
+            own = settings.keys() & set(self.device.controls)
+            ask = questions.for_edit if own else questions.for_optimizer
+            proposal = self._put_on_table(
+                state,
+                ask(self.device, state, settings),
+                check=lambda new: export.check(new.bundle(), format, practice=practice),
+            )
+        paths = export.write(proposal.bundle(), format, Path(out), practice=practice)
+        self._decide(proposal, "accepted", f"exported as {paths[0].name}")
+        return paths
+
+    def export_files(
+        self, format: str, *, practice: bool = False, proposal: Proposal | int | None = None
+    ) -> dict[str, bytes]:
+        """The files of an export, by name. Nothing is written or logged."""
+        return export.render(self._to_export(proposal).bundle(), format, practice=practice)
+
+    def report(self) -> str:
+        """The write-up, as one self-contained HTML page."""
+        from nextshot.control.report.html import render_report
+
+        return render_report(self._files, self._log.read())
+
+    def _view(self, state: State, number: int) -> Proposal:
+        return Proposal(self._files, self._log, state.answers[number], state.entries[number - 1])
+
+    def _unlogged(self, state: State, question: Question) -> Proposal:
+        return Proposal(self._files, self._log, self._advice.answer(state, question), None)
+
+    def _put_on_table(
+        self,
+        state: State,
+        question: Question,
+        why: str = "",
+        check: Callable[[Proposal], None] = lambda _: None,
+    ) -> Proposal:
+        """Answer a question and log that, unless `check` refuses the answer."""
+        why = checks.text("why", why, required=False)
+        if not decisions.already_answered(self.device, state, question):
+            answer = self._advice.answer(state, question)
+            unlogged = Proposal(self._files, self._log, answer, None)
+            if question.origin != "optimizer":
+                unlogged.check_access()
+            check(unlogged)
+            state = self._log.append(
+                self._who, lambda now: decisions.log_answer(self.device, now, answer, why)
+            )
+        return self._view(state, decisions.find_proposal(state, None))
+
+    def _decide(self, proposal: Proposal, verdict: Verdict, why: str) -> Proposal:
+        number, why = proposal.id or 0, checks.text("why", why, required=False)
+        self._log.append(
+            self._who, lambda now: decisions.log_decision(self.device, now, number, verdict, why)
+        )
+        return proposal
+
+    def _to_export(self, proposal: Proposal | int | None) -> Proposal:
+        chosen = self.get_proposal(proposal)
+        if chosen.decision == "rejected":
+            raise InputError(f"Proposal {chosen.id} was rejected. Accept it, or propose again.")
+        return chosen
+
+    def _whole(self, settings: Settings) -> dict[str, float]:
+        return questions.whole_settings(self.device, checks.settings(self.device, settings))

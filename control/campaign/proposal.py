@@ -1,0 +1,231 @@
+"""A proposal as users see it: what was logged, how it stands now, and what follows from it."""
+
+import math
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from nextshot.control.campaign.proposing import teaches
+from nextshot.control.export.files import Bundle
+from nextshot.control.log.entries import Answer, Entry, Setup
+from nextshot.control.log.folder import Folder
+from nextshot.control.log.staleness import staleness
+from nextshot.control.log.state import State
+from nextshot.control.log.store import Log
+from nextshot.control.plans.access import check_predictions
+from nextshot.control.plans.plan import Plan
+from nextshot.control.plans.trajectories import trajectories
+from nextshot.control.wording import settings_text
+from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.shot import Shot
+from nextshot.models.forecast import Forecast
+
+SAFETY_FACTOR = "q"
+RATIONAL_SURFACES = {"q=2": 2.0, "q=3/2": 1.5}
+PLAIN_ATTRIBUTES = (
+    *("id", "when", "who", "origin", "shot", "day", "shots_left", "exploration"),
+    *("context", "controls", "settings", "wanted"),
+    *("warnings", "hypotheses", "shots_used", "decision", "stale", "simulated"),
+)
+
+
+class Proposal:
+    """Settings for the next shot, with their forecast and plan.
+
+    Attributes:
+        id: Its entry in the log, as are `when` and `who`; all are None if it was not logged.
+        origin: "optimizer", or "edit" or "repeat" for an operator's choice.
+        controls: What the hardware can deliver. `forecast` is for these.
+        wanted: The controls before the hardware had its say.
+        hypotheses: What seems to have changed on the machine, in words.
+    """
+
+    def __init__(self, folder: Folder, log: Log, answer: Answer, entry: Entry | None) -> None:
+        self._folder, self._log, self._answer = folder, log, answer
+        self.device = device = folder.device
+        self.id = entry.id if entry else None
+        self.when = entry.when if entry else None
+        self.who = entry.who if entry else None
+        question, plan = answer.question, answer.plan
+        self.origin, self.shot, self.day = question.origin, question.shot, question.day
+        self.shots_left, self.exploration = question.shots_left, question.exploration
+        self.context = {name: plan.settings[name] for name in device.context}
+        self.controls = {name: plan.settings[name] for name in device.controls}
+        self.wanted = {name: plan.wanted[name] for name in device.controls}
+        self.plan, self.knots, self.forecast = plan, plan.knots, answer.forecast
+        self.alternatives = list(answer.alternatives)
+        self.hypotheses = list(answer.hypotheses)
+
+    def __repr__(self) -> str:
+        settings = settings_text(self.device, self.settings)
+        return f"<Proposal for shot {self.shot}: {settings}; p_stable {self.forecast.p_stable:.2f}>"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Proposal) and (self.id, self._answer) == (other.id, other._answer)
+
+    def __hash__(self) -> int:
+        return hash((self.id, self.shot))
+
+    def matches(self, other: "Proposal") -> bool:
+        """Whether the settings and the chance are the same, to rounding."""
+        mine, theirs = ([*p.settings.values(), p.forecast.p_stable] for p in (self, other))
+        pairs = zip(mine, theirs, strict=True)
+        return all(math.isclose(a, b, rel_tol=1e-4, abs_tol=1e-6) for a, b in pairs)
+
+    @property
+    def settings(self) -> dict[str, float]:
+        return self.context | self.controls
+
+    @property
+    def decision(self) -> str | None:
+        """As the log stands now: "accepted", "rejected" or None."""
+        return self._log.read().verdict(self.id or 0)
+
+    @property
+    def stale(self) -> list[str]:
+        """What has changed since it was made; empty while it still holds."""
+        return staleness(self.device, self._log.read(), self._answer.basis)
+
+    @cached_property
+    def _then(self) -> State:
+        return self._log.read().as_of(self._answer.basis)
+
+    @property
+    def setup(self) -> Setup:
+        """The campaign's setup when it was made."""
+        return self._then.setup
+
+    @property
+    def simulated(self) -> bool:
+        return self._then.simulated
+
+    @property
+    def shots_used(self) -> list[int]:
+        """The campaign's shots that it learned from, beside the archive's."""
+        return [record.shot for record in self._then.shots if teaches(self.device, record)]
+
+    @property
+    def changes(self) -> dict[str, tuple[float, float]]:
+        """The last shot's value and this one's, for each setting that differs."""
+        last = self._then.last_settings
+        return {
+            name: (last[name], value)
+            for name, value in self.settings.items()
+            if name in last and not math.isclose(last[name], value, rel_tol=1e-4)
+        }
+
+    @property
+    def reference_shot(self) -> Shot | None:
+        return self._folder.scenario(self.setup.scenario).reference
+
+    @cached_property
+    def predicted(self) -> xr.Dataset | None:
+        """The plasma's traces, with dimensions (quantile, time[, rho]); None without a model."""
+        if self.setup.model is None:
+            return None
+        scenario = self._folder.scenario(self.setup.scenario)
+        return _predict(scenario.predict_traces, self._folder, self.plan.model_dump_json())
+
+    @cached_property
+    def trajectories(self) -> xr.Dataset:
+        """Every actuator against time, each gyrotron's power and angle, and `predicted`."""
+        scenario = self._folder.scenario(self.setup.scenario)
+        actuators = scenario.actuators(self.settings, self.knots)
+        return trajectories(self.device, self.plan, actuators, self.predicted)
+
+    def check_access(self) -> list[str]:
+        """Refuse a plan that the predicted plasma makes unsafe, and return lesser warnings."""
+        return check_predictions(self.device, self.plan, self.predicted)
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        """What to know before running it. With a model, the first use costs one rollout."""
+        try:
+            predicted = self.check_access()
+        except InputError as refusal:
+            predicted = [f"This plan can't be accepted or exported. {refusal}"]
+        return [*predicted, *self._answer.warnings]
+
+    @cached_property
+    def surfaces(self) -> dict[str, float]:
+        """Where the q=2 and q=3/2 surfaces are expected, in rho, as far as that is known."""
+        if self.predicted is not None and SAFETY_FACTOR in self.predicted:
+            median = self.predicted[SAFETY_FACTOR].sel(quantile=0.5)
+            times, profiles = median["time"].values, median.values
+        elif (shot := self.reference_shot) and SAFETY_FACTOR in shot.signals:
+            before = self.device.times <= (shot.info.survived or np.inf)
+            times, profiles = self.device.times[before], shot.signals[SAFETY_FACTOR][before]
+        else:
+            return {}
+        if profiles.ndim != 2:
+            return {}
+        on, off = self.plan.heating_window
+        usable = profiles[(times >= on) & (times <= off) & np.isfinite(profiles).all(axis=1)]
+        return _crossings(self.device.rho, np.median(usable, axis=0)) if len(usable) else {}
+
+    def bundle(self) -> Bundle:
+        """All that an export needs."""
+        setup = self.setup
+        made = {"id": self.id, "when": self.when, "who": self.who, "origin": self.origin}
+        provenance = {
+            "campaign": self._folder.path.name,
+            "model": setup.model,
+            "archive": setup.archive_digest,
+            "reference": setup.scenario.reference,
+        }
+        return Bundle(
+            self.device,
+            self.plan,
+            self.trajectories,
+            self.forecast,
+            self.shot,
+            proposal=made | {"settings": self.settings, "shots_used": self.shots_used},
+            provenance=provenance,
+            simulated=self.simulated,
+            stale="; ".join(self.stale) or None,
+            warnings=self.warnings,
+        )
+
+    def summary(self) -> dict[str, Any]:
+        """The proposal as plain JSON values."""
+        return {
+            **{name: getattr(self, name) for name in PLAIN_ATTRIBUTES},
+            "knots": [{"time": time, "controls": dict(moved)} for time, moved in self.knots],
+            "forecast": forecast_summary(self.forecast),
+            "alternatives": [other.model_dump() for other in self.alternatives],
+            "changes": {name: list(pair) for name, pair in self.changes.items()},
+            "reference": self.setup.scenario.reference,
+            "plan": self.plan.model_dump(mode="json", exclude={"heating"}),
+        }
+
+
+def forecast_summary(forecast: Forecast) -> dict[str, Any]:
+    """A forecast as plain JSON values. Times are in s."""
+    return {
+        "p_stable": forecast.p_stable,
+        "p_range": list(forecast.p_range),
+        "median_onset": forecast.median_onset,
+        "horizon": forecast.horizon,
+        "survival": {"time": list(forecast.times), "chance": list(forecast.chances)},
+    }
+
+
+@lru_cache(maxsize=8)
+def _predict(predict_traces: Any, folder: Folder, plan_json: str) -> xr.Dataset | None:
+    """Remembered, because a dashboard asks about the same plan on every redraw."""
+    plan = Plan.model_validate_json(plan_json)
+    deposition = plan.deposition(folder.device)
+    return predict_traces(plan.settings, knots=plan.knots, deposition=deposition)
+
+
+def _crossings(rho: np.ndarray, q: np.ndarray) -> dict[str, float]:
+    """The outermost radius at which a (rho,) profile rises through each rational value."""
+    found = {}
+    for name, value in RATIONAL_SURFACES.items():
+        rising = np.flatnonzero((q[:-1] < value) & (q[1:] >= value))
+        if len(rising):
+            pair = slice(rising[-1], rising[-1] + 2)
+            found[name] = float(np.interp(value, q[pair], rho[pair]))
+    return found

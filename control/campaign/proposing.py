@@ -1,0 +1,257 @@
+"""From the log to the advisor, and from a question to its answer."""
+
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from nextshot.control.log.entries import Alternative, Answer, Question, RecordedShot
+from nextshot.control.log.folder import Folder
+from nextshot.control.log.recording import same_settings
+from nextshot.control.log.state import State
+from nextshot.control.optimizers.base import Request, Settings
+from nextshot.control.plans.plan import Plan
+from nextshot.control.plans.planning import envelope, make_plan, max_rates, plan_exactly
+from nextshot.control.wording import quantity, settings_text, shots_text, span_text
+from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.schema import Span
+from nextshot.models.observation import Knots, Observation, complete_settings, departures
+
+if TYPE_CHECKING:
+    from nextshot.control.optimizers.default import Advisor
+
+ALTERNATIVES = 2
+TRACED_SHOTS = 32  # the latest whose traces are loaded; `Belief` looks back over 23 at most
+
+
+def teaches(device: Device, record: RecordedShot) -> bool:
+    """Whether a shot's outcome and settings are both known."""
+    return record.survived is not None and complete_settings(device, record.settings) is not None
+
+
+def step_limits(device: Device, state: State) -> tuple[dict[str, Span], list[str]]:
+    """The hard limits narrowed to the largest step from the last shot, and any warnings.
+
+    If the last shot lay more than a step outside a limit, the two can't both hold. The limit wins,
+    and the step is measured from its nearer end.
+    """
+    setup, warnings = state.setup, []
+    limits = dict(setup.limits)
+    steps = {name: size for name, size in setup.max_step.items() if name in state.last_settings}
+    window = setup.scenario.heating_window
+    allowed = envelope(device, setup.hardware, limits, heating_window=window) if steps else {}
+    for name, size in steps.items():
+        last, (low, high), unit = (
+            state.last_settings[name],
+            allowed[name],
+            device.settings[name].unit,
+        )
+        if not low - size < last < high + size:
+            warnings.append(
+                f"The last shot's {name}, {quantity(last, unit)}, is more than a step from what is "
+                f"allowed now ({span_text((low, high), unit)}). The limits win, so the step is "
+                "measured from the nearest allowed value."
+            )
+            last = min(max(last, low), high)
+        hard_low, hard_high = limits.get(name, device.settings[name].range)
+        limits[name] = (max(hard_low, last - size), min(hard_high, last + size))
+    return limits, warnings
+
+
+class Advice:
+    """Keeps one advisor in step with the log, telling it only the shots that are new."""
+
+    def __init__(self, folder: Folder) -> None:
+        self.folder, self.device = folder, folder.device
+        self._lock = threading.RLock()
+        self._advisor: Advisor | None = None
+        self._scenario_name = ""
+        self._records: list[RecordedShot] = []
+
+    @contextmanager
+    def advisor(self, state: State) -> Iterator["Advisor"]:
+        """The advisor that knows exactly what `state` does, for one thread at a time."""
+        with self._lock:
+            known, self._advisor = self._advisor, None  # in case telling it is interrupted
+            told, new = self._records, state.shots[len(self._records) :]
+            if (
+                known is None
+                or self._scenario_name != state.setup.scenario.name
+                or state.shots[: len(told)] != told
+                or {r.shot for r in new} & {past.shot for past in known.scenario.history}
+                or any(self._earlier(state, record) is not None for record in new)
+            ):
+                known, new = self._new_advisor(state), state.shots
+            for observation in self.observations(state, new):
+                known.tell(observation)
+            self._advisor, self._records = known, state.shots
+            self._scenario_name = state.setup.scenario.name
+            yield known
+
+    def _new_advisor(self, state: State) -> "Advisor":
+        from nextshot.control.optimizers.default import Advisor
+
+        earlier = {}
+        for record in state.shots:
+            if (reference := self._earlier(state, record)) is not None:
+                earlier[reference] = self.folder.scenario(state.scenarios[record.scenario])
+        scenario = self.folder.scenario(state.setup.scenario).without(state.settled)
+        return Advisor(scenario, state.setup.seed, earlier=earlier)
+
+    def _earlier(self, state: State, record: RecordedShot) -> int | None:
+        """The reference that a shot was fired under, if it is not the present one."""
+        reference = state.scenarios[record.scenario].reference
+        return None if reference == state.setup.scenario.reference else reference
+
+    def observations(self, state: State, records: list[RecordedShot]) -> list[Observation]:
+        taught = [record for record in records if teaches(self.device, record)]
+        older = len(taught) - TRACED_SHOTS
+        return [self._observe(state, record, row >= older) for row, record in enumerate(taught)]
+
+    def _observe(self, state: State, record: RecordedShot, recent: bool) -> Observation:
+        traces = self.folder.traces(record) if recent or record.departures else None
+        present = state.setup.scenario
+        reference, departed = self._earlier(state, record), bool(record.departures)
+        if departed and traces and not departures(self.device, present.reference_info, traces.info):
+            reference, departed = None, False  # the scenario changed before the reference did
+        return Observation(
+            record.shot,
+            complete_settings(self.device, record.settings) or {},
+            time=(record.trip if record.tripped else record.survived) or 0.0,
+            event=record.outcome == "event" and not record.tripped,
+            day=record.day,
+            reference=reference,
+            off_scenario=departed or record.off_scenario is not None,
+            knots=record.knots,
+            traces=traces if recent and traces and traces.signals else None,
+        )
+
+    def answer(self, state: State, question: Question) -> Answer:
+        """Depends on nothing but its arguments and the folder, so it can be recomputed."""
+        self._check_context(state, question.settings)
+        with self.advisor(state) as advisor:
+            if question.origin == "optimizer":
+                plan, alternatives, warnings = self._optimize(advisor, state, question)
+            else:
+                plan, warnings = self._own_plan(state, question)
+                alternatives = []
+            shot, day = question.shot, question.day
+            forecast = advisor.forecast(plan.settings, shot, day, plan.knots)
+            warnings += [advisor.outside_data(plan.settings) or "", *plan.warnings]
+            warnings += [
+                *advisor.warnings,
+                *state.setup.scenario.warnings,
+                *self._unused_shots(state),
+            ]
+            if shot in state.records and state.records[shot].fired:
+                warnings.append(f"Shot {shot} is already recorded. The next is {state.next_shot}.")
+            return Answer(
+                question=question,
+                basis=state.revision,
+                plan=plan,
+                forecast=forecast,
+                alternatives=tuple(alternatives),
+                warnings=tuple(dict.fromkeys(filter(None, warnings))),
+                hypotheses=tuple(advisor.hypotheses(shot, day)),
+            )
+
+    def request(self, state: State, question: Question, limits: Mapping[str, Span]) -> Request:
+        window = state.setup.scenario.heating_window
+        bounds = envelope(self.device, state.setup.hardware, limits, heating_window=window)
+        context = {name: question.settings[name] for name in self.device.context}
+        return Request(
+            question.shot, context, bounds, question.day, question.shots_left, question.exploration
+        )
+
+    def _optimize(
+        self, advisor: "Advisor", state: State, question: Question
+    ) -> tuple[Plan, list[Alternative], list[str]]:
+        limits, warnings = step_limits(self.device, state)
+        request = self.request(state, question, limits)
+        best, *others = advisor.suggest(request, 1 + ALTERNATIVES)
+        knots: Knots = ()
+        if question.knot_times:
+            rates = max_rates(self.device, state.setup.hardware)
+            knots = advisor.suggest_knots(request, question.knot_times, rates)
+        plan = self._plan(state, best, limits, knots)
+        shown, alternatives = [plan.settings], []
+        for wanted in others:
+            try:
+                settings = self._plan(state, wanted, limits).settings
+            except InputError:
+                continue  # an alternative that can't be run is not one
+            if not any(same_settings(self.device, settings, other) for other in shown):
+                shown.append(settings)
+                chance = advisor.forecast(settings, question.shot, question.day).p_stable
+                controls = {name: settings[name] for name in self.device.controls}
+                alternatives.append(Alternative(controls=controls, p_stable=chance))
+        return plan, alternatives, warnings
+
+    def _own_plan(self, state: State, question: Question) -> tuple[Plan, list[str]]:
+        """An edit is planned as typed or refused. A repeat comes as close as is now possible."""
+        if question.origin == "edit":
+            plan = plan_exactly(self.device, question.settings, **self._conditions(state))
+        else:
+            plan = _plan_to_reuse(state, question) or self._plan(
+                state, question.settings, state.setup.limits, question.knots
+            )
+        warnings = self._long_steps(state, plan.settings)
+        if not same_settings(self.device, plan.settings, question.settings):
+            warnings.append(
+                f"These settings can't be run as they are: "
+                f"{settings_text(self.device, question.settings)}. The plan is the nearest one."
+            )
+        return plan, warnings
+
+    def _plan(
+        self, state: State, settings: Settings, limits: Mapping[str, Span], knots: Knots = ()
+    ) -> Plan:
+        conditions: dict[str, Any] = self._conditions(state) | {"limits": limits}
+        return make_plan(self.device, settings, knots=knots, **conditions)
+
+    def _conditions(self, state: State) -> dict[str, Any]:
+        setup = state.setup
+        return {
+            "state": setup.hardware,
+            "limits": setup.limits,
+            "reference": self.folder.scenario(setup.scenario).reference,
+            "heating_window": setup.scenario.heating_window,
+        }
+
+    def _check_context(self, state: State, settings: Mapping[str, float]) -> None:
+        for name in self.device.context:
+            span, unit = state.setup.limits.get(name), self.device.settings[name].unit
+            if span and not span[0] <= settings[name] <= span[1]:
+                raise InputError(
+                    f"{name} is {quantity(settings[name], unit)}, outside its limit of "
+                    f"{span_text(span, unit)}. Ask for another value, or change the limit."
+                )
+
+    def _long_steps(self, state: State, settings: Mapping[str, float]) -> list[str]:
+        return [
+            f"{name} moves further from the last shot than the largest step, "
+            f"{quantity(size, self.device.settings[name].unit)}."
+            for name, size in state.setup.max_step.items()
+            if abs(settings[name] - state.last_settings.get(name, settings[name])) > size
+        ]
+
+    def _unused_shots(self, state: State) -> list[str]:
+        waiting = [
+            record.shot
+            for record in state.shots
+            if record.outcome not in ("fault", "not_fired") and not teaches(self.device, record)
+        ]
+        if not waiting:
+            return []
+        return [f"Not used, for want of an outcome or settings: {shots_text(waiting)}."]
+
+
+def _plan_to_reuse(state: State, question: Question) -> Plan | None:
+    """The plan being repeated, so that no mirror moves, if nothing that it rests on has changed."""
+    ran = [state.answers[shot.proposal] for shot in state.shots if shot.fired and shot.proposal]
+    if not ran or ran[-1].plan.settings != question.settings:
+        return None
+    then, now = state.as_of(ran[-1].basis).setup, state.setup
+    same = (then.hardware, then.limits, then.scenario) == (now.hardware, now.limits, now.scenario)
+    return ran[-1].plan if same else None

@@ -1,0 +1,94 @@
+"""Requests for proposals, checked and with their defaults filled in from the log."""
+
+from collections.abc import Mapping, Sequence
+
+from nextshot.control import checks
+from nextshot.control.log.entries import Question
+from nextshot.control.log.recording import same_settings
+from nextshot.control.log.state import State
+from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.errors import InputError
+from nextshot.models.observation import complete_settings
+
+
+def for_optimizer(
+    device: Device,
+    state: State,
+    context: Mapping[str, float],
+    *,
+    exploration: float | str = "balanced",
+    shots_left: int | None = None,
+    shot: int | None = None,
+    day: str | None = None,
+    knots: Sequence[float] = (),
+) -> Question:
+    shot, day = shot_and_day(state, shot, day)
+    if shots_left is None:
+        shots_left = state.shots_left(day)
+    return Question(
+        origin="optimizer",
+        shot=shot,
+        day=day,
+        settings=checks.context(device, context),
+        shots_left=checks.shot_count("shots_left", shots_left),
+        exploration=checks.exploration(exploration),
+        knot_times=checks.knot_times(device, knots),
+    )
+
+
+def for_edit(device: Device, state: State, settings: Mapping[str, float]) -> Question:
+    """What is left out comes from the proposal on the table; context, also from past shots."""
+    reference = state.setup.scenario.reference_info
+    past = (reference.settings if reference else {}) | state.last_settings
+    defaults = {name: past[name] for name in device.context if name in past}
+    shot, day = _coming_shot(state)
+    if (number := state.on_the_table) is not None:
+        defaults |= state.answers[number].plan.settings
+    filled = whole_settings(device, defaults | checks.settings(device, settings))
+    left = state.shots_left(day)
+    return Question(origin="edit", shot=shot, day=day, settings=filled, shots_left=left)
+
+
+def for_repeat(device: Device, state: State) -> Question:
+    """The last shot's plan if it ran that, or else what it delivered."""
+    known = [r for r in state.shots if r.fired and complete_settings(device, r.settings)]
+    if not known:
+        raise InputError("There is no shot to repeat yet. Record one, with its settings.")
+    last, knots = known[-1], []
+    settings = whole_settings(device, last.settings)
+    if last.proposal and last.planned and same_settings(device, last.planned, last.settings):
+        plan = state.answers[last.proposal].plan
+        settings = plan.settings
+        knots = [(time, dict(controls)) for time, controls in plan.knots]
+    shot, day = _coming_shot(state)
+    return Question(
+        origin="repeat",
+        shot=shot,
+        day=day,
+        settings=settings,
+        shots_left=state.shots_left(day),
+        knots=tuple(knots),
+    )
+
+
+def _coming_shot(state: State) -> tuple[int, str]:
+    """The shot and day of the proposal on the table, unless that is past."""
+    if (number := state.on_the_table) is not None and number > state.last_firing:
+        question = state.answers[number].question
+        if question.shot not in state.records:
+            return question.shot, question.day
+    return shot_and_day(state, None, None)
+
+
+def shot_and_day(state: State, shot: int | None, day: str | None) -> tuple[int, str]:
+    return (
+        state.next_shot if shot is None else checks.shot_number(shot),
+        state.run_day if day is None else checks.day(day),
+    )
+
+
+def whole_settings(device: Device, settings: Mapping[str, float]) -> dict[str, float]:
+    """Every setting, or a refusal that names those that are missing."""
+    if (whole := complete_settings(device, settings)) is None:
+        checks.require(device.settings, settings)
+    return whole or {}

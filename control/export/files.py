@@ -1,0 +1,163 @@
+"""Exports of a proposal, each with a sidecar that says where it came from."""
+
+import hashlib
+import io
+import json
+import zipfile
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple
+
+from nextshot.control.export.bundle import Bundle
+from nextshot.control.export.pcs import pcs_layout, plain_layout, target_files
+from nextshot.control.export.tables import csv_file, json_file, netcdf_file
+from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.files import atomic_path
+
+__all__ = ["FORMATS", "Bundle", "as_zip", "check", "check_format", "format_for", "render", "write"]
+
+SIDECAR = ".sidecar.json"
+
+
+class Format(NamedTuple):
+    suffix: str
+    description: str
+
+
+FORMATS = {
+    "pcs": Format(".pcs.txt", "ECH target for the plasma control system"),
+    "plain": Format(".txt", "ECH target, one number a line"),
+    "csv": Format(".csv", "Waveforms as a table"),
+    "netcdf": Format(".nc", "Waveforms, profiles and predictions"),
+    "json": Format(".json", "The whole proposal, for programs"),
+    "sheet": Format(".pdf", "One-page shot sheet for the logbook"),
+}
+_LAYOUTS = {"pcs": pcs_layout, "plain": plain_layout}
+
+
+def check_format(format: str) -> None:
+    if format not in FORMATS:
+        raise InputError(f"There is no format '{format}'. Choose from {', '.join(FORMATS)}.")
+
+
+def format_for(out: Path) -> str:
+    """The format that a file's name implies; for any other name, the control system's target."""
+    implied = {each.suffix: name for name, each in FORMATS.items() if name not in _LAYOUTS}
+    return implied.get(out.suffix.lower(), "pcs")
+
+
+def check(bundle: Bundle, format: str, *, practice: bool = False) -> None:
+    """Refuse what `render` would, without the work of rendering."""
+    check_format(format)
+    if bundle.stale:
+        raise InputError(
+            f"The proposal is stale, so it is not exported: {bundle.stale.rstrip('.')}. "
+            "Make a new proposal."
+        )
+    if format in _LAYOUTS:
+        _check_target(bundle, practice)
+
+
+def render(
+    bundle: Bundle, format: str, name: str | None = None, *, practice: bool = False
+) -> dict[str, bytes]:
+    """The export's files by name, with the sidecar last.
+
+    Args:
+        name: The main file's name; by default it is made from the shot number.
+        practice: Allow a target file from simulated data or illustrative hardware.
+    """
+    check(bundle, format, practice=practice)
+    name = name or _default_name(bundle, format)
+    if format in _LAYOUTS:
+        files = target_files(bundle.plan, _LAYOUTS[format], name)
+    elif format == "sheet":
+        from nextshot.control.export.sheet import sheet_file  # matplotlib is slow to import
+
+        files = {name: sheet_file(bundle)}
+    else:
+        files = {name: {"csv": csv_file, "netcdf": netcdf_file, "json": json_file}[format](bundle)}
+    return files | {name + SIDECAR: _sidecar(bundle, format, files, practice)}
+
+
+def write(bundle: Bundle, format: str, out: Path, *, practice: bool = False) -> list[Path]:
+    """Write the export as the file `out`, or into `out` if that is a folder; return the paths.
+
+    It replaces an earlier export of that name whole, so no old knot's target is left beside it.
+    """
+    check_format(format)
+    if out.is_dir():
+        out /= _default_name(bundle, format)
+    files = render(bundle, format, out.name, practice=practice)
+    earlier = _exported_files(out)
+    with ExitStack() as stack:
+        # All are written before any is renamed, and the sidecar is renamed last.
+        for name, content in reversed(files.items()):
+            stack.enter_context(atomic_path(out.with_name(name))).write_bytes(content)
+    for path in earlier:
+        if path.name not in files:
+            path.unlink(missing_ok=True)
+    return [out.with_name(name) for name in files]
+
+
+def as_zip(files: Mapping[str, bytes]) -> bytes:
+    """The files as one download."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def _default_name(bundle: Bundle, format: str) -> str:
+    return f"shot-{bundle.shot}{'-practice' * bool(bundle.pretences)}{FORMATS[format].suffix}"
+
+
+def _check_target(bundle: Bundle, practice: bool) -> None:
+    device, others = bundle.device, ", ".join(name for name in FORMATS if name not in _LAYOUTS)
+    if bundle.plan.heating is None:
+        raise InputError(
+            f"{device.name} has no heating profile, so there is no ECH target. Use one of {others}."
+        )
+    if device.hardware is None:
+        raise InputError(
+            f"{device.name} lists no gyrotrons, so an ECH target can't be checked against them. "
+            f"Add [hardware] to its device file, or use one of {others}."
+        )
+    if bundle.pretences and not practice:
+        raise InputError(
+            f"This plan rests on {' and '.join(bundle.pretences)}, and a target file can't carry "
+            "that warning. Pass --practice to write it for a rehearsal, never for the machine."
+        )
+
+
+def _sidecar(bundle: Bundle, format: str, files: Mapping[str, bytes], practice: bool) -> bytes:
+    variables = bundle.trajectories.variables.items()
+    units = {str(name): each.attrs["units"] for name, each in variables if "units" in each.attrs}
+    content = bundle.summary() | {
+        "export": format,
+        "practice": practice or bool(bundle.pretences),
+        "sha256": {name: _checksum(content) for name, content in files.items()},
+        "units": {"target": "MW/m^3"} if format in _LAYOUTS else units,
+    }
+    return (json.dumps(content, indent=2, allow_nan=False) + "\n").encode()
+
+
+def _exported_files(out: Path) -> list[Path]:
+    """The files beside `out` that its sidecar lists, and that nobody has changed since."""
+    try:
+        listed = dict(json.loads(out.with_name(out.name + SIDECAR).read_bytes())["sha256"])
+        return [
+            path
+            for path in out.parent.iterdir()
+            if path.name in listed
+            and path.name.startswith(out.stem)
+            and _checksum(path.read_bytes()) == listed[path.name]
+        ]
+    except (OSError, ValueError, KeyError, TypeError):
+        return []
+
+
+def _checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

@@ -1,0 +1,1 @@
+"""A campaign's stored record: its append-only log, and the files beside it."""

@@ -1,0 +1,229 @@
+"""What a campaign's log holds. These classes are its stored format: add fields, remove none."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, TypeAdapter
+
+from nextshot.control.plans.plan import Plan
+from nextshot.control.plans.state import HardwareState
+from nextshot.control.wording import quantity, settings_text
+from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.schema import Span, Strict
+from nextshot.data_pipeline.shot import ShotInfo
+from nextshot.models.forecast import Forecast
+from nextshot.models.observation import Knots
+
+Outcome = Literal["event", "stable", "fault", "not_fired", "unresolved"]
+Origin = Literal["traces", "typed", "corrected", "assumed"]
+Verdict = Literal["accepted", "rejected"]
+
+
+class Recipe(Strict):
+    """What a scenario is built from. An unset window or horizon is the reference shot's."""
+
+    reference: int | None = None
+    heating_window: Span | None = None
+    horizon: float | None = None
+    kernel: str = "matern52"
+    until: int | None = None
+
+
+class ScenarioSummary(Strict):
+    """A built scenario, as far as it is needed without loading it. Times are in s."""
+
+    name: str
+    recipe: Recipe
+    reference_info: ShotInfo | None
+    start: float
+    horizon: float
+    heating_window: Span | None
+    launch: str
+    similar_shots: int
+    hyperparameters: dict[str, Any]
+    warnings: tuple[str, ...]
+
+    @property
+    def reference(self) -> int | None:
+        return self.recipe.reference
+
+    @property
+    def kernel(self) -> str:
+        return self.recipe.kernel
+
+
+class Setup(Strict):
+    """Everything but the shots that proposals depend on. Each change logs the whole of it."""
+
+    kind: Literal["setup"] = "setup"
+    scenario: ScenarioSummary
+    limits: dict[str, Span]
+    max_step: dict[str, float]
+    shots_per_day: int
+    hardware: HardwareState = HardwareState()
+    seed: int
+    model: str | None
+    """The model's SHA-256 digest."""
+    archive: str
+    """Where the archive was copied from."""
+    archive_digest: str
+    first_shot: int
+    simulated: bool
+
+
+class Question(Strict):
+    """A request for a proposal, with every default filled in."""
+
+    origin: Literal["optimizer", "edit", "repeat"]
+    shot: int
+    day: str
+    settings: dict[str, float]
+    """The context; for an edit or a repeat, the controls too."""
+    shots_left: int
+    exploration: float = 0.5
+    knot_times: tuple[float, ...] = ()
+    knots: Knots = ()
+    """The moving controls of a shot that is repeated."""
+
+
+class Alternative(Strict):
+    """Other deliverable controls that are worth a look."""
+
+    controls: dict[str, float]
+    p_stable: float
+
+
+class Answer(Strict):
+    """A proposal as it was made. It follows from `question` and the log up to entry `basis`."""
+
+    kind: Literal["proposal"] = "proposal"
+    question: Question
+    basis: int
+    plan: Plan
+    forecast: Forecast
+    alternatives: tuple[Alternative, ...]
+    warnings: tuple[str, ...]
+    hypotheses: tuple[str, ...]
+
+
+class Decision(Strict):
+    kind: Literal["decision"] = "decision"
+    proposal: int
+    verdict: Verdict
+    why: str = ""
+
+
+class RecordedShot(Strict):
+    """A shot of the campaign. Times are seconds on the shot clock.
+
+    Attributes:
+        why: The cause of a hardware fault, or why the shot was not fired.
+        reviewed: A person gave the outcome, rather than the device's event rule.
+        trip: When a gyrotron tripped. The shot counts only up to then.
+        settings: As delivered, each with its source in `origins`.
+        planned: The settings of `proposal`, whose forecast before firing was `p_stable`.
+        off_scenario: A person's reason why the shot departed from the reference.
+        departures: How its traces departed from the reference.
+        flags: What the source said of the shot, such as signals that were not there yet.
+        scenario: The name of the scenario in force.
+        traces: The name of its file in the campaign folder.
+    """
+
+    kind: Literal["shot"] = "shot"
+    shot: int
+    day: str
+    outcome: Outcome
+    onset: float | None = None
+    stable_until: float | None = None
+    why: str | None = None
+    reviewed: bool = True
+    trip: float | None = None
+    settings: dict[str, float] = Field(default_factory=dict)
+    origins: dict[str, Origin] = Field(default_factory=dict)
+    knots: Knots = ()
+    planned: dict[str, float] | None = None
+    proposal: int | None = None
+    p_stable: float | None = None
+    off_scenario: str | None = None
+    departures: tuple[str, ...] = ()
+    flags: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    scenario: str
+    traces: str | None = None
+    simulated: bool = False
+
+    @property
+    def assumed(self) -> list[str]:
+        """The settings that nobody measured or typed, which were taken from the proposal."""
+        return [name for name, origin in self.origins.items() if origin == "assumed"]
+
+    @property
+    def fired(self) -> bool:
+        return self.outcome != "not_fired"
+
+    @property
+    def survived(self) -> float | None:
+        """The time to which the shot was free of the event."""
+        return self.stable_until if self.onset is None else self.onset
+
+    @property
+    def tripped(self) -> bool:
+        """Whether a gyrotron tripped before the outcome was settled."""
+        return self.trip is not None and self.survived is not None and self.trip < self.survived
+
+    def detached(self) -> "RecordedShot":
+        """A copy whose settings the caller may change freely."""
+        planned = self.planned and dict(self.planned)
+        return self.model_copy(update={"settings": dict(self.settings), "planned": planned})
+
+    def result(self, device: Device) -> str:
+        """The outcome in words."""
+        time = quantity(self.survived or 0, "s")
+        text = {
+            "event": f"{device.event.name} at {time}",
+            "stable": f"stable until {time}",
+            "fault": f"hardware fault ({self.why})",
+            "not_fired": f"not fired ({self.why})",
+            "unresolved": "unresolved, awaiting review",
+        }[self.outcome]
+        return text + (f", gyrotron trip at {quantity(self.trip, 's')}" if self.trip else "")
+
+    def describe(self, device: Device) -> str:
+        """The outcome and the settings, on one line."""
+        parts = [self.result(device), settings_text(device, self.settings)]
+        if self.assumed:
+            parts.append(f"assumed from the proposal: {', '.join(self.assumed)}")
+        if self.off_scenario or self.departures:
+            parts.append("off scenario" + (f" ({self.off_scenario})" if self.off_scenario else ""))
+        parts += [f"run day {self.day}", "with traces" if self.traces else ""]
+        return "; ".join(filter(None, parts))
+
+    def summary(self) -> dict[str, Any]:
+        """The record as plain JSON values."""
+        return self.model_dump(mode="json", exclude={"kind"}) | {"assumed": self.assumed}
+
+
+class Withdrawal(Strict):
+    kind: Literal["withdrawal"] = "withdrawal"
+    shot: int
+    why: str
+
+
+class Note(Strict):
+    kind: Literal["note"] = "note"
+    text: str
+    shot: int | None = None
+
+
+Body = Setup | Answer | Decision | RecordedShot | Withdrawal | Note
+BODY: TypeAdapter[Body] = TypeAdapter(Annotated[Body, Field(discriminator="kind")])
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One line of the log. Ids count from 1, and `when` is ISO 8601 in UTC."""
+
+    id: int
+    when: str
+    who: str
+    body: Body

@@ -1,0 +1,204 @@
+"""A campaign's folder: its copies of the archive and the model, its scenarios and its traces.
+
+Only the log ever changes. All else is written once, under a new name, before the log mentions it.
+"""
+
+import hashlib
+import os
+import shutil
+import threading
+import uuid
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from nextshot.control.log.entries import Recipe, RecordedShot, ScenarioSummary
+from nextshot.data_pipeline.archive import Archive
+from nextshot.data_pipeline.archive.block_file import read_block, write_block
+from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.files import atomic_path
+from nextshot.data_pipeline.progress import Progress
+from nextshot.data_pipeline.shot import Shot
+from nextshot.models.observation import observe
+from nextshot.models.slow.similar_shots import similar_shots
+
+if TYPE_CHECKING:
+    from nextshot.models.fast.model import Model
+    from nextshot.models.slow.scenario import Scenario
+
+LOG = "log.sqlite"
+TRACES_KEPT = 64  # shots in memory
+ONE_SCENARIO = 0.8  # the share of an archive that must be alike for it to count as one scenario
+
+
+class Folder:
+    """The files beside the log. Whatever needs torch is loaded on first use, and kept."""
+
+    def __init__(self, path: Path, model_digest: str | None, accelerator: str = "cpu") -> None:
+        self.path, self._model_digest, self._accelerator = path, model_digest, accelerator
+        self.model_folder = None if model_digest is None else path / "model"
+        self.archive = Archive.open(path / "archive")
+        self.device = self.archive.device
+        self._scenarios: dict[str, Scenario] = {}
+        self.read_traces = lru_cache(TRACES_KEPT)(self._read_traces)
+        self._lock = threading.Lock()
+
+    @classmethod
+    def fill(cls, path: Path, archive: Path, model: "Model | None") -> "Folder":
+        """Copy the archive and the model into a new folder."""
+        (path / "archive").mkdir(parents=True)
+        for file in [archive / "archive.json", *archive.glob("block-*.nc")]:
+            _link_or_copy(file, path / "archive" / file.name)
+        if model is None:
+            return cls(path, None)
+        (path / "model").mkdir()
+        for file in model.folder.iterdir():
+            if file.is_file() and not file.name.startswith("."):
+                shutil.copyfile(file, path / "model" / file.name)
+        return cls(path, model.digest, model.accelerator)
+
+    def holds(self, path: Path) -> bool:
+        own = (LOG, f"{LOG}-journal", "archive", "model", "scenarios", "shots")
+        return any(path.resolve().is_relative_to(self.path.resolve() / name) for name in own)
+
+    @cached_property
+    def model(self) -> "Model | None":
+        from nextshot.models.fast.model import Model
+
+        if self.model_folder is None:
+            return None
+        model = Model.load(self._existing(self.model_folder), self._accelerator)
+        if model.digest != self._model_digest:
+            raise InputError(
+                f"{self.model_folder} is not the model that this campaign began with. Put that "
+                "one back, or start a new campaign with the new one."
+            )
+        return model
+
+    @cached_property
+    def archived(self) -> frozenset[int]:
+        """The numbers of the archive's shots."""
+        return frozenset(info.shot for info in self.archive.infos)
+
+    def archive_digest(self) -> str:
+        """SHA-256 of every archived shot's settings, outcome and provenance."""
+        text = "\n".join(info.model_dump_json() for info in self.archive.infos)
+        return hashlib.sha256(text.encode()).hexdigest()
+
+    def history(self, until: int | None) -> Collection[int]:
+        """The archive's shots that the campaign may learn from."""
+        shots = {shot for shot in self.archived if until is None or shot <= until}
+        if self.archived and not shots:
+            raise InputError(f"until is {until}, but the archive starts at {min(self.archived)}.")
+        return shots
+
+    def build_scenario(
+        self, recipe: Recipe, seed: int, progress: Progress, own_shot: Shot | None = None
+    ) -> ScenarioSummary:
+        """Build and store a scenario. `own_shot` is its reference, if the campaign fired that."""
+        from nextshot.models.slow.scenario import Scenario
+
+        scenario = Scenario.build(
+            self.archive,
+            self.model,
+            own_shot or recipe.reference,
+            horizon=recipe.horizon,
+            heating_window=recipe.heating_window,
+            kernel=recipe.kernel,
+            history=self.history(recipe.until),
+            seed=seed,
+            progress=progress,
+        )
+        name = uuid.uuid4().hex[:12]
+        with atomic_path(self.path / "scenarios" / name) as scratch:
+            scratch.mkdir()
+            scenario.save(scratch)
+        return ScenarioSummary(
+            name=name,
+            recipe=recipe,
+            reference_info=scenario.reference.info if scenario.reference else None,
+            start=scenario.start,
+            horizon=scenario.horizon,
+            heating_window=scenario.heating_window,
+            launch=scenario.launch,
+            similar_shots=len(scenario.history),
+            hyperparameters=scenario.hyperparameters,
+            warnings=(*scenario.warnings, *self._archive_warnings(recipe, scenario)),
+        )
+
+    def _archive_warnings(self, recipe: Recipe, scenario: "Scenario") -> Iterator[str]:
+        history = self.history(recipe.until)
+        infos = [info for info in self.archive.infos if info.shot in history]
+        alike = similar_shots(self.device, infos, infos[-1]) if infos else []
+        if recipe.reference is None and len(alike) < ONE_SCENARIO * len(infos):
+            yield (
+                "The archive spans several scenarios, and with no reference shot the GP learns "
+                "from all of them alike. Name one with `nextshot configure --reference SHOT`."
+            )
+        if infos and not any(observe(self.device, info) for info in infos):
+            yield (
+                "No archived shot has both an outcome and every setting, so none is learned from. "
+                "`nextshot shots` shows what is missing, and `nextshot ingest --labels` adds it "
+                "for a new campaign."
+            )
+        heating, reference = self.device.heating, scenario.reference
+        traced = reference is not None and bool(reference.signals)
+        guessed = recipe.heating_window is None and scenario.heating_window is not None
+        if guessed and not traced and all(info.start is None for info in infos):
+            yield (
+                "No traces show when ECH comes on, so the heating window is a guess. Set it with "
+                "`nextshot configure --heating-window ON:OFF`."
+            )
+        elif guessed and heating and reference and reference.info.settings.get(heating.power) == 0:
+            yield (
+                "The reference shot shows no ECH, so the heating window is a guess. Set it with "
+                "`nextshot configure --heating-window ON:OFF`, or choose a reference with ECH."
+            )
+
+    def scenario(self, summary: ScenarioSummary) -> "Scenario":
+        from nextshot.models.slow.scenario import Scenario
+
+        with self._lock:
+            if summary.name not in self._scenarios:
+                place = self._existing(self.path / "scenarios" / summary.name)
+                self._scenarios[summary.name] = Scenario.load(place, self.model)
+            return self._scenarios[summary.name]
+
+    def store_traces(self, shot: Shot) -> str:
+        """Keep a shot under a name made from its content, so that a retry stores nothing new."""
+        content = hashlib.sha256(shot.info.model_dump_json(exclude={"provenance"}).encode())
+        for signal, values in sorted(shot.signals.items()):
+            content.update(signal.encode() + values.tobytes())
+        name = f"{shot.info.shot}-{content.hexdigest()[:12]}.nc"
+        if not (self.path / "shots" / name).exists():
+            write_block(self.path / "shots" / name, self.device, [shot])
+        return name
+
+    def _read_traces(self, name: str) -> Shot:
+        (shot,) = read_block(self._existing(self.path / "shots" / name), self.device)
+        for values in shot.signals.values():
+            values.flags.writeable = False
+        return shot
+
+    def traces(self, record: RecordedShot) -> Shot | None:
+        """A shot's signals, with the outcome and settings that its record gives it."""
+        if record.traces is None:
+            return None
+        shot = self.read_traces(record.traces)
+        recorded = record.model_dump(include={"settings", "onset", "stable_until", "day", "flags"})
+        return replace(shot, info=shot.info.model_copy(update=recorded))
+
+    def _existing(self, path: Path) -> Path:
+        if not path.exists():
+            raise InputError(f"{path} is missing. Restore it, or copy the whole campaign again.")
+        return path
+
+
+def _link_or_copy(source: Path, target: Path) -> None:
+    """An archive replaces its files and never edits them, so a hard link is a copy for free."""
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copyfile(source, target)

@@ -1,0 +1,364 @@
+"""From what an operator says of a shot to its record, and how that meets an earlier record."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from datetime import date
+from typing import Any
+
+import numpy as np
+
+from nextshot.control.log.entries import Origin, RecordedShot
+from nextshot.control.log.state import State
+from nextshot.control.wording import quantity, settings_text
+from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.prepare.preparation import prepare_shot
+from nextshot.data_pipeline.shot import Facts, Shot, ShotInfo
+from nextshot.models.observation import Knots, complete_settings, departures
+
+SAME_TIME_STEPS = 3
+SAME_SETTING = 0.05
+"""Settings within this share of their range count as the same."""
+FAR_SHOTS = 1000
+"""A shot number this far from the expected one may be a typo."""
+LABEL_FIELDS = {"outcome", "onset", "stable_until", "why", "reviewed"}
+
+Label = dict[str, Any]
+"""The `LABEL_FIELDS` of a record."""
+
+
+class ConflictError(InputError):
+    """A shot is already recorded, differently."""
+
+    def __init__(self, message: str, recorded: RecordedShot, offered: RecordedShot) -> None:
+        super().__init__(message)
+        self.recorded, self.offered = recorded, offered
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.recorded, self.offered)
+
+
+@dataclass(frozen=True)
+class Account:
+    """What one call says of a shot, already checked. `file` names the stored copy of `fetched`."""
+
+    shot: int
+    settings: dict[str, float] = field(default_factory=dict)
+    label: Label | None = None
+    fetched: Shot | None = None
+    file: str | None = None
+    trip: float | None = None
+    off_scenario: str | None = None
+    day: str | None = None
+    correct: bool = False
+    archived: bool = False
+
+    def with_traces(self, device: Device, shot: Shot, store: Callable[[Shot], str]) -> "Account":
+        if shot.info.shot != self.shot:
+            raise InputError(f"The source holds shot {shot.info.shot}, not shot {self.shot}.")
+        grid = (len(device.times), device.rho_points)
+        for name, values in shot.signals.items():
+            if (
+                name not in device.signals
+                or values.shape != grid[: 1 + device.signals[name].profile]
+            ):
+                raise InputError(
+                    f"The signal {name} of shot {self.shot} does not fit {device.name} as this "
+                    "campaign knows it. Read the shot with the campaign's fetch."
+                )
+        return replace(self, fetched=shot, file=store(shot))
+
+    def beside_traces(self, device: Device, earlier: RecordedShot) -> "Account":
+        """A row of a shot table counts as typed, so that it never replaces the traces on record."""
+        if self.fetched is None or self.fetched.signals:
+            return self
+        row = self.fetched.info
+        label = _detected_label(row) | {"reviewed": True}
+        news = {
+            name: value
+            for name, value in row.settings.items()
+            if name not in earlier.settings
+            or self.correct
+            or not same_settings(device, {name: value}, earlier.settings)
+        }
+        return replace(
+            self,
+            settings=news | self.settings,
+            label=self.label or (None if label["outcome"] == "unresolved" else label),
+            fetched=None,
+            file=None,
+        )
+
+
+def typed_label(
+    onset: float | None, stable_until: float | None, fault: str | None, not_fired: str | None
+) -> Label | None:
+    """The outcome that a person gave, if any."""
+    given = {"event": onset, "stable": stable_until, "fault": fault, "not_fired": not_fired}
+    outcomes = [name for name, value in given.items() if value is not None]
+    if len(outcomes) > 1:
+        raise InputError(
+            "A shot has one outcome: give one of onset, stable_until, fault and not_fired. "
+            "For a gyrotron that tripped, give the outcome with trip."
+        )
+    if not outcomes:
+        return None
+    times = {"onset": onset, "stable_until": stable_until}
+    return {"outcome": outcomes[0], **times, "why": fault or not_fired, "reviewed": True}
+
+
+def same_settings(device: Device, one: dict[str, float], other: dict[str, float]) -> bool:
+    """Whether the settings that both have differ by no more than delivery usually does."""
+    return all(
+        abs(one[name] - other[name]) <= SAME_SETTING * np.ptp(device.settings[name].range)
+        for name in one.keys() & other.keys()
+    )
+
+
+class Recorder:
+    """Joins an account with whatever is already recorded of that shot."""
+
+    def __init__(
+        self, device: Device, state: State, account: Account, read: Callable[[str], Shot]
+    ) -> None:
+        self.earlier = earlier = state.records.get(account.shot)
+        self.stored = read(earlier.traces) if earlier and earlier.traces else None
+        if earlier and self.stored and self.stored.signals:
+            account = account.beside_traces(device, earlier)
+        self.device, self.state, self.account = device, state, account
+        self.traces = account.fetched or self.stored
+        self.scenario = state.scenarios[earlier.scenario] if earlier else state.setup.scenario
+
+    def new(self) -> list[RecordedShot]:
+        """The record to append, or none if the log already says all of this."""
+        account, earlier = self.account, self.earlier
+        if earlier is None and account.correct:
+            raise InputError(
+                f"Shot {account.shot} is not recorded, so there is nothing to correct."
+            )
+        offered = self._record()
+        if earlier is None:
+            return [offered]
+        if offered.model_copy(update={"warnings": earlier.warnings}) == earlier:
+            return []
+        if not (account.correct or self._only_adds(earlier, offered)):
+            raise ConflictError(
+                f"Shot {account.shot} is already recorded, differently.\n"
+                f"  recorded: {earlier.describe(self.device)}\n"
+                f"  offered:  {offered.describe(self.device)}\n"
+                "To replace it, record it again as a correction (--correct, or correct=True).",
+                earlier,
+                offered,
+            )
+        return [offered]
+
+    def _record(self) -> RecordedShot:
+        account, label = self.account, self._label()
+        trip = self._given_or_earlier("trip") or self._detected_trip()
+        info = self._measure(label, trip)
+        plan, reference = self._plan(), self.scenario.reference_info
+        settings, origins = self._settings(
+            info, plan["planned"] if label["outcome"] != "not_fired" else None
+        )
+        record = RecordedShot(
+            shot=account.shot,
+            day=self._given_or_earlier("day") or (info and info.day) or date.today().isoformat(),
+            **label,
+            trip=trip,
+            settings=settings,
+            origins=origins,
+            knots=self._knots(plan["proposal"], settings),
+            **plan,
+            off_scenario=self._given_or_earlier("off_scenario"),
+            departures=tuple(departures(self.device, reference, info)) if info else (),
+            flags=info.flags if info else (),
+            scenario=self.scenario.name,
+            traces=account.file or (self.earlier.traces if self.earlier else None),
+            simulated=bool(info and info.simulated),
+        )
+        self._require_settings(record)
+        return record.model_copy(update={"warnings": tuple(self._warnings(record))})
+
+    def _given_or_earlier(self, name: str) -> Any:
+        given = getattr(self.account, name)
+        return getattr(self.earlier, name, None) if given is None else given
+
+    def _label(self) -> Label:
+        """A person's word wins over the rule's, if that person saw the traces or agrees anyway."""
+        account, earlier = self.account, self.earlier
+        if account.label:
+            return account.label
+        if account.fetched:
+            detected = _detected_label(account.fetched.info)
+            from_table = self.stored is not None and not self.stored.signals
+            if earlier and from_table and detected["outcome"] == "unresolved":
+                return earlier.model_dump(include=LABEL_FIELDS)
+            stands = (
+                earlier is not None
+                and earlier.reviewed
+                and not account.correct
+                and (
+                    earlier.traces is not None
+                    or earlier.outcome == "fault"
+                    or detected["outcome"] == "unresolved"
+                    or self._agree(detected, earlier.model_dump(include=LABEL_FIELDS))
+                )
+            )
+            if not stands:
+                return detected
+        if earlier is None:
+            raise InputError(
+                f"Say how shot {account.shot} went: give its onset, the time that it was stable "
+                "until, a fault, why it was not fired, or a source to read it from."
+            )
+        return earlier.model_dump(include=LABEL_FIELDS)
+
+    def _agree(self, one: Label, other: Label) -> bool:
+        apart = abs((one["onset"] or 0) - (other["onset"] or 0))
+        close = apart <= SAME_TIME_STEPS * self.device.time.step
+        return one["outcome"] == other["outcome"] and close
+
+    def _detected_trip(self) -> float | None:
+        """When the heating fell, unless the plan was for it to fall or to end."""
+        lost = self.traces.info.heating_lost if self.traces else None
+        window, proposal = self.scenario.heating_window, self._plan()["proposal"]
+        if lost is None or window is None or self.device.heating is None:
+            return None
+        knots = self.state.answers[proposal].plan.knots if proposal else ()
+        powers = [controls[self.device.heating.power] for _, controls in knots]
+        planned = any(np.diff(powers) < -0.1 * max(powers, default=0))
+        early = lost < window[1] - 2 * SAME_TIME_STEPS * self.device.time.step
+        return lost if early and not planned else None
+
+    def _measure(self, label: Label, trip: float | None) -> ShotInfo | None:
+        """What the traces say, measured again if a person has moved the end of the useful part."""
+        if self.traces is None:
+            return None
+        info, survived = self.traces.info, label["onset"] or label["stable_until"]
+        if not survived or not self.traces.signals:
+            return info
+        if trip and trip < survived and trip != info.heating_lost:
+            facts = Facts(stable_until=trip)
+        elif self._agree(label, _detected_label(info)):
+            return info
+        else:
+            facts = Facts(onset=label["onset"], stable_until=label["stable_until"])
+        again = prepare_shot(
+            self.device,
+            info.shot,
+            self.traces.signals,
+            stated=info.stated,
+            label=facts,
+            volume=self.traces.volume,
+        ).info
+        flags = tuple(flag for flag in info.flags if not flag.startswith("unresolved"))
+        measured = {"settings": again.settings, "scenario": again.scenario, "flags": flags}
+        return info.model_copy(update=measured)
+
+    def _plan(self) -> dict[str, Any]:
+        number = self.state.proposal_behind(self.account.shot)
+        if number is None:
+            return {"proposal": None, "planned": None, "p_stable": None}
+        answer = self.state.answers[number]
+        planned = dict(answer.plan.settings)
+        return {"proposal": number, "planned": planned, "p_stable": answer.forecast.p_stable}
+
+    def _settings(
+        self, info: ShotInfo | None, planned: dict[str, float] | None
+    ) -> tuple[dict[str, float], dict[str, Origin]]:
+        """Each setting from its best source: a correction, traces, typing, and last the plan."""
+        account, earlier = self.account, self.earlier
+        measured = info.settings if info else {}
+        found: dict[str, tuple[float, Origin]] = {}
+        if earlier:
+            found = {
+                n: (earlier.settings[n], o) for n, o in earlier.origins.items() if o != "assumed"
+            }
+        corrected = {name: source for name, source in found.items() if source[1] == "corrected"}
+        found |= {name: (value, "typed") for name, value in account.settings.items()}
+        found |= {name: (value, "traces") for name, value in measured.items()} | corrected
+        if account.fetched is None or account.correct:
+            found |= {n: (v, "corrected") for n, v in account.settings.items() if found[n][0] != v}
+        if complete_settings(self.device, {n: source[0] for n, source in found.items()}) is None:
+            found = {name: (value, "assumed") for name, value in (planned or {}).items()} | found
+        names = [name for name in self.device.settings if name in found]
+        return {name: found[name][0] for name in names}, {name: found[name][1] for name in names}
+
+    def _knots(self, proposal: int | None, settings: dict[str, float]) -> Knots:
+        """The plan's moving controls, if the shot seems to have run them."""
+        plan = self.state.answers[proposal].plan if proposal else None
+        return plan.knots if plan and same_settings(self.device, plan.settings, settings) else ()
+
+    def _require_settings(self, record: RecordedShot) -> None:
+        known = complete_settings(self.device, record.settings) is not None
+        if not (known or record.survived is None or self.traces):
+            missing = [name for name in self.device.settings if name not in record.settings]
+            raise InputError(
+                f"Shot {record.shot} has no value for {', '.join(missing)}, and no open proposal "
+                f"to assume them from. Give each, as in --set {missing[0]}=VALUE, or read the "
+                "shot with --from."
+            )
+
+    def _only_adds(self, earlier: RecordedShot, offered: RecordedShot) -> bool:
+        """Whether the new version completes the earlier one and contradicts nobody."""
+        account = self.account
+        fuller = _samples(account.fetched) > _samples(self.stored)
+        same_label = all(
+            getattr(earlier, name) == getattr(offered, name) for name in LABEL_FIELDS - {"reviewed"}
+        )
+        redetected = fuller and not (earlier.reviewed or offered.reviewed)
+        return (
+            (same_label or redetected or earlier.outcome == "unresolved")
+            and (fuller or offered.traces == earlier.traces)
+            and (
+                fuller or all(earlier.settings.get(n, v) == v for n, v in account.settings.items())
+            )
+            and account.day in (None, earlier.day)
+            and account.trip in (None, earlier.trip)
+            and account.off_scenario in (None, earlier.off_scenario)
+        )
+
+    def _warnings(self, record: RecordedShot) -> list[str]:
+        device, account, warnings = self.device, self.account, []
+        if record.assumed and record.proposal and not self.state.verdict(record.proposal):
+            warnings.append(
+                f"Proposal {record.proposal} was never accepted, and the shot is assumed to have "
+                "run it. If it did not, correct its settings."
+            )
+        overruled = {n: v for n, v in account.settings.items() if record.settings[n] != v}
+        if not same_settings(device, overruled, record.settings):
+            typed = settings_text(device, overruled)
+            warnings.append(f"The traces disagree with what was typed ({typed}), and win.")
+        if record.outcome == "unresolved":
+            warnings.append("It teaches nothing until you record its onset or that it was stable.")
+        elif record.survived and complete_settings(device, record.settings) is None:
+            missing = ", ".join(name for name in device.settings if name not in record.settings)
+            warnings.append(f"It teaches nothing while these are unknown: {missing}.")
+        if record.tripped and record.trip:
+            warnings.append(f"It counts only as stable until {quantity(record.trip, 's')}.")
+        if any(flag.startswith("missing") for flag in record.flags):
+            warnings.append("To complete it, read it again once the missing signals are there.")
+        expected = self.state.next_shot
+        if not (self.earlier or account.archived) and abs(record.shot - expected) > FAR_SHOTS:
+            warnings.append(
+                f"The shot expected next was {expected}. If {record.shot} is a typo, withdraw it."
+            )
+        if account.archived and record.outcome != "unresolved":
+            warnings.append("The archive has this shot too. This record takes its place.")
+        return warnings
+
+
+def _detected_label(info: ShotInfo) -> Label:
+    if (fault := info.stated.updated(info.label).fault) is not None:
+        label = typed_label(None, None, fault, None)
+    else:
+        label = typed_label(info.onset, info.stable_until, None, None)
+    unresolved = {"outcome": "unresolved", "onset": None, "stable_until": None, "why": None}
+    return (label or unresolved) | {"reviewed": False}
+
+
+def _samples(shot: Shot | None) -> int:
+    if shot is None:
+        return -1
+    measured = sum(int(np.isfinite(values).sum()) for values in shot.signals.values())
+    return measured + len(shot.info.settings) + (shot.info.survived is not None)

@@ -1,0 +1,52 @@
+"""Changes to a campaign, in words, and which of them make a proposal stale."""
+
+from nextshot.control.log.entries import RecordedShot, Setup, Withdrawal
+from nextshot.control.log.state import State
+from nextshot.control.wording import quantity, shots_text, span_text
+from nextshot.data_pipeline.device import Device
+
+
+def setup_changes(device: Device, old: Setup, new: Setup) -> list[str]:
+    """A phrase for each difference."""
+    before, after = setup_facts(device, old), setup_facts(device, new)
+    return [
+        f"{name}: {after.get(name, 'none')} (was {before.get(name, 'none')})"
+        for name in before | after
+        if before.get(name) != after.get(name)
+    ]
+
+
+def setup_facts(device: Device, setup: Setup) -> dict[str, str]:
+    """Everything that can be changed during a campaign, by name."""
+    scenario, units = setup.scenario, {name: s.unit for name, s in device.settings.items()}
+    facts = {
+        "reference shot": "none" if scenario.reference is None else str(scenario.reference),
+        "horizon": quantity(scenario.horizon, "s"),
+        "kernel": scenario.kernel,
+        "shots per day": str(setup.shots_per_day),
+    }
+    if scenario.heating_window:
+        facts["heating window"] = span_text(scenario.heating_window, "s")
+    if device.hardware:
+        facts["gyrotrons"] = ", ".join(setup.hardware.describe()) or "all available"
+    facts |= {f"limit on {n}": span_text(span, units[n]) for n, span in setup.limits.items()}
+    facts |= {f"largest step of {n}": quantity(v, units[n]) for n, v in setup.max_step.items()}
+    return facts
+
+
+def staleness(device: Device, state: State, basis: int) -> list[str]:
+    """Why advice that saw the log up to entry `basis` no longer holds; empty if it still does."""
+    since = [entry.body for entry in state.entries[basis:]]
+    if not any(isinstance(body, Setup | RecordedShot | Withdrawal) for body in since):
+        return []
+    then = state.as_of(basis)
+    old = then.setup.model_copy(update={"shots_per_day": state.setup.shots_per_day})
+    reasons = setup_changes(device, old, state.setup)
+    if old != state.setup and not reasons:
+        reasons = ["the setup has changed"]
+    before, now = ({s.shot: s for s in side.shots if s.fired} for side in (then, state))
+    if added := now.keys() - before.keys():
+        reasons.append(f"recorded since: {shots_text(added)}")
+    if amended := [shot for shot, record in before.items() if now.get(shot) != record]:
+        reasons.append(f"amended since: {shots_text(amended)}")
+    return reasons

@@ -1,0 +1,172 @@
+"""What a campaign's entries add up to, at any point in its log."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date, datetime
+from functools import cached_property
+
+from nextshot.control.log.entries import (
+    Answer,
+    Decision,
+    Entry,
+    RecordedShot,
+    ScenarioSummary,
+    Setup,
+    Withdrawal,
+)
+
+
+@dataclass
+class State:
+    """A snapshot, which never changes once it is handed out.
+
+    Attributes:
+        records: The latest version of each shot's record, by shot number.
+        answers: Every proposal, by entry id.
+        decisions: The latest decision on each proposal.
+        last_firing: The entry that last added a fired shot.
+    """
+
+    entries: list[Entry] = field(default_factory=list)
+    setups: list[Setup] = field(default_factory=list)
+    records: dict[int, RecordedShot] = field(default_factory=dict)
+    recorded_at: dict[int, str] = field(default_factory=dict)
+    answers: dict[int, Answer] = field(default_factory=dict)
+    decisions: dict[int, Decision] = field(default_factory=dict)
+    last_firing: int = 0
+
+    def extended(self, entries: Sequence[Entry]) -> "State":
+        if not entries:
+            return self
+        state = replace(
+            self,
+            entries=[*self.entries, *entries],
+            setups=self.setups.copy(),
+            records=self.records.copy(),
+            recorded_at=self.recorded_at.copy(),
+            answers=self.answers.copy(),
+            decisions=self.decisions.copy(),
+        )
+        for entry in entries:
+            state._apply(entry)
+        return state
+
+    def _apply(self, entry: Entry) -> None:
+        match body := entry.body:
+            case Setup():
+                self.setups.append(body)
+            case Answer():
+                self.answers[entry.id] = body
+            case Decision():
+                self.decisions[body.proposal] = body
+            case RecordedShot():
+                if body.shot not in self.records:
+                    self.recorded_at[body.shot] = entry.when
+                    self.last_firing = entry.id if body.fired else self.last_firing
+                self.records[body.shot] = body
+            case Withdrawal():
+                del self.records[body.shot]
+                self.last_firing = max(
+                    (shot.proposal or 0 for shot in self.records.values() if shot.fired), default=0
+                )
+
+    def as_of(self, revision: int) -> "State":
+        """The state just after that entry."""
+        return self if revision == self.revision else State().extended(self.entries[:revision])
+
+    @property
+    def revision(self) -> int:
+        return len(self.entries)
+
+    @property
+    def setup(self) -> Setup:
+        return self.setups[-1]
+
+    @cached_property
+    def scenarios(self) -> dict[str, ScenarioSummary]:
+        """Every scenario so far, by name."""
+        return {setup.scenario.name: setup.scenario for setup in self.setups}
+
+    @cached_property
+    def shots(self) -> list[RecordedShot]:
+        return [self.records[number] for number in sorted(self.records)]
+
+    @property
+    def settled(self) -> set[int]:
+        """The shots whose record stands in for any copy in the archive."""
+        return {shot.shot for shot in self.shots if shot.outcome != "unresolved"}
+
+    @property
+    def simulated(self) -> bool:
+        return self.setup.simulated or any(shot.simulated for shot in self.shots)
+
+    @property
+    def next_shot(self) -> int:
+        return max(self.records) + 1 if self.records else self.setup.first_shot
+
+    @property
+    def run_day(self) -> str:
+        """Today, unless the last shot was recorded today under another run day."""
+        today = date.today()
+        if self.shots:
+            last = self.shots[-1]
+            if datetime.fromisoformat(self.recorded_at[last.shot]).astimezone().date() == today:
+                return last.day
+        return today.isoformat()
+
+    def shots_left(self, day: str) -> int:
+        """The next shot included, so never fewer than one."""
+        fired = sum(shot.fired and shot.day == day for shot in self.shots)
+        return max(1, self.setup.shots_per_day - fired)
+
+    @cached_property
+    def last_settings(self) -> dict[str, float]:
+        """Each setting as the last fired shot that had it delivered it."""
+        settings: dict[str, float] = {}
+        for shot in self.shots:
+            if shot.fired:
+                settings |= shot.settings
+        return settings
+
+    def verdict(self, proposal: int) -> str | None:
+        return self.decisions[proposal].verdict if proposal in self.decisions else None
+
+    @property
+    def newest_proposal(self) -> int | None:
+        return next(reversed(self.answers), None)
+
+    @property
+    def on_the_table(self) -> int | None:
+        """The newest proposal, unless it was rejected."""
+        newest = self.newest_proposal
+        return None if newest is None or self.verdict(newest) == "rejected" else newest
+
+    def proposal_behind(self, shot: int) -> int | None:
+        """The proposal that a shot is taken to have run, if it has one.
+
+        That is the last one accepted for it, unless the setup has changed and a newer proposal
+        has been made since. Failing that, it is the newest, unless that was rejected.
+        """
+        if shot in self.records:
+            return self.records[shot].proposal  # one made since then already knew the outcome
+        candidates = self._candidates(shot)
+        accepted = [number for number in candidates if self.verdict(number) == "accepted"]
+        if accepted:
+            last = accepted[-1]
+            between = self.entries[self.answers[last].basis : candidates[-1]]
+            if not any(isinstance(entry.body, Setup) for entry in between):
+                return last
+        if candidates and self.verdict(candidates[-1]) != "rejected":
+            return candidates[-1]
+        return None
+
+    def _candidates(self, shot: int) -> list[int]:
+        """Unspent proposals made for this shot number or, failing that, for whatever came next."""
+        spent = {record.proposal for record in self.shots if record.fired}
+        meant_for = {n: a.question.shot for n, a in self.answers.items() if n not in spent}
+        if exact := [number for number, meant in meant_for.items() if meant == shot]:
+            return exact
+        if shot < max(self.records, default=shot):
+            return []
+        latest = max(shot, self.next_shot)  # a first record may start a numbering of its own
+        return [n for n, meant in meant_for.items() if n > self.last_firing and meant <= latest]

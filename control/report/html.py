@@ -1,0 +1,121 @@
+"""The write-up of a campaign: one HTML page that needs nothing beside it."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from importlib import resources
+from typing import Any
+from urllib.parse import quote
+
+import jinja2
+import numpy as np
+from matplotlib.figure import Figure
+
+from nextshot.control.log.folder import Folder
+from nextshot.control.log.staleness import setup_facts
+from nextshot.control.log.state import State
+from nextshot.control.report import figures
+from nextshot.control.report.logbook import logbook, logbook_csv, to_csv
+from nextshot.control.report.statistics import Counted, Rate, comparable, count_shots, reached
+from nextshot.control.wording import chance_text, quantity
+from nextshot.data_pipeline.device import Device
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    """A figure and its data, each as a data: URI."""
+
+    svg: str
+    csv: str
+
+
+def render_report(folder: Folder, state: State) -> str:
+    device, scenario = folder.device, state.setup.scenario
+    counted, entries = count_shots(device, state), logbook(device, state)
+    history = folder.scenario(scenario).without(state.settled).history
+    similar = comparable(device, history, counted)
+    own = Rate.of("This campaign", (shot.stable for shot in counted))
+    past = Rate.of(
+        "Similar archive shots",
+        (reached(device, o.time, o.event, scenario.horizon) for o in similar),
+    )
+    followed = Rate.of("Proposal followed", (s.stable for s in counted if s.choice == "followed"))
+    rates = [own, *[followed] * (followed.shots != own.shots), past]
+    rates = [rate for rate in rates if rate.shots]
+    template = resources.files("nextshot.control.report").joinpath("report.html").read_text("utf-8")
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+    environment.filters.update(chance=chance_text, quantity=quantity)
+    return environment.from_string(template).render(
+        name=folder.path.name,
+        device=device,
+        state=state,
+        facts=setup_facts(device, state.setup),
+        counted=counted,
+        own=own,
+        past=past,
+        similar=len(similar),
+        choices=Counter(shot.choice for shot in counted if shot.record.fired),
+        rejected=sum(state.verdict(number) == "rejected" for number in state.answers),
+        skill=_skill(counted),
+        exhibits=_exhibits(device, state.simulated, rates, counted),
+        entries=entries,
+        entries_csv=_data_uri("text/csv", logbook_csv(entries)),
+    )
+
+
+def _exhibits(
+    device: Device, simulated: bool, rates: list[Rate], counted: list[Counted]
+) -> dict[str, Exhibit]:
+    def exhibit(draw: Callable[..., None], rows: figures.Rows, height: float) -> Exhibit:
+        drawing: Callable[[Figure], None] = partial(draw, rows=rows)
+        table = to_csv([row | {"simulated": simulated} for row in rows])
+        svg = figures.to_svg(drawing, height, simulated)
+        return Exhibit(_data_uri("image/svg+xml", svg), _data_uri("text/csv", table))
+
+    exhibits, shots = {}, [_shot_row(device, shot) for shot in counted]
+    if rates:
+        rows = [
+            {"group": r.name, "stable": r.stable, "shots": r.shots, "rate": r.share}
+            | dict(zip(("low", "high"), r.interval, strict=True))
+            for r in rates
+        ]
+        exhibits["rates"] = exhibit(figures.draw_rates, rows, 1.0 + 0.4 * len(rows))
+    if any(row["p_stable"] is not None for row in shots):
+        exhibits["forecasts"] = exhibit(figures.draw_forecasts, shots, 3.4)
+    if any(shot.record.settings for shot in counted):
+        draw = partial(figures.draw_settings, device=device)
+        exhibits["settings"] = exhibit(draw, shots, 1.2 + 1.2 * len(device.settings))
+    return exhibits
+
+
+def _shot_row(device: Device, shot: Counted) -> dict[str, Any]:
+    record, (low, high) = shot.record, shot.p_range or (None, None)
+    return {
+        **record.model_dump(include={"shot", "day", "outcome", "onset", "stable_until", "trip"}),
+        "stable": shot.stable,
+        "excluded": shot.exclusion,
+        "choice": shot.choice,
+        "p_stable": record.p_stable,
+        "p_low": low,
+        "p_high": high,
+        **{name: record.settings.get(name) for name in device.settings},
+        **{f"planned_{name}": (record.planned or {}).get(name) for name in device.settings},
+        "assumed": " ".join(record.assumed),
+    }
+
+
+def _skill(counted: list[Counted]) -> dict[str, float] | None:
+    """How the forecasts did, on the shots that count and that ran what was forecast."""
+    pairs = [
+        (s.record.p_stable, s.stable) for s in counted if s.as_planned and s.stable is not None
+    ]
+    if not pairs:
+        return None
+    chances, stable = np.array(pairs, dtype=float).T
+    brier = float(np.mean((chances - stable) ** 2))
+    return {"shots": len(pairs), "expected": chances.sum(), "stable": stable.sum(), "brier": brier}
+
+
+def _data_uri(kind: str, text: str) -> str:
+    return f"data:{kind};charset=utf-8,{quote(text, safe='/:=,;() ')}".replace(" ", "%20")

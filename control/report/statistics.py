@@ -1,0 +1,136 @@
+"""Counting a campaign: which shots count, who chose their settings, and the stable rate."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.stats import binomtest, fisher_exact
+
+from nextshot.control.log.entries import RecordedShot
+from nextshot.control.log.recording import SAME_TIME_STEPS, same_settings
+from nextshot.control.log.state import State
+from nextshot.data_pipeline.device import Device
+from nextshot.models.observation import Observation
+
+SIMILAR_CONTEXT = 0.1
+"""An archived shot is comparable within this share of a context's range from the campaign's."""
+
+
+@dataclass(frozen=True)
+class Rate:
+    """Stable shots among those that count."""
+
+    name: str
+    stable: int
+    shots: int
+
+    @classmethod
+    def of(cls, name: str, verdicts: Iterable[bool | None]) -> "Rate":
+        counted = [verdict for verdict in verdicts if verdict is not None]
+        return cls(name, sum(counted), len(counted))
+
+    @property
+    def share(self) -> float:
+        return self.stable / self.shots
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The exact (Clopper-Pearson) 95% interval."""
+        low, high = binomtest(self.stable, self.shots).proportion_ci(0.95, method="exact")
+        return float(low), float(high)
+
+    def p_value(self, other: "Rate") -> float:
+        """Fisher's exact test, two-sided, of the two having one true rate."""
+        table = [[rate.stable, rate.shots - rate.stable] for rate in (self, other)]
+        return float(fisher_exact(table).pvalue)
+
+
+@dataclass(frozen=True)
+class Counted:
+    """A recorded shot in the write-up.
+
+    Attributes:
+        stable: Whether it reached its horizon; None if it is excluded, for the reason `exclusion`.
+        choice: "followed", "overridden" or "no proposal".
+        as_planned: It ran the settings that were forecast.
+        p_range: The 80% interval of the forecast before firing.
+    """
+
+    record: RecordedShot
+    stable: bool | None
+    exclusion: str | None
+    choice: str
+    as_planned: bool
+    p_range: tuple[float, float] | None
+
+
+def reached(device: Device, time: float, event: bool, horizon: float) -> bool | None:
+    """Whether a shot was stable to the horizon; None if it ended too early to tell."""
+    if event:
+        return time >= horizon
+    return True if time >= horizon - SAME_TIME_STEPS * device.time.step - 1e-9 else None
+
+
+def count_shots(device: Device, state: State) -> list[Counted]:
+    counted = []
+    for record in state.shots:
+        horizon = state.scenarios[record.scenario].horizon
+        exclusion = _exclusion(device, record, horizon)
+        stable = reached(device, record.survived or 0, record.outcome == "event", horizon)
+        answer = state.answers[record.proposal] if record.proposal else None
+        counted.append(
+            Counted(
+                record,
+                None if exclusion else stable,
+                exclusion,
+                _choice(device, state, record),
+                bool(record.planned and same_settings(device, record.planned, record.settings)),
+                answer.forecast.p_range if answer else None,
+            )
+        )
+    return counted
+
+
+def comparable(
+    device: Device, history: Iterable[Observation], counted: list[Counted]
+) -> list[Observation]:
+    """The archived shots whose context is near that of some shot that counts."""
+    own = [shot.record.settings for shot in counted if shot.stable is not None]
+    reach = {name: SIMILAR_CONTEXT * np.ptp(device.settings[name].range) for name in device.context}
+    contexts = {tuple((name, s[name]) for name in reach if name in s) for s in own} or {()}
+    return [
+        past
+        for past in history
+        if any(all(abs(past.settings[n] - v) <= reach[n] for n, v in near) for near in contexts)
+    ]
+
+
+def _exclusion(device: Device, record: RecordedShot, horizon: float) -> str | None:
+    if record.survived is None:
+        return {"fault": "hardware fault", "not_fired": "not fired"}.get(
+            record.outcome, "unresolved"
+        )
+    if record.tripped and (record.trip or 0) < horizon:
+        return "gyrotron trip"
+    if record.off_scenario or record.departures:
+        return "off scenario"
+    if reached(device, record.survived, record.outcome == "event", horizon) is None:
+        return "ended before the horizon"
+    return None
+
+
+def _choice(device: Device, state: State, record: RecordedShot) -> str:
+    """Traces that stray from an accepted proposal show a fault of delivery, not an override."""
+    offered = any(
+        answer.question.origin == "optimizer" and answer.question.shot == record.shot
+        for answer in state.answers.values()
+    )
+    if record.proposal is None or state.answers[record.proposal].question.origin != "optimizer":
+        return "overridden" if offered else "no proposal"
+    accepted = state.verdict(record.proposal) == "accepted"
+    chosen = {
+        name: value
+        for name, value in record.settings.items()
+        if not (accepted and record.origins[name] == "traces")
+    }
+    return "followed" if same_settings(device, chosen, record.planned or {}) else "overridden"

@@ -1,0 +1,158 @@
+"""The archive: past shots on one time step, in netCDF blocks that are replaced atomically."""
+
+import json
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+from typing import Self
+
+from filelock import FileLock
+
+from nextshot.data_pipeline.archive.block_file import read_block, read_infos, write_block
+from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.errors import InputError, require_folder, require_format
+from nextshot.data_pipeline.files import write_atomically
+from nextshot.data_pipeline.shot import Shot, ShotInfo
+
+FORMAT = 1
+BLOCK_SHOTS = 250
+MANIFEST = "archive.json"
+
+
+class Archive:
+    """A folder with a manifest and blocks of shots, which `xarray.open_dataset` also reads."""
+
+    def __init__(self, folder: Path, device: Device) -> None:
+        self.folder = folder
+        self.device = device
+        self._entries: dict[int, tuple[Path, ShotInfo]] = {}
+        self._stamps: dict[Path, tuple[int, int]] = {}
+
+    @classmethod
+    def create(cls, folder: str | Path, device: Device) -> Self:
+        folder = Path(folder)
+        require_free(folder)
+        _write_manifest(folder, device)
+        return cls(folder, device)
+
+    @classmethod
+    def open(cls, folder: str | Path) -> Self:
+        folder = Path(folder)
+        remedy = "`nextshot ingest` and `nextshot simulate` make an archive."
+        require_folder(folder, "an archive", MANIFEST, remedy)
+        try:
+            manifest = json.loads((folder / MANIFEST).read_text("utf-8"))
+            require_format(f"The archive {folder}", manifest["format"], FORMAT)
+            return cls(folder, Device.model_validate(manifest["device"]))
+        except InputError:
+            raise
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{folder / MANIFEST} is damaged. Restore it from a copy.") from error
+
+    def require_compatible(self, device: Device) -> None:
+        """Refuse a description under which the stored shots would have come out differently."""
+        free = ("sources", "hardware")
+        if differing := [k for k, v in device if k not in free and v != getattr(self.device, k)]:
+            raise InputError(
+                f"{self.folder} holds {self.device.name} shots, and the device file differs from "
+                f"theirs in: {', '.join(differing)}. Leave out --device, or make a new archive "
+                f"from this one: `nextshot ingest NEW {self.folder} --device FILE`."
+            )
+
+    def update_device(self, device: Device) -> None:
+        """Keep a compatible description's sources and hardware for later use."""
+        self.require_compatible(device)
+        if device != self.device:
+            _write_manifest(self.folder, device)
+            self.device = device
+
+    @property
+    def _index(self) -> dict[int, tuple[Path, ShotInfo]]:
+        return self._entries if self._stamps else self._refresh()
+
+    def _refresh(self) -> dict[int, tuple[Path, ShotInfo]]:
+        """Read the list of shots from each block that has changed since it was last seen."""
+        entries, stamps = dict(self._entries), {}
+        for path in sorted(self.folder.glob("block-*.nc")):
+            stamps[path] = _stamp(path)
+            if self._stamps.get(path) != stamps[path]:
+                entries |= {info.shot: (path, info) for info in read_infos(path)}
+        self._entries, self._stamps = entries, stamps
+        return entries
+
+    @property
+    def infos(self) -> list[ShotInfo]:
+        """Every shot without its traces, by shot number."""
+        return [self._index[number][1] for number in sorted(self._index)]
+
+    @property
+    def simulated(self) -> bool:
+        return any(info.simulated for info in self.infos)
+
+    def shot(self, number: int) -> Shot:
+        if number not in self._index:
+            raise InputError(
+                f"Shot {number} is not in the archive. `nextshot shots` lists those that are."
+            )
+        return next(self.read([number]))
+
+    def blocks(self, numbers: Iterable[int]) -> dict[Path, list[int]]:
+        """The files that hold any of these shots, with the shots that each holds."""
+        blocks: dict[Path, list[int]] = {}
+        for number in numbers:
+            if number in self._index:
+                blocks.setdefault(self._index[number][0], []).append(number)
+        return blocks
+
+    def read(self, numbers: Collection[int] | None = None) -> Iterator[Shot]:
+        """Stream the given shots, or all, in stored order and one block in memory at a time."""
+        wanted = set(self._index if numbers is None else numbers)
+        for path in sorted({self._index[number][0] for number in wanted}):
+            yield from read_block(path, self.device, wanted)
+
+    def add(self, shots: Iterable[Shot]) -> None:
+        """Store shots, replacing any of the same number."""
+        with FileLock(self.folder / ".lock"):
+            self._refresh()
+            batch: dict[int, Shot] = {}
+            for shot in shots:
+                batch[shot.info.shot] = shot
+                if len(batch) == BLOCK_SHOTS:
+                    self._store(batch)
+                    batch = {}
+            self._store(batch)
+
+    def _store(self, batch: dict[int, Shot]) -> None:
+        paths = [path for path, _ in self._index.values()]
+        last = max(paths, default=self.folder / "block-00000.nc")
+        filled = paths.count(last)
+        changes: dict[Path, dict[int, Shot]] = {}
+        for number, shot in batch.items():
+            if number in self._index:
+                path = self._index[number][0]
+            else:
+                if filled >= BLOCK_SHOTS:
+                    last, filled = last.with_stem(f"block-{int(last.stem[6:]) + 1:05d}"), 0
+                path, filled = last, filled + 1
+            changes.setdefault(path, {})[number] = shot
+        for path, changed in changes.items():
+            stored = read_block(path, self.device) if path.exists() else []
+            merged = {shot.info.shot: shot for shot in stored} | changed
+            write_block(path, self.device, list(merged.values()))
+            self._entries |= {number: (path, shot.info) for number, shot in changed.items()}
+            self._stamps[path] = _stamp(path)
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_ino, status.st_mtime_ns
+
+
+def require_free(folder: Path) -> None:
+    """Refuse a place for a new archive that is already in use."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} already holds something else. Name a new folder.")
+
+
+def _write_manifest(folder: Path, device: Device) -> None:
+    manifest = {"format": FORMAT, "device": device.model_dump(mode="json", exclude_none=True)}
+    write_atomically(folder / MANIFEST, json.dumps(manifest, indent=1))

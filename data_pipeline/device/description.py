@@ -1,0 +1,236 @@
+"""The device description: all that nextshot knows about one tokamak."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    ValidationError,
+    model_validator,
+)
+
+from nextshot.data_pipeline.device.checks import check_device
+from nextshot.data_pipeline.device.file import read_device_table
+from nextshot.data_pipeline.device.hardware import Hardware
+from nextshot.data_pipeline.device.origins import HELPERS, PROFILE_HELPERS, Layout, Origin, Origins
+from nextshot.data_pipeline.errors import InputError, require_format
+from nextshot.data_pipeline.schema import Strict, explain
+
+
+class Clock(Strict):
+    """The time grid that every shot is put on, in seconds on the shot clock."""
+
+    step: PositiveFloat
+    start: float = 0.0
+    end: float
+    horizon: float | None = None
+    """The time that a shot must reach; the end of flat-top if unset."""
+
+
+class Signal(Strict):
+    """One measured quantity.
+
+    The models predict a `state` and are driven by an `actuator`. A `label` reveals the event and
+    `info` is kept for people; neither ever feeds a forecast.
+    """
+
+    role: Literal["state", "actuator", "label", "info"]
+    unit: str
+    description: str = ""
+    profile: bool = False
+    components: int = Field(default=4, ge=1)
+    """Principal components that the models keep of a state profile."""
+    signed: bool = False
+    """The sign is a direction, so models and scenario checks use the magnitude."""
+    plausible: tuple[float, float] | None = None
+    """A sample outside this range is a bad measurement, and becomes a gap."""
+    typical: tuple[PositiveFloat, PositiveFloat] | None = None
+    """The range of a shot's high magnitudes. A whole trace outside it is in another unit."""
+    scenario_tolerance: PositiveFloat | None = None
+    """Shots that differ by more than this, in `unit`, belong to different scenarios."""
+
+
+class Setting(Strict):
+    """A number that sets up a shot: dictated (`context`) or optimized (`control`)."""
+
+    role: Literal["context", "control"]
+    unit: str
+    description: str = ""
+    range: tuple[float, float]
+
+
+class ScaledWaveform(Strict):
+    """A setting that scales the reference shot's waveform of `signal`.
+
+    It is measured at time `at`, or else as the level held before the onset. Where a shot lacks
+    `signal`, it is measured from `achieved` and the waveform is a constant.
+    """
+
+    kind: Literal["scaled"]
+    setting: str
+    signal: str
+    at: float | None = None
+    achieved: str | None = None
+
+    @property
+    def settings(self) -> tuple[str, ...]:
+        return (self.setting,)
+
+
+class GaussianWaveform(Strict):
+    """Three settings that make a Gaussian power density `profile`, with its `total` power."""
+
+    kind: Literal["gaussian"]
+    center: str
+    width: str
+    power: str
+    profile: str
+    total: str
+
+    @property
+    def settings(self) -> tuple[str, ...]:
+        return (self.center, self.width, self.power)
+
+
+class Rule(Strict):
+    """A mode: `signal` above `threshold` for `duration` seconds without a break."""
+
+    signal: str
+    threshold: PositiveFloat
+    duration: NonNegativeFloat = 0.0
+    onset_fraction: float | None = Field(default=None, gt=0, le=1)
+    """The onset is where the signal reached this share of its peak; at the threshold if unset."""
+
+
+class SecondMode(Rule):
+    """A mode that is flagged but is not the event."""
+
+    name: str
+    ratio: NonNegativeFloat = 0.0
+    """Below this share of the event's signal, it is only a harmonic of the event."""
+
+
+class Collapse(Strict):
+    """A lasting fall of `signal` by the share `fall`, in at most `within` seconds.
+
+    It was on purpose if one of `drives` fell first. Otherwise it may hide the event.
+    """
+
+    signal: str
+    fall: float = Field(gt=0, lt=1)
+    within: PositiveFloat
+    drives: tuple[str, ...] = ()
+
+
+class Event(Strict):
+    """What spoils a shot, and how it is told from the traces."""
+
+    name: str
+    rule: Rule | None = None
+    second_mode: SecondMode | None = None
+    collapse: Collapse | None = None
+
+    @property
+    def rules(self) -> list[Rule]:
+        return [rule for rule in (self.rule, self.second_mode) if rule is not None]
+
+
+class FlatTop(Strict):
+    """The longest time for which the plasma current is held, at `minimum` or more."""
+
+    current: str
+    target: str | None = None
+    minimum: PositiveFloat
+    quench: PositiveFloat
+    """A current that is lost within this many seconds has disrupted."""
+
+
+class Device(Strict):
+    """A tokamak, as read from its TOML file."""
+
+    format: Literal[1] = 1
+    name: str = Field(min_length=1)
+    time: Clock
+    event: Event
+    flat_top: FlatTop | None = None
+    rho_points: int = Field(default=33, ge=3, le=201)
+    volume: PositiveFloat = 1.0
+    """A typical plasma volume in m³, for shots that have no V(rho)."""
+    signals: dict[str, Signal] = Field(default_factory=dict)
+    settings: dict[str, Setting] = Field(default_factory=dict)
+    waveforms: tuple[
+        Annotated[ScaledWaveform | GaussianWaveform, Field(discriminator="kind")], ...
+    ] = ()
+    hardware: Hardware | None = None
+    sources: dict[Layout, dict[str, Origins]] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        check_device(self)
+        return self
+
+    @property
+    def times(self) -> np.ndarray:
+        """(time,) in s. The value at t uses no sample later than t."""
+        steps = round((self.time.end - self.time.start) / self.time.step)
+        return self.time.start + self.time.step * np.arange(steps + 1)
+
+    @property
+    def rho(self) -> np.ndarray:
+        """(rho,) normalised minor radius, from 0 to 1."""
+        return np.linspace(0.0, 1.0, self.rho_points)
+
+    @property
+    def latest_time(self) -> float:
+        """A later time than this, in s, is a mistake and not a shot that outlasted the clock."""
+        return 2 * self.time.end - self.time.start
+
+    def origins(self, layout: Layout) -> dict[str, tuple[Origin, ...]]:
+        """Where a layout keeps each quantity."""
+        return self.sources.get(layout, {})
+
+    @property
+    def traced(self) -> list[str]:
+        """Every quantity that a source may hold against time."""
+        return list(dict.fromkeys([*self.signals, *self.settings, *PROFILE_HELPERS, "volume"]))
+
+    def is_profile(self, name: str) -> bool:
+        return self.signals[name].profile if name in self.signals else name in PROFILE_HELPERS
+
+    def can_idle(self, name: str) -> bool:
+        """Whether a signal is a power that may be off for a whole shot."""
+        heating, collapse = self.heating, self.event.collapse
+        return bool((heating and name == heating.total) or (collapse and name in collapse.drives))
+
+    def unit_of(self, name: str) -> str:
+        """The unit of a signal, a setting or a helper."""
+        described = self.signals.get(name) or self.settings.get(name)
+        return HELPERS[name] if described is None else described.unit
+
+    @property
+    def context(self) -> list[str]:
+        return [name for name, setting in self.settings.items() if setting.role == "context"]
+
+    @property
+    def controls(self) -> list[str]:
+        return [name for name, setting in self.settings.items() if setting.role == "control"]
+
+    @property
+    def heating(self) -> GaussianWaveform | None:
+        """The waveform that deposits power against rho, if the device has one."""
+        return next((w for w in self.waveforms if isinstance(w, GaussianWaveform)), None)
+
+
+def load_device(path: str | Path | None = None) -> Device:
+    """Read a device file, or the built-in DIII-D if `path` is None."""
+    table = read_device_table(None if path is None else Path(path))
+    if str(version := table.pop("format", 1)) != "1":
+        require_format(str(path), version, 1)
+    try:
+        return Device.model_validate(table)
+    except ValidationError as error:
+        hint = "" if "name" in table else '. To change only some of DIII-D, add extends = "DIII-D"'
+        raise InputError(f"{path} is not a valid device file: {explain(error)}{hint}") from error

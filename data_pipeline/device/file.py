@@ -1,0 +1,96 @@
+"""Device files as TOML tables, with the built-in DIII-D for them to extend."""
+
+import re
+import tomllib
+from collections.abc import Iterator
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.files import encoding_of
+
+BUILT_IN = "DIII-D"
+MOST_BYTES = 1_000_000
+HINTS = {
+    r"^\s*```": "Remove the ``` lines",
+    r"[\u2018-\u201e]": "Use straight quotes",
+    r'"[^"]*\\[^"\\nt]': "Put names with backslashes in 'single quotes'",
+    r"=\s*\d+,\d+\s*$": "Write numbers with a decimal point",
+}
+
+
+def built_in_text() -> str:
+    """The built-in device's file, with its comments."""
+    folder = resources.files("nextshot.data_pipeline.device") / "diii-d"
+    parts = sorted(folder.iterdir(), key=lambda part: part.name)
+    return "\n".join(part.read_text("utf-8") for part in parts if part.name.endswith(".toml"))
+
+
+def read_device_table(path: Path | None) -> dict[str, Any]:
+    """A device file's table, laid over the built-in one if it `extends` that."""
+    if path is None or (str(path).upper() == BUILT_IN and not path.is_file()):
+        return tomllib.loads(built_in_text())
+    table = _parse(path)
+    if "extends" not in table:
+        return table
+    if str(base := table.pop("extends")).upper() != BUILT_IN:
+        raise InputError(f'{path} extends "{base}", but only "{BUILT_IN}" is built in.')
+    built_in = read_device_table(None)
+    _require_own_hardware(path, built_in["hardware"], table.get("hardware"))
+    return _merge(built_in, table)
+
+
+def _require_own_hardware(path: Path, example: dict[str, Any], site: Any) -> None:
+    """Example figures must not pass for a site's own, since those unlock real targets."""
+    if not isinstance(site, dict) or site.get("illustrative", True) is True:
+        return
+    if kept := [key for key in _inherited(example, site) if not key.startswith("signals")]:
+        raise InputError(
+            f"{path} says that its hardware is not illustrative, but inherits example figures: "
+            f"{', '.join(kept)}. Give your own for each, or remove those that you don't have, "
+            "as in hardware.gyrotrons.G4 = false."
+        )
+
+
+def _inherited(base: dict[str, Any], site: dict[str, Any]) -> Iterator[str]:
+    """The dotted keys of `base` that `site` neither replaces nor removes."""
+    for key, value in base.items():
+        if key not in site:
+            yield key
+        elif isinstance(value, dict) and isinstance(site[key], dict):
+            yield from (f"{key}.{inner}" for inner in _inherited(value, site[key]))
+
+
+def _parse(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise InputError(f"There is no device file {path}. `nextshot device` prints one to edit.")
+    if path.stat().st_size > MOST_BYTES:
+        raise InputError(f"{path} is over {MOST_BYTES / 1e6:g} MB, so it is not a device file.")
+    content = path.read_bytes()
+    if (encoding := encoding_of(content)) is None or not content.strip():
+        raise InputError(f"{path} is empty or not text. `nextshot device` prints a file to edit.")
+    text = content.decode(encoding, errors="replace").rstrip("\x1a\0").lstrip("\ufeff")
+    text = re.sub(r"\r+\n?", "\n", text).replace("\u00a0", " ")
+    try:
+        return tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        place = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(place[1]) - 1] if place else ""
+        hint = next((hint for sign, hint in HINTS.items() if re.search(sign, line)), "Correct it")
+        raise InputError(f"{path} is not valid TOML: {error}. {hint}.") from error
+
+
+def _merge(base: dict[str, Any], site: dict[str, Any], depth: int = -1) -> dict[str, Any]:
+    """Tables merge by key, down to `depth`, and `false` removes an entry."""
+    merged = dict(base)
+    for key, value in site.items():
+        old = base.get(key)
+        if value is False and old is not None and not isinstance(old, bool):
+            del merged[key]
+        elif isinstance(old, dict) and isinstance(value, dict) and depth != 0:
+            # A node is replaced whole, so that a new name never inherits the old one's unit.
+            merged[key] = _merge(old, value, 1 if key == "sources" else depth - 1)
+        else:
+            merged[key] = value
+    return merged

@@ -1,0 +1,1 @@
+"""From files and servers into an archive."""

@@ -1,0 +1,298 @@
+"""Bring shots from files and servers into an archive."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from nextshot.data_pipeline.archive import Archive
+from nextshot.data_pipeline.archive.block_file import read_block
+from nextshot.data_pipeline.archive.store import BLOCK_SHOTS, MANIFEST, require_free
+from nextshot.data_pipeline.device import Device, load_device
+from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.ingest.detect import is_url, open_source, read_labels
+from nextshot.data_pipeline.ingest.report import IngestReport, Result
+from nextshot.data_pipeline.ingest.shot_lists import parse_shots
+from nextshot.data_pipeline.parallel import LOCAL, SERIAL, Workers
+from nextshot.data_pipeline.prepare.assembly import FROM_MIRRORS, assemble
+from nextshot.data_pipeline.progress import Progress, silent
+from nextshot.data_pipeline.shot import NO_FACTS, Facts, Shot, ShotInfo
+from nextshot.data_pipeline.sources.base import Reading, ShotTable, Source
+
+FILE_BATCH = 50
+# A server gives a shot in seconds, so little is lost when a run is interrupted.
+SERVER_BATCH = 4
+# Starting processes costs more than it saves on fewer shots from a file.
+FEW_SHOTS = 400
+
+
+@dataclass(frozen=True)
+class _Batch:
+    device: Device
+    source: Source | None
+    labels: dict[int, Facts]
+    blocks: dict[Path, list[int]]
+
+
+def ingest(
+    folder: str | Path,
+    sources: str | Path | Sequence[str | Path],
+    *,
+    device: Device | str | Path | None = None,
+    labels: str | Path | None = None,
+    shots: Collection[int] | str | None = None,
+    refresh: bool = False,
+    timeout: float = 60.0,
+    workers: Workers = LOCAL,
+    progress: Progress = silent,
+) -> IngestReport:
+    """Add shots to the archive in `folder`, which is made if need be.
+
+    Args:
+        sources: Files, folders of files and `mdsplus://` URLs.
+        device: The archive's own, or DIII-D for a new one, if None. Given alone, it replaces
+            the archive's sources and hardware.
+        labels: A table of outcomes and settings that win over the traces.
+        shots: Only these, as numbers or as in "199590-199610". A server needs them.
+        refresh: Ask a server again for shots that the archive has in full.
+        timeout: Seconds to wait for each of a server's replies.
+    """
+    if isinstance(device, str | Path):
+        device = load_device(device)
+    if isinstance(sources, str | Path):
+        sources = [sources]
+    if isinstance(shots, str):
+        shots = parse_shots([shots])
+    archive = Archive.open(folder) if (Path(folder) / MANIFEST).exists() else None
+    if not sources and labels is None and (archive is None or device is None):
+        raise InputError(
+            "Name the archive and then a source of shots, as in `nextshot ingest archive "
+            "shots.csv`, or give --labels for the shots already stored."
+        )
+    if archive is None:
+        require_free(Path(folder))
+    device = device or (archive.device if archive else load_device())
+    if archive is not None:
+        archive.require_compatible(device)
+    run = _Run(Path(folder), archive, device, shots, workers, progress)
+    given = [] if labels is None else read_labels(Path(labels), device)
+    wanted, notes = sorted(shots or ()), run.report.notes
+    opened = [part for s in sources for part in open_source(s, device, wanted, timeout, notes)]
+    tables = [source for source in opened if isinstance(source, ShotTable)]
+    for table in tables + given:
+        run.take_labels(table)
+    for together in _independent(s for s in opened if not isinstance(s, ShotTable)):
+        run.read(together, refresh)
+    run.apply_labels({number for table in tables for number in table.facts})
+    return run.finish()
+
+
+def fetch_shot(source: str | Path, device: Device, number: int, *, timeout: float = 20.0) -> Shot:
+    """One shot from a file, a folder or a server. Its flags say what is missing so far."""
+    shot, offered, notes = None, set[int](), list[str]()
+    for one in open_source(source, device, [number], timeout, notes):
+        offered.update(one.facts if isinstance(one, ShotTable) else one.numbers)
+        try:
+            if isinstance(one, ShotTable):
+                if number in one.refused:
+                    raise InputError(one.refused[number])
+                if number in one.facts:
+                    shot = assemble(Reading(device, number), one.facts[number], shot)
+            elif number in one.numbers:
+                with one.reader() as read, _malformed_as_input_error():
+                    shot = assemble(read(number), stored=shot)
+        except InputError as error:
+            raise InputError(f"Shot {number} in {one.name} can't be used: {error}.") from error
+    if shot is None:
+        held = ", ".join(map(str, sorted(offered)[:8])) + (", ..." if len(offered) > 8 else "")
+        raise InputError(
+            f"{source} has no shot {number}. It holds {held or 'none'}."
+            + "".join(f" {note}" for note in notes[:1])
+        )
+    needed = _needed(device, device.origins("mdsplus") if is_url(str(source)) else device.signals)
+    if shot.signals and (missing := [name for name in needed if name not in shot.signals]):
+        flags = (*shot.info.flags, f"missing: {', '.join(missing)}")
+        shot = Shot(shot.info.model_copy(update={"flags": flags}), shot.signals, shot.volume)
+    return shot
+
+
+class _Run:
+    """One ingest: the labels gathered so far, and the archive once there is a shot to put in it."""
+
+    def __init__(
+        self,
+        folder: Path,
+        archive: Archive | None,
+        device: Device,
+        shots: Collection[int] | None,
+        workers: Workers,
+        progress: Progress,
+    ) -> None:
+        self.folder, self.archive, self.device = folder, archive, device
+        self.shots = None if shots is None else set(shots)
+        self.workers, self.progress = workers, progress
+        self.labels: dict[int, Facts] = {}
+        self.refused: dict[int, str] = {}
+        self.report = IngestReport(str(folder), device)
+
+    def take_labels(self, table: ShotTable) -> None:
+        self.report.add_source(table.name, "shot table", len(table.facts), table.notes)
+        for number in self._wanted(table.facts):
+            self.labels[number] = self.labels.get(number, NO_FACTS).updated(table.facts[number])
+        for number in self._wanted(table.refused):
+            self.refused[number] = f"{Path(table.name).name}, {table.refused[number]}"
+
+    def read(self, sources: list[Source], refresh: bool) -> None:
+        """Store the shots of one server, or of files that have no shot in common."""
+        batches = [batch for source in sources for batch in self._batches(source, refresh)]
+        remote, count = is_url(sources[0].name), sum(len(batch.labels) for batch in batches)
+        # A site's server is shared, so it gets one connection unless more are asked for.
+        alone = self.workers == LOCAL and (remote or count < FEW_SHOTS)
+        self._work(batches, SERIAL if alone else self.workers, 1 if remote else BLOCK_SHOTS)
+
+    def _batches(self, source: Source, refresh: bool) -> list[_Batch]:
+        numbers = [n for n in self._wanted(source.numbers) if n not in self.refused]
+        self.report.add_source(source.name, source.layout, len(numbers), source.notes)
+        remote = is_url(source.name)
+        if remote and self.archive is not None and not refresh:
+            whole = {info.shot for info in self.archive.infos if _is_complete(self.device, info)}
+            for shot in self.archive.read(whole.intersection(numbers) - self.labels.keys()):
+                self.report.add(Result.of(shot, "unchanged", self.device))
+            # New shots go first, so that a run that is resumed gets further each time.
+            begun = {info.shot for info in self.archive.infos}
+            numbers = sorted(set(numbers) - whole, key=lambda number: (number in begun, number))
+        size = SERVER_BATCH if remote else FILE_BATCH
+        groups = [numbers[first : first + size] for first in range(0, len(numbers), size)]
+        return [self._batch(source.only(group), group) for group in groups]
+
+    def apply_labels(self, own_shots: set[int]) -> None:
+        """Label the stored shots that no source had, and store the shots that only a table has."""
+        stored = {info.shot: info for info in self.archive.infos} if self.archive else {}
+        rest = sorted(self.labels.keys() - self.report.results.keys() - self.refused.keys())
+        known = [n for n in rest if n in stored or n in own_shots]
+        if strangers := sorted(set(rest) - set(known)):
+            self.report.notes.append(
+                "Labels unused, since no source and no stored shot has their number: "
+                f"{len(strangers)}, from shot {strangers[0]}"
+            )
+        groups = [known[first : first + FILE_BATCH] for first in range(0, len(known), FILE_BATCH)]
+        self._work([self._batch(None, group) for group in groups], SERIAL, BLOCK_SHOTS)
+
+    def finish(self) -> IngestReport:
+        report = self.report
+        for number, why in self.refused.items():
+            report.add(Result(number, "skipped", why))
+        for number in sorted((self.shots or set()) - report.results.keys()):
+            report.add(Result(number, "skipped", "it is in no source"))
+        if self.archive is not None:
+            self.archive.update_device(self.device)
+        return report
+
+    def _wanted(self, numbers: Iterable[int]) -> list[int]:
+        return sorted(n for n in numbers if self.shots is None or n in self.shots)
+
+    def _batch(self, source: Source | None, numbers: list[int]) -> _Batch:
+        labels = {number: self.labels.get(number, NO_FACTS) for number in numbers}
+        blocks = self.archive.blocks(numbers) if self.archive else {}
+        # A cluster's workers have another working folder.
+        return _Batch(self.device, source, labels, {p.absolute(): n for p, n in blocks.items()})
+
+    def _work(self, batches: list[_Batch], workers: Workers, store_every: int) -> None:
+        done, total = 0, sum(len(batch.labels) for batch in batches)
+        waiting: list[Shot] = []
+        for results in workers.map(_prepare, batches):
+            waiting += [shot for _, shot in results if shot is not None]
+            for result, _ in results:
+                self.report.add(result)
+            done += len(results)
+            if len(waiting) >= store_every or (waiting and done == total):
+                self.archive = self.archive or Archive.create(self.folder, self.device)
+                self.archive.add(waiting)
+                waiting = []
+            self.progress("Reading shots", done, total)
+
+
+def _independent(sources: Iterable[Source]) -> list[list[Source]]:
+    """Runs of files that share no shot, so that a file for each shot isn't a write for each.
+
+    A shot that comes again must find its first copy stored, and a server stands alone.
+    """
+    runs: list[list[Source]] = []
+    seen: set[int] = set()
+    for source in sources:
+        apart = not runs or is_url(source.name) or is_url(runs[-1][-1].name)
+        if apart or not seen.isdisjoint(source.numbers):
+            runs.append([])
+            seen.clear()
+        runs[-1].append(source)
+        seen.update(source.numbers)
+    return runs
+
+
+def _needed(device: Device, offered: Collection[str]) -> list[str]:
+    """The signals that the models use, of those that a source can have."""
+    return [n for n, signal in device.signals.items() if n in offered and signal.role != "info"]
+
+
+def _is_complete(device: Device, info: ShotInfo) -> bool:
+    """Whether a shot came from a server with every signal that the models use."""
+    nodes = device.origins("mdsplus")
+    needed = _needed(device, nodes)
+    if device.heating is not None and "deposition_shape" in nodes:
+        needed.append(device.heating.profile)
+    return all(info.provenance.get(n, FROM_MIRRORS) != FROM_MIRRORS for n in ["server", *needed])
+
+
+def _prepare(batch: _Batch) -> list[tuple[Result, Shot | None]]:
+    """Each shot's result, and the shot itself if it must be stored."""
+    device = batch.device
+    blocks = (read_block(path, device, set(numbers)) for path, numbers in batch.blocks.items())
+    stored = {shot.info.shot: shot for block in blocks for shot in block}
+    results: list[tuple[Result, Shot | None]] = []
+    for number, outcome in _assembled(batch, stored):
+        if isinstance(outcome, str):
+            results.append((Result(number, "skipped", outcome), None))
+        elif number in stored and _same(stored[number], outcome):
+            results.append((Result.of(outcome, "unchanged", device), None))
+        else:
+            status = "updated" if number in stored else "added"
+            results.append((Result.of(outcome, status, device), outcome))
+    return results
+
+
+def _assembled(batch: _Batch, stored: Mapping[int, Shot]) -> Iterator[tuple[int, Shot | str]]:
+    with batch.source.reader() if batch.source else nullcontext(None) as read:
+        for number, label in batch.labels.items():
+            old = stored.get(number)
+            if read is None and old and old.info.label.updated(label) == old.info.label:
+                yield number, old
+                continue
+            try:
+                with _malformed_as_input_error():
+                    reading = Reading(batch.device, number) if read is None else read(number)
+                    shot: Shot | str = assemble(reading, label, old)
+            except InputError as error:
+                shot = str(error)
+            yield number, shot
+
+
+@contextmanager
+def _malformed_as_input_error() -> Iterator[None]:
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except InputError:
+        raise
+    except (ArithmeticError, LookupError, ValueError) as error:
+        raise InputError(f"its data is malformed ({type(error).__name__}: {error})") from error
+
+
+def _same(old: Shot, new: Shot) -> bool:
+    return (
+        old.info == new.info
+        and old.signals.keys() == new.signals.keys()
+        and all(np.array_equal(old.signals[n], v, equal_nan=True) for n, v in new.signals.items())
+        and np.array_equal(np.asarray(old.volume), np.asarray(new.volume))
+    )

@@ -1,0 +1,154 @@
+"""A shot's outcome, from the device's event rule."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.ndimage import maximum_filter1d
+
+from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.device.description import Rule
+from nextshot.data_pipeline.traces import Trace, despiked, runs, usual_step
+
+# A mode could come and go unseen in a gap of this share of the flat-top.
+BLIND_SHARE = 0.15
+# A collapse begins where its signal has lost this share.
+FIRST_SIGN = 0.1
+LASTING_SAMPLES = 4
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """An onset, a time to which the shot was stable, or neither. `flag` says why, if it's odd."""
+
+    onset: float | None = None
+    stable_until: float | None = None
+    flag: str | None = None
+    planned_end: float | None = None
+
+
+def find_outcome(
+    device: Device,
+    traces: Mapping[str, Trace],
+    flat_top: tuple[float, float],
+    disruption: float | None,
+) -> Outcome:
+    """Apply the rule in flat-top. What might hide the event leaves the shot unresolved."""
+    rule, event = device.event.rule, device.event.name
+    if rule is None:
+        return Outcome(flag="unresolved: it has no label, and the device has no event rule")
+    if rule.signal not in traces:
+        return Outcome(flag=f"unresolved: it has no label, and no {rule.signal} to make one from")
+    start, end = flat_top
+    amplitude = traces[rule.signal].without_gaps()
+    fall, planned = _find_collapse(device, traces, start, end)
+    latest = end
+    if fall is not None and planned and device.event.collapse is not None:
+        # Feedback can lower a drive just as a mode begins, so a mode soon after still counts.
+        end, latest = fall, min(end, fall + device.event.collapse.within)
+    for onset, _, over in _modes(amplitude, rule):
+        if over > start and onset < start:
+            return Outcome(onset=start, flag=f"{event} already there when flat-top began")
+        if start <= onset <= latest:
+            return Outcome(onset=onset)
+    if disruption is not None and start <= disruption <= end + 2.5 * device.time.step:
+        return Outcome(flag=f"unresolved: disruption at {disruption:.4g} s with no {event}")
+    if fall is not None and not planned:
+        return Outcome(flag=f"unresolved: collapse at {fall:.4g} s with no {event}")
+    seen = _watched_until(amplitude.times, start, end, device.time.step)
+    if seen <= start:
+        return Outcome(flag=f"unresolved: {rule.signal} is missing when flat-top begins")
+    if seen < end:
+        return Outcome(stable_until=seen, flag=f"censored: no {rule.signal} after {seen:.4g} s")
+    if fall is not None:
+        return Outcome(stable_until=end, planned_end=end, flag=f"ended on purpose at {end:.4g} s")
+    return Outcome(stable_until=end)
+
+
+def find_second_mode(
+    device: Device, traces: Mapping[str, Trace], start: float, stop: float
+) -> str | None:
+    """A flag, if the device's second mode grew between `start` and `stop`."""
+    rule, main = device.event.second_mode, device.event.rule
+    if rule is None or rule.signal not in traces:
+        return None
+    trace = traces[rule.signal].without_gaps()
+    if main is not None and main.signal in traces:
+        event = traces[main.signal].without_gaps()
+        own = trace.values > rule.ratio * np.interp(trace.times, event.times, event.values)
+        trace = Trace(trace.times, np.where(own, trace.values, 0.0), window=trace.window)
+    for _, crossed, over in _modes(trace, rule):
+        if over > start and crossed < stop:
+            return f"{rule.name} at {crossed:.4g} s"
+    return None
+
+
+def _modes(trace: Trace, rule: Rule) -> Iterator[tuple[float, float, float]]:
+    """Each mode's onset, and the times at which it went above and back below the threshold."""
+    values, step = trace.values, usual_step(trace.times)
+    # A trailing mean delays a signal by half its window, and makes a brief burst look longer.
+    times, blur = trace.times - trace.window / 2, trace.window / 2
+    for first, stop in runs(values > rule.threshold):
+        lasted = min(times[stop - 1] - times[first] + step, (stop - first) * 2 * step) - blur
+        if lasted < rule.duration * (1 - 1e-4):
+            continue
+        onset = first
+        if rule.onset_fraction is not None:
+            # A share of a weak mode's peak can lie under the noise, where it would never be found.
+            noise = np.median(values[:first]) if first else 0.0
+            level = max(rule.onset_fraction * values[first:stop].max(), noise)
+            reached = first + int(np.argmax(values[first:stop] >= level))
+            below = np.flatnonzero(values[:reached] <= level)
+            onset = int(below[-1]) + 1 if len(below) else 0
+        yield float(times[onset]), float(times[first]), float(times[stop - 1])
+
+
+def _find_collapse(
+    device: Device, traces: Mapping[str, Trace], start: float, end: float
+) -> tuple[float | None, bool]:
+    """When the first collapse in flat-top began, and whether its drive was taken away first."""
+    rule = device.event.collapse
+    if rule is None or rule.signal not in traces:
+        return None, False
+    trace = traces[rule.signal].without_gaps()
+    trace = trace.take((trace.times >= start) & (trace.times <= end))
+    if len(trace.times) < LASTING_SAMPLES:
+        return None, False
+    values = despiked(trace.values)
+    span = 2 * round(rule.within / usual_step(trace.times) / 2) + 1
+    recent = maximum_filter1d(values, span, mode="nearest", origin=span // 2)
+    fallen = (values < (1 - rule.fall) * recent) & (recent > 0.6 * values.max())
+    lasting = [first for first, stop in runs(fallen) if stop - first >= LASTING_SAMPLES]
+    if not lasting:
+        return None, False
+    whole = np.flatnonzero(values[: lasting[0]] >= (1 - FIRST_SIGN) * recent[lasting[0]])[-1]
+    began, shown = float(trace.times[whole]), float(trace.times[whole + 1])
+    for name in rule.drives:
+        if name in traces and (cut := _cut(traces[name], shown, rule.within, rule.fall)):
+            return min(began, cut), True
+    return began, False
+
+
+def _cut(drive: Trace, shown: float, within: float, fall: float) -> float | None:
+    """The last time at which a drive was whole, if it was falling for good by the time `shown`."""
+    drive = drive.without_gaps()
+    times, values = drive.times, drive.values
+    before = (times >= shown - 2 * within) & (times <= shown)
+    after = (times > shown) & (times <= shown + within)
+    if not before.any():
+        return None
+    level = np.median(values[before])
+    remaining = values[after].min() if after.any() else values[before][-1]
+    stays_down = not after.any() or np.median(values[after]) < (1 - FIRST_SIGN) * level
+    falling = values[before][-1] < (1 - FIRST_SIGN / 2) * level
+    if not (falling and stays_down and remaining < (1 - fall / 2) * level):
+        return None
+    return float(times[before & (values >= (1 - FIRST_SIGN / 2) * level)][-1])
+
+
+def _watched_until(times: np.ndarray, start: float, end: float, step: float) -> float:
+    edges = np.concatenate([[start], times[(times > start) & (times <= end)]])
+    blind = np.flatnonzero(np.diff(edges) > max(BLIND_SHARE * (end - start), 3 * usual_step(times)))
+    if len(blind):
+        return float(edges[blind[0]])
+    return end if times[-1] >= end - 2.5 * step else float(edges[-1])

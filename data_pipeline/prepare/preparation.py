@@ -1,0 +1,262 @@
+"""From signals on a device's grids to a labelled shot with its settings."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.device.description import ScaledWaveform
+from nextshot.data_pipeline.prepare.flat_top import find_disruption, find_flat_top
+from nextshot.data_pipeline.prepare.heating import (
+    Heating,
+    deposition_from_aim,
+    measure_heating,
+    off_level,
+)
+from nextshot.data_pipeline.prepare.labelling import Outcome, find_outcome, find_second_mode
+from nextshot.data_pipeline.shot import NO_FACTS, Facts, Shot, ShotInfo, enclosed_volume
+from nextshot.data_pipeline.traces import TIME_SLACK, Trace, held_level
+
+DERIVED = "derived from the settings"
+
+
+def prepare_shot(
+    device: Device,
+    number: int,
+    signals: Mapping[str, np.ndarray],
+    *,
+    stated: Facts = NO_FACTS,
+    label: Facts = NO_FACTS,
+    volume: np.ndarray | None = None,
+    native: Mapping[str, Trace] | None = None,
+    flags: Iterable[str] = (),
+    provenance: Mapping[str, str] | None = None,
+    simulated: bool = False,
+) -> Shot:
+    """Find a shot's flat-top and outcome, and measure its settings from before the onset.
+
+    Args:
+        signals: (time,) or (time, rho), in the device's units. Settings may be among them.
+        stated: What the source says of the shot; it wins over the traces.
+        label: What the user says of it; it wins over both.
+        volume: (rho,) enclosed volume in m³.
+        native: Finer copies of the mode amplitudes and the deposition, used to label and to fit.
+    """
+    signals = {name: values for name, values in signals.items() if np.isfinite(values).any()}
+    facts, notes, origins = stated.updated(label), list(flags), dict(provenance or {})
+    outcome = _stated_outcome(facts)
+    if outcome is not None:
+        origins["outcome"] = "labels" if label.has_outcome else "stated by the source"
+    found: dict[str, object] = {"settings": facts.settings, "start": facts.start, "end": facts.end}
+    if signals:
+        traces = {n: Trace(device.times, v, _radii(device, v)) for n, v in signals.items()}
+        traces |= native or {}
+        start, end, origins["flat_top"] = find_flat_top(device, signals, facts)
+        if device.flat_top is not None and origins["flat_top"] == "the whole record":
+            notes.append("flat-top not found, so the whole record is used")
+        if outcome is None:
+            disruption = facts.disruption or find_disruption(device, signals)
+            outcome = find_outcome(device, traces, (start, end), disruption)
+            end, origins["outcome"] = outcome.planned_end or end, "event rule"
+        before = _steps_before(device, outcome, start, end)
+        settings, heating = _measure_settings(device, traces, before, end, facts, notes)
+        notes += _warnings(device, traces, outcome, heating, start, end)
+        scenario = _scenario(device, signals, before)
+        found = {"settings": settings, "start": _tidy(start), "end": _tidy(end)}
+        found |= {"scenario": scenario, "heating_lost": _tidy(heating.lost)}
+        derived = _derive_heating(device, signals, settings, start, end, volume, notes)
+        signals |= derived
+        origins |= dict.fromkeys(derived, DERIVED)
+    outcome = outcome or Outcome(flag="unresolved: no outcome is given")
+    info = ShotInfo.model_validate(
+        found
+        | {
+            "shot": number,
+            "onset": _tidy(outcome.onset),
+            "stable_until": _tidy(outcome.stable_until),
+            "day": facts.day,
+            "launch": facts.launch or "unknown",
+            "flags": tuple(dict.fromkeys(filter(None, [outcome.flag, *notes]))),
+            "provenance": origins,
+            "simulated": simulated,
+            "stated": stated,
+            "label": label,
+        }
+    )
+    kept = {n: np.asarray(signals[n], np.float32) for n in device.signals if n in signals}
+    return Shot(info, kept, None if volume is None else np.asarray(volume, np.float32))
+
+
+def settings_without_traces(device: Device, shot: Shot) -> dict[str, float]:
+    """The settings that came from finer radii or other columns than the shot's signals hold."""
+    traced = set(shot.signals)
+    for waveform in device.waveforms:
+        if isinstance(waveform, ScaledWaveform):
+            if traced & {waveform.signal, waveform.achieved}:
+                traced.add(waveform.setting)
+        elif waveform.total in traced:
+            traced.add(waveform.power)
+    return {name: value for name, value in shot.info.settings.items() if name not in traced}
+
+
+def _radii(device: Device, values: np.ndarray) -> np.ndarray | None:
+    return device.rho if values.ndim == 2 else None
+
+
+def _tidy(time: float | None) -> float | None:
+    return None if time is None else round(time, 9)
+
+
+def _stated_outcome(facts: Facts) -> Outcome | None:
+    if facts.fault is not None:
+        return Outcome(flag=f"unresolved: {facts.fault}")
+    if facts.onset is not None:
+        return Outcome(onset=facts.onset)
+    return None if facts.stable_until is None else Outcome(stable_until=facts.stable_until)
+
+
+def _steps_before(device: Device, outcome: Outcome, start: float, end: float) -> np.ndarray:
+    """(time,) mask of flat-top before the onset, or of the last few steps if that is too short."""
+    times, step = device.times, device.time.step
+    slack = TIME_SLACK * step
+    stop = end + slack
+    if outcome.onset is not None:
+        stop = min(stop, outcome.onset - slack)
+    elif outcome.stable_until is not None:
+        stop = min(stop, outcome.stable_until + slack)
+    return (times >= min(start - slack, stop - 3 * step)) & (times < stop)
+
+
+def _measure_settings(
+    device: Device,
+    traces: dict[str, Trace],
+    before: np.ndarray,
+    end: float,
+    facts: Facts,
+    notes: list[str],
+) -> tuple[dict[str, float], Heating]:
+    levels: dict[str, float | None] = {}
+    heating, shaped = Heating(), set[str]()
+    for waveform in device.waveforms:
+        shaped.update(waveform.settings)
+        if not isinstance(waveform, ScaledWaveform):
+            heating = measure_heating(device, waveform, traces, before)
+            levels |= heating.settings
+        elif waveform.setting not in facts.settings:
+            levels[waveform.setting] = _scaled_level(device, waveform, traces, before, end, notes)
+    for name in (device.settings.keys() - shaped) & traces.keys():
+        levels[name] = held_level(traces[name].values[before])
+    # Traces are stored as float32, so further digits would only be noise.
+    known = {n: float(f"{level:.6g}") for n, level in levels.items() if level is not None}
+    known |= facts.settings
+    return {name: known[name] for name in device.settings if name in known}, heating
+
+
+def _scaled_level(
+    device: Device,
+    waveform: ScaledWaveform,
+    traces: dict[str, Trace],
+    before: np.ndarray,
+    end: float,
+    notes: list[str],
+) -> float | None:
+    for name in (waveform.signal, waveform.achieved, waveform.setting):
+        if name is None or name not in traces:
+            continue
+        values = traces[name].values
+        if waveform.at is not None:
+            value = values[np.argmin(np.abs(device.times - waveform.at))]
+            level = float(value) if np.isfinite(value) else None
+        elif name == waveform.signal and waveform.achieved is not None:
+            # A target that is zero throughout means that the feedback was not in use.
+            level = _target_level(values, before, device.times <= end) or None
+        else:
+            level = held_level(values[before])
+        if level is not None:
+            if name == waveform.achieved:
+                notes.append(f"{waveform.setting} is as achieved, for want of {waveform.signal}")
+            return level
+    return None
+
+
+def _target_level(target: np.ndarray, before: np.ndarray, in_shot: np.ndarray) -> float | None:
+    """The level of a programmed waveform; if the onset came on its ramp, the level it led to."""
+    if not before.any():
+        return None
+    earlier = target[before & np.isfinite(target)]
+    later = target[in_shot & np.isfinite(target) & (np.cumsum(before) == before.sum())]
+    if len(later) > 3 and len(earlier) and (later[3] > later[1] > later[0] or not earlier.any()):
+        risen = later[: np.argmax(np.append(np.diff(later) <= 0, True) & (later > 0)) + 1]
+        if risen[-1] > 1.01 * (held_level(earlier) or 0.0):
+            return float(risen[-1])
+    level = held_level(earlier)
+    return None if level is None else float(np.median(earlier[earlier >= level]))
+
+
+def _scenario(
+    device: Device, signals: Mapping[str, np.ndarray], before: np.ndarray
+) -> dict[str, float]:
+    levels = {}
+    for name, signal in device.signals.items():
+        if signal.scenario_tolerance is not None and name in signals:
+            values = signals[name][before]
+            if len(values := values[np.isfinite(values)]):
+                level = np.median(np.abs(values) if signal.signed else values)
+                levels[name] = float(f"{level:.6g}")
+    return levels
+
+
+def _warnings(
+    device: Device,
+    traces: dict[str, Trace],
+    outcome: Outcome,
+    heating: Heating,
+    start: float,
+    end: float,
+) -> list[str]:
+    flags = list(heating.flags)
+    if second_mode := find_second_mode(device, traces, start, outcome.onset or end):
+        flags.append(second_mode)
+    waveform = device.heating
+    if waveform and outcome.onset is not None and heating.settings.get(waveform.power) == 0:
+        later = traces[waveform.total].values[device.times >= outcome.onset]
+        if np.sum(later > off_level(device, waveform)) >= 2:
+            flags.append(f"onset before {waveform.total} came on")
+    return flags
+
+
+def _derive_heating(
+    device: Device,
+    signals: Mapping[str, np.ndarray],
+    settings: Mapping[str, float],
+    start: float,
+    end: float,
+    volume: np.ndarray | None,
+    notes: list[str],
+) -> dict[str, np.ndarray]:
+    """The heating signals that the shot lacks and that its settings imply."""
+    waveform, derived = device.heating, {}
+    if waveform is None:
+        return {}
+    power = signals.get(waveform.total)
+    if power is None:
+        if waveform.power not in settings:
+            return {}
+        on = (device.times >= start - 1e-9) & (device.times <= end + 1e-9)
+        power = derived[waveform.total] = np.where(on, settings[waveform.power], 0.0)
+        if power.any():
+            notes.append(f"{waveform.total} is assumed constant through flat-top")
+    if waveform.profile in signals:
+        return derived
+    aim = []
+    for name in (waveform.center, waveform.width):
+        level = np.full(len(power), settings.get(name, np.nan))
+        moving = signals.get(name, level)
+        aim.append(np.where(moving > 0, moving, level))
+    if np.isfinite(aim).all() or settings.get(waveform.power) == 0:
+        volume = enclosed_volume(device) if volume is None else volume
+        off = off_level(device, waveform)
+        derived[waveform.profile] = deposition_from_aim(aim[0], aim[1], power, off, volume)
+        if np.any(derived[waveform.profile] > 0):
+            notes.append(f"{waveform.profile} is a Gaussian made from the settings")
+    return derived

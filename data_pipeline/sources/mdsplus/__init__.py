@@ -1,0 +1,1 @@
+"""Shots from an MDSplus server."""

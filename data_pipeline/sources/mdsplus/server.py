@@ -1,0 +1,247 @@
+"""Shots from an MDSplus server, by the nodes that the device file names."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Self, TypeVar
+
+import numpy as np
+
+from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.device.origins import Origin
+from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.sources.base import MOST_SAMPLES, Beam, Reading
+from nextshot.data_pipeline.sources.mdsplus.link import Address, Link, NoDataError, NoReplyError
+from nextshot.data_pipeline.traces import Trace
+from nextshot.data_pipeline.units import conversion, convertible, known_unit
+
+MOST_FIT_ERROR = 50.0
+MOST_GYROTRONS = 64
+MOST_SILENCES = 3
+Value = TypeVar("Value")
+
+
+@dataclass
+class Server:
+    """A source that asks for each shot when it is read."""
+
+    device: Device
+    name: str
+    numbers: Sequence[int]
+    timeout: float
+    notes: list[str] = field(default_factory=list)
+    layout: str = "MDSplus"
+
+    def only(self, numbers: Sequence[int]) -> Self:
+        return replace(self, numbers=numbers)
+
+    @contextmanager
+    def reader(self) -> Iterator[Callable[[int], Reading]]:
+        with closing(Link(Address.parse(self.name), self.timeout)) as link:
+            yield lambda number: ShotReader(link, self.device, number).read()
+
+
+def open_server(url: str, device: Device, shots: Sequence[int], timeout: float) -> Server:
+    """Check a request, without connecting yet."""
+    Address.parse(url)
+    if "mdsplus" not in device.sources:
+        raise InputError(f"{device.name}'s device file names no nodes. Add [sources.mdsplus].")
+    if not shots:
+        raise InputError("Say which shots to fetch, as in --shots 199590-199610.")
+    # MDSplus takes 0 for whichever shot is the current one.
+    if not 0 < min(shots) <= max(shots) < 2**31:
+        raise InputError("MDSplus shot numbers run from 1 to 2147483647. Check the shots.")
+    return Server(device, url, shots, timeout)
+
+
+class ShotReader:
+    """Reads one shot.
+
+    Attributes:
+        failures: For each quantity that could not be read, its first node and the reason.
+        reported_units: What the server says that each signal's unit is.
+    """
+
+    def __init__(self, link: Link, device: Device, number: int) -> None:
+        self.link, self.device, self.number = link, device, number
+        self.reading = Reading(device, number)
+        self.failures: dict[str, tuple[str, str]] = {}
+        self.reported_units: dict[str, str] = {}
+        self._nodes = device.origins("mdsplus")
+        self._closed_trees: dict[str, str] = {}
+        self._time_bases: dict[tuple[str | None, str], np.ndarray] = {}
+        self._bad_fits: tuple[str | None, np.ndarray] = (None, np.empty(0))
+        self._silences = 0
+
+    def read(self) -> Reading:
+        """Whatever the server has so far. Raises InputError if that is nothing."""
+        self._first("fit_error", self._note_bad_fits)
+        for name in self._nodes:
+            if name in self.device.traced:
+                self._first(name, partial(self._add, name))
+        self.reading.beams = list(self._beams())
+        if not self.reading.traces:
+            raise InputError("the server has no data for it")
+        if self._closed_trees:
+            self.reading.flags.append(f"trees not there (yet): {', '.join(self._closed_trees)}")
+        self.reading.origins["server"] = self.link.address.server.rpartition("@")[2]
+        return self.reading
+
+    def _first(
+        self, name: str, read: Callable[[Origin], Value], /, **fields: object
+    ) -> Value | None:
+        """What `read` makes of the first of a quantity's nodes that has data."""
+        failure = None
+        for origin in self._nodes.get(name, ()):
+            origin = _filled(origin, {"shot": self.number, **fields})
+            try:
+                return read(origin)
+            except NoDataError as error:
+                failure = failure or (origin.name, str(error))
+            except NoReplyError as error:
+                failure = failure or (origin.name, f"no reply ({error})")
+                self._note_silence(name)
+        if failure is not None:
+            self.failures.setdefault(name, failure)
+        return None
+
+    def _note_silence(self, name: str) -> None:
+        self.reading.flags.append(f"the server gave no reply for {name}")
+        self.link.require_alive()
+        self._silences += 1
+        if self._silences >= MOST_SILENCES:
+            raise InputError("the server keeps timing out on it; try a longer --timeout")
+
+    def _get(self, expression: str, tree: str | None) -> np.ndarray:
+        if tree in self._closed_trees:
+            raise NoDataError(self._closed_trees[tree])
+        try:
+            return self.link.get(expression, tree, self.number)
+        except NoDataError as error:
+            if tree is not None and re.search("FOPENR|NOPATH|TREENF|FILE_NOT_FOUND", str(error)):
+                self._closed_trees[tree] = str(error)
+            raise
+
+    def _numbers(self, expression: str, tree: str | None) -> np.ndarray:
+        values = self._get(expression, tree)
+        if values.dtype.kind not in "fiu" or not values.size:
+            raise NoDataError("it holds no numbers")
+        if values.size > MOST_SAMPLES:
+            raise NoDataError(f"it has over {MOST_SAMPLES:,} values")
+        return np.atleast_1d(values).astype(float)
+
+    def _times(self, origin: Origin) -> np.ndarray:
+        """(sample,) in s."""
+        key = (origin.tree, origin.time or f"dim_of({origin.name})")
+        if key not in self._time_bases:
+            self._time_bases[key] = self._numbers(key[1], origin.tree).ravel() / 1e3
+        return self._time_bases[key]
+
+    def _scalar(self, origin: Origin, values: np.ndarray) -> Trace:
+        if values.size == 1 and origin.time is None:
+            raise NoDataError("it holds one value, as ptdata2 returns for an unknown point")
+        times = self._times(origin)
+        if values.shape != times.shape:
+            raise NoDataError(f"it has {values.size} values for {times.size} times")
+        stray = len(times) > 2 and times[-1] < times[-2]
+        return Trace(times[:-1], values[:-1]) if stray else Trace(times, values)
+
+    def _profile(self, origin: Origin, values: np.ndarray) -> Trace:
+        values = np.atleast_2d(values)
+        if origin.time is not None:
+            times = self._times(origin)
+            values = values if len(values) == len(times) else values.T
+            radii = np.linspace(0.0, 1.0, values.shape[-1])
+        else:
+            radii, times = (
+                self._numbers(f"dim_of({origin.name},{i})", origin.tree) for i in (0, 1)
+            )
+            if np.nanmax(radii) > 10 > np.nanmax(times):
+                radii, times = times, radii
+                values = values.T
+            times = times / 1e3
+            values = values if values.shape == (*times.shape, *radii.shape) else values.T
+        if values.shape != (*times.shape, *radii.shape) or not np.all(np.diff(radii) > 0):
+            raise NoDataError(f"its shape, {values.shape}, doesn't fit its times and radii")
+        if len(radii) < 2:
+            raise NoDataError("it is not a profile")
+        return Trace(times, values, radii)
+
+    def _note_bad_fits(self, origin: Origin) -> None:
+        trace = self._scalar(origin, self._numbers(origin.name, origin.tree))
+        self._bad_fits = origin.tree, trace.times[trace.values > MOST_FIT_ERROR]
+
+    def _add(self, name: str, origin: Origin) -> None:
+        device, where = self.device, ": ".join(filter(None, (origin.tree, origin.name)))
+        values = self._numbers(origin.name, origin.tree)
+        if device.heating and name == device.heating.total and values.size <= 2 and origin.tree:
+            # That is how the tree says that the heating was not used.
+            trace = Trace(device.times, np.zeros(len(device.times)))
+        elif device.is_profile(name):
+            trace = self._profile(origin, values)
+        else:
+            trace = self._scalar(origin, values)
+        if origin.tree is not None and origin.tree == self._bad_fits[0]:
+            trace.values[np.isin(trace.times.round(5), self._bad_fits[1].round(5))] = np.nan
+        if not self.reading.add(name, trace, self._with_own_unit(name, origin), where):
+            left_out = (f for f in self.reading.flags if f.startswith(f"{name} is left out"))
+            raise NoDataError(next(left_out, "it has no plausible value"))
+
+    def _with_own_unit(self, name: str, origin: Origin) -> Origin:
+        """The origin with the unit that its node reports, if that is a usable one."""
+        reported = ""
+        if origin.tree is not None and name in self.device.signals:
+            with suppress(NoDataError):
+                reported = str(self._get(f"units_of({origin.name})", origin.tree)).strip()
+        self.reported_units[name] = reported
+        if origin.scale != 1 or not convertible(reported, self.device.unit_of(name)):
+            return origin
+        return origin.model_copy(update={"unit": known_unit(reported)})
+
+    def _beams(self) -> Iterator[Beam]:
+        """The gyrotrons of this shot, which differ from year to year."""
+        count = self._first("gyrotrons", self._one_number) or 0
+        for system in range(1, int(min(count, MOST_GYROTRONS)) + 1):
+            name = self._first("gyrotron_name", self._name, system=system)
+            if not name:
+                continue
+            fields = {"system": system, "name": name, "prefix": name[:3]}
+            if self._first("gyrotron_on", self._one_number, **fields) == 0:
+                continue
+            if (power := self._first("gyrotron_power", self._power, **fields)) is not None:
+                poloidal = self._first("poloidal_angle", self._angle, **fields)
+                yield Beam(
+                    name, power, poloidal, self._first("toroidal_angle", self._angle, **fields)
+                )
+
+    def _one_number(self, origin: Origin) -> float:
+        return float(np.nan_to_num(self._numbers(origin.name, origin.tree)).max())
+
+    def _name(self, origin: Origin) -> str:
+        text = self._get(origin.name, origin.tree).ravel()[0]
+        name = (text.decode(errors="replace") if isinstance(text, bytes) else str(text)).strip()
+        # The name goes into expressions, so it must be nothing but a name.
+        if name and not re.fullmatch(r"[A-Za-z0-9_]{1,32}", name):
+            raise NoDataError(f"'{name[:40]}' is not a node's name")
+        return name.upper()
+
+    def _power(self, origin: Origin) -> Trace:
+        trace = self._scalar(origin, self._numbers(origin.name, origin.tree)).in_order()
+        return replace(trace, values=trace.values * origin.scale * conversion(origin.unit, "W"))
+
+    def _angle(self, origin: Origin) -> Trace:
+        values = self._numbers(origin.name, origin.tree) * origin.scale
+        if np.all(values == values.flat[0]):
+            return Trace(np.zeros(1), values.ravel()[:1])
+        return self._scalar(origin, values).in_order()
+
+
+def _filled(origin: Origin, fields: dict[str, object]) -> Origin:
+    def fill(text: str) -> str:
+        return re.sub(r"\{(\w+)\}", lambda match: str(fields.get(match[1], match[0])), text)
+
+    return origin.model_copy(
+        update={"name": fill(origin.name), "time": origin.time and fill(origin.time)}
+    )

@@ -1,0 +1,1 @@
+"""CSV and xlsx tables of shots, traces and labels."""

@@ -1,0 +1,1 @@
+"""From settings to a hazard curve, by way of the fast model's rollouts."""

@@ -1,0 +1,1 @@
+"""Training the fast model, and testing it on later shots."""
