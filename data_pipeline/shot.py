@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.outcome import Outcome
 from nextshot.data_pipeline.schema import Strict
 
 Launch = Literal["co", "counter", "radial", "unknown"]
@@ -81,6 +82,11 @@ class ShotInfo(Strict):
     def survived(self) -> float | None:
         """The time to which the shot is known to have been free of the event."""
         return self.stable_until if self.onset is None else self.onset
+
+    def is_stable(self, device: Device, horizon: float) -> bool | None:
+        """None if that is unknown."""
+        outcome = Outcome.of(self.onset, self.stable_until)
+        return outcome and outcome.is_stable(device, horizon)
 
 
 @dataclass(frozen=True)

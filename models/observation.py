@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.outcome import SAME_TIME_STEPS, Outcome
+from nextshot.data_pipeline.schema import Span
 from nextshot.data_pipeline.shot import Shot, ShotInfo
 
 Knots = tuple[tuple[float, Mapping[str, float]], ...]
@@ -33,6 +35,10 @@ class Observation:
     knots: Knots = ()
     traces: Shot | None = field(default=None, compare=False, repr=False)
 
+    @property
+    def outcome(self) -> Outcome:
+        return Outcome(self.time, self.event)
+
 
 def complete_settings(device: Device, settings: Mapping[str, float]) -> dict[str, float] | None:
     """Every setting in the device's order, or None if one that matters is unknown.
@@ -48,13 +54,28 @@ def complete_settings(device: Device, settings: Mapping[str, float]) -> dict[str
     return {name: known[name] for name in device.settings}
 
 
-def observe(device: Device, info: ShotInfo) -> Observation | None:
-    """An archived shot as an observation, or None if its settings or outcome are unknown."""
+def observe(
+    device: Device, info: ShotInfo, heating_window: Span | None = None
+) -> Observation | None:
+    """What a shot teaches, or None if its settings or its outcome are unknown.
+
+    Archived, recorded and simulated shots all come through here. A shot counts under its delivered
+    settings, and only up to a trip of its heating.
+    """
     settings = complete_settings(device, info.settings)
-    if settings is None or info.survived is None:
+    outcome = Outcome.of(info.onset, info.stable_until)
+    if settings is None or outcome is None:
         return None
-    event = info.onset is not None
-    return Observation(info.shot, settings, info.survived, event, info.day)
+    outcome = outcome.censored_at(trip_time(device, info, heating_window))
+    return Observation(info.shot, settings, outcome.time, outcome.event, info.day)
+
+
+def trip_time(device: Device, info: ShotInfo, heating_window: Span | None) -> float | None:
+    """When the heating fell, unless that was at the end of its window."""
+    if info.heating_lost is None or heating_window is None:
+        return info.heating_lost
+    early = info.heating_lost < heating_window[1] - 2 * SAME_TIME_STEPS * device.time.step
+    return info.heating_lost if early else None
 
 
 def departures(device: Device, reference: ShotInfo | None, info: ShotInfo) -> list[str]:

@@ -1,7 +1,7 @@
 """Closed-loop days: optimizers run the virtual tokamak, and are scored by its true chances."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from functools import partial
 from pathlib import Path
@@ -14,7 +14,7 @@ from nextshot.data_pipeline.parallel import LOCAL, Workers
 from nextshot.data_pipeline.progress import Progress, silent
 from nextshot.data_pipeline.shot import Shot
 from nextshot.models.fast.model import Model
-from nextshot.models.observation import Observation
+from nextshot.models.observation import observe
 from nextshot.models.slow.scenario import Scenario
 from nextshot.sim.runs import Replay, Run, Turn
 from nextshot.sim.stage import Stage, choose_optimizers, staging_folder, stated_chance
@@ -185,17 +185,13 @@ class _Player:
 
     def learn(self, shot: Shot) -> None:
         info = shot.info
-        self.outcomes.append((info.survived, info.stable_until is not None))
-        if info.survived is not None:
-            observation = Observation(
-                info.shot,
-                dict(self.chosen[-1][0]),
-                info.survived,
-                event=info.onset is not None,
-                day=info.day,
-                off_scenario=self.match.traces and bool(self.scenario.departures(info)),
-                traces=shot if self.match.traces else None,
-            )
+        scenario, traces = self.scenario, self.match.traces
+        stable = info.is_stable(scenario.device, scenario.horizon)
+        self.outcomes.append((info.survived, bool(stable)))
+        if observation := observe(scenario.device, info, scenario.heating_window):
+            if traces:
+                departed = bool(scenario.departures(info))
+                observation = replace(observation, off_scenario=departed, traces=shot)
             self.optimizer.tell(observation)
 
     def run(self) -> Run:

@@ -8,7 +8,6 @@ import numpy as np
 
 from nextshot.control.optimizers.base import Request, Settings
 from nextshot.control.optimizers.registry import make_optimizer
-from nextshot.control.report.statistics import reached
 from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError
@@ -118,7 +117,9 @@ def _last_known_shot(archive: Archive, model: Model | None, until: int | None) -
 
 def _pool(archive: Archive, scenario: Scenario, until: int) -> tuple[Observation, ...]:
     later = (i for i in archive.infos if i.shot > until and not scenario.departures(i))
-    return tuple(seen for info in later if (seen := observe(archive.device, info)))
+    return tuple(
+        seen for info in later if (seen := observe(archive.device, info, scenario.heating_window))
+    )
 
 
 def _checked_rounds(rounds: int | None, pool: int, until: int) -> int:
@@ -163,7 +164,7 @@ def _play(task: _Task) -> Run:
         row = offered[_which([pool[row].settings for row in offered], answer, task.optimizer)]
         chosen, unused[row] = pool[row], False
         forecast = stated_chance(optimizer, chosen.settings, request)
-        stable = reached(device, chosen.time, chosen.event, scenario.horizon)
+        stable = chosen.outcome.is_stable(device, scenario.horizon)
         turns.append(
             Turn(
                 shot=chosen.shot,

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, RootModel
 
-from nextshot.control.log.entries import Alternative, Outcome
+from nextshot.control.log.entries import Alternative, OutcomeKind
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.schema import Strict
 
@@ -139,7 +139,7 @@ class Proposal(Given):
 
 class RecordedShot(Given):
     shot: int
-    outcome: Outcome
+    outcome: OutcomeKind
     onset: float | None
     stable_until: float | None
     settings: dict[str, float]

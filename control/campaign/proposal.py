@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from nextshot.control.campaign.proposing import teaches
 from nextshot.control.export.files import Bundle
 from nextshot.control.log.entries import Answer, Entry, Setup
 from nextshot.control.log.folder import Folder
@@ -104,7 +103,7 @@ class Proposal:
     @property
     def shots_used(self) -> list[int]:
         """The campaign's shots that it learned from, beside the archive's."""
-        return [record.shot for record in self._then.shots if teaches(self.device, record)]
+        return [record.shot for record in self._then.shots if record.observation(self.device)]
 
     @property
     def changes(self) -> dict[str, tuple[float, float]]:

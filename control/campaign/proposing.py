@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from nextshot.control.log.entries import Alternative, Answer, Question, RecordedShot
@@ -16,18 +17,13 @@ from nextshot.control.wording import quantity, settings_text, shots_text, span_t
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.schema import Span
-from nextshot.models.observation import Knots, Observation, complete_settings, departures
+from nextshot.models.observation import Knots, Observation, departures
 
 if TYPE_CHECKING:
     from nextshot.control.optimizers.default import Advisor
 
 ALTERNATIVES = 2
 TRACED_SHOTS = 32  # the latest whose traces are loaded; `Belief` looks back over 23 at most
-
-
-def teaches(device: Device, record: RecordedShot) -> bool:
-    """Whether a shot's outcome and settings are both known."""
-    return record.survived is not None and complete_settings(device, record.settings) is not None
 
 
 def step_limits(device: Device, state: State) -> tuple[dict[str, Span], list[str]]:
@@ -105,22 +101,21 @@ class Advice:
         return None if reference == state.setup.scenario.reference else reference
 
     def observations(self, state: State, records: list[RecordedShot]) -> list[Observation]:
-        taught = [record for record in records if teaches(self.device, record)]
+        taught = [(r, seen) for r in records if (seen := r.observation(self.device))]
         older = len(taught) - TRACED_SHOTS
-        return [self._observe(state, record, row >= older) for row, record in enumerate(taught)]
+        return [self._in_context(state, *pair, row >= older) for row, pair in enumerate(taught)]
 
-    def _observe(self, state: State, record: RecordedShot, recent: bool) -> Observation:
+    def _in_context(
+        self, state: State, record: RecordedShot, seen: Observation, recent: bool
+    ) -> Observation:
+        """With what only the campaign knows: the shot's reference, its knots and its traces."""
         traces = self.folder.traces(record) if recent or record.departures else None
         present = state.setup.scenario
         reference, departed = self._earlier(state, record), bool(record.departures)
         if departed and traces and not departures(self.device, present.reference_info, traces.info):
             reference, departed = None, False  # the scenario changed before the reference did
-        return Observation(
-            record.shot,
-            complete_settings(self.device, record.settings) or {},
-            time=(record.trip if record.tripped else record.survived) or 0.0,
-            event=record.outcome == "event" and not record.tripped,
-            day=record.day,
+        return replace(
+            seen,
             reference=reference,
             off_scenario=departed or record.off_scenario is not None,
             knots=record.knots,
@@ -240,7 +235,7 @@ class Advice:
         waiting = [
             record.shot
             for record in state.shots
-            if record.outcome not in ("fault", "not_fired") and not teaches(self.device, record)
+            if record.outcome not in ("fault", "not_fired") and not record.observation(self.device)
         ]
         if not waiting:
             return []

@@ -12,9 +12,9 @@ from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.schema import Span, Strict
 from nextshot.data_pipeline.shot import ShotInfo
 from nextshot.models.forecast import Forecast
-from nextshot.models.observation import Knots
+from nextshot.models.observation import Knots, Observation, observe
 
-Outcome = Literal["event", "stable", "fault", "not_fired", "unresolved"]
+OutcomeKind = Literal["event", "stable", "fault", "not_fired", "unresolved"]
 Origin = Literal["traces", "typed", "corrected", "assumed"]
 Verdict = Literal["accepted", "rejected"]
 
@@ -132,7 +132,7 @@ class RecordedShot(Strict):
     kind: Literal["shot"] = "shot"
     shot: int
     day: str
-    outcome: Outcome
+    outcome: OutcomeKind
     onset: float | None = None
     stable_until: float | None = None
     why: str | None = None
@@ -170,6 +170,11 @@ class RecordedShot(Strict):
     def tripped(self) -> bool:
         """Whether a gyrotron tripped before the outcome was settled."""
         return self.trip is not None and self.survived is not None and self.trip < self.survived
+
+    def observation(self, device: Device) -> Observation | None:
+        """What it teaches, or None while its settings or its outcome are unknown."""
+        known = self.model_dump(include={"shot", "day", "settings", "onset", "stable_until"})
+        return observe(device, ShotInfo(**known, heating_lost=self.trip))
 
     def detached(self) -> "RecordedShot":
         """A copy whose settings the caller may change freely."""

@@ -12,18 +12,18 @@ from nextshot.control.log.state import State
 from nextshot.control.wording import quantity, settings_text
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.outcome import SAME_TIME_STEPS
 from nextshot.data_pipeline.prepare.preparation import prepare_shot
 from nextshot.data_pipeline.shot import Facts, Shot, ShotInfo
-from nextshot.models.observation import Knots, complete_settings, departures
+from nextshot.models.observation import Knots, complete_settings, departures, trip_time
 
-SAME_TIME_STEPS = 3
 SAME_SETTING = 0.05
 """Settings within this share of their range count as the same."""
 FAR_SHOTS = 1000
 """A shot number this far from the expected one may be a typo."""
 LABEL_FIELDS = {"outcome", "onset", "stable_until", "why", "reviewed"}
 
-Label = dict[str, Any]
+LabelFields = dict[str, Any]
 """The `LABEL_FIELDS` of a record."""
 
 
@@ -44,7 +44,7 @@ class Account:
 
     shot: int
     settings: dict[str, float] = field(default_factory=dict)
-    label: Label | None = None
+    label: LabelFields | None = None
     fetched: Shot | None = None
     file: str | None = None
     trip: float | None = None
@@ -92,7 +92,7 @@ class Account:
 
 def typed_label(
     onset: float | None, stable_until: float | None, fault: str | None, not_fired: str | None
-) -> Label | None:
+) -> LabelFields | None:
     """The outcome that a person gave, if any."""
     given = {"event": onset, "stable": stable_until, "fault": fault, "not_fired": not_fired}
     outcomes = [name for name, value in given.items() if value is not None]
@@ -183,7 +183,7 @@ class Recorder:
         given = getattr(self.account, name)
         return getattr(self.earlier, name, None) if given is None else given
 
-    def _label(self) -> Label:
+    def _label(self) -> LabelFields:
         """A person's word wins over the rule's, if that person saw the traces or agrees anyway."""
         account, earlier = self.account, self.earlier
         if account.label:
@@ -213,24 +213,22 @@ class Recorder:
             )
         return earlier.model_dump(include=LABEL_FIELDS)
 
-    def _agree(self, one: Label, other: Label) -> bool:
+    def _agree(self, one: LabelFields, other: LabelFields) -> bool:
         apart = abs((one["onset"] or 0) - (other["onset"] or 0))
         close = apart <= SAME_TIME_STEPS * self.device.time.step
         return one["outcome"] == other["outcome"] and close
 
     def _detected_trip(self) -> float | None:
         """When the heating fell, unless the plan was for it to fall or to end."""
-        lost = self.traces.info.heating_lost if self.traces else None
         window, proposal = self.scenario.heating_window, self._plan()["proposal"]
-        if lost is None or window is None or self.device.heating is None:
+        if self.traces is None or window is None or self.device.heating is None:
             return None
         knots = self.state.answers[proposal].plan.knots if proposal else ()
         powers = [controls[self.device.heating.power] for _, controls in knots]
         planned = any(np.diff(powers) < -0.1 * max(powers, default=0))
-        early = lost < window[1] - 2 * SAME_TIME_STEPS * self.device.time.step
-        return lost if early and not planned else None
+        return None if planned else trip_time(self.device, self.traces.info, window)
 
-    def _measure(self, label: Label, trip: float | None) -> ShotInfo | None:
+    def _measure(self, label: LabelFields, trip: float | None) -> ShotInfo | None:
         """What the traces say, measured again if a person has moved the end of the useful part."""
         if self.traces is None:
             return None
@@ -348,7 +346,7 @@ class Recorder:
         return warnings
 
 
-def _detected_label(info: ShotInfo) -> Label:
+def _detected_label(info: ShotInfo) -> LabelFields:
     if (fault := info.stated.updated(info.label).fault) is not None:
         label = typed_label(None, None, fault, None)
     else:

@@ -17,7 +17,7 @@ from nextshot.control.log.staleness import setup_facts
 from nextshot.control.log.state import State
 from nextshot.control.report import figures
 from nextshot.control.report.logbook import logbook, logbook_csv, to_csv
-from nextshot.control.report.statistics import Counted, Rate, comparable, count_shots, reached
+from nextshot.control.report.statistics import Counted, Rate, comparable, count_shots
 from nextshot.control.wording import chance_text, quantity
 from nextshot.data_pipeline.device import Device
 
@@ -38,7 +38,7 @@ def render_report(folder: Folder, state: State) -> str:
     own = Rate.of("This campaign", (shot.stable for shot in counted))
     past = Rate.of(
         "Similar archive shots",
-        (reached(device, o.time, o.event, scenario.horizon) for o in similar),
+        (o.outcome.is_stable(device, scenario.horizon) for o in similar),
     )
     followed = Rate.of("Proposal followed", (s.stable for s in counted if s.choice == "followed"))
     rates = [own, *[followed] * (followed.shots != own.shots), past]

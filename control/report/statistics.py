@@ -7,9 +7,10 @@ import numpy as np
 from scipy.stats import binomtest, fisher_exact
 
 from nextshot.control.log.entries import RecordedShot
-from nextshot.control.log.recording import SAME_TIME_STEPS, same_settings
+from nextshot.control.log.recording import same_settings
 from nextshot.control.log.state import State
 from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.outcome import Outcome
 from nextshot.models.observation import Observation
 
 SIMILAR_CONTEXT = 0.1
@@ -64,19 +65,13 @@ class Counted:
     p_range: tuple[float, float] | None
 
 
-def reached(device: Device, time: float, event: bool, horizon: float) -> bool | None:
-    """Whether a shot was stable to the horizon; None if it ended too early to tell."""
-    if event:
-        return time >= horizon
-    return True if time >= horizon - SAME_TIME_STEPS * device.time.step - 1e-9 else None
-
-
 def count_shots(device: Device, state: State) -> list[Counted]:
     counted = []
     for record in state.shots:
         horizon = state.scenarios[record.scenario].horizon
-        exclusion = _exclusion(device, record, horizon)
-        stable = reached(device, record.survived or 0, record.outcome == "event", horizon)
+        outcome = Outcome.of(record.onset, record.stable_until)
+        stable = outcome and outcome.is_stable(device, horizon)
+        exclusion = _exclusion(record, stable, horizon)
         answer = state.answers[record.proposal] if record.proposal else None
         counted.append(
             Counted(
@@ -105,7 +100,7 @@ def comparable(
     ]
 
 
-def _exclusion(device: Device, record: RecordedShot, horizon: float) -> str | None:
+def _exclusion(record: RecordedShot, stable: bool | None, horizon: float) -> str | None:
     if record.survived is None:
         return {"fault": "hardware fault", "not_fired": "not fired"}.get(
             record.outcome, "unresolved"
@@ -114,9 +109,7 @@ def _exclusion(device: Device, record: RecordedShot, horizon: float) -> str | No
         return "gyrotron trip"
     if record.off_scenario or record.departures:
         return "off scenario"
-    if reached(device, record.survived, record.outcome == "event", horizon) is None:
-        return "ended before the horizon"
-    return None
+    return "ended before the horizon" if stable is None else None
 
 
 def _choice(device: Device, state: State, record: RecordedShot) -> str:

@@ -18,7 +18,7 @@ LASTING_SAMPLES = 4
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Label:
     """An onset, a time to which the shot was stable, or neither. `flag` says why, if it's odd."""
 
     onset: float | None = None
@@ -32,13 +32,13 @@ def find_outcome(
     traces: Mapping[str, Trace],
     flat_top: tuple[float, float],
     disruption: float | None,
-) -> Outcome:
+) -> Label:
     """Apply the rule in flat-top. What might hide the event leaves the shot unresolved."""
     rule, event = device.event.rule, device.event.name
     if rule is None:
-        return Outcome(flag="unresolved: it has no label, and the device has no event rule")
+        return Label(flag="unresolved: it has no label, and the device has no event rule")
     if rule.signal not in traces:
-        return Outcome(flag=f"unresolved: it has no label, and no {rule.signal} to make one from")
+        return Label(flag=f"unresolved: it has no label, and no {rule.signal} to make one from")
     start, end = flat_top
     amplitude = traces[rule.signal].without_gaps()
     fall, planned = _find_collapse(device, traces, start, end)
@@ -48,21 +48,21 @@ def find_outcome(
         end, latest = fall, min(end, fall + device.event.collapse.within)
     for onset, _, over in _modes(amplitude, rule):
         if over > start and onset < start:
-            return Outcome(onset=start, flag=f"{event} already there when flat-top began")
+            return Label(onset=start, flag=f"{event} already there when flat-top began")
         if start <= onset <= latest:
-            return Outcome(onset=onset)
+            return Label(onset=onset)
     if disruption is not None and start <= disruption <= end + 2.5 * device.time.step:
-        return Outcome(flag=f"unresolved: disruption at {disruption:.4g} s with no {event}")
+        return Label(flag=f"unresolved: disruption at {disruption:.4g} s with no {event}")
     if fall is not None and not planned:
-        return Outcome(flag=f"unresolved: collapse at {fall:.4g} s with no {event}")
+        return Label(flag=f"unresolved: collapse at {fall:.4g} s with no {event}")
     seen = _watched_until(amplitude.times, start, end, device.time.step)
     if seen <= start:
-        return Outcome(flag=f"unresolved: {rule.signal} is missing when flat-top begins")
+        return Label(flag=f"unresolved: {rule.signal} is missing when flat-top begins")
     if seen < end:
-        return Outcome(stable_until=seen, flag=f"censored: no {rule.signal} after {seen:.4g} s")
+        return Label(stable_until=seen, flag=f"censored: no {rule.signal} after {seen:.4g} s")
     if fall is not None:
-        return Outcome(stable_until=end, planned_end=end, flag=f"ended on purpose at {end:.4g} s")
-    return Outcome(stable_until=end)
+        return Label(stable_until=end, planned_end=end, flag=f"ended on purpose at {end:.4g} s")
+    return Label(stable_until=end)
 
 
 def find_second_mode(

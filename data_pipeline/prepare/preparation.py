@@ -13,7 +13,7 @@ from nextshot.data_pipeline.prepare.heating import (
     measure_heating,
     off_level,
 )
-from nextshot.data_pipeline.prepare.labelling import Outcome, find_outcome, find_second_mode
+from nextshot.data_pipeline.prepare.labelling import Label, find_outcome, find_second_mode
 from nextshot.data_pipeline.shot import NO_FACTS, Facts, Shot, ShotInfo, enclosed_volume
 from nextshot.data_pipeline.traces import TIME_SLACK, Trace, held_level
 
@@ -67,7 +67,7 @@ def prepare_shot(
         derived = _derive_heating(device, signals, settings, start, end, volume, notes)
         signals |= derived
         origins |= dict.fromkeys(derived, DERIVED)
-    outcome = outcome or Outcome(flag="unresolved: no outcome is given")
+    outcome = outcome or Label(flag="unresolved: no outcome is given")
     info = ShotInfo.model_validate(
         found
         | {
@@ -107,15 +107,15 @@ def _tidy(time: float | None) -> float | None:
     return None if time is None else round(time, 9)
 
 
-def _stated_outcome(facts: Facts) -> Outcome | None:
+def _stated_outcome(facts: Facts) -> Label | None:
     if facts.fault is not None:
-        return Outcome(flag=f"unresolved: {facts.fault}")
+        return Label(flag=f"unresolved: {facts.fault}")
     if facts.onset is not None:
-        return Outcome(onset=facts.onset)
-    return None if facts.stable_until is None else Outcome(stable_until=facts.stable_until)
+        return Label(onset=facts.onset)
+    return None if facts.stable_until is None else Label(stable_until=facts.stable_until)
 
 
-def _steps_before(device: Device, outcome: Outcome, start: float, end: float) -> np.ndarray:
+def _steps_before(device: Device, outcome: Label, start: float, end: float) -> np.ndarray:
     """(time,) mask of flat-top before the onset, or of the last few steps if that is too short."""
     times, step = device.times, device.time.step
     slack = TIME_SLACK * step
@@ -209,7 +209,7 @@ def _scenario(
 def _warnings(
     device: Device,
     traces: dict[str, Trace],
-    outcome: Outcome,
+    outcome: Label,
     heating: Heating,
     start: float,
     end: float,

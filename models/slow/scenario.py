@@ -101,7 +101,6 @@ class Scenario:
         allowed = None if history is None else set(history)
         infos = [i for i in archive.infos if allowed is None or i.shot in allowed]
         similar = similar_shots(device, infos, info)
-        past = [o for i in similar if (o := observe(device, i))][-MAX_HISTORY:]
         start, usual_horizon = usual_span(device, similar, info)
         horizon = min(usual_horizon, device.time.end) if horizon is None else horizon
         if not start + device.time.step < horizon <= device.time.end:
@@ -109,14 +108,17 @@ class Scenario:
                 f"The horizon is {horizon:g} s, and must lie between {start:g} s and "
                 f"{device.time.end:g} s. Give another, or another reference shot."
             )
-        end = min(max([horizon, *(o.time for o in past if o.event)]), device.time.end)
+        onsets = [i.onset for i in similar[-MAX_HISTORY:] if i.onset is not None]
+        end = min(max([horizon, *onsets]), device.time.end)
+        heating_window = heating_window or usual_heating_window(device, shot, start, end)
+        past = [o for i in similar if (o := observe(device, i, heating_window))][-MAX_HISTORY:]
         scenario = cls(
             device=device,
             reference=shot,
             start=start,
             horizon=horizon,
             end=end,
-            heating_window=heating_window or usual_heating_window(device, shot, start, end),
+            heating_window=heating_window,
             kernel=kernel,
             simulated=archive.simulated or (model is not None and model.simulated),
             history=past,

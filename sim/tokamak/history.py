@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from datetime import date, timedelta
 from itertools import count, islice
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from nextshot.data_pipeline.progress import Progress, silent
 from nextshot.data_pipeline.shot import ShotInfo
 from nextshot.sim.tokamak.firing import Order, fire
 from nextshot.sim.tokamak.machine import Machine
+from nextshot.sim.tokamak.plasma import FLAT_TOP
 from nextshot.sim.tokamak.program import Program
 from nextshot.sim.tokamak.recipes import BETA_N_SPREAD, COMMON, HARD, RARE, habitual_controls
 from nextshot.sim.tokamak.transport import DEVICE
@@ -60,7 +62,7 @@ def census(archive: Archive) -> list[dict[str, Any]]:
         {
             "scenario": name,
             "shots": len(infos),
-            "stable_rate": sum(info.stable_until is not None for info in infos) / len(infos),
+            "stable_rate": fmean(bool(info.is_stable(DEVICE, FLAT_TOP[1])) for info in infos),
             "latest_shot": infos[-1].shot,
         }
         for name, infos in shots_by_recipe(archive).items()

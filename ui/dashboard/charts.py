@@ -10,7 +10,6 @@ import streamlit as st
 import xarray as xr
 
 from nextshot.control.campaign.proposal import Proposal
-from nextshot.control.report.statistics import reached
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.shot import Shot
 from nextshot.models.forecast import Forecast
@@ -143,7 +142,7 @@ def stability_map(
     archived, own = (_placed(device, shots, x, y) for shots in (archived, own))
     for shots, size, opacity in ((archived, 5, 0.55), (own, 12, 1.0)):
         for stable, name in ((True, "Stable"), (False, words.sentence(device.event.name))):
-            chosen = [o for o in shots if reached(device, o.time, o.event, horizon) == stable]
+            chosen = [o for o in shots if o.outcome.is_stable(device, horizon) == stable]
             figure.add_scatter(
                 x=[o.settings[x] for o in chosen],
                 y=[o.settings[y] if y else float(stable) for o in chosen],
