@@ -11,11 +11,11 @@ class InputError(NextshotError, ValueError):
     """A file, argument or request that can't be used as given."""
 
 
-def require_format(what: str, found: object, supported: int) -> None:
+def require_format(what: str, found: object, newest: int) -> None:
     """Refuse stored data of a format version that this release doesn't read."""
-    if found != supported:
+    if found not in range(1, newest + 1):
         raise InputError(
-            f"{what} has format version {found}, and this nextshot reads version {supported}. "
+            f"{what} has format version {found}, and this nextshot reads up to version {newest}. "
             "Open it with the release that wrote it, or a newer one."
         )
 

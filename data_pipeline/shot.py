@@ -86,7 +86,7 @@ class ShotInfo(Strict):
     def is_stable(self, device: Device, horizon: float) -> bool | None:
         """None if that is unknown."""
         outcome = Outcome.of(self.onset, self.stable_until)
-        return outcome and outcome.is_stable(device, horizon)
+        return outcome.is_stable(device, horizon) if outcome else None
 
 
 @dataclass(frozen=True)

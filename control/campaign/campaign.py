@@ -10,12 +10,12 @@ from nextshot.control import checks
 from nextshot.control.campaign import create, queries, questions
 from nextshot.control.campaign.ledger import Ledger, login
 from nextshot.control.campaign.proposal import Proposal
-from nextshot.control.campaign.proposing import Advice
+from nextshot.control.campaign.proposing import Proposer
 from nextshot.control.export import files as export
 from nextshot.control.log import decisions
 from nextshot.control.log.entries import Question, Recipe, Verdict
 from nextshot.control.log.state import State
-from nextshot.control.optimizers.base import Settings
+from nextshot.control.optimizers.base import DEFAULT_OPTIMIZER, Settings
 from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.progress import Progress, silent
@@ -37,7 +37,7 @@ class Campaign(Ledger):
 
     def __init__(self, folder: str | Path) -> None:
         super().__init__(folder)
-        self._advice = Advice(self._files)
+        self._proposer = Proposer(self._files)
 
     @classmethod
     def create(
@@ -55,6 +55,7 @@ class Campaign(Ledger):
         kernel: str = "matern52",
         until: int | None = None,
         seed: int = 0,
+        optimizer: str = DEFAULT_OPTIMIZER,
         progress: Progress = silent,
     ) -> Self:
         """Start a campaign in a new folder, which gets its own copy of the archive and the model.
@@ -69,6 +70,7 @@ class Campaign(Ledger):
             heating_window: When the heating comes on and goes off; by default, as in the reference.
             horizon: The time that a shot must reach; by default, the end of flat-top.
             until: Learn from no later shot of the archive.
+            optimizer: What chooses the controls: a built-in name, or `package.module:factory`.
         """
         archive = archive if isinstance(archive, Archive) else Archive.open(archive)
         create.require_controls(archive)
@@ -87,8 +89,11 @@ class Campaign(Ledger):
             "max_step": checks.steps(device, max_step or {}),
             "shots_per_day": checks.shot_count("shots_per_day", shots_per_day),
             "seed": checks.whole("seed", seed, 0, 2**32 - 1),
+            "optimizer": create.checked_optimizer(optimizer, has_model=model is not None),
         }
-        create.found(Path(folder).resolve(), archive, model, recipe, options, login(), progress)
+        create.create_campaign(
+            Path(folder).resolve(), archive, model, recipe, options, login(), progress
+        )
         return cls(folder)
 
     def load(self) -> None:
@@ -164,12 +169,12 @@ class Campaign(Ledger):
         """Forecast a shot with exactly these settings, whatever the limits and the hardware."""
         state = self._log.read()
         whole, (shot, day) = self._whole(settings), questions.shot_and_day(state, shot, day)
-        with self._advice.advisor(state) as advisor:
+        with self._proposer.advisor(state) as advisor:
             return advisor.forecast(whole, shot, day)
 
     def doubts(self, settings: Settings) -> list[str]:
         """Reasons to distrust a forecast for these settings, such as a lack of data there."""
-        with self._advice.advisor(self._log.read()) as advisor:
+        with self._proposer.advisor(self._log.read()) as advisor:
             return list(
                 filter(None, [advisor.outside_data(self._whole(settings)), *advisor.warnings])
             )
@@ -184,7 +189,7 @@ class Campaign(Ledger):
     ) -> Proposal | None:
         """The shot with the highest value of a context that stays stable with that chance."""
         state = self._log.read()
-        answer = queries.highest(self._advice, state, name, chance, context or {})
+        answer = queries.highest(self._proposer, state, name, chance, context or {})
         return None if answer is None else Proposal(self._files, self._log, answer, None)
 
     def recompute(self, proposal: Proposal | int | None = None) -> Proposal:
@@ -198,22 +203,22 @@ class Campaign(Ledger):
     ) -> xr.Dataset:
         """The `prior` and `posterior` chance of stability against x and y, all else held."""
         axes = [x] if y is None else [y, x]
-        return queries.stability_map(self._advice, self._log.read(), settings, axes, points)
+        return queries.stability_map(self._proposer, self._log.read(), settings, axes, points)
 
     def observations(self) -> tuple[list[Observation], list[Observation]]:
         """The archive's similar shots and the campaign's own, as the GP is told them."""
         state = self._log.read()
         history = self._files.scenario(state.setup.scenario).without(state.settled).history
-        return list(history), self._advice.observations(state, state.shots)
+        return list(history), self._proposer.observations(state, state.shots)
 
     def nearest(self, settings: Settings, count: int = 5) -> list[Observation]:
-        with self._advice.advisor(self._log.read()) as advisor:
+        with self._proposer.advisor(self._log.read()) as advisor:
             return advisor.nearest(self._whole(settings), count)
 
     def hypotheses(self) -> list[str]:
         """What seems to have changed on the machine, in words."""
         state = self._log.read()
-        with self._advice.advisor(state) as advisor:
+        with self._proposer.advisor(state) as advisor:
             return advisor.hypotheses(state.next_shot, state.run_day)
 
     # Deciding
@@ -284,7 +289,7 @@ class Campaign(Ledger):
         return Proposal(self._files, self._log, state.answers[number], state.entries[number - 1])
 
     def _unlogged(self, state: State, question: Question) -> Proposal:
-        return Proposal(self._files, self._log, self._advice.answer(state, question), None)
+        return Proposal(self._files, self._log, self._proposer.answer(state, question), None)
 
     def _put_on_table(
         self,
@@ -296,7 +301,7 @@ class Campaign(Ledger):
         """Answer a question and log that, unless `check` refuses the answer."""
         why = checks.text("why", why, required=False)
         if not decisions.already_answered(self.device, state, question):
-            answer = self._advice.answer(state, question)
+            answer = self._proposer.answer(state, question)
             unlogged = Proposal(self._files, self._log, answer, None)
             if question.origin != "optimizer":
                 unlogged.check_access()

@@ -7,6 +7,7 @@ from nextshot.control import checks
 from nextshot.control.log.entries import Recipe, Setup
 from nextshot.control.log.folder import LOG, Folder
 from nextshot.control.log.store import Log
+from nextshot.control.optimizers.base import DEFAULT_OPTIMIZER
 from nextshot.control.plans.planning import envelope, make_plan
 from nextshot.control.plans.state import ALL_WELL
 from nextshot.data_pipeline.archive import Archive
@@ -36,6 +37,14 @@ def require_feasible(device: Device, limits: dict[str, Span]) -> None:
     make_plan(device, {name: sum(span) / 2 for name, span in bounds.items()}, limits=limits)
 
 
+def checked_optimizer(name: str, *, has_model: bool) -> str:
+    if name != DEFAULT_OPTIMIZER:
+        from nextshot.control.optimizers.registry import find_optimizer
+
+        find_optimizer(checks.text("optimizer", name), has_model=has_model)
+    return name
+
+
 def checked_recipe(device: Device, recipe: Recipe, **changes: Any) -> Recipe:
     """`recipe` with the changes that are not None."""
     check: dict[str, Any] = {
@@ -49,7 +58,7 @@ def checked_recipe(device: Device, recipe: Recipe, **changes: Any) -> Recipe:
     return recipe.model_copy(update=given)
 
 
-def found(
+def create_campaign(
     path: Path,
     archive: Archive,
     model: "Model | str | Path | None",

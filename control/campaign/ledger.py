@@ -214,11 +214,13 @@ class Ledger:
         heating_window: Span | None = None,
         horizon: float | None = None,
         kernel: str | None = None,
+        optimizer: str | None = None,
         progress: Progress = silent,
     ) -> Setup:
-        """Change what `create` set, keeping the log. The last four take as long as `create`.
+        """Change what `create` set, keeping the log.
 
-        The reference may be a shot of the archive, or one recorded here with its traces.
+        A new reference, window, horizon or kernel takes as long as `create`. The reference
+        may be a shot of the archive, or one recorded here with its traces.
         """
         device, before = self.device, self.setup
 
@@ -229,6 +231,8 @@ class Ledger:
         fields: dict[str, Any] = {}
         if shots_per_day is not None:
             fields["shots_per_day"] = checks.shot_count("shots_per_day", shots_per_day)
+        if optimizer is not None:
+            fields["optimizer"] = create.checked_optimizer(optimizer, has_model=bool(before.model))
         recipe = create.checked_recipe(
             device,
             before.scenario.recipe,

@@ -27,6 +27,7 @@ PLAIN_ATTRIBUTES = (
     *("id", "when", "who", "origin", "shot", "day", "shots_left", "exploration"),
     *("context", "controls", "settings", "wanted"),
     *("warnings", "hypotheses", "shots_used", "decision", "stale", "simulated"),
+    *("optimizer", "method"),
 )
 
 
@@ -38,6 +39,7 @@ class Proposal:
         origin: "optimizer", or "edit" or "repeat" for an operator's choice.
         controls: What the hardware can deliver. `forecast` is for these.
         wanted: The controls before the hardware had its say.
+        method: The version of the method that made it.
         hypotheses: What seems to have changed on the machine, in words.
     """
 
@@ -56,6 +58,7 @@ class Proposal:
         self.plan, self.knots, self.forecast = plan, plan.knots, answer.forecast
         self.alternatives = list(answer.alternatives)
         self.hypotheses = list(answer.hypotheses)
+        self.method = answer.method
 
     def __repr__(self) -> str:
         settings = settings_text(self.device, self.settings)
@@ -72,6 +75,25 @@ class Proposal:
         mine, theirs = ([*p.settings.values(), p.forecast.p_stable] for p in (self, other))
         pairs = zip(mine, theirs, strict=True)
         return all(math.isclose(a, b, rel_tol=1e-4, abs_tol=1e-6) for a, b in pairs)
+
+    def why_it_differs(self, logged: "Proposal") -> str | None:
+        """For a recomputed proposal: why it is not the `logged` one, or None if it is."""
+        if self.matches(logged):
+            return None
+        if self.method != logged.method:
+            return (
+                f"It was made by version {logged.method} of the method, and this release has "
+                f"version {self.method}. The log keeps the proposal as it was made."
+            )
+        return (
+            "The method is the same, so check that the campaign's files are whole. Another "
+            "processor or release of torch can also tip a close choice."
+        )
+
+    @property
+    def optimizer(self) -> str:
+        """What chose the controls, if its `origin` is the optimizer."""
+        return self.setup.optimizer
 
     @property
     def settings(self) -> dict[str, float]:

@@ -10,7 +10,13 @@ from nextshot.control.log.entries import Alternative, Answer, Question, Recorded
 from nextshot.control.log.folder import Folder
 from nextshot.control.log.recording import same_settings
 from nextshot.control.log.state import State
-from nextshot.control.optimizers.base import Request, Settings
+from nextshot.control.optimizers.base import (
+    DEFAULT_OPTIMIZER,
+    METHOD_VERSION,
+    Request,
+    Settings,
+    checked_answer,
+)
 from nextshot.control.plans.plan import Plan
 from nextshot.control.plans.planning import envelope, make_plan, max_rates, plan_exactly
 from nextshot.control.wording import quantity, settings_text, shots_text, span_text
@@ -55,7 +61,7 @@ def step_limits(device: Device, state: State) -> tuple[dict[str, Span], list[str
     return limits, warnings
 
 
-class Advice:
+class Proposer:
     """Keeps one advisor in step with the log, telling it only the shots that are new."""
 
     def __init__(self, folder: Folder) -> None:
@@ -149,6 +155,7 @@ class Advice:
                 alternatives=tuple(alternatives),
                 warnings=tuple(dict.fromkeys(filter(None, warnings))),
                 hypotheses=tuple(advisor.hypotheses(shot, day)),
+                method=METHOD_VERSION,
             )
 
     def request(self, state: State, question: Question, limits: Mapping[str, Span]) -> Request:
@@ -164,6 +171,10 @@ class Advice:
     ) -> tuple[Plan, list[Alternative], list[str]]:
         limits, warnings = step_limits(self.device, state)
         request = self.request(state, question, limits)
+        if (name := state.setup.optimizer) != DEFAULT_OPTIMIZER:
+            if question.knot_times:
+                raise InputError(f"The optimizer '{name}' can't move controls. Give no knots.")
+            return self._plan(state, _ask_another(name, advisor, request), limits), [], warnings
         best, *others = advisor.suggest(request, 1 + ALTERNATIVES)
         knots: Knots = ()
         if question.knot_times:
@@ -240,6 +251,17 @@ class Advice:
         if not waiting:
             return []
         return [f"Not used, for want of an outcome or settings: {shots_text(waiting)}."]
+
+
+def _ask_another(name: str, advisor: "Advisor", request: Request) -> Settings:
+    """It is made anew for each question, so that its answer follows from the log alone."""
+    from nextshot.control.optimizers.registry import make_optimizer
+
+    observations = advisor.belief.observations
+    optimizer = make_optimizer(name, advisor.scenario, advisor.seed + len(observations))
+    for observation in observations:
+        optimizer.tell(observation)
+    return checked_answer(name, optimizer.ask(request), request)
 
 
 def _plan_to_reuse(state: State, question: Question) -> Plan | None:

@@ -8,7 +8,7 @@ import xarray as xr
 
 from nextshot.control import checks
 from nextshot.control.campaign import questions
-from nextshot.control.campaign.proposing import Advice, step_limits
+from nextshot.control.campaign.proposing import Proposer, step_limits
 from nextshot.control.log.entries import Answer
 from nextshot.control.log.folder import Folder
 from nextshot.control.log.staleness import staleness
@@ -42,7 +42,8 @@ def status(folder: Folder, state: State) -> dict[str, Any]:
         ),
         "kernel": scenario.kernel,
         **setup.model_dump(
-            mode="json", include={"limits", "max_step", "shots_per_day", "seed", "model"}
+            mode="json",
+            include={"limits", "max_step", "shots_per_day", "seed", "model", "optimizer"},
         ),
         "hardware": setup.hardware.describe(),
         "next_shot": state.next_shot,
@@ -53,9 +54,9 @@ def status(folder: Folder, state: State) -> dict[str, Any]:
 
 
 def stability_map(
-    advice: Advice, state: State, settings: Mapping[str, float], axes: list[str], points: int
+    proposer: Proposer, state: State, settings: Mapping[str, float], axes: list[str], points: int
 ) -> xr.Dataset:
-    device, points = advice.device, checks.whole("points", points, 2, 200)
+    device, points = proposer.device, checks.whole("points", points, 2, 200)
     specs = {
         name: device.settings[checks.known(device, name, device.settings, "setting")]
         for name in axes
@@ -68,7 +69,7 @@ def stability_map(
     mesh = dict(zip(axes, np.meshgrid(*grids.values(), indexing="ij"), strict=True))
     columns = np.broadcast_arrays(*(mesh[n] if n in mesh else held[n] for n in device.settings))
     table = np.stack(columns, axis=-1).reshape(-1, len(columns))
-    with advice.advisor(state) as advisor:
+    with proposer.advisor(state) as advisor:
         chances = {
             name: advisor.p_stable(table, state.next_shot, state.run_day, prior_only=prior_only)
             for name, prior_only in (("prior", True), ("posterior", False))
@@ -80,10 +81,10 @@ def stability_map(
 
 
 def highest(
-    advice: Advice, state: State, name: str | None, chance: float, others: Mapping[str, float]
+    proposer: Proposer, state: State, name: str | None, chance: float, others: Mapping[str, float]
 ) -> Answer | None:
     """The advisor's answer, lowered until the settings that can be delivered keep that chance."""
-    device, chance = advice.device, checks.share("chance", chance)
+    device, chance = proposer.device, checks.share("chance", chance)
     if not device.context:
         raise InputError(f"{device.name} has no context setting whose highest value to ask for.")
     name = checks.known(device, name or device.context[0], device.context, "context setting")
@@ -91,14 +92,14 @@ def highest(
     floor, ceiling = np.clip(state.setup.limits.get(name, (low, high)), low, high).tolist()
     question = questions.for_optimizer(device, state, {**others, name: floor}, shots_left=1)
     limits, _ = step_limits(device, state)
-    with advice.advisor(state) as advisor:
-        best = advisor.highest_context(name, chance, advice.request(state, question, limits))
+    with proposer.advisor(state) as advisor:
+        best = advisor.highest_context(name, chance, proposer.request(state, question, limits))
     if best is None:
         return None
     value = min(best[name], ceiling)
     for step in range(BACK_OFF_STEPS):
         context = question.settings | {name: max(value, floor)}
-        answer = advice.answer(state, question.model_copy(update={"settings": context}))
+        answer = proposer.answer(state, question.model_copy(update={"settings": context}))
         if answer.forecast.p_stable >= chance:
             return answer
         if value <= floor:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, TypeAdapter
 
+from nextshot.control.optimizers.base import DEFAULT_OPTIMIZER
 from nextshot.control.plans.plan import Plan
 from nextshot.control.plans.state import HardwareState
 from nextshot.control.wording import quantity, settings_text
@@ -61,6 +62,8 @@ class Setup(Strict):
     max_step: dict[str, float]
     shots_per_day: int
     hardware: HardwareState = HardwareState()
+    optimizer: str = DEFAULT_OPTIMIZER
+    """What chooses the controls. The forecasts are always the default one's."""
     seed: int
     model: str | None
     """The model's SHA-256 digest."""
@@ -104,6 +107,8 @@ class Answer(Strict):
     alternatives: tuple[Alternative, ...]
     warnings: tuple[str, ...]
     hypotheses: tuple[str, ...]
+    method: int = 1
+    """The `METHOD_VERSION` that made it."""
 
 
 class Decision(Strict):

@@ -2,6 +2,7 @@
 
 from nextshot.control.log.entries import RecordedShot, Setup, Withdrawal
 from nextshot.control.log.state import State
+from nextshot.control.optimizers.base import DEFAULT_OPTIMIZER
 from nextshot.control.wording import quantity, shots_text, span_text
 from nextshot.data_pipeline.device import Device
 
@@ -25,6 +26,8 @@ def setup_facts(device: Device, setup: Setup) -> dict[str, str]:
         "kernel": scenario.kernel,
         "shots per day": str(setup.shots_per_day),
     }
+    if setup.optimizer != DEFAULT_OPTIMIZER:
+        facts["optimizer"] = setup.optimizer
     if scenario.heating_window:
         facts["heating window"] = span_text(scenario.heating_window, "s")
     if device.hardware:

@@ -18,7 +18,8 @@ from nextshot.control.log.state import State
 from nextshot.data_pipeline.errors import NextshotError, require_format
 from nextshot.data_pipeline.schema import explain
 
-FORMAT = 1
+FORMAT = 2
+"""It only adds to version 1, so an older log becomes version 2 with its next entry."""
 LOCK_WAIT_S = 30.0
 SCHEMA = f"""
 BEGIN;
@@ -84,6 +85,8 @@ class Log:
                 "INSERT INTO entries VALUES (?, ?, ?, ?, ?)",
                 [(e.id, e.when, e.who, e.body.kind, e.body.model_dump_json()) for e in entries],
             )
+            if entries:
+                connection.execute(f"PRAGMA user_version = {FORMAT}")
             connection.execute("COMMIT")
         return state.extended(entries)
 

@@ -4,9 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
+from nextshot.data_pipeline.errors import InputError
 from nextshot.models.observation import Observation
 
 Settings = Mapping[str, float]
+DEFAULT_OPTIMIZER = "nextshot"
+METHOD_VERSION = 1
+"""Raise it whenever the same log would give another proposal or forecast."""
 
 
 @dataclass(frozen=True)
@@ -38,3 +42,17 @@ class Optimizer(Protocol):
 
     def tell(self, observation: Observation) -> None:
         """Learn a shot's outcome."""
+
+
+def checked_answer(optimizer: str, answer: Settings, request: Request) -> dict[str, float]:
+    """An optimizer's settings with the request's context, or a refusal if they leave its bounds."""
+    settings = dict(request.context)
+    for name, (low, high) in request.bounds.items():
+        slack = 1e-6 * max(high - low, abs(high))
+        if name not in answer or not low - slack <= answer[name] <= high + slack:
+            raise InputError(
+                f"The optimizer '{optimizer}' chose {name} = {answer.get(name)}. "
+                f"ask() must keep it within request.bounds, {low} to {high}."
+            )
+        settings[name] = min(max(float(answer[name]), low), high)
+    return settings

@@ -70,7 +70,7 @@ def count_shots(device: Device, state: State) -> list[Counted]:
     for record in state.shots:
         horizon = state.scenarios[record.scenario].horizon
         outcome = Outcome.of(record.onset, record.stable_until)
-        stable = outcome and outcome.is_stable(device, horizon)
+        stable = outcome.is_stable(device, horizon) if outcome else None
         exclusion = _exclusion(record, stable, horizon)
         answer = state.answers[record.proposal] if record.proposal else None
         counted.append(

@@ -44,6 +44,7 @@ StepOption = Annotated[
     list[str] | None,
     Option(metavar="NAME=SIZE", help="A control's largest step from the last shot. Repeatable."),
 ]
+OPTIMIZER_HELP = "What chooses the controls: a built-in name, or package.module:factory."
 KERNEL_HELP = "The GP's kernel: matern12, matern32, matern52, rbf."
 
 
@@ -64,6 +65,7 @@ def init(
     until: Annotated[
         int | None, Option(metavar="SHOT", help="Learn from no later shot of the archive.")
     ] = None,
+    optimizer: Annotated[str, Option(metavar="NAME", help=OPTIMIZER_HELP)] = "nextshot",
     accelerator: AcceleratorOption = "cpu",
     seed: SeedOption = 0,
     as_json: JsonOption = False,
@@ -86,6 +88,7 @@ def init(
             kernel=kernel,
             until=until,
             seed=seed,
+            optimizer=optimizer,
             progress=progress,
         )
     if reference is None and (chosen := campaign.setup.scenario.reference) is not None:
@@ -270,6 +273,7 @@ def configure(
     horizon: HorizonOption = None,
     shots_per_day: Annotated[int | None, Option(help="Shots in a run day.")] = None,
     kernel: Annotated[str | None, Option(help=KERNEL_HELP)] = None,
+    optimizer: Annotated[str | None, Option(metavar="NAME", help=OPTIMIZER_HELP)] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Change the reference shot or another option of `init`, keeping the log."""
@@ -282,6 +286,7 @@ def configure(
             heating_window=_parse_window(heating_window),
             horizon=horizon,
             kernel=kernel,
+            optimizer=optimizer,
             progress=progress,
         )
     print_status(campaign, as_json)
@@ -329,15 +334,16 @@ def recompute(
     campaign = open_campaign(folder)
     logged = campaign.get_proposal(proposal)
     again = campaign.recompute(logged)
+    why = again.why_it_differs(logged)
     if as_json:
         versions = {"logged": logged.summary(), "recomputed": again.summary()}
-        print_json({"matches": again.matches(logged)} | versions)
+        print_json({"matches": why is None, "why": why} | versions)
     else:
         for name, version in (("Logged:    ", logged), ("Recomputed:", again)):
             settings = settings_text(campaign.device, version.settings)
             print(f"{name} {settings}; chance of staying stable {version.forecast.p_stable:.2%}")
-        print("They match." if again.matches(logged) else "They differ.")
-    if not again.matches(logged):
+        print(f"They differ. {why}" if why else "They match.")
+    if why:
         raise typer.Exit(1)
 
 

@@ -1,0 +1,1 @@
+"""The simulated machines on which optimizers are compared."""
