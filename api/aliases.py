@@ -90,6 +90,18 @@ MOVED = {
     "models.spread": "models.training.spread",
     "models.traces": "models.slow.trace_evidence",
     "models.training": "models.training.pipeline",
+    "sim.tokamak": "sim.plants.tokamak",
+    "sim.tokamak.firing": "sim.plants.tokamak.firing",
+    "sim.tokamak.history": "sim.plants.tokamak.history",
+    "sim.tokamak.islands": "sim.plants.tokamak.islands",
+    "sim.tokamak.machine": "sim.plants.tokamak.machine",
+    "sim.tokamak.plasma": "sim.plants.tokamak.plasma",
+    "sim.tokamak.program": "sim.plants.tokamak.program",
+    "sim.tokamak.recipes": "sim.plants.tokamak.recipes",
+    "sim.tokamak.run_day": "sim.plants.tokamak.run_day",
+    "sim.tokamak.sensors": "sim.plants.tokamak.sensors",
+    "sim.tokamak.transport": "sim.plants.tokamak.transport",
+    "sim.tokamak.truth": "sim.plants.tokamak.truth",
 }
 """Each old path, and the modules that now hold its names."""
 
@@ -104,7 +116,7 @@ class _Finder(MetaPathFinder, Loader):
             return None
         spec = PathFinder.find_spec(name, path)
         if spec is None or spec.origin is None:
-            return ModuleSpec(name, self)
+            return ModuleSpec(name, self, is_package=True)  # other old paths may lie below it
         spec.loader = _SourceLoader(name, spec.origin)
         return spec
 

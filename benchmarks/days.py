@@ -22,11 +22,11 @@ from nextshot.data_pipeline.parallel import Workers
 from nextshot.models.fast.model import Model
 from nextshot.sim import scoring, tables
 from nextshot.sim.days import DAYS_PER_MATCH, Factory, Match
+from nextshot.sim.plants.tokamak.history import simulate
+from nextshot.sim.plants.tokamak.run_day import EVALUATION_SEED, KINDS, RunDay, run_day
 from nextshot.sim.runs import Run
 from nextshot.sim.scoring import gap_closed, grouped, lead_in_gap
 from nextshot.sim.tables import Table, worded
-from nextshot.sim.tokamak.history import simulate
-from nextshot.sim.tokamak.run_day import EVALUATION_SEED, KINDS, RunDay, run_day
 from nextshot.ui.cli.common import show_progress
 
 OURS = "nextshot"

@@ -17,9 +17,9 @@ from nextshot.data_pipeline.progress import Progress
 from nextshot.models.fast.model import WEIGHTS, Model
 from nextshot.models.training.pipeline import train
 from nextshot.sim import days
+from nextshot.sim.plants.tokamak.run_day import RunDay
 from nextshot.sim.runs import Run
 from nextshot.sim.stage import Stage
-from nextshot.sim.tokamak.run_day import RunDay
 
 
 class Cache:

@@ -1,11 +1,11 @@
 """What the virtual DIII-D's scenarios and changed machines offer, from the plant alone."""
 
+from nextshot.sim.plants.tokamak import truth
+from nextshot.sim.plants.tokamak.machine import Machine
+from nextshot.sim.plants.tokamak.program import Program
+from nextshot.sim.plants.tokamak.recipes import HARD, LIMITS, RECIPES, Recipe
+from nextshot.sim.plants.tokamak.run_day import CHANGES
 from nextshot.sim.tables import Table
-from nextshot.sim.tokamak import truth
-from nextshot.sim.tokamak.machine import Machine
-from nextshot.sim.tokamak.program import Program
-from nextshot.sim.tokamak.recipes import HARD, LIMITS, RECIPES, Recipe
-from nextshot.sim.tokamak.run_day import CHANGES
 
 COLUMNS = ["habit", "best", "best centre", "best width", "best power (MW)"]
 

@@ -25,12 +25,12 @@ from nextshot.data_pipeline.shot import Shot
 from nextshot.models.fast.model import Model
 from nextshot.models.observation import Observation, complete_settings
 from nextshot.sim.days import SHOTS_PER_DAY, next_day, reference_for, virtual_scenario
+from nextshot.sim.plants.tokamak.firing import fire
+from nextshot.sim.plants.tokamak.program import HEATING_WINDOW, Program
+from nextshot.sim.plants.tokamak.recipes import HARD, LIMITS
+from nextshot.sim.plants.tokamak.run_day import EVALUATION_SEED, RunDay, run_day
 from nextshot.sim.scoring import pooled_ratio
 from nextshot.sim.stage import Stage
-from nextshot.sim.tokamak.firing import fire
-from nextshot.sim.tokamak.program import HEATING_WINDOW, Program
-from nextshot.sim.tokamak.recipes import HARD, LIMITS
-from nextshot.sim.tokamak.run_day import EVALUATION_SEED, RunDay, run_day
 from nextshot.ui.cli.common import show_progress
 
 HEALTHY_SHOTS = 3

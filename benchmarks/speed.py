@@ -19,9 +19,9 @@ from peers import Xopt
 
 from nextshot import Archive, Campaign, Proposal, Request, Scenario
 from nextshot.data_pipeline.archive.block_file import write_block
+from nextshot.sim.plants.tokamak.history import shots_by_recipe
+from nextshot.sim.plants.tokamak.recipes import LIMITS
 from nextshot.sim.practice import fire_practice_shot
-from nextshot.sim.tokamak.history import shots_by_recipe
-from nextshot.sim.tokamak.recipes import LIMITS
 
 CONTEXT = {"beta_n": 3.1}
 ROUNDS = 8  # every eighth shot takes longer, as older ones are folded into the archive's

@@ -18,7 +18,7 @@ from nextshot import train
 from nextshot.data_pipeline.parallel import LOCAL
 from nextshot.models.fast.network import PRESETS
 from nextshot.models.training.dynamics import DYNAMICS_ROUNDS
-from nextshot.sim.tokamak.history import simulate
+from nextshot.sim.plants.tokamak.history import simulate
 
 
 def measure(archive: Path, folder: Path, preset: str) -> str:

@@ -16,13 +16,13 @@ from nextshot.data_pipeline.shot import Shot
 from nextshot.models.fast.model import Model
 from nextshot.models.observation import observe
 from nextshot.models.slow.scenario import Scenario
+from nextshot.sim.plants.tokamak.firing import fire
+from nextshot.sim.plants.tokamak.history import shots_by_recipe
+from nextshot.sim.plants.tokamak.program import HEATING_WINDOW, Program
+from nextshot.sim.plants.tokamak.recipes import LIMITS
+from nextshot.sim.plants.tokamak.run_day import KINDS, RunDay, run_day
 from nextshot.sim.runs import Replay, Run, Turn
 from nextshot.sim.stage import Stage, choose_optimizers, staging_folder, stated_chance
-from nextshot.sim.tokamak.firing import fire
-from nextshot.sim.tokamak.history import shots_by_recipe
-from nextshot.sim.tokamak.program import HEATING_WINDOW, Program
-from nextshot.sim.tokamak.recipes import LIMITS
-from nextshot.sim.tokamak.run_day import KINDS, RunDay, run_day
 
 Factory = Callable[[Scenario, int], Optimizer]
 SHOTS_PER_DAY = 8

@@ -12,12 +12,12 @@ from nextshot.data_pipeline.parallel import LOCAL, Workers
 from nextshot.data_pipeline.progress import Progress, silent
 from nextshot.models.fast.model import Model
 from nextshot.sim.days import SHOTS_PER_DAY
+from nextshot.sim.plants.tokamak.recipes import HARD
+from nextshot.sim.plants.tokamak.truth import habit
 from nextshot.sim.practice import MACHINE, claim, fire_practice_shot, start_practice, true_chance
 from nextshot.sim.replay import replay_history
 from nextshot.sim.report import write_report
 from nextshot.sim.runs import Replay
-from nextshot.sim.tokamak.recipes import HARD
-from nextshot.sim.tokamak.truth import habit
 
 
 @dataclass(frozen=True)

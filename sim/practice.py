@@ -10,12 +10,12 @@ from nextshot.data_pipeline.files import write_atomically
 from nextshot.data_pipeline.parallel import LOCAL, Workers
 from nextshot.data_pipeline.progress import Progress, silent
 from nextshot.data_pipeline.shot import Shot
-from nextshot.sim.tokamak import truth
-from nextshot.sim.tokamak.firing import Order, fire
-from nextshot.sim.tokamak.history import shots_by_recipe, simulate
-from nextshot.sim.tokamak.machine import Machine
-from nextshot.sim.tokamak.program import HEATING_WINDOW, Program
-from nextshot.sim.tokamak.recipes import HARD, LIMITS, RECIPES
+from nextshot.sim.plants.tokamak import truth
+from nextshot.sim.plants.tokamak.firing import Order, fire
+from nextshot.sim.plants.tokamak.history import shots_by_recipe, simulate
+from nextshot.sim.plants.tokamak.machine import Machine
+from nextshot.sim.plants.tokamak.program import HEATING_WINDOW, Program
+from nextshot.sim.plants.tokamak.recipes import HARD, LIMITS, RECIPES
 
 MARKER = "SIMULATED.txt"
 MACHINE = Machine(aim_error=0.04)

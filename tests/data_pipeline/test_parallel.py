@@ -14,8 +14,8 @@ from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.errors import InputError, NextshotError
 from nextshot.data_pipeline.ingest.pipeline import ingest
 from nextshot.data_pipeline.parallel import SERIAL, Workers
+from nextshot.sim.plants.tokamak.history import simulate
 from nextshot.sim.replay import replay_history
-from nextshot.sim.tokamak.history import simulate
 
 distributed = pytest.importorskip("distributed", reason="needs the dask extra")
 PRIVATE = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}

@@ -9,11 +9,11 @@ from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.parallel import SERIAL
 from nextshot.sim.days import replay_days
+from nextshot.sim.plants.tokamak.program import Program
+from nextshot.sim.plants.tokamak.run_day import run_day
 from nextshot.sim.report import write_report
 from nextshot.sim.runs import Replay
 from nextshot.sim.scoring import gap_closed, grouped
-from nextshot.sim.tokamak.program import Program
-from nextshot.sim.tokamak.run_day import run_day
 
 
 def play(archive, names, **options):

@@ -40,7 +40,7 @@ def simulate(
     as_json: JsonOption = False,
 ) -> None:
     """Make an archive of simulated shots on the virtual DIII-D."""
-    from nextshot.sim.tokamak import history
+    from nextshot.sim.plants.tokamak import history
 
     with show_progress() as progress:
         made = history.simulate(archive, shots, seed=seed, progress=progress)
@@ -103,9 +103,9 @@ def replay(
     from nextshot.data_pipeline.archive import Archive
     from nextshot.data_pipeline.parallel import Workers
     from nextshot.sim.days import SHOTS_PER_DAY, replay_days
+    from nextshot.sim.plants.tokamak.run_day import KINDS
     from nextshot.sim.replay import replay_history
     from nextshot.sim.report import summary, write_report
-    from nextshot.sim.tokamak.run_day import KINDS
 
     if days is None:
         run = partial(

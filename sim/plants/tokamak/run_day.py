@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nextshot.data_pipeline.errors import InputError
-from nextshot.sim.tokamak import truth
-from nextshot.sim.tokamak.firing import Order
-from nextshot.sim.tokamak.machine import Machine
-from nextshot.sim.tokamak.program import Program
-from nextshot.sim.tokamak.recipes import HARD, RARE, Recipe
+from nextshot.sim.plants.tokamak import truth
+from nextshot.sim.plants.tokamak.firing import Order
+from nextshot.sim.plants.tokamak.machine import Machine
+from nextshot.sim.plants.tokamak.program import Program
+from nextshot.sim.plants.tokamak.recipes import HARD, RARE, Recipe
 
 KINDS = ("familiar", "rare", "changed")
 CHANGES = {

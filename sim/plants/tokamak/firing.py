@@ -7,13 +7,13 @@ import numpy as np
 
 from nextshot.data_pipeline.prepare.preparation import prepare_shot
 from nextshot.data_pipeline.shot import Facts, Shot, enclosed_volume
-from nextshot.sim.tokamak import sensors
-from nextshot.sim.tokamak.islands import SEEDING, Surface, amplitude
-from nextshot.sim.tokamak.machine import SCATTER, Machine
-from nextshot.sim.tokamak.plasma import Conditions, Plasma
-from nextshot.sim.tokamak.program import Program
-from nextshot.sim.tokamak.recipes import Recipe
-from nextshot.sim.tokamak.transport import DEVICE
+from nextshot.sim.plants.tokamak import sensors
+from nextshot.sim.plants.tokamak.islands import SEEDING, Surface, amplitude
+from nextshot.sim.plants.tokamak.machine import SCATTER, Machine
+from nextshot.sim.plants.tokamak.plasma import Conditions, Plasma
+from nextshot.sim.plants.tokamak.program import Program
+from nextshot.sim.plants.tokamak.recipes import Recipe
+from nextshot.sim.plants.tokamak.transport import DEVICE
 
 
 @dataclass(frozen=True)

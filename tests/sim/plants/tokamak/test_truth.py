@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest, norm, qmc
 
-from nextshot.sim.tokamak import truth
-from nextshot.sim.tokamak.firing import fire
-from nextshot.sim.tokamak.machine import SCATTER, Machine
-from nextshot.sim.tokamak.program import Program
-from nextshot.sim.tokamak.recipes import HARD, LIMITS
-from nextshot.sim.tokamak.run_day import CHANGES, run_day
-from nextshot.sim.tokamak.transport import DEVICE
+from nextshot.sim.plants.tokamak import truth
+from nextshot.sim.plants.tokamak.firing import fire
+from nextshot.sim.plants.tokamak.machine import SCATTER, Machine
+from nextshot.sim.plants.tokamak.program import Program
+from nextshot.sim.plants.tokamak.recipes import HARD, LIMITS
+from nextshot.sim.plants.tokamak.run_day import CHANGES, run_day
+from nextshot.sim.plants.tokamak.transport import DEVICE
 
 
 @pytest.fixture(scope="module")

@@ -7,8 +7,8 @@ classical Δ', and `drive` is the bootstrap current that an island loses, in uni
 import numpy as np
 from scipy.special import ndtr
 
-from nextshot.sim.tokamak.plasma import FLAT_TOP, Plasma
-from nextshot.sim.tokamak.transport import RHO
+from nextshot.sim.plants.tokamak.plasma import FLAT_TOP, Plasma
+from nextshot.sim.plants.tokamak.transport import RHO
 
 TRANSPORT_WIDTH = 0.03
 """w_d: a narrower island doesn't flatten the pressure."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nextshot.sim.tokamak.transport import (
+from nextshot.sim.plants.tokamak.transport import (
     DEVICE,
     EDGES,
     RHO,

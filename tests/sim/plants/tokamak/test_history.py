@@ -3,8 +3,8 @@ import pytest
 
 from nextshot.data_pipeline.errors import InputError
 from nextshot.models.observation import departures
-from nextshot.sim.tokamak.history import shots_by_recipe, simulate
-from nextshot.sim.tokamak.recipes import RARE
+from nextshot.sim.plants.tokamak.history import shots_by_recipe, simulate
+from nextshot.sim.plants.tokamak.recipes import RARE
 
 
 @pytest.fixture(scope="module")

@@ -10,8 +10,8 @@ from nextshot.data_pipeline.deposition import gaussian_deposition
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.shot import enclosed_volume
 from nextshot.models.observation import complete_settings
-from nextshot.sim.tokamak.plasma import FLAT_TOP
-from nextshot.sim.tokamak.transport import DEVICE
+from nextshot.sim.plants.tokamak.plasma import FLAT_TOP
+from nextshot.sim.plants.tokamak.transport import DEVICE
 
 HEATING_WINDOW = (1.2, FLAT_TOP[1])
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nextshot.sim.tokamak.plasma import (
+from nextshot.sim.plants.tokamak.plasma import (
     MINOR_RADIUS,
     PLASMA_END,
     VOLUME,
@@ -11,9 +11,9 @@ from nextshot.sim.tokamak.plasma import (
     gas_ramp,
     pressure_ramp,
 )
-from nextshot.sim.tokamak.program import Program
-from nextshot.sim.tokamak.recipes import Recipe
-from nextshot.sim.tokamak.transport import DEVICE, RHO, SHARES
+from nextshot.sim.plants.tokamak.program import Program
+from nextshot.sim.plants.tokamak.recipes import Recipe
+from nextshot.sim.plants.tokamak.transport import DEVICE, RHO, SHARES
 
 ERRORS = {
     "beta_n": (0.012, 0.005),

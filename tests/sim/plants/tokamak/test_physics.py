@@ -7,12 +7,12 @@ from scipy.special import j0, jn_zeros
 from nextshot.data_pipeline.deposition import gaussian_deposition
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.shot import enclosed_volume
-from nextshot.sim.tokamak import islands
-from nextshot.sim.tokamak.machine import SCATTER, Machine
-from nextshot.sim.tokamak.plasma import VOLUME, Plasma
-from nextshot.sim.tokamak.program import Program
-from nextshot.sim.tokamak.recipes import COMMON, HARD, LIMITS, RARE
-from nextshot.sim.tokamak.transport import DEVICE, RHO, SHARES, Diffusion, average
+from nextshot.sim.plants.tokamak import islands
+from nextshot.sim.plants.tokamak.machine import SCATTER, Machine
+from nextshot.sim.plants.tokamak.plasma import VOLUME, Plasma
+from nextshot.sim.plants.tokamak.program import Program
+from nextshot.sim.plants.tokamak.recipes import COMMON, HARD, LIMITS, RARE
+from nextshot.sim.plants.tokamak.transport import DEVICE, RHO, SHARES, Diffusion, average
 
 AIMED = {"beta_n": 3.1, "ech_center": 0.45, "ech_width": 0.05, "ech_power": 2.0}
 

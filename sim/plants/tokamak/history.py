@@ -15,12 +15,12 @@ from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.files import atomic_path
 from nextshot.data_pipeline.progress import Progress, silent
 from nextshot.data_pipeline.shot import ShotInfo
-from nextshot.sim.tokamak.firing import Order, fire
-from nextshot.sim.tokamak.machine import Machine
-from nextshot.sim.tokamak.plasma import FLAT_TOP
-from nextshot.sim.tokamak.program import Program
-from nextshot.sim.tokamak.recipes import BETA_N_SPREAD, COMMON, HARD, RARE, habitual_controls
-from nextshot.sim.tokamak.transport import DEVICE
+from nextshot.sim.plants.tokamak.firing import Order, fire
+from nextshot.sim.plants.tokamak.machine import Machine
+from nextshot.sim.plants.tokamak.plasma import FLAT_TOP
+from nextshot.sim.plants.tokamak.program import Program
+from nextshot.sim.plants.tokamak.recipes import BETA_N_SPREAD, COMMON, HARD, RARE, habitual_controls
+from nextshot.sim.plants.tokamak.transport import DEVICE
 
 FIRST_SHOT = 199_000
 FIRST_DAY = date(2024, 1, 8)

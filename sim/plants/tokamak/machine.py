@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nextshot.sim.tokamak.plasma import Conditions
-from nextshot.sim.tokamak.recipes import Recipe
-from nextshot.sim.tokamak.transport import EDGES, RHO, SHARES
+from nextshot.sim.plants.tokamak.plasma import Conditions
+from nextshot.sim.plants.tokamak.recipes import Recipe
+from nextshot.sim.plants.tokamak.transport import EDGES, RHO, SHARES
 
 SCATTER = 4
 """How many normal numbers set one shot apart from its repeats."""

@@ -7,12 +7,12 @@ import numpy as np
 from scipy.special import ndtri
 from scipy.stats import qmc
 
-from nextshot.sim.tokamak.islands import SEEDING, Surface
-from nextshot.sim.tokamak.machine import SCATTER, Machine
-from nextshot.sim.tokamak.plasma import Plasma
-from nextshot.sim.tokamak.program import Program
-from nextshot.sim.tokamak.recipes import LIMITS, Recipe, habitual_controls
-from nextshot.sim.tokamak.transport import DEVICE
+from nextshot.sim.plants.tokamak.islands import SEEDING, Surface
+from nextshot.sim.plants.tokamak.machine import SCATTER, Machine
+from nextshot.sim.plants.tokamak.plasma import Plasma
+from nextshot.sim.plants.tokamak.program import Program
+from nextshot.sim.plants.tokamak.recipes import LIMITS, Recipe, habitual_controls
+from nextshot.sim.plants.tokamak.transport import DEVICE
 
 STRIDE = 5
 """Device steps in one step of flat-top. Longer steps in the ramp-up would misplace q=2."""
