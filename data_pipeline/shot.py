@@ -62,6 +62,8 @@ class ShotInfo(Strict):
     launch: Launch = "unknown"
     scenario: dict[str, float] = Field(default_factory=dict)
     """The level, before the onset, of each signal that has a scenario tolerance."""
+    heating_on: float | None = None
+    """When the heating first reached its level in flat-top; None if unknown or unheated."""
     heating_lost: float | None = None
     """When the heating fell well below its level, by a trip or by plan, with the shot still on."""
     flags: tuple[str, ...] = ()

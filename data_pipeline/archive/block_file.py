@@ -14,7 +14,8 @@ from nextshot.data_pipeline.errors import InputError, require_format, vanished
 from nextshot.data_pipeline.files import write_atomically
 from nextshot.data_pipeline.shot import Shot, ShotInfo
 
-FORMAT = 1
+FORMAT = 2
+"""Version 1 has no `heating_on` in its infos, which then reads as unknown."""
 
 
 def write_block(path: Path, device: Device, shots: list[Shot]) -> None:

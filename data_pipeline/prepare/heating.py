@@ -26,6 +26,7 @@ class Heating:
     """What was delivered before a shot's onset or end."""
 
     settings: dict[str, float] = field(default_factory=dict)
+    on: float | None = None
     lost: float | None = None
     flags: list[str] = field(default_factory=list)
 
@@ -65,7 +66,7 @@ def _during(trace: Trace, times: np.ndarray) -> Trace:
 
 
 def _measure_power(power: Trace, off: float, name: str, heating: Heating) -> np.ndarray:
-    """Note the power and any loss of it, and return the times at which it was held."""
+    """Note the power, its start and any loss of it, and return the times at which it was held."""
     on = power.values[power.values > off]
     if len(on) < (2 if len(power.values) > 4 else 1):
         heating.settings[name] = 0.0
@@ -84,6 +85,7 @@ def _measure_power(power: Trace, off: float, name: str, heating: Heating) -> np.
     held = power.values[first:stop]
     # The steps at either end may be only partly heated.
     heating.settings[name] = float(np.mean(held[2:-2]) if len(held) > 8 else np.median(held))
+    heating.on = float(power.times[first])
     return power.times[first:stop]
 
 

@@ -63,7 +63,8 @@ def prepare_shot(
         notes += _warnings(device, traces, outcome, heating, start, end)
         scenario = _scenario(device, signals, before)
         found = {"settings": settings, "start": _tidy(start), "end": _tidy(end)}
-        found |= {"scenario": scenario, "heating_lost": _tidy(heating.lost)}
+        found |= {"heating_on": _tidy(heating.on), "heating_lost": _tidy(heating.lost)}
+        found["scenario"] = scenario
         derived = _derive_heating(device, signals, settings, start, end, volume, notes)
         signals |= derived
         origins |= dict.fromkeys(derived, DERIVED)

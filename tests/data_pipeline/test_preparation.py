@@ -143,6 +143,13 @@ def test_no_heating_is_not_unknown_heating():
     assert "ech_deposition" not in unknown.signals
 
 
+def test_the_time_at_which_the_heating_came_on_is_kept():
+    assert shot().info.heating_on == 1.52
+    assert shot(ech_power=wave((3, 0), (3.1, 2))).info.heating_on == 3.1
+    for unheated in ({"ech_power": 0 * TIMES}, {"ech_power": None}, {"n1rms": mode(1.2)}):
+        assert shot(**unheated).info.heating_on is None
+
+
 def test_one_gyrotron_s_trip_is_marked_and_the_power_is_measured_before_it():
     noise = np.random.default_rng(0).normal(1, 0.01, len(TIMES))
     info = shot(ech_power=noise * wave((1.5, 0), (1.52, 3), (2.5, 3), (2.52, 2.5))).info
