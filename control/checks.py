@@ -6,9 +6,9 @@ from datetime import date
 from difflib import get_close_matches
 from typing import Any
 
-from nextshot.control.wording import quantity, span_text
+from nextshot.control.wording import amount, named, range_text
 from nextshot.data_pipeline.device import Device
-from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.errors import Command, InputError, Parameter, Part, joined
 from nextshot.data_pipeline.schema import Span
 
 EXPLORATION = {"cautious": 0.0, "balanced": 0.5, "exploring": 1.0}
@@ -21,18 +21,21 @@ ASKED_MARGIN = 0.25
 LIMIT_MARGIN = 20.0
 
 
-def number(name: str, value: Any) -> float:
+def number(name: Part, value: Any) -> float:
+    """Here and below, a `name` that is plain text is that of an argument."""
     try:
         if not isinstance(value, bool | str) and math.isfinite(value):
             return float(value)
     except (TypeError, OverflowError):
         pass
-    raise InputError(f"{name} is {value!r:.40}. Give a finite number.")
+    raise InputError(_subject(name), f" is {value!r:.40}. Give a finite number.")
 
 
 def whole(name: str, value: Any, low: int, high: int) -> int:
     if not (low <= number(name, value) <= high and value == int(value)):
-        raise InputError(f"{name} is {value}. Give a whole number from {low} to {high:,}.")
+        raise InputError(
+            Parameter(name), f" is {value}. Give a whole number from {low} to {high:,}."
+        )
     return int(value)
 
 
@@ -46,7 +49,7 @@ def shot_count(name: str, value: Any) -> int:
 
 def share(name: str, value: Any) -> float:
     if not 0 <= number(name, value) <= 1:
-        raise InputError(f"{name} is {value}. Give a number from 0 to 1.")
+        raise InputError(Parameter(name), f" is {value}. Give a number from 0 to 1.")
     return float(value)
 
 
@@ -56,21 +59,23 @@ def exploration(value: float | str) -> float:
             value = EXPLORATION[value] if value in EXPLORATION else float(value)
         except ValueError:
             raise InputError(
-                f"exploration is {value!r:.40}. Give {', '.join(EXPLORATION)} or a number from "
-                "0 to 1."
+                Parameter("exploration"),
+                f" is {value!r:.40}. Give {', '.join(EXPLORATION)} or a number from 0 to 1.",
             ) from None
     return share("exploration", value)
 
 
 def text(name: str, value: Any, *, required: bool = True) -> str:
     if not isinstance(value, str) or (required and not value.strip()):
-        raise InputError(f"{name} is empty. Give it in a few words.")
+        raise InputError(Parameter(name), " is empty. Give it in a few words.")
     if len(value) > LONGEST_TEXT:
-        raise InputError(f"{name} has {len(value):,} characters. The most is {LONGEST_TEXT:,}.")
+        raise InputError(
+            Parameter(name), f" has {len(value):,} characters. The most is {LONGEST_TEXT:,}."
+        )
     try:
         value.encode()
     except UnicodeEncodeError:
-        raise InputError(f"{name} is not valid Unicode. Give it as UTF-8.") from None
+        raise InputError(Parameter(name), " is not valid Unicode. Give it as UTF-8.") from None
     return value.strip()
 
 
@@ -82,7 +87,9 @@ def day(value: str | date) -> str:
     try:
         parsed = value if isinstance(value, date) else date.fromisoformat(value)
     except (TypeError, ValueError):
-        raise InputError(f"day is {value!r:.40}. Give a date, as in 2025-03-14.") from None
+        raise InputError(
+            Parameter("day"), f" is {value!r:.40}. Give a date, as in 2025-03-14."
+        ) from None
     return parsed.isoformat()[:10]
 
 
@@ -90,13 +97,16 @@ def time(device: Device, name: str, value: Any) -> float:
     """A time on the shot clock. A shot may outlast the device's time grid, but not by much."""
     seconds, clock = number(name, value), device.time
     if seconds < 0:
-        raise InputError(f"{name} is {seconds:g}. A time on the shot clock can't be negative.")
+        raise InputError(
+            Parameter(name), f" is {seconds:g}. A time on the shot clock can't be negative."
+        )
     if seconds > device.latest_time:
         as_ms = seconds / 1e3
         hint = f" If that is in ms, give {as_ms:g}." if as_ms <= device.latest_time else ""
         raise InputError(
-            f"{name} is {seconds:g} s, but {device.name}'s shots end by {clock.end:g} s. "
-            f"Times are in seconds, not milliseconds.{hint}"
+            Parameter(name),
+            f" is {seconds:g} s, but {device.name}'s shots end by {clock.end:g} s. "
+            f"Times are in seconds, not milliseconds.{hint}",
         )
     return seconds
 
@@ -105,7 +115,7 @@ def elapsed(device: Device, name: str, value: Any) -> float:
     """A time after the shot has begun."""
     seconds, start = time(device, name, value), max(device.time.start, 0)
     if seconds <= start:
-        raise InputError(f"{name} is {seconds:g} s. Give a time after {start:g} s.")
+        raise InputError(Parameter(name), f" is {seconds:g} s. Give a time after {start:g} s.")
     return seconds
 
 
@@ -116,13 +126,15 @@ def times(device: Device, **given: Any) -> dict[str, float | None]:
 def rising_times(device: Device, name: str, values: Sequence[float]) -> tuple[float, ...]:
     seconds = tuple(time(device, name, value) for value in values)
     if list(seconds) != sorted(set(seconds)) or any(t > device.time.end for t in seconds):
-        raise InputError(f"{name} must be rising times, up to {device.time.end:g} s.")
+        raise InputError(Parameter(name), f" must be rising times, up to {device.time.end:g} s.")
     return seconds
 
 
 def knot_times(device: Device, values: Sequence[float]) -> tuple[float, ...]:
     if len(values) == 1 or len(values) > MOST_KNOTS:
-        raise InputError(f"knots takes 2 to {MOST_KNOTS} times, or none for constant controls.")
+        raise InputError(
+            Parameter("knots"), f" takes 2 to {MOST_KNOTS} times, or none for constant controls."
+        )
     return rising_times(device, "knots", values)
 
 
@@ -145,19 +157,20 @@ def known(device: Device, name: str, among: Collection[str], kind: str) -> str:
 def setting(device: Device, name: str, value: Any, margin: float = DELIVERED_MARGIN) -> float:
     """A value may lie outside the device's range, but not so far that the unit must be wrong."""
     spec = device.settings[known(device, name, device.settings, "setting")]
-    amount, (low, high) = number(name, value), spec.range
+    given, (low, high) = number(named(device, name), value), spec.range
     slack = margin * (high - low)
     floor = max(low - slack, low / 50) if low >= 0 else low - slack
     ceiling = high + slack
     if (heating := device.heating) and name in (heating.center, heating.width):
         floor, ceiling = (0.0 if name == heating.center else floor), min(ceiling + slack, 1.0)
-    if floor <= amount <= ceiling:
-        return amount
-    rescaled = [amount * factor for factor in (1e-3, 1e-6, 1e3) if low <= amount * factor <= high]
-    hint = f" Did you mean {quantity(rescaled[0], spec.unit)}?" if rescaled else ""
+    if floor <= given <= ceiling:
+        return given
+    rescaled = [given * factor for factor in (1e-3, 1e-6, 1e3) if low <= given * factor <= high]
+    hint = f" Did you mean {amount(device, name, rescaled[0])}?" if rescaled else ""
     raise InputError(
-        f"{name} is {quantity(amount, spec.unit)}, far outside {device.name}'s range of "
-        f"{span_text(spec.range, spec.unit)}. Check the value and its unit.{hint}"
+        named(device, name),
+        f" is {amount(device, name, given)}, far outside {device.name}'s range of "
+        f"{range_text(device, name, spec.range)}. Check the value and its unit.{hint}",
     )
 
 
@@ -175,17 +188,22 @@ def context(device: Device, values: Mapping[str, Any]) -> dict[str, float]:
     if controls := [name for name in given if name in device.controls]:
         name = controls[0]
         raise InputError(
-            f"{name} is a control, which the optimizer picks. To hold it, set its limit to "
-            f"{given[name]:g}:{given[name]:g}. To try your own value, use predict."
+            named(device, name),
+            " is a control, which the optimizer picks. To hold it, give it a limit with both ends "
+            f"at {given[name]:g}. To try your own value, use ",
+            Command("predict"),
+            ".",
         )
-    require(device.context, given)
+    require(device, device.context, given)
     return {name: setting(device, name, value, ASKED_MARGIN) for name, value in given.items()}
 
 
-def require(names: Collection[str], given: Collection[str]) -> None:
+def require(device: Device, names: Collection[str], given: Collection[str]) -> None:
     if missing := [name for name in names if name not in given]:
         raise InputError(
-            f"No value for {', '.join(missing)}. Give each, as in --set {missing[0]}=VALUE."
+            "No value for ",
+            joined(named(device, name) for name in missing),
+            ". Give one for each.",
         )
 
 
@@ -193,13 +211,15 @@ def limits(device: Device, values: Mapping[str, Any]) -> dict[str, Span]:
     checked = {}
     for name, span in values.items():
         spec = device.settings[known(device, name, device.settings, "setting")]
-        low, high = _pair(f"The limit on {name}", span)
+        subject = ("The limit on ", named(device, name))
+        low, high = _pair(subject, span)
         if high > 0:
             setting(device, name, high, LIMIT_MARGIN)
         if low > high or low > spec.range[1] or high < spec.range[0]:
             raise InputError(
-                f"The limit on {name}, {span_text((low, high), spec.unit)}, allows nothing. Give "
-                f"it from low to high, within {span_text(spec.range, spec.unit)}."
+                subject,
+                f", {range_text(device, name, (low, high))}, allows nothing. Give it from low to "
+                f"high, within {range_text(device, name, spec.range)}.",
             )
         checked[name] = (low, high)
     return checked
@@ -209,11 +229,13 @@ def steps(device: Device, values: Mapping[str, Any]) -> dict[str, float]:
     checked = {}
     for name, size in values.items():
         spec = device.settings[known(device, name, device.controls, "control")]
-        checked[name] = number(f"The largest step of {name}", size)
+        subject = ("The largest step of ", named(device, name))
+        checked[name] = number(subject, size)
         if not 0 < checked[name] <= 10 * (spec.range[1] - spec.range[0]):
             raise InputError(
-                f"The largest step of {name} is {quantity(size, spec.unit)}. Give a size above 0 "
-                f"that suits its range of {span_text(spec.range, spec.unit)}."
+                subject,
+                f" is {amount(device, name, size)}. Give a size above 0 that suits its range of "
+                f"{range_text(device, name, spec.range)}.",
             )
     return checked
 
@@ -225,9 +247,15 @@ def merged(device: Device, old: Mapping[str, Any], new: Mapping[str, Any]) -> di
     return {name: value for name, value in {**old, **new}.items() if value is not None}
 
 
-def _pair(name: str, span: Any) -> Span:
+def _subject(name: Part) -> Part:
+    return Parameter(name) if isinstance(name, str) else name
+
+
+def _pair(name: Part, span: Any) -> Span:
     try:
         low, high = span
     except (TypeError, ValueError):
-        raise InputError(f"{name} is {span!r:.40}. Give two numbers, low and high.") from None
+        raise InputError(
+            _subject(name), f" is {span!r:.40}. Give two numbers, low and high."
+        ) from None
     return number(name, low), number(name, high)

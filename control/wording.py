@@ -1,20 +1,59 @@
-"""Numbers in words, the same on the command line, the dashboard and the report."""
+"""Settings and numbers in words, the same on the command line, the dashboard and the report."""
 
+import math
 from collections.abc import Iterable, Mapping
 
 from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.errors import Parameter, SettingName, Term
 from nextshot.models.forecast import Forecast
 
+SYMBOLS = {"beta_n": "βN"}
 
-def quantity(value: float, unit: str) -> str:
-    number = f"{value:.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
+
+def label(device: Device, name: str) -> str:
+    """What operators call a setting: its symbol, or else its description."""
+    return SYMBOLS.get(name) or device.settings[name].description or name
+
+
+def named(device: Device, name: str) -> SettingName:
+    """A setting as part of an error."""
+    return SettingName(name, label(device, name))
+
+
+def plainly(term: Term) -> str:
+    """Part of an error, for someone who types neither flags nor code."""
+    if isinstance(term, SettingName):
+        return term.label
+    return term.name.replace("_", " ") if isinstance(term, Parameter) else f"nextshot {term.name}"
+
+
+def quantity(value: float, unit: str, digits: int = 4) -> str:
+    number = f"{value:.0f}" if 10**digits <= abs(value) < 1e9 else f"{value:.{digits}g}"
     return number if unit in ("", "1") else f"{number} {unit}"
 
 
-def settings_text(device: Device, settings: Mapping[str, float]) -> str:
+def significant_digits(device: Device, name: str) -> int:
+    """Enough to tell apart values of a setting that differ by a thousandth of its range."""
+    low, high = device.settings[name].range
+    return max(4, 3 + math.ceil(math.log10(max(abs(low), abs(high)) / (high - low))))
+
+
+def amount(device: Device, name: str, value: float) -> str:
+    """A setting's value with its unit."""
+    return quantity(value, device.settings[name].unit, significant_digits(device, name))
+
+
+def range_text(device: Device, name: str, span: tuple[float, float]) -> str:
+    low = quantity(span[0], "", significant_digits(device, name))
+    high = amount(device, name, span[1])
+    return high if span[0] == span[1] else f"{low} to {high}"
+
+
+def settings_text(device: Device, settings: Mapping[str, float], *, keys: bool = False) -> str:
+    """By their labels, or by the `keys` that one types."""
     return ", ".join(
-        f"{name} = {quantity(settings[name], setting.unit)}"
-        for name, setting in device.settings.items()
+        f"{name if keys else label(device, name)} = {amount(device, name, settings[name])}"
+        for name in device.settings
         if name in settings
     )
 

@@ -4,14 +4,29 @@ import codecs
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+CAMPAIGN_LOG = "log.sqlite"
+SEALED = (CAMPAIGN_LOG, f"{CAMPAIGN_LOG}-journal", "archive", "model")
+"""The parts of a campaign that nothing may replace or add to, whichever command is given them."""
+
+
+def campaign_holding(path: Path, parts: Collection[str] = SEALED) -> Path | None:
+    """The campaign of which `path` is one of those parts, or lies in one."""
+    path = path.resolve()
+    for place in (path, *path.parents):
+        if place.name in parts and (place.parent / CAMPAIGN_LOG).is_file():
+            return place.parent
+    return None
 
 
 @contextmanager
 def atomic_path(target: Path) -> Iterator[Path]:
     """Yield a scratch path for a file or a new folder, which becomes `target` on success."""
+    if campaign := campaign_holding(target):
+        raise PermissionError(f"{target} belongs to the campaign {campaign}. Name another place.")
     target.parent.mkdir(parents=True, exist_ok=True)
     scratch = target.with_name(f".partial-{uuid.uuid4().hex[:8]}-{target.name}")
     try:
@@ -28,6 +43,8 @@ def atomic_path(target: Path) -> Iterator[Path]:
 
 def write_atomically(target: Path, content: str | bytes) -> None:
     """Write text (UTF-8, line ends untouched) or bytes to `target`."""
+    if target.is_dir():
+        raise IsADirectoryError(f"{target} is a folder. Name a file.")
     with atomic_path(target) as scratch:
         scratch.write_bytes(content.encode() if isinstance(content, str) else content)
 

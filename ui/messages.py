@@ -1,28 +1,26 @@
 """What the HTTP service takes and gives. Times are seconds on the shot clock."""
 
-import re
+import json
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, RootModel
 
 from nextshot.control.log.entries import Alternative, OutcomeKind
 from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.errors import Command, Parameter, Term
 from nextshot.data_pipeline.schema import Strict
 
-REMEDIES = {
-    r", as in --set \w+=VALUE": "",
-    "read the shot with --from": "fetch or upload the shot",
-    r"--correct, or correct=True": "correct=true",
-    "Pass --practice": "Pass practice=true",
-    "`nextshot logbook`": "the logbook",
-}
+ROUTES = {"logbook": "GET /logbook", "predict": "POST /predict", "propose": "POST /propose"}
 
 
-def without_flags(refusal: str) -> str:
-    """With remedies for someone who has no command line."""
-    for pattern, remedy in REMEDIES.items():
-        refusal = re.sub(pattern, remedy, refusal)
-    return refusal
+def word(term: Term) -> str:
+    """Part of an error, as a client of the service would spell it."""
+    match term:
+        case Command(name):
+            return ROUTES.get(name, f"nextshot {name}, on the server")
+        case Parameter(name, value) if value is not None:
+            return f"{name}={json.dumps(value)}"
+    return term.name
 
 
 class Settings(RootModel[dict[str, FiniteFloat]]):
@@ -157,6 +155,8 @@ class Gyrotron(Given):
 
 class Problem(BaseModel):
     detail: str
+    field: str | None = Field(None, description="The argument or setting at fault, if one is.")
+    remedy: str | None = Field(None, description="`change` that field, or a command to run first.")
 
 
 class Conflict(Problem):

@@ -80,7 +80,9 @@ def create_service(
 
 
 def _explain(request: Request, error: Exception) -> Response:
-    problem: dict[str, Any] = {"detail": messages.without_flags(str(error))}
+    problem: dict[str, Any] = {"detail": str(error)}
+    if isinstance(error, NextshotError):
+        problem.update(detail=error.worded(messages.word), field=error.field, remedy=error.remedy)
     status = 422 if isinstance(error, InputError | RequestValidationError) else 503
     if isinstance(error, RequestValidationError):
         problem["detail"] = "; ".join(map(_flaw, error.errors()[:10]))

@@ -12,7 +12,7 @@ from nextshot.control.plans.planning import envelope, make_plan
 from nextshot.control.plans.state import ALL_WELL
 from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.device import Device
-from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.errors import Command, InputError
 from nextshot.data_pipeline.files import atomic_path
 from nextshot.data_pipeline.progress import Progress
 from nextshot.data_pipeline.schema import Span
@@ -25,8 +25,9 @@ def require_controls(archive: Archive) -> None:
     if not archive.device.controls:
         raise InputError(
             f"There is nothing to control: {archive.device.name}'s device file lists no control "
-            "under [settings], so a campaign would have nothing to propose. `nextshot train` "
-            "still works on this archive, and reports how well the event can be predicted."
+            "under [settings], so a campaign would have nothing to propose. ",
+            Command("train"),
+            " still works on this archive, and reports how well the event can be predicted.",
         )
 
 

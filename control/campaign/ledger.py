@@ -17,7 +17,7 @@ from nextshot.control.log.store import Log
 from nextshot.control.optimizers.base import Settings
 from nextshot.control.plans.state import HardwareState
 from nextshot.control.report.logbook import LogbookRow, logbook, logbook_csv
-from nextshot.data_pipeline.errors import InputError, require_folder
+from nextshot.data_pipeline.errors import Command, InputError, require_folder
 from nextshot.data_pipeline.progress import Progress, silent
 from nextshot.data_pipeline.schema import Span
 from nextshot.data_pipeline.shot import Shot
@@ -27,7 +27,7 @@ class Ledger:
     """What `Campaign` logs and reads back. Only `configure` ever loads torch."""
 
     def __init__(self, folder: str | Path) -> None:
-        require_folder(Path(folder), "a campaign", LOG, "`nextshot init` starts a campaign.")
+        require_folder(Path(folder), "a campaign", LOG, (Command("init"), " starts a campaign."))
         self.folder = Path(folder).absolute()
         self._log = Log(self.folder / LOG)
         self._files = Folder(self.folder, self.setup.model)
@@ -165,7 +165,7 @@ class Ledger:
 
     def note(self, text: str, shot: int | None = None) -> None:
         about = None if shot is None else checks.shot_number(shot)
-        note = Note(text=checks.text("The note", text), shot=about)
+        note = Note(text=checks.text("text", text), shot=about)
 
         def entries(state: State) -> list[Note]:
             last = state.entries[-1]

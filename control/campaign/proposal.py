@@ -16,7 +16,7 @@ from nextshot.control.log.store import Log
 from nextshot.control.plans.access import check_predictions
 from nextshot.control.plans.plan import Plan
 from nextshot.control.plans.trajectories import trajectories
-from nextshot.control.wording import settings_text
+from nextshot.control.wording import plainly, settings_text
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.shot import Shot
 from nextshot.models.forecast import Forecast
@@ -61,7 +61,7 @@ class Proposal:
         self.method = answer.method
 
     def __repr__(self) -> str:
-        settings = settings_text(self.device, self.settings)
+        settings = settings_text(self.device, self.settings, keys=True)
         return f"<Proposal for shot {self.shot}: {settings}; p_stable {self.forecast.p_stable:.2f}>"
 
     def __eq__(self, other: object) -> bool:
@@ -166,7 +166,7 @@ class Proposal:
         try:
             predicted = self.check_access()
         except InputError as refusal:
-            predicted = [f"This plan can't be accepted or exported. {refusal}"]
+            predicted = [f"This plan can't be accepted or exported. {refusal.worded(plainly)}"]
         return [*predicted, *self._answer.warnings]
 
     @cached_property

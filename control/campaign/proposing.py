@@ -19,7 +19,7 @@ from nextshot.control.optimizers.base import (
 )
 from nextshot.control.plans.plan import Plan
 from nextshot.control.plans.planning import envelope, make_plan, max_rates, plan_exactly
-from nextshot.control.wording import quantity, settings_text, shots_text, span_text
+from nextshot.control.wording import amount, label, named, range_text, settings_text, shots_text
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.schema import Span
@@ -44,16 +44,12 @@ def step_limits(device: Device, state: State) -> tuple[dict[str, Span], list[str
     window = setup.scenario.heating_window
     allowed = envelope(device, setup.hardware, limits, heating_window=window) if steps else {}
     for name, size in steps.items():
-        last, (low, high), unit = (
-            state.last_settings[name],
-            allowed[name],
-            device.settings[name].unit,
-        )
+        last, (low, high) = state.last_settings[name], allowed[name]
         if not low - size < last < high + size:
             warnings.append(
-                f"The last shot's {name}, {quantity(last, unit)}, is more than a step from what is "
-                f"allowed now ({span_text((low, high), unit)}). The limits win, so the step is "
-                "measured from the nearest allowed value."
+                f"The last shot's {label(device, name)}, {amount(device, name, last)}, is more "
+                f"than a step from what is allowed now ({range_text(device, name, (low, high))}). "
+                "The limits win, so the step is measured from the nearest allowed value."
             )
             last = min(max(last, low), high)
         hard_low, hard_high = limits.get(name, device.settings[name].range)
@@ -227,17 +223,19 @@ class Proposer:
 
     def _check_context(self, state: State, settings: Mapping[str, float]) -> None:
         for name in self.device.context:
-            span, unit = state.setup.limits.get(name), self.device.settings[name].unit
+            span = state.setup.limits.get(name)
             if span and not span[0] <= settings[name] <= span[1]:
                 raise InputError(
-                    f"{name} is {quantity(settings[name], unit)}, outside its limit of "
-                    f"{span_text(span, unit)}. Ask for another value, or change the limit."
+                    named(self.device, name),
+                    f" is {amount(self.device, name, settings[name])}, outside its limit of "
+                    f"{range_text(self.device, name, span)}. Ask for another value, or change the "
+                    "limit.",
                 )
 
     def _long_steps(self, state: State, settings: Mapping[str, float]) -> list[str]:
         return [
-            f"{name} moves further from the last shot than the largest step, "
-            f"{quantity(size, self.device.settings[name].unit)}."
+            f"{label(self.device, name)} moves further from the last shot than the largest step, "
+            f"{amount(self.device, name, size)}."
             for name, size in state.setup.max_step.items()
             if abs(settings[name] - state.last_settings.get(name, settings[name])) > size
         ]

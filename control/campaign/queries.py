@@ -65,7 +65,7 @@ def stability_map(
         raise InputError(f"Both axes are {axes[0]}. Choose two different settings.")
     grids = {name: np.linspace(*spec.range, points) for name, spec in specs.items()}
     held = checks.settings(device, settings)
-    checks.require(device.settings, held.keys() | grids.keys())
+    checks.require(device, device.settings, held.keys() | grids.keys())
     mesh = dict(zip(axes, np.meshgrid(*grids.values(), indexing="ij"), strict=True))
     columns = np.broadcast_arrays(*(mesh[n] if n in mesh else held[n] for n in device.settings))
     table = np.stack(columns, axis=-1).reshape(-1, len(columns))

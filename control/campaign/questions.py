@@ -90,5 +90,5 @@ def shot_and_day(state: State, shot: int | None, day: str | None) -> tuple[int, 
 def whole_settings(device: Device, settings: Mapping[str, float]) -> dict[str, float]:
     """Every setting, or a refusal that names those that are missing."""
     if (whole := complete_settings(device, settings)) is None:
-        checks.require(device.settings, settings)
+        checks.require(device, device.settings, settings)
     return whole or {}

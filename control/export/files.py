@@ -12,7 +12,7 @@ from typing import NamedTuple
 from nextshot.control.export.bundle import Bundle
 from nextshot.control.export.pcs import pcs_layout, plain_layout, target_files
 from nextshot.control.export.tables import csv_file, json_file, netcdf_file
-from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.errors import InputError, Parameter
 from nextshot.data_pipeline.files import atomic_path
 
 __all__ = ["FORMATS", "Bundle", "as_zip", "check", "check_format", "format_for", "render", "write"]
@@ -128,7 +128,9 @@ def _check_target(bundle: Bundle, practice: bool) -> None:
     if bundle.pretences and not practice:
         raise InputError(
             f"This plan rests on {' and '.join(bundle.pretences)}, and a target file can't carry "
-            "that warning. Pass --practice to write it for a rehearsal, never for the machine."
+            "that warning. Pass ",
+            Parameter("practice", True),
+            " to write it for a rehearsal, never for the machine.",
         )
 
 

@@ -4,7 +4,7 @@ from nextshot.control.log.entries import Answer, Body, Decision, Question, Verdi
 from nextshot.control.log.staleness import staleness
 from nextshot.control.log.state import State
 from nextshot.data_pipeline.device import Device
-from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.errors import Command, InputError
 
 
 def already_answered(device: Device, state: State, question: Question) -> bool:
@@ -44,10 +44,11 @@ def log_decision(
 def find_proposal(state: State, number: int | None) -> int:
     """A logged proposal's id; by default the newest."""
     if state.newest_proposal is None:
-        raise InputError("There is no proposal yet. Ask for one with `nextshot propose`.")
+        raise InputError("There is no proposal yet. Ask for one with ", Command("propose"), ".")
     if number is not None and number not in state.answers:
         raise InputError(
-            f"There is no proposal {number}. The newest is {state.newest_proposal}, and "
-            "`nextshot logbook` lists them all."
+            f"There is no proposal {number}. The newest is {state.newest_proposal}, and ",
+            Command("logbook"),
+            " lists them all.",
         )
     return state.newest_proposal if number is None else number

@@ -8,7 +8,7 @@ from pydantic import Field, TypeAdapter
 from nextshot.control.optimizers.base import DEFAULT_OPTIMIZER
 from nextshot.control.plans.plan import Plan
 from nextshot.control.plans.state import HardwareState
-from nextshot.control.wording import quantity, settings_text
+from nextshot.control.wording import label, quantity, settings_text
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.schema import Span, Strict
 from nextshot.data_pipeline.shot import ShotInfo
@@ -202,7 +202,8 @@ class RecordedShot(Strict):
         """The outcome and the settings, on one line."""
         parts = [self.result(device), settings_text(device, self.settings)]
         if self.assumed:
-            parts.append(f"assumed from the proposal: {', '.join(self.assumed)}")
+            assumed = ", ".join(label(device, name) for name in self.assumed)
+            parts.append(f"assumed from the proposal: {assumed}")
         if self.off_scenario or self.departures:
             parts.append("off scenario" + (f" ({self.off_scenario})" if self.off_scenario else ""))
         parts += [f"run day {self.day}", "with traces" if self.traces else ""]

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 from nextshot.control.log.entries import Recipe, RecordedShot, ScenarioSummary
 from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.archive.block_file import read_block, write_block
-from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.errors import InputError, Parameter
 from nextshot.data_pipeline.files import atomic_path
 from nextshot.data_pipeline.progress import Progress
 from nextshot.data_pipeline.shot import Shot
@@ -91,7 +91,9 @@ class Folder:
         """The archive's shots that the campaign may learn from."""
         shots = {shot for shot in self.archived if until is None or shot <= until}
         if self.archived and not shots:
-            raise InputError(f"until is {until}, but the archive starts at {min(self.archived)}.")
+            raise InputError(
+                Parameter("until"), f" is {until}, but the archive starts at {min(self.archived)}."
+            )
         return shots
 
     def build_scenario(
@@ -135,26 +137,26 @@ class Folder:
         if recipe.reference is None and len(alike) < ONE_SCENARIO * len(infos):
             yield (
                 "The archive spans several scenarios, and with no reference shot the GP learns "
-                "from all of them alike. Name one with `nextshot configure --reference SHOT`."
+                "from all of them alike. Name one in the campaign's setup."
             )
         if infos and not any(observe(self.device, info) for info in infos):
             yield (
                 "No archived shot has both an outcome and every setting, so none is learned from. "
-                "`nextshot shots` shows what is missing, and `nextshot ingest --labels` adds it "
-                "for a new campaign."
+                "The list of its shots shows what is missing. Add that as labels, and start a new "
+                "campaign."
             )
         heating, reference = self.device.heating, scenario.reference
         traced = reference is not None and bool(reference.signals)
         guessed = recipe.heating_window is None and scenario.heating_window is not None
         if guessed and not traced and all(info.start is None for info in infos):
             yield (
-                "No traces show when ECH comes on, so the heating window is a guess. Set it with "
-                "`nextshot configure --heating-window ON:OFF`."
+                "No traces show when ECH comes on, so the heating window is a guess. Set it in "
+                "the campaign's setup."
             )
         elif guessed and heating and reference and reference.info.settings.get(heating.power) == 0:
             yield (
-                "The reference shot shows no ECH, so the heating window is a guess. Set it with "
-                "`nextshot configure --heating-window ON:OFF`, or choose a reference with ECH."
+                "The reference shot shows no ECH, so the heating window is a guess. Set it in "
+                "the campaign's setup, or choose a reference with ECH."
             )
 
     def scenario(self, summary: ScenarioSummary) -> "Scenario":

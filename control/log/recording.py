@@ -9,9 +9,9 @@ import numpy as np
 
 from nextshot.control.log.entries import Origin, RecordedShot
 from nextshot.control.log.state import State
-from nextshot.control.wording import quantity, settings_text
+from nextshot.control.wording import label, named, quantity, settings_text
 from nextshot.data_pipeline.device import Device
-from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.errors import InputError, Parameter, Part, joined
 from nextshot.data_pipeline.outcome import SAME_TIME_STEPS
 from nextshot.data_pipeline.prepare.preparation import prepare_shot
 from nextshot.data_pipeline.shot import Facts, Shot, ShotInfo
@@ -30,12 +30,12 @@ LabelFields = dict[str, Any]
 class ConflictError(InputError):
     """A shot is already recorded, differently."""
 
-    def __init__(self, message: str, recorded: RecordedShot, offered: RecordedShot) -> None:
+    def __init__(self, message: Part, recorded: RecordedShot, offered: RecordedShot) -> None:
         super().__init__(message)
         self.recorded, self.offered = recorded, offered
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (str(self), self.recorded, self.offered)
+        return type(self), (self.parts, self.recorded, self.offered)
 
 
 @dataclass(frozen=True)
@@ -98,8 +98,11 @@ def typed_label(
     outcomes = [name for name, value in given.items() if value is not None]
     if len(outcomes) > 1:
         raise InputError(
-            "A shot has one outcome: give one of onset, stable_until, fault and not_fired. "
-            "For a gyrotron that tripped, give the outcome with trip."
+            "A shot has one outcome: give one of ",
+            joined(map(Parameter, ("onset", "stable_until", "fault", "not_fired"))),
+            ". For a gyrotron that tripped, give the outcome with ",
+            Parameter("trip"),
+            ".",
         )
     if not outcomes:
         return None
@@ -143,10 +146,14 @@ class Recorder:
             return []
         if not (account.correct or self._only_adds(earlier, offered)):
             raise ConflictError(
-                f"Shot {account.shot} is already recorded, differently.\n"
-                f"  recorded: {earlier.describe(self.device)}\n"
-                f"  offered:  {offered.describe(self.device)}\n"
-                "To replace it, record it again as a correction (--correct, or correct=True).",
+                (
+                    f"Shot {account.shot} is already recorded, differently.\n"
+                    f"  recorded: {earlier.describe(self.device)}\n"
+                    f"  offered:  {offered.describe(self.device)}\n"
+                    "To replace it, record it again with ",
+                    Parameter("correct", True),
+                    ".",
+                ),
                 earlier,
                 offered,
             )
@@ -292,9 +299,9 @@ class Recorder:
         if not (known or record.survived is None or self.traces):
             missing = [name for name in self.device.settings if name not in record.settings]
             raise InputError(
-                f"Shot {record.shot} has no value for {', '.join(missing)}, and no open proposal "
-                f"to assume them from. Give each, as in --set {missing[0]}=VALUE, or read the "
-                "shot with --from."
+                f"Shot {record.shot} has no value for ",
+                joined(named(self.device, name) for name in missing),
+                ", and no open proposal to assume them from. Give each, or the shot's traces.",
             )
 
     def _only_adds(self, earlier: RecordedShot, offered: RecordedShot) -> bool:
@@ -330,7 +337,9 @@ class Recorder:
         if record.outcome == "unresolved":
             warnings.append("It teaches nothing until you record its onset or that it was stable.")
         elif record.survived and complete_settings(device, record.settings) is None:
-            missing = ", ".join(name for name in device.settings if name not in record.settings)
+            missing = ", ".join(
+                label(device, name) for name in device.settings if name not in record.settings
+            )
             warnings.append(f"It teaches nothing while these are unknown: {missing}.")
         if record.tripped and record.trip:
             warnings.append(f"It counts only as stable until {quantity(record.trip, 's')}.")

@@ -3,7 +3,7 @@
 from nextshot.control.log.entries import RecordedShot, Setup, Withdrawal
 from nextshot.control.log.state import State
 from nextshot.control.optimizers.base import DEFAULT_OPTIMIZER
-from nextshot.control.wording import quantity, shots_text, span_text
+from nextshot.control.wording import amount, label, quantity, range_text, shots_text, span_text
 from nextshot.data_pipeline.device import Device
 
 
@@ -19,7 +19,7 @@ def setup_changes(device: Device, old: Setup, new: Setup) -> list[str]:
 
 def setup_facts(device: Device, setup: Setup) -> dict[str, str]:
     """Everything that can be changed during a campaign, by name."""
-    scenario, units = setup.scenario, {name: s.unit for name, s in device.settings.items()}
+    scenario = setup.scenario
     facts = {
         "reference shot": "none" if scenario.reference is None else str(scenario.reference),
         "horizon": quantity(scenario.horizon, "s"),
@@ -32,8 +32,10 @@ def setup_facts(device: Device, setup: Setup) -> dict[str, str]:
         facts["heating window"] = span_text(scenario.heating_window, "s")
     if device.hardware:
         facts["gyrotrons"] = ", ".join(setup.hardware.describe()) or "all available"
-    facts |= {f"limit on {n}": span_text(span, units[n]) for n, span in setup.limits.items()}
-    facts |= {f"largest step of {n}": quantity(v, units[n]) for n, v in setup.max_step.items()}
+    for name, span in setup.limits.items():
+        facts[f"limit on {label(device, name)}"] = range_text(device, name, span)
+    for name, size in setup.max_step.items():
+        facts[f"largest step of {label(device, name)}"] = amount(device, name, size)
     return facts
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from nextshot.control.plans.plan import Plan
+from nextshot.control.wording import settings_text
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.device.hardware import Hardware
 from nextshot.data_pipeline.errors import InputError
@@ -80,7 +81,7 @@ def _beam_shortfall(
         needed = median[names.beam_power].to_numpy()
         if np.count_nonzero(needed >= _NEAR_FULL_BEAMS * most) * device.time.step >= 0.2:
             return [
-                f"{_target_text(hardware, plan)} needs more beam power than there is: the model "
+                f"{_target_text(device, plan)} needs more beam power than there is: the model "
                 f"expects up to {np.nanmax(needed):.1f} MW, of {most:g} MW."
             ]
     for waveform in device.waveforms:
@@ -89,7 +90,7 @@ def _beam_shortfall(
             reached = np.nan if achieved is None else float(achieved.max())
             if reached < _NEAR_TARGET * plan.settings[waveform.setting]:
                 return [
-                    f"The model expects {_target_text(hardware, plan)} to be missed, with at most "
+                    f"The model expects {_target_text(device, plan)} to be missed, with at most "
                     f"{reached:.3g}. The beams may fall short, or the model may be out of range."
                 ]
     return []
@@ -177,11 +178,13 @@ def _beam_estimate(
     if needed <= hardware.max_beam_power:
         return []
     return [
-        f"{_target_text(hardware, plan)} needs more beam power than there is: about "
+        f"{_target_text(device, plan)} needs more beam power than there is: about "
         f"{needed:.1f} MW by scaling the reference shot, of {hardware.max_beam_power:g} MW."
     ]
 
 
-def _target_text(hardware: Hardware, plan: Plan) -> str:
-    name = hardware.signals.beam_target
-    return f"{name}={plan.settings[name]:g}" if name and name in plan.settings else "This plan"
+def _target_text(device: Device, plan: Plan) -> str:
+    name = device.hardware.signals.beam_target if device.hardware else None
+    return (
+        settings_text(device, {name: plan.settings[name]}) if name in plan.settings else "This plan"
+    )

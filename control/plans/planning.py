@@ -12,11 +12,11 @@ from nextshot.control.plans.reach import (
     Limits,
     envelope,
     hard_bounds,
-    limit_text,
     max_rates,
 )
 from nextshot.control.plans.state import ALL_WELL, HardwareState
 from nextshot.control.plans.steps import StepAllocator
+from nextshot.control.wording import amount, named, range_text
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.shot import Shot, enclosed_volume
@@ -95,8 +95,10 @@ def plan_exactly(
             continue
         if not low <= settings[name] <= high:
             raise InputError(
-                f"{name}={settings[name]:g} is outside {limit_text(name, (low, high))}. "
-                "Choose a value inside it, or change the limit."
+                named(device, name),
+                f" is {amount(device, name, settings[name])}, outside its limit of "
+                f"{range_text(device, name, (low, high))}. Choose a value inside it, or change the "
+                "limit.",
             )
         pins[name] = (settings[name], settings[name])
     return make_plan(

@@ -12,18 +12,20 @@ from nextshot.control.plans.launchers import (
     working_launchers,
 )
 from nextshot.control.plans.state import HardwareState
+from nextshot.control.wording import amount, named, range_text
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.device.description import GaussianWaveform
-from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.errors import InputError, Part
 
 Limits = Mapping[str, tuple[float, float]]
 
 _SMOOTH_SPACING = 2.5  # Beams more than this many of their widths apart make a comb.
 
 
-def limit_text(name: str, span: tuple[float, float]) -> str:
-    low, high = span
-    return f"{name}={low:g}" if low == high else f"the limit {name}={low:g}:{high:g}"
+def limit_text(device: Device, name: str, span: tuple[float, float]) -> Part:
+    if span[0] == span[1]:
+        return named(device, name), f" = {amount(device, name, span[0])}"
+    return "the limit on ", named(device, name), f" of {range_text(device, name, span)}"
 
 
 def hard_bounds(device: Device, limits: Limits | None) -> dict[str, tuple[float, float]]:
@@ -37,8 +39,10 @@ def hard_bounds(device: Device, limits: Limits | None) -> dict[str, tuple[float,
         low, high = limits.get(name, (least, most))
         if not max(low, least) <= min(high, most):
             raise InputError(
-                f"Nothing satisfies {limit_text(name, (low, high))}: on {device.name}, {name} goes "
-                f"from {least:g} to {most:g}. Give a range, low to high, that overlaps that."
+                "Nothing satisfies ",
+                limit_text(device, name, (low, high)),
+                f": on {device.name}, it goes from {least:g} to {most:g}. Give a range, low to "
+                "high, that overlaps that.",
             )
         bounds[name] = (max(low, least), min(high, most))
     return bounds
@@ -84,8 +88,10 @@ def reachable(
     available = total_power(launchers)
     if low > available:
         raise InputError(
-            f"No plan meets {limit_text(heating.power, (low, high))}: the gyrotrons give at most "
-            f"{available:g} MW{_why_short(device, state, launchers)}. Lower it."
+            "No plan meets ",
+            limit_text(device, heating.power, (low, high)),
+            ": the gyrotrons give at most "
+            f"{available:g} MW{_why_short(device, state, launchers)}. Lower it.",
         )
     reach[heating.power] = (low, min(high, available))
     if reach[heating.power][1] <= 0:
@@ -100,8 +106,10 @@ def reachable(
         low, high = bounds[name]
         if low > most + tolerance or high < least - tolerance:
             raise InputError(
-                f"No plan meets {limit_text(name, (low, high))}: the working gyrotrons reach only "
-                f"{least:.3g} to {most:.3g}{faults_text(state)}. Move it into that range."
+                "No plan meets ",
+                limit_text(device, name, (low, high)),
+                ": the working gyrotrons reach only "
+                f"{least:.3g} to {most:.3g}{faults_text(state)}. Move it into that range.",
             )
         reach[name] = (float(np.clip(least, low, high)), float(np.clip(most, low, high)))
     return reach

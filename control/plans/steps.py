@@ -8,8 +8,9 @@ from nextshot.control.plans.plan import Beam, Heating, Step
 from nextshot.control.plans.profiles import fine_cells, sampled_gaussian
 from nextshot.control.plans.reach import Limits, faults_text, limit_text, reachable, too_brief
 from nextshot.control.plans.state import HardwareState
+from nextshot.control.wording import label, settings_text
 from nextshot.data_pipeline.device import Device
-from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.errors import InputError, joined
 
 _LUMPY = 0.35  # The mismatch above which the wanted profile describes the deliverable one poorly.
 
@@ -49,7 +50,7 @@ class StepAllocator:
         wanted = self.heating.gaussian(step.wanted)
         delivery = deliver(movable, wanted, np.array(list(spans.values())).T, self.cells, angles)
         if any(delivery.broken):
-            raise InputError(self._refusal(delivery, spans, step.time if last else None))
+            raise self._refusal(delivery, spans, step.time if last else None)
         return self._with_beams(step, delivery)
 
     def _with_beams(self, step: Step, delivery: Delivery) -> Step:
@@ -76,17 +77,19 @@ class StepAllocator:
             mismatch=float(np.linalg.norm(summed - wanted) / (np.linalg.norm(wanted) or 1.0)),
         )
 
-    def _refusal(self, delivery: Delivery, spans: Limits, time: float | None) -> str:
-        at_fault = " and ".join(
-            limit_text(name, span)
+    def _refusal(self, delivery: Delivery, spans: Limits, time: float | None) -> InputError:
+        at_fault = [
+            limit_text(self.device, name, span)
             for (name, span), broken in zip(spans.items(), delivery.broken, strict=True)
             if broken
-        )
-        nearest = ", ".join(f"{n}={v:.4g}" for n, v in zip(spans, delivery.controls, strict=True))
+        ]
+        nearest = settings_text(self.device, dict(zip(spans, delivery.controls, strict=True)))
         slew = "" if time is None else f" at {time:g} s, within the mirrors' slew limit"
-        return (
-            f"The gyrotrons can't meet {at_fault} together with the other controls{slew}"
-            f"{faults_text(self.state)}. Change that; the nearest plan found has {nearest}."
+        return InputError(
+            "The gyrotrons can't meet ",
+            joined(at_fault, " and "),
+            f" together with the other controls{slew}{faults_text(self.state)}. Change that; the "
+            f"nearest plan found has {nearest}.",
         )
 
     def warnings(self, steps: list[Step]) -> list[str]:
@@ -105,7 +108,8 @@ class StepAllocator:
         mirror_step = 2 * resolution(self.launchers)
         noticeable = (mirror_step, mirror_step, 0.01 * step.wanted[self.waveform.power])
         short = ", and ".join(
-            f"{name}={step.delivered[name]:.3g} for the wanted {step.wanted[name]:.3g}"
+            f"{label(self.device, name)} = {step.delivered[name]:.3g} "
+            f"for the wanted {step.wanted[name]:.3g}"
             for name, gap in zip(self.heating.controls, noticeable, strict=True)
             if abs(step.delivered[name] - step.wanted[name]) > gap
         )

@@ -9,7 +9,13 @@ from filelock import FileLock
 
 from nextshot.data_pipeline.archive.block_file import read_block, read_infos, write_block
 from nextshot.data_pipeline.device import Device
-from nextshot.data_pipeline.errors import InputError, require_folder, require_format
+from nextshot.data_pipeline.errors import (
+    Command,
+    InputError,
+    Parameter,
+    require_folder,
+    require_format,
+)
 from nextshot.data_pipeline.files import write_atomically
 from nextshot.data_pipeline.shot import Shot, ShotInfo
 
@@ -37,7 +43,7 @@ class Archive:
     @classmethod
     def open(cls, folder: str | Path) -> Self:
         folder = Path(folder)
-        remedy = "`nextshot ingest` and `nextshot simulate` make an archive."
+        remedy = (Command("ingest"), " and ", Command("simulate"), " make an archive.")
         require_folder(folder, "an archive", MANIFEST, remedy)
         try:
             manifest = json.loads((folder / MANIFEST).read_text("utf-8"))
@@ -54,8 +60,11 @@ class Archive:
         if differing := [k for k, v in device if k not in free and v != getattr(self.device, k)]:
             raise InputError(
                 f"{self.folder} holds {self.device.name} shots, and the device file differs from "
-                f"theirs in: {', '.join(differing)}. Leave out --device, or make a new archive "
-                f"from this one: `nextshot ingest NEW {self.folder} --device FILE`."
+                f"theirs in: {', '.join(differing)}. Leave out ",
+                Parameter("device"),
+                ", or make a new archive with ",
+                Command("ingest"),
+                " and this one as its source.",
             )
 
     def update_device(self, device: Device) -> None:
@@ -91,7 +100,7 @@ class Archive:
     def shot(self, number: int) -> Shot:
         if number not in self._index:
             raise InputError(
-                f"Shot {number} is not in the archive. `nextshot shots` lists those that are."
+                f"Shot {number} is not in the archive. ", Command("shots"), " lists those that are."
             )
         return next(self.read([number]))
 

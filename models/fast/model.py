@@ -13,7 +13,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 from torch import Tensor
 
-from nextshot.data_pipeline.errors import InputError, require_format
+from nextshot.data_pipeline.errors import Command, InputError, require_format
 from nextshot.data_pipeline.files import write_atomically
 from nextshot.models.fast.compute import check_accelerator, map_chunks
 from nextshot.models.fast.features import Features
@@ -60,7 +60,9 @@ class Model(torch.nn.Module):
     def load(cls, folder: str | Path, accelerator: str = "cpu") -> Self:
         path = Path(folder) / WEIGHTS
         if not path.is_file():
-            raise InputError(f"{folder} holds no finished model. Make one with `nextshot train`.")
+            raise InputError(
+                f"{folder} holds no finished model. Make one with ", Command("train"), "."
+            )
         try:
             with safe_open(path, "pt") as file:
                 about = json.loads(file.metadata()["nextshot"])

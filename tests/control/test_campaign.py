@@ -174,7 +174,7 @@ def test_moving_controls_stay_inside_the_limits_and_are_learned(campaign):
     ("change", "reason"),
     [
         (lambda c: c.set_gyrotron("G4", out=True), "G4 is out"),
-        (lambda c: c.set_limits({"ech_power": (0, 1)}), "limit on ech_power"),
+        (lambda c: c.set_limits({"ech_power": (0, 1)}), "limit on ECH power"),
         (lambda c: c.configure(reference=1030), "reference shot: 1030"),
         (lambda c: c.configure(heating_window=(2, 5)), "heating window: 2 to 5 s"),
         (lambda c: c.configure(kernel="rbf"), "kernel: rbf"),

@@ -1,3 +1,4 @@
+import io
 import json
 import sys
 
@@ -43,7 +44,7 @@ def test_a_day_on_the_command_line(run, tmp_path):
     assert "They match" in run("recompute", folder, proposal["id"])
     run("accept", folder, "--repeat")
     run("configure", folder, "--max-step", "ech_power=0.3")
-    assert "stale: largest step of ech_power" in run("status", folder)
+    assert "stale: largest step of ECH power" in run("status", folder)
     run("reject", folder, "--why", "lunch")
     run("note", folder, "[bold]as typed[/bold]")
     run("withdraw", folder, NEXT, "--why", "typo")
@@ -62,7 +63,7 @@ def test_a_day_on_the_command_line(run, tmp_path):
     [
         (["record", NEXT, "--onset", "nan", *sets(SETTINGS)], "onset is nan"),
         (["record", NEXT, "--from", "no-such-file.csv"], "no-such-file.csv"),
-        (["predict", "--set", "beta_n=3"], "No value for ech_center"),
+        (["predict", "--set", "beta_n=3"], "No value for ECH aim (ech_center)"),
         (["report", "report.pdf"], "is HTML"),
         (["accept"], "no proposal yet"),
         (["accept", "--repeat"], "no shot to repeat"),
@@ -97,3 +98,12 @@ def test_a_campaign_on_a_bare_table_says_what_it_lacks(run, tmp_path):
     assert "Warnings" not in status
     wide = {"beta_n": 3, "ech_center": 0.4, "ech_width": 0.08, "ech_power": 2}
     assert "past shots had 0.05 to 0.05 rho" in run("predict", tmp_path / "two", *sets(wide))
+
+
+def test_a_terminal_without_greek_letters_still_gets_its_answer(run, tmp_path, monkeypatch):
+    campaign, screen = new_campaign(tmp_path), io.TextIOWrapper(io.BytesIO(), "cp1252")
+    campaign.note("ρ drifts")
+    monkeypatch.setattr(sys, "stdout", screen)
+    run("logbook", campaign.folder)
+    screen.seek(0)
+    assert "drifts" in screen.read()

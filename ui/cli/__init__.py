@@ -1,13 +1,16 @@
 """The `nextshot` command. Each command imports what it needs, so that `--help` is instant."""
 
+import io
 import sys
 
 import typer
 
 from nextshot.data_pipeline.errors import NextshotError
 from nextshot.ui.cli import campaign, control_room, data, plans, simulation, training
+from nextshot.ui.cli.errors import Commands
 
 app = typer.Typer(
+    cls=Commands,
     help="Between-shot advice on avoiding tearing modes. It advises; it never drives the machine.",
     no_args_is_help=True,
     add_completion=False,
@@ -19,6 +22,8 @@ for module in (simulation, data, training, campaign, plans, control_room):
 
 def main() -> None:
     """Run a command. Bad input, or a file that can't be used, exits with 2 and no traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal has every letter
     try:
         app(prog_name="nextshot")
     except (NextshotError, OSError) as error:

@@ -16,9 +16,9 @@ ORIGINS = {"optimizer": "Proposal", "edit": "Edit", "repeat": "Repeat"}
 
 def print_proposal(proposal: "Proposal", as_json: bool = False) -> None:
     from nextshot.control.wording import (
+        amount,
         chance_text,
         forecast_text,
-        quantity,
         settings_text,
         shots_text,
     )
@@ -31,10 +31,13 @@ def print_proposal(proposal: "Proposal", as_json: bool = False) -> None:
     marks = [mark for mark in (proposal.decision, "simulated" * proposal.simulated) if mark]
     print(f"{title} for shot {proposal.shot}" + f" ({', '.join(marks)})" * bool(marks))
     for name, value in proposal.settings.items():
-        last = f"  (last shot: {quantity(changes[name][0], '')})" if name in changes else ""
-        print(f"  {settings_text(device, {name: value})}{last}")
+        last = f"  (last shot: {amount(device, name, changes[name][0])})" if name in changes else ""
+        print(f"  {settings_text(device, {name: value}, keys=True)}{last}")
     print(forecast_text(device, proposal.forecast))
-    _section("Moving controls", (f"{t:g} s: {settings_text(device, c)}" for t, c in proposal.knots))
+    _section(
+        "Moving controls",
+        (f"{t:g} s: {settings_text(device, c, keys=True)}" for t, c in proposal.knots),
+    )
     if beams := proposal.plan.steps[0].beams:
         print(f"\nGyrotrons, {proposal.plan.launch} launch" + ", first knot" * bool(proposal.knots))
         rows = [(b.name, b.angle, f"{b.duty:.2f}", f"{b.power:.2f}") for b in beams]
@@ -42,7 +45,7 @@ def print_proposal(proposal: "Proposal", as_json: bool = False) -> None:
     _section(
         "Alternatives",
         (
-            f"{settings_text(device, other.controls)}: {chance_text(other.p_stable)}"
+            f"{settings_text(device, other.controls, keys=True)}: {chance_text(other.p_stable)}"
             for other in proposal.alternatives
         ),
     )

@@ -9,6 +9,7 @@ from nextshot.control.campaign import Campaign
 from nextshot.control.campaign.proposal import Proposal
 from nextshot.control.export.files import FORMATS, SIDECAR, as_zip
 from nextshot.data_pipeline.errors import InputError, NextshotError
+from nextshot.ui.dashboard import words
 from nextshot.ui.dashboard.visit import Visit
 
 TARGETS = ("pcs", "plain")
@@ -26,7 +27,7 @@ def draw(visit: Visit, proposal: Proposal | None) -> str | None:
         try:
             files = campaign.export_files(main, practice=practice, proposal=proposal)
         except NextshotError as error:
-            refusal = str(error)
+            refusal = words.refusal(error)
     if not (proposal and files):
         button(label, b"", disabled=True)
         st.popover("More files", disabled=True)

@@ -11,6 +11,7 @@ from nextshot.ui.dashboard import logbook, model, next_shot, record, setup, star
 from nextshot.ui.dashboard.parts import badge, notice
 from nextshot.ui.dashboard.room import Room
 from nextshot.ui.dashboard.visit import NAMELESS, Visit
+from nextshot.ui.dashboard.words import refusal
 
 PAGES = {
     "next": ("Next shot", next_shot.draw),
@@ -44,7 +45,7 @@ def draw(room: Room) -> None:
     try:
         _draw_page(visit)
     except (NextshotError, OSError) as error:
-        notice(str(error), "error")
+        notice(refusal(error), "error")
 
 
 def _draw_page(visit: Visit) -> None:

@@ -6,7 +6,6 @@ import streamlit as st
 
 from nextshot.control.report.logbook import LogbookRow
 from nextshot.control.wording import chance_text
-from nextshot.data_pipeline.device import Device
 from nextshot.ui.dashboard import parts, views, words
 from nextshot.ui.dashboard.visit import Visit
 
@@ -43,7 +42,7 @@ def draw(visit: Visit) -> None:
     rows = [row for row in rows if chosen == "All" or row.kind in FILTERS[chosen]]
     parts.table(
         ["No.", "When", "Who", "What", "Shot", "Forecast", "Details"],
-        (_cells(device, row) for row in reversed(rows[-MOST_ROWS:])),
+        (_cells(row) for row in reversed(rows[-MOST_ROWS:])),
     )
     if len(rows) > MOST_ROWS:
         parts.quiet(f"These are the newest {MOST_ROWS} of {len(rows)}. The CSV has them all.")
@@ -60,12 +59,7 @@ def _add_note(visit: Visit) -> None:
             visit.campaign.note(text, shot)
 
 
-def _cells(device: Device, row: LogbookRow) -> list[object]:
+def _cells(row: LogbookRow) -> list[object]:
     when = datetime.fromisoformat(row.when).astimezone().strftime("%d %b %H:%M %Z")
     chance = None if row.p_stable is None else f"{chance_text(row.p_stable)} stable"
-    text = row.text
-    if row.kind in ("proposal", "edit", "repeat", *FILTERS["Changes"]):
-        text = words.plainly(device, text)
-    elif row.kind in ("outcome", "correction"):
-        text = words.plainly(device, text, ahead=" =")
-    return [row.entry, when, row.who, words.sentence(row.kind), row.shot, chance, text]
+    return [row.entry, when, row.who, words.sentence(row.kind), row.shot, chance, row.text]

@@ -151,7 +151,7 @@ def _standing(
     if proposal is None:
         return "No proposal yet. Press Propose.", "info"
     if stale:
-        why = words.plainly(proposal.device, stale[0]) + (", and more" if stale[1:] else "")
+        why = stale[0] + (", and more" if stale[1:] else "")
         return f"Out of date ({why}). Propose again.", "warning"
     if not holds:
         return "The target has changed. Propose again.", "warning"
@@ -230,7 +230,7 @@ def _notes(visit: Visit, proposal: Proposal) -> None:
     for shot in visit.campaign.shots[-1:]:
         notes |= {f"Shot {shot.shot}: {text}": "warning" for text in shot.warnings}
     notes |= dict.fromkeys(proposal.hypotheses, "info")
-    worded = [(words.plainly(proposal.device, text), tone) for text, tone in notes.items()]
+    worded = list(notes.items())
     lines = accumulate(math.ceil(len(text) / LINE_LENGTH) for text, _ in worded)
     shown = max(1, sum(total <= NOTE_LINES for total in lines))
     with st.container(gap="xsmall"):

@@ -229,10 +229,7 @@ def _conflict(visit: Visit, conflict: ConflictError, given: dict[str, Any]) -> N
     versions = {"On record": conflict.recorded, "Yours": conflict.offered}
     parts.table(
         ["Version", "Outcome and settings"],
-        (
-            [name, words.plainly(device, version.describe(device), ahead=" =")]
-            for name, version in versions.items()
-        ),
+        ([name, version.describe(device)] for name, version in versions.items()),
     )
     with st.container(horizontal=True):
         replace, keep = st.button("Replace it with mine"), st.button("Keep the record")

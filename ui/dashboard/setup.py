@@ -96,7 +96,7 @@ def _scenario(visit: Visit) -> None:
             for label, time in zip(("ECH on at", "ECH off at"), now.heating_window, strict=True)
         )
     for warning in now.warnings:
-        parts.notice(words.plainly(device, warning), "warning")
+        parts.notice(warning, "warning")
     changes = {name: value for name, value in typed.items() if value != getattr(now, name)}
     if st.button("Rebuild the scenario"):
         progress = progress_bar()

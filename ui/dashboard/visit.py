@@ -57,8 +57,7 @@ class Visit:
                 yield
                 self.close()
         except (NextshotError, OSError) as error:
-            campaign = self.room.campaign
-            notice(refusal(campaign.device, str(error)) if campaign else str(error), "error")
+            notice(refusal(error), "error")
         else:
             st.rerun()
 

@@ -55,7 +55,7 @@ def _forecast(campaign: Campaign, settings: dict[str, float]) -> None:
         with busy("Forecasting…"):
             trial = campaign.what_if(settings)
     except InputError as refusal:
-        return parts.notice(words.refusal(device, str(refusal)), "error")
+        return parts.notice(words.refusal(refusal), "error")
     parts.tiles(views.proposal_tiles(trial, campaign.shots))
     forecasts = {"These settings": trial.forecast}
     if standing and not standing.stale:
@@ -70,7 +70,7 @@ def _forecast(campaign: Campaign, settings: dict[str, float]) -> None:
             charts.show(charts.deposition(trial), "deposition")
     with st.container(gap="xsmall"):
         for warning in views.warnings(trial):
-            parts.notice(words.plainly(device, warning), "warning")
+            parts.notice(warning, "warning")
 
 
 def _highest(campaign: Campaign) -> None:

@@ -17,7 +17,7 @@ def draw(visit: Visit) -> None:
     left, right = st.columns(2, gap="large")
     with left:
         parts.heading("What seems to have changed")
-        hypotheses = [words.plainly(campaign.device, text) for text in campaign.hypotheses()]
+        hypotheses = campaign.hypotheses()
         parts.points(hypotheses or ["Nothing stands out from what earlier shots led to expect."])
     with right:
         _nearest(campaign, proposal)

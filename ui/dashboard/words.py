@@ -3,18 +3,25 @@
 import math
 import re
 
+from nextshot.control import wording
 from nextshot.control.log.entries import RecordedShot
 from nextshot.data_pipeline.device import Device
-from nextshot.ui.messages import without_flags
+from nextshot.data_pipeline.errors import Command, NextshotError, Parameter, Term
 
-SYMBOLS = {"beta_n": "βN"}
 UNITS = {"1": "", "rho": "ρ"}
-ARGUMENTS = {
-    "onset": "The onset",
+FIELDS = {
+    "heating_window": "ECH on and off",
+    "horizon": "the time to stay stable to",
+    "knots": "the list of times under Options",
+    "onset": "the onset",
+    "reference": "the reference shot",
+    "shot": "the shot number",
     "stable_until": "'Stable until'",
-    "trip": "The trip's time",
-    "knots": "A time under Options",
+    "text": "the note",
+    "trip": "the trip's time",
+    "why": "the reason",
 }
+PAGES = {"configure": "Setup", "logbook": "the Logbook", "predict": "What if", "propose": "Propose"}
 
 
 def sentence(text: str) -> str:
@@ -30,13 +37,8 @@ def with_unit(text: str, raw: str) -> str:
     return f"{text} ({unit(raw)})" if unit(raw) else text
 
 
-def term(device: Device, setting: str) -> str:
-    """A setting's symbol, or else its description."""
-    return SYMBOLS.get(setting) or device.settings[setting].description or setting
-
-
 def name(device: Device, setting: str, prefix: str = "") -> str:
-    return sentence(prefix + term(device, setting))
+    return sentence(prefix + wording.label(device, setting))
 
 
 def label(device: Device, setting: str, prefix: str = "") -> str:
@@ -45,7 +47,10 @@ def label(device: Device, setting: str, prefix: str = "") -> str:
 
 def signal_name(device: Device, signal: str) -> str:
     """The first clause of its description."""
-    return SYMBOLS.get(signal) or re.split("[,;]", device.signals[signal].description or signal)[0]
+    return (
+        wording.SYMBOLS.get(signal)
+        or re.split("[,;]", device.signals[signal].description or signal)[0]
+    )
 
 
 def decimals(device: Device, setting: str) -> int:
@@ -81,21 +86,11 @@ def result(device: Device, record: RecordedShot) -> str:
     return sentence(record.result(device)) + (", off scenario" if off_scenario else "")
 
 
-def plainly(device: Device, text: str, *, ahead: str = "") -> str:
-    """One of nextshot's own sentences, with words for the settings' names.
-
-    Args:
-        ahead: Replace only names that this follows, in text that may quote a person.
-    """
-    for setting in device.settings:
-        known, words = re.escape(setting), term(device, setting).replace("\\", r"\\")
-        if not ahead:
-            text = re.sub(rf" \({known}\)", "", text)
-        text = re.sub(rf"(?<![\w/]){known}\b(?={ahead})", words, text)
-    return re.sub(r"(?<=\d) rho\b", " ρ", text)
+def refusal(error: Exception) -> str:
+    """An error's message, in terms of the pages and their fields."""
+    return sentence(error.worded(_word)) if isinstance(error, NextshotError) else str(error)
 
 
-def refusal(device: Device, text: str) -> str:
-    """An error's message, in terms of the page's fields."""
-    first, space, rest = plainly(device, without_flags(text)).partition(" ")
-    return ARGUMENTS.get(first, first) + space + rest
+def _word(term: Term) -> str:
+    known = PAGES if isinstance(term, Command) else FIELDS if isinstance(term, Parameter) else {}
+    return known.get(term.name) or wording.plainly(term)

@@ -71,7 +71,7 @@ def test_a_predicted_density_near_cutoff_is_refused_and_its_band_is_a_warning():
 
 def test_too_little_beam_power_is_said_with_or_without_a_model():
     (warning,) = check_predictions(DEVICE, plan_for(None), predictions(pinj=(13, 13.9, 15)))
-    assert "beta_n=3 needs more beam power" in warning
+    assert "βN = 3 needs more beam power" in warning
     assert "about 16.0 MW" in plan_for(reference(pinj=12.0), beta_n=4.0).warnings[0]
 
 
@@ -79,4 +79,4 @@ def test_a_target_that_the_model_expects_to_miss_is_a_warning():
     plan = plan_for(None)
     assert check_predictions(DEVICE, plan, predictions(beta_n=(2.7, 2.9, 3.1))) == []
     (warning,) = check_predictions(DEVICE, plan, predictions(beta_n=(2.3, 2.5, 2.7)))
-    assert "beta_n=3 to be missed, with at most 2.5" in warning
+    assert "βN = 3 to be missed, with at most 2.5" in warning

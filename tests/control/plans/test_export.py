@@ -61,9 +61,9 @@ def test_a_target_integrates_to_its_power_over_the_stated_volume(size, exponent,
 def test_a_target_needs_practice_unless_both_data_and_hardware_are_real():
     real = with_hardware(illustrative=False)
     assert not json.loads(render(bundle(device=real), "pcs", "t")["t.sidecar.json"])["practice"]
-    with pytest.raises(InputError, match=r"illustrative hardware.*--practice"):
+    with pytest.raises(InputError, match=r"illustrative hardware.*practice=True"):
         render(bundle(), "pcs")
-    with pytest.raises(InputError, match=r"simulated data.*--practice"):
+    with pytest.raises(InputError, match=r"simulated data.*practice=True"):
         render(bundle(device=real, simulated=True), "plain")
 
 

@@ -79,8 +79,7 @@ def test_no_plan_breaks_a_limit_and_a_refusal_names_one(state, wanted, limits, k
         plan = make_plan(DEVICE, {"beta_n": 3, **wanted}, state=state, limits=limits, knots=knots)
     except InputError as error:
         assert limits, "without limits there is always a plan"
-        blamed = str(error).split("nearest")[0]
-        assert any(f"{name}=" in blamed for name in DEVICE.controls)
+        assert error.field in DEVICE.controls
         return
     for index, step in enumerate(plan.steps):
         check_beams(step, state)
@@ -107,7 +106,7 @@ def test_what_is_within_reach_is_delivered_closely(center, width, power):
 def test_lost_power_is_reported_and_the_aim_is_kept():
     plan = make_plan(DEVICE, settings(power=3.0), state=out("G4", "G9"))
     assert plan.settings == pytest.approx(settings(power=2.09), abs=0.003)
-    assert "ech_power=2.09 for the wanted 3 (G4 is out; G9 is out)" in plan.warnings[0]
+    assert "ECH power = 2.09 for the wanted 3 (G4 is out; G9 is out)" in plan.warnings[0]
     assert envelope(DEVICE, out("G4", "G9"))["ech_power"] == (0, 2.09)
 
 
@@ -151,11 +150,23 @@ def test_narrow_and_pinned_limits_are_met(limits):
 @pytest.mark.parametrize(
     ("limits", "state", "fault"),
     [
-        ({"ech_power": (3, 3.5)}, out("G9"), r"limit ech_power=3:3.5.*2.64 MW \(G9 is out\)"),
-        ({"ech_center": (0.7, 0.8)}, ALL_WELL, "limit ech_center=0.7:0.8.*0.25 to 0.67"),
-        ({"ech_center": (0.85, 0.9)}, ALL_WELL, "limit ech_center=0.85:0.9"),
-        ({"ech_width": (0.08, 0.1)}, out("G4", "G5", "G8", "G9", "G11"), "limit ech_width=0.08"),
-        ({"ech_width": (0.02, 0.021), "ech_center": (0.4, 0.5)}, ALL_WELL, "limit ech_width=0.02"),
+        (
+            {"ech_power": (3, 3.5)},
+            out("G9"),
+            r"limit on ech_power of 3 to 3.5.*2.64 MW \(G9 is out\)",
+        ),
+        ({"ech_center": (0.7, 0.8)}, ALL_WELL, "limit on ech_center of 0.7 to 0.8.*0.25 to 0.67"),
+        ({"ech_center": (0.85, 0.9)}, ALL_WELL, "limit on ech_center of 0.85 to 0.9"),
+        (
+            {"ech_width": (0.08, 0.1)},
+            out("G4", "G5", "G8", "G9", "G11"),
+            "limit on ech_width of 0.08",
+        ),
+        (
+            {"ech_width": (0.02, 0.021), "ech_center": (0.4, 0.5)},
+            ALL_WELL,
+            "limit on ech_width of 0.02",
+        ),
     ],
 )
 def test_with_nothing_feasible_the_error_names_the_limit(limits, state, fault):
@@ -174,9 +185,9 @@ def test_a_gyrotron_is_left_out_of_a_window_longer_than_its_pulse():
 def test_own_settings_are_kept_as_typed_or_refused():
     assert plan_exactly(DEVICE, settings(0.4, 0.1, 1.9)).settings == settings(0.4, 0.1, 1.9)
     assert plan_exactly(DEVICE, settings(0.1, 0.1, 0)).settings["ech_power"] == 0
-    with pytest.raises(InputError, match=r"ech_center=0\.15.*reach only"):
+    with pytest.raises(InputError, match=r"ech_center = 0\.15.*reach only"):
         plan_exactly(DEVICE, settings(center=0.15))
-    with pytest.raises(InputError, match="outside the limit ech_power=0:1"):
+    with pytest.raises(InputError, match="outside its limit of 0 to 1"):
         plan_exactly(DEVICE, settings(), limits={"ech_power": (0, 1)})
 
 
