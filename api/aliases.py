@@ -92,7 +92,7 @@ MOVED = {
     "models.training": "models.training.pipeline",
     "sim.tokamak": "sim.plants.tokamak",
     "sim.tokamak.firing": "sim.plants.tokamak.firing",
-    "sim.tokamak.history": "sim.plants.tokamak.history",
+    "sim.tokamak.history": "sim.plants.tokamak.history sim.plants.archives",
     "sim.tokamak.islands": "sim.plants.tokamak.islands",
     "sim.tokamak.machine": "sim.plants.tokamak.machine",
     "sim.tokamak.plasma": "sim.plants.tokamak.plasma",

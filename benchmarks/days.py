@@ -1,37 +1,37 @@
-"""Closed-loop days on the virtual DIII-D: nextshot against its baselines, peers and ablations.
+"""Closed-loop days on every kind of plant: nextshot against its baselines, peers and ablations.
 
-    python benchmarks/days.py --optimizers nextshot plain --days 12 --redo nextshot
-    python benchmarks/days.py --seeds eval --optimizers baselines peers ablations --useless-prior
+    python benchmarks/days.py --plants drawn --optimizers dynamics --redo nextshot
+    python benchmarks/days.py --seeds confirm --optimizers baselines xopt --rival-days 7
 
-It prints Markdown. Each day's result is kept under benchmarks/runs/, so a run resumes. Those
-results don't notice changes of code: use --redo for an optimizer, --rebuild for the scenarios.
+It prints Markdown. Archives, models and each day's result are kept under benchmarks/runs/, so a run
+resumes. They don't notice changes of code: use --redo, --rebuild or --retrain.
 """
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-from days_cache import Cache
+from ablations import ABLATIONS
+from grounds import CACHE, SEEDS, Site, sites
 from peers import PEERS
+from pydantic import TypeAdapter
 
-from nextshot.control.optimizers.registry import OPTIMIZERS, make_optimizer
-from nextshot.data_pipeline.archive import Archive
+from nextshot.control.optimizers.base import DEFAULT_OPTIMIZER as OURS
+from nextshot.control.optimizers.registry import Factory, find_optimizer
+from nextshot.data_pipeline.files import write_atomically
 from nextshot.data_pipeline.parallel import Workers
-from nextshot.models.fast.model import Model
-from nextshot.sim import scoring, tables
-from nextshot.sim.days import DAYS_PER_MATCH, Factory, Match
-from nextshot.sim.plants.tokamak.history import simulate
-from nextshot.sim.plants.tokamak.run_day import EVALUATION_SEED, KINDS, RunDay, run_day
+from nextshot.data_pipeline.progress import Progress
+from nextshot.sim.days import SHOTS_PER_DAY
+from nextshot.sim.match import Match, play
 from nextshot.sim.runs import Run
-from nextshot.sim.scoring import gap_closed, grouped, lead_in_gap
+from nextshot.sim.schedules import KINDS, schedules
+from nextshot.sim.scoring import against_truth, gap_closed, gaps, grouped, lead_in_gap, regrets
 from nextshot.sim.tables import Table, worded
 from nextshot.ui.cli.common import show_progress
 
-OURS = "nextshot"
-SEEDS = {"dev": 1, "eval": EVALUATION_SEED, "confirm": 104_729}
-LONG_DAY = 20
+GROUPS = {"baselines": ["plain", "gp-constant", "dynamics"], "ablations": list(ABLATIONS)}
+RUNS = TypeAdapter(list[Run])
 
 
 def arguments() -> argparse.Namespace:
@@ -39,146 +39,144 @@ def arguments() -> argparse.Namespace:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     add = parser.add_argument
-    add("--optimizers", nargs="*", default=["baselines"], help="or baselines, peers, ablations")
-    add("--kinds", nargs="+", choices=KINDS, default=KINDS)
-    add("--days", type=int, default=40, help="of each kind")
-    add("--peer-days", type=int, help="fewer days of each kind for the peers, which are slow")
     add("--seeds", choices=SEEDS, default="dev")
-    add("--outcomes-only", action="store_true", help="hide each shot's traces")
-    add("--useless-prior", action="store_true", help="add 20-shot days with shuffled labels")
-    add("--archive", type=Path, help="instead of simulating 1,000 shots")
-    add("--model", type=Path, help="instead of training one")
+    add("--plants", nargs="+", help="kinds of plant, or archives such as drawn-3")
+    add("--optimizers", nargs="*", default=["baselines"], help="names, baselines or ablations")
+    add("--kinds", nargs="+", choices=KINDS, default=["familiar", "rare", "changed", "overnight"])
+    add("--days", type=int, default=7, help="of each kind, on each archive")
+    add("--rival-days", type=int, help="fewer for all but nextshot")
+    add("--rival-kinds", nargs="+", choices=KINDS, help="likewise")
     add("--redo", nargs="+", default=[], help="forget these optimizers' results first")
-    add("--rebuild", action="store_true", help="forget the scenarios first")
-    add("--cache", type=Path, default=Path(__file__).parent / "runs")
-    add("--batch", type=int, default=DAYS_PER_MATCH, help="days in one task")
+    add("--rebuild", action="store_true", help="forget the campaigns' scenarios first")
+    add("--retrain", action="store_true", help="forget the models too")
+    add("--by-archive", action="store_true", help="a row for each archive")
+    add("--cache", type=Path, default=CACHE)
     add("--processes", type=int)
     add("--scheduler")
     return parser.parse_args()
 
 
-def ablations() -> dict[str, Factory]:
-    from ablations import ABLATIONS
-
-    return ABLATIONS
+def expanded(words: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(name for word in words for name in GROUPS.get(word, [word])))
 
 
-def contestants(names: Sequence[str], archive: Archive) -> dict[str, Factory]:
-    """A factory for each name or group of names, ours first."""
-    factories: dict[str, Factory] = {}
-    for word in (OURS, *names):
-        group = ablations() if word == "ablations" else None
-        for name in group or {"baselines": OPTIMIZERS, "peers": PEERS}.get(word, [word]):
-            if name in PEERS:
-                factories[name] = partial(PEERS[name], archive.folder.resolve())
-            elif name in OPTIMIZERS or ":" in name:
-                factories[name] = partial(make_optimizer, name)
-            else:
-                factories[name] = ablations()[name]
-    return factories
+def factory(name: str, site: Site) -> Factory:
+    if name in PEERS:
+        return partial(PEERS[name], site.folder.resolve() / "archive")
+    return ABLATIONS.get(name) or find_optimizer(name, has_model=True)
 
 
-def against_rivals(runs: Sequence[Run]) -> Table:
-    """Ours against the strongest rival of each kind of day, on the days that both played."""
+def played(site: Site, args: argparse.Namespace, progress: Progress) -> Iterator[Run]:
+    """Every run on one archive, playing only those that aren't on disk."""
+    for name in expanded(args.redo):
+        site.forget(f"runs/{name}")
+    if args.rebuild or args.retrain:
+        site.forget("campaigns")
+    if args.retrain:
+        site.forget("model")
+    planned = [
+        each for k in args.kinds for each in schedules(k, args.days, SHOTS_PER_DAY, site.seed)
+    ]
+    paths = {
+        (name, each): site.folder / "runs" / name / f"{each.trial.kind}-{each.trial.index}.json"
+        for name in expanded([OURS, *args.optimizers])
+        for each in planned
+        if name == OURS
+        or (
+            each.trial.index < (args.rival_days or args.days)
+            and each.trial.kind in (args.rival_kinds or args.kinds)
+        )
+    }
+    if missing := [key for key, path in paths.items() if not path.exists()]:
+        workers = Workers(args.processes, args.scheduler)
+        needed = list(dict.fromkeys(each for _, each in missing))
+        ready = site.ground(workers, progress).fixtures(needed, workers, progress)
+        fixtures = dict(zip(needed, ready, strict=True))
+        # No baseline or peer reads traces, so they are spared the time.
+        matches = [
+            Match(name, factory(name, site), fixtures[each], name in (OURS, *ABLATIONS))
+            for name, each in missing
+        ]
+        for done, runs in enumerate(workers.map(play, matches)):
+            write_atomically(paths[missing[done]], RUNS.dump_json(runs))
+            progress(f"Days on {site.name}", done + 1, len(matches))
+    for path in paths.values():
+        for run in RUNS.validate_json(path.read_bytes()):
+            yield run.model_copy(update={"archive": site.name})
+
+
+def cases(runs: Sequence[Run]) -> dict[str, list[Run]]:
+    """Runs by their kind of day and their group of change."""
+    found: dict[str, list[Run]] = {}
+    for run in runs:
+        found.setdefault(", ".join(filter(None, [run.kind, run.group])), []).append(run)
+    return dict(sorted(found.items(), key=lambda case: (case[1][0].group or "", case[0])))
+
+
+def by_plant(runs: Sequence[Run], by_archive: bool) -> dict[str, list[Run]]:
+    found: dict[str, list[Run]] = {"all": list(runs)}
+    for name, own in grouped(runs, "archive").items():
+        found.setdefault(name if by_archive else name.split("-")[0], []).extend(own)
+    return found
+
+
+def scores(runs: Sequence[Run], by_archive: bool) -> Table:
+    """Our gap closed, and for each rival its own and our lead on the days that both played."""
+    rivals = [name for name in grouped(runs, "optimizer") if name != OURS]
     rows = []
-    for kind, of_kind in grouped(runs, "kind").items():
-        by_name = grouped(of_kind, "optimizer")
-        ours = by_name.pop(OURS)
-        for label, pool in (("peer", PEERS), ("peer or baseline", PEERS | OPTIMIZERS)):
-            leads = {n: lead_in_gap(ours, own) for n, own in by_name.items() if n in pool}
-            if leads:
-                name = min(leads, key=lambda rival: leads[rival].mean)
-                ratio = worded(scoring.regret_ratio(ours, by_name[name]))
-                rows.append(
-                    [kind, label, name, str(len(by_name[name])), worded(leads[name]), ratio]
-                )
-    header = ["kind", "best", "is", "days", "our lead (points of gap)", "our regret (% of theirs)"]
-    return Table("Against the best rival", header, rows)
+    for case, of_case in cases(runs).items():
+        for plant, own in by_plant(of_case, by_archive).items():
+            by_name = grouped(own, "optimizer")
+            cells = [
+                f"{100 * gap_closed(days).mean:z.0f}; {worded(lead_in_gap(by_name[OURS], days))}"
+                if (days := by_name.get(name))
+                else "-"
+                for name in rivals
+            ]
+            ours = by_name[OURS]
+            rows.append([case, plant, str(len(ours)), worded(gap_closed(ours)), *cells])
+    header = ["day", "plant", "days", OURS, *(f"{name}; our lead" for name in rivals)]
+    return Table("Gap closed (%)", header, rows)
 
 
-def ingredients(runs: Sequence[Run]) -> Table:
-    """What ours loses without each ingredient."""
-    by_name = grouped(runs, "optimizer")
-    ours = by_name[OURS]
-    rows = []
-    for name, own in by_name.items():
-        if name not in PEERS | OPTIMIZERS:
-            each = [*grouped(own, "kind").values(), own]
-            rows.append([name, *(worded(lead_in_gap(ours, days)) for days in each)])
-    header = ["variant", *grouped(ours, "kind"), "all"]
-    return Table(f"Points of gap by which {OURS} leads each variant of itself", header, rows)
+def stated_chances(ours: Sequence[Run], by_archive: bool) -> Table:
+    unchanged = [run for run in ours if run.group is None]
+    rows = [
+        [case, plant, *map(worded, against_truth(own).values())]
+        for case, days in {"unchanged": unchanged, "all": ours}.items()
+        for plant, own in by_plant(days, by_archive).items()
+        if own
+    ]
+    rows += [
+        [case, "all", *map(worded, against_truth(own).values())]
+        for case, own in cases(ours).items()
+    ]
+    header = ["days", "plant", "error (points)", "bias (points)", "truth in the 80% interval (%)"]
+    return Table("Stated chances against the true ones", header, rows)
 
 
-def by_shot(runs: Sequence[Run]) -> Table:
-    """How our day goes."""
-    ours = grouped(runs, "optimizer")[OURS]
+def by_shot(ours: Sequence[Run]) -> Table:
     rows = []
     for variant, own in grouped(ours, "variant").items():
-        closed = 1 - scoring.regrets(own).sum(axis=0) / scoring.gaps(own).sum()
-        habit, best = np.array([[run.habit, run.best] for run in own], float).mean(axis=0)
-        rows.append([variant, *(f"{100 * share:z.0f}" for share in (habit, best, *closed))])
-    shots = [f"shot {turn + 1}" for turn in range(len(ours[0].turns))]
-    header = ["scenario or change", "habit (% stable)", "best (% stable)", *shots]
-    return Table(f"Gap closed (%) by {OURS}, shot by shot", header, rows)
-
-
-def useless_prior(cache: Cache, planned: list[RunDay], model: Model, batch: int) -> Table:
-    """Ours with a model trained on shuffled labels, against GPs with no prior, on long days."""
-    preset = model.card["preset"]
-    shuffled = cache.model(f"shuffled-{preset}", cache.shuffled_archive, preset)
-
-    def played(name: str, prior: Model | None) -> list[Run]:
-        match = Match(name, partial(make_optimizer, name), cache.fixtures(planned, prior), LONG_DAY)
-        return cache.runs([match], batch)
-
-    def ending(runs: Sequence[Run]) -> list[Run]:
-        return [run.model_copy(update={"turns": run.turns[-4:]}) for run in runs]
-
-    misled = grouped(played(OURS, shuffled), "kind")
-    rows = []
-    for name in (OURS, "gp-constant"):
-        for kind, own in grouped(played(name, None), "kind").items():
-            ours = misled[kind]
-            figures = gap_closed(ours), gap_closed(own), lead_in_gap(ours, own)
-            late = lead_in_gap(ending(ours), ending(own))
-            rows.append([kind, name, *map(worded, (*figures, late))])
-    header = ["kind", "GP with no prior", "gap closed (%), useless prior", "gap closed (%), GP"]
-    header += ["lead over the day", "lead in shots 17 to 20"]
-    return Table(f"A useless prior, on days of {LONG_DAY} shots", header, rows)
+        closed = 1 - regrets(own).sum(axis=0) / gaps(own).sum()
+        rows.append([variant, str(len(own)), *(f"{100 * share:z.0f}" for share in closed)])
+    shots = [f"shot {turn + 1}" for turn in range(SHOTS_PER_DAY)]
+    return Table(f"Gap closed (%) by {OURS}, shot by shot", ["variant", "days", *shots], rows)
 
 
 def main() -> None:
     args = arguments()
-    planned = [
-        run_day(k, index, SEEDS[args.seeds]) for k in args.kinds for index in range(args.days)
-    ]
     with show_progress() as progress:
-        folder = args.archive or args.cache / f"{args.seeds}-shots"
-        if args.archive is None and not folder.exists():
-            simulate(folder, seed=SEEDS[args.seeds], progress=progress)
-        archive = Archive.open(folder)
-        cache = Cache(args.cache, archive, Workers(args.processes, args.scheduler), progress)
-        model = Model.load(args.model) if args.model else cache.model("model", archive)
-        if args.rebuild:
-            cache.forget("*/scenarios")
-        for word in args.redo:
-            for name in contestants([word], archive):
-                if name != OURS or word in (OURS, "baselines"):
-                    cache.forget(f"*/runs/{name}")
-        matches = []
-        for name, factory in contestants(args.optimizers, archive).items():
-            # Peers use no model, so their slow results outlive a retraining.
-            count, prior = (args.peer_days, None) if name in PEERS else (None, model)
-            fixtures = cache.fixtures([d for d in planned if d.index < (count or args.days)], prior)
-            matches.append(Match(name, factory, fixtures, traces=not args.outcomes_only))
-        runs = cache.runs(matches, args.batch)
-        results = [*tables.tables(runs), by_shot(runs), against_rivals(runs), ingredients(runs)]
-        if args.useless_prior:
-            results.append(useless_prior(cache, planned, model, args.batch))
-    print(f"Simulated days, {args.seeds} seeds, with 95% intervals from resampling days.")
-    for table in results:
-        if table.rows:
-            print(f"\n{table.markdown()}")
+        chosen = sites(args.seeds, args.plants, args.cache)
+        runs = [run for site in chosen for run in played(site, args, progress)]
+    ours = grouped(runs, "optimizer")[OURS]
+    print(f"Simulated days, {args.seeds} seeds. The 95% intervals resample archives and days.")
+    for table in (
+        scores(runs, args.by_archive),
+        stated_chances(ours, args.by_archive),
+        by_shot(ours),
+    ):
+        print(f"\n{table.markdown()}")
 
 
 if __name__ == "__main__":

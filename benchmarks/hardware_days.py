@@ -24,7 +24,9 @@ from nextshot.data_pipeline.parallel import Workers
 from nextshot.data_pipeline.shot import Shot
 from nextshot.models.fast.model import Model
 from nextshot.models.observation import Observation, complete_settings
-from nextshot.sim.days import SHOTS_PER_DAY, next_day, reference_for, virtual_scenario
+from nextshot.models.slow.scenario import Scenario
+from nextshot.sim.days import SHOTS_PER_DAY
+from nextshot.sim.plants.archives import reference_for
 from nextshot.sim.plants.tokamak.firing import fire
 from nextshot.sim.plants.tokamak.program import HEATING_WINDOW, Program
 from nextshot.sim.plants.tokamak.recipes import HARD, LIMITS
@@ -33,6 +35,7 @@ from nextshot.sim.scoring import pooled_ratio
 from nextshot.sim.stage import Stage
 from nextshot.ui.cli.common import show_progress
 
+DATE = "2099-01-05"  # after any archive's last day
 HEALTHY_SHOTS = 3
 KNOT_TIMES = (1.5, 3.5, 5.5)
 
@@ -67,7 +70,6 @@ class Game:
     day: RunDay
     stage: Stage
     first_shot: int
-    date: str
 
 
 def two_failures(device: Device, day: RunDay) -> HardwareState:
@@ -112,7 +114,7 @@ def play(game: Game) -> np.ndarray:
         actual = two_failures(device, day) if arm.fails and turn >= HEALTHY_SHOTS else ALL_WELL
         known = actual if arm.replans else ALL_WELL
         number, bounds = game.first_shot + turn, envelope(device, known, LIMITS)
-        request = Request(number, {"beta_n": day.beta_n}, bounds, game.date, SHOTS_PER_DAY - turn)
+        request = Request(number, {"beta_n": day.beta_n}, bounds, DATE, SHOTS_PER_DAY - turn)
         rates = max_rates(device, known)
         plan = make_plan(
             device,
@@ -125,7 +127,7 @@ def play(game: Game) -> np.ndarray:
         )
         deposition = as_fired(plan, actual).deposition(device)
         programs.append(Program.of(plan.settings, deposition=deposition))
-        (shot,) = fire([day.order(turn, number, programs[-1], game.date)])
+        (shot,) = fire([day.order(turn, number, programs[-1], DATE)])
         if observation := lesson(device, arm, plan, shot):
             advisor.tell(observation)
     return day.score(programs)
@@ -156,7 +158,8 @@ def main() -> None:
     options = parser.parse_args()
     archive = Archive.open(options.archive)
     model = Model.load(options.model) if options.model else None
-    scenario = virtual_scenario(archive, model, reference_for(archive, HARD.name))
+    reference, first_shot = reference_for(archive, HARD.name), archive.infos[-1].shot + 1
+    scenario = Scenario.build(archive, model, reference, heating_window=HEATING_WINDOW)
     days = [run_day("familiar", index, options.seed) for index in range(options.days)]
     comparisons = {
         "failure": ("Two gyrotrons fail: shots 4-8", (REPLANNED, MEASURED, IGNORED), HEALTHY_SHOTS),
@@ -167,7 +170,7 @@ def main() -> None:
         stage = Stage.save(scenario, model, Path(folder) / "scenario")
         for name in [options.only] if options.only else comparisons:
             title, arms, skipped = comparisons[name]
-            games = [Game(arm, day, stage, *next_day(archive)) for arm in arms for day in days]
+            games = [Game(arm, day, stage, first_shot) for arm in arms for day in days]
             means = []
             with show_progress() as progress:
                 for chances in Workers(options.processes).map(play, games):

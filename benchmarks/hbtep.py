@@ -13,32 +13,20 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from ablations import ABLATIONS
+from measured import forecast_in_turn, print_errors
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 
 from nextshot import Archive, Scenario, ingest, train
 from nextshot.control.optimizers.default import Advisor
-from nextshot.models.observation import observe
 
 DEVICE = Path(__file__).parents[1] / "examples" / "hbt-ep.toml"
 RIVAL = "Matérn GP on oh, vf, shot number"
 
 
-def ours(advisor: Advisor, archive: Archive, known: int, last: int) -> np.ndarray:
-    """(shot, 3) the 10%, 50% and 90% times in ms."""
-    rows = []
-    for info in archive.infos[known:last]:
-        forecast = advisor.forecast(info.settings, info.shot)
-        # Beyond the end of the curve, its end is the best that can be said.
-        rows.append([forecast.onset_quantile(q) or forecast.times[-1] for q in (0.1, 0.5, 0.9)])
-        advisor.tell(observe(archive.device, info))
-    return 1e3 * np.array(rows)
-
-
 def baselines(table: pd.DataFrame, known: int) -> dict[str, np.ndarray]:
-    """(shot, 3) like `ours`, with NaN for the interval where there is none. All refit each shot."""
+    """(shot, 3) the 10%, 50% and 90% times in ms, or the middle alone. All refit each shot."""
     rows: dict[str, list[list[float]]] = {}
     for row in range(known, len(table)):
         past = table[:row]
@@ -64,10 +52,6 @@ def baselines(table: pd.DataFrame, known: int) -> dict[str, np.ndarray]:
     return {name: np.array(values) for name, values in rows.items()}
 
 
-def with_error(values: np.ndarray, sign: str = "") -> str:
-    return f"{values.mean():{sign}.2f} ± {values.std(ddof=1) / len(values) ** 0.5:.2f}"
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
@@ -86,20 +70,13 @@ def main() -> None:
         bare, full = (Scenario.build(archive, m, reference, history=earlier) for m in (None, model))
         advisors = {
             "nextshot, GP alone": Advisor(bare),
-            "nextshot, no drift": ABLATIONS["no-drift"](full, 0),
             "nextshot": Advisor(full),
         }
         forecasts = baselines(table, known) | {
-            name: ours(advisor, archive, known, last) for name, advisor in advisors.items()
+            name: forecast_in_turn(advisor, archive, archive.infos[known:last])
+            for name, advisor in advisors.items()
         }
-    truth = 1e3 * table["disruption_time"].to_numpy()[known:]
-    errors = {name: np.abs(rows[:, 1] - truth) for name, rows in forecasts.items()}
-    print("| Forecast | Mean absolute error (ms) | Less the last GP's | Inside the 80% interval |")
-    print("|-|-|-|-|")
-    for name, (low, _, high) in ((name, rows.T) for name, rows in forecasts.items()):
-        inside = "" if np.isnan(low).any() else f"{((low <= truth) & (truth <= high)).mean():.0%}"
-        paired = "" if name == RIVAL else with_error(errors[name] - errors[RIVAL], "+")
-        print(f"| {name} | {with_error(errors[name])} | {paired} | {inside} |")
+    print_errors(forecasts, 1e3 * table["disruption_time"].to_numpy()[known:], RIVAL)
 
 
 if __name__ == "__main__":

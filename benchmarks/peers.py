@@ -20,7 +20,7 @@ from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.shot import ShotInfo
 from nextshot.models.observation import Observation, observe, scenario_distances
 from nextshot.models.slow.scenario import Scenario
-from nextshot.sim.plants.tokamak.history import shots_by_recipe
+from nextshot.sim.plants.archives import shots_by_recipe
 
 HISTORY = 150
 

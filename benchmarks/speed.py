@@ -19,7 +19,7 @@ from peers import Xopt
 
 from nextshot import Archive, Campaign, Proposal, Request, Scenario
 from nextshot.data_pipeline.archive.block_file import write_block
-from nextshot.sim.plants.tokamak.history import shots_by_recipe
+from nextshot.sim.plants.archives import shots_by_recipe
 from nextshot.sim.plants.tokamak.recipes import LIMITS
 from nextshot.sim.practice import fire_practice_shot
 

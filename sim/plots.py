@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from nextshot.sim.runs import Replay, Run
 from nextshot.sim.scoring import calibration, grouped, mean_over_seeds, pooled_ratio, regrets
-from nextshot.sim.tables import TITLES
+from nextshot.sim.tables import titles
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#555555", "#56B4E9")
@@ -17,16 +17,17 @@ DASHES = ("-", "--", ":")
 
 
 def plot(replay: Replay) -> Figure:
-    """Cumulative regret and the stable rate for each kind of run, and calibration."""
-    kinds = grouped(replay.runs, "kind")
+    """Cumulative regret and the stable rate for each contest, and calibration."""
+    contests, names = grouped(replay.runs, "contest"), titles(replay.runs)
     optimizers = grouped(replay.runs, "optimizer")
     styles = {
         name: {"color": COLOURS[k % len(COLOURS)], "ls": DASHES[k // len(COLOURS) % len(DASHES)]}
         for k, name in enumerate(optimizers)
     }
-    figure = Figure(figsize=(12, 0.8 + 3.2 * len(kinds)), layout="constrained")
-    panels = figure.subplots(len(kinds), 3, squeeze=False)
-    for (kind, runs), (left, middle, right) in zip(kinds.items(), panels, strict=True):
+    figure = Figure(figsize=(12, 0.8 + 3.2 * len(contests)), layout="constrained")
+    panels = figure.subplots(len(contests), 3, squeeze=False)
+    for (contest, runs), (left, middle, right) in zip(contests.items(), panels, strict=True):
+        kind = contest[0]
         for name, own in grouped(runs, "optimizer").items():
             stable = np.cumsum([[turn.stable for turn in run.turns] for run in own], axis=1)
             _band(left, kind, regrets(own).cumsum(axis=1), name, styles[name])
@@ -36,7 +37,7 @@ def plot(replay: Replay) -> Figure:
             _reliability(right, own, styles[name])
         unit, step = ("s", "round") if kind == "history" else ("stable shots", "shot of the day")
         left.set(xlabel=step, ylabel=f"cumulative regret ({unit})", ylim=(0, None))
-        left.set_title(TITLES[kind], loc="left")
+        left.set_title(names[contest], loc="left")
         middle.set(xlabel=step, ylabel="stable so far (%)", ylim=(-2, 102))
         right.plot([0, 100], [0, 100], color="0.75", lw=1, zorder=0)
         right.set(xlabel="stated chance of a stable shot (%)", ylabel="stable (%)")

@@ -10,9 +10,10 @@ from nextshot.data_pipeline.files import write_atomically
 from nextshot.data_pipeline.parallel import LOCAL, Workers
 from nextshot.data_pipeline.progress import Progress, silent
 from nextshot.data_pipeline.shot import Shot
+from nextshot.sim.plants.archives import reference_for
 from nextshot.sim.plants.tokamak import truth
 from nextshot.sim.plants.tokamak.firing import Order, fire
-from nextshot.sim.plants.tokamak.history import shots_by_recipe, simulate
+from nextshot.sim.plants.tokamak.history import simulate
 from nextshot.sim.plants.tokamak.machine import Machine
 from nextshot.sim.plants.tokamak.program import HEATING_WINDOW, Program
 from nextshot.sim.plants.tokamak.recipes import HARD, LIMITS, RECIPES
@@ -34,7 +35,6 @@ def start_practice(
     Args:
         quick: Make a small archive and a tiny model, which show the steps but advise poorly.
     """
-    from nextshot.models.slow.scenario import Scenario
     from nextshot.models.training.pipeline import train
 
     folder = claim(folder)
@@ -46,12 +46,11 @@ def start_practice(
     if not (model / "card.md").exists():
         preset = "tiny" if quick else "small"
         train(archive, model, preset=preset, workers=workers, progress=progress)
-    hard = [info.shot for info in shots_by_recipe(archive)[HARD.name]]
     return Campaign.create(
         folder / "campaign",
         archive=archive,
         model=model,
-        reference=Scenario.choose_reference(archive, hard),
+        reference=reference_for(archive, HARD.name),
         limits=LIMITS,
         heating_window=HEATING_WINDOW,
         progress=progress,

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +18,11 @@ from nextshot.data_pipeline.progress import Progress, silent
 from nextshot.models.fast.model import Model
 from nextshot.models.observation import Observation, observe
 from nextshot.models.slow.scenario import Scenario
+from nextshot.sim.plant import KnownPlant, Order, Trial
+from nextshot.sim.plants.archives import shots_by_recipe
+from nextshot.sim.plants.registry import find_plant
 from nextshot.sim.runs import Replay, Run, Turn
-from nextshot.sim.stage import Stage, choose_optimizers, staging_folder, stated_chance
+from nextshot.sim.stage import Stage, choose_kernels, choose_optimizers, staging_folder, stated
 
 OFFERS = 10
 DEFAULT_ROUNDS = 40
@@ -31,6 +36,8 @@ class _Task:
     optimizer: str
     seed: int
     rounds: int
+    history: int | None
+    true_chances: tuple[float, ...]
 
 
 def replay_history(
@@ -43,7 +50,9 @@ def replay_history(
     seed: int = 0,
     until: int | None = None,
     reference: int | None = None,
-    kernel: str = "matern52",
+    history: Sequence[int] = (),
+    kernel: str | Sequence[str] = "matern52",
+    plant: str | None = None,
     workers: Workers = LOCAL,
     scratch: Path | None = None,
     progress: Progress = silent,
@@ -57,9 +66,13 @@ def replay_history(
         until: The last shot that optimizers know beforehand. By default the model's last
             training shot, or the archive's middle shot without a model.
         reference: The pool is the shots of its scenario; by default the commonest one.
+        history: Replay once for each of these numbers of similar shots, the latest, that the GPs
+            start from. By default they start from all.
+        kernel: The GPs' kernel, or several to replay with each.
+        plant: Yours, as `package.module:factory`, if it can tell the pool's true chances.
         scratch: A folder that the workers can read, if not the system's temporary one.
     """
-    names = choose_optimizers(optimizers, model)
+    names, kernels = choose_optimizers(optimizers, model), choose_kernels(kernel)
     until = _last_known_shot(archive, model, until)
     known = [info.shot for info in archive.infos if info.shot <= until]
     if reference is not None and reference > until:
@@ -67,15 +80,30 @@ def replay_history(
     has_scenarios = any(info.scenario for info in archive.infos if info.shot <= until)
     if reference is None and (model or has_scenarios):
         reference = Scenario.choose_reference(archive, known)
-    scenario = Scenario.build(
-        archive, model, reference, kernel=kernel, history=known, seed=seed, progress=progress
-    )
+    build = partial(Scenario.build, archive, model, reference, seed=seed, progress=progress)
+    scenario = build(kernel=kernels[0], history=known)
     pool = _pool(archive, scenario, until)
     rounds = _checked_rounds(rounds, len(pool), until)
-    runs = []
+    truth = _true_chances(archive, plant, scenario, pool)
+    similar = [seen.shot for seen in scenario.history]
+    sizes: list[int | None] = [*dict.fromkeys(min(n, len(similar)) for n in history)] or [None]
+    runs, tasks = [], []
     with staging_folder(scratch) as folder:
-        stage = Stage.save(scenario, model, folder / "scenario")
-        tasks = [_Task(stage, pool, n, seed + k, rounds) for k in range(seeds) for n in names]
+        for name, size in product(kernels, sizes):
+            own = scenario
+            if (name, size) not in ((kernels[0], None), (kernels[0], len(similar))):
+                latest = known if size is None else similar[len(similar) - size :]
+                own = build(
+                    kernel=name,
+                    history=latest,
+                    horizon=scenario.horizon,
+                    heating_window=scenario.heating_window,
+                )
+            stage = Stage.save(own, model, folder / f"{name}-{size}")
+            tasks += [
+                _Task(stage, pool, optimizer, seed + k, rounds, size, truth)
+                for k, optimizer in product(range(seeds), names)
+            ]
         for run in workers.map(_play, tasks):
             runs.append(run)
             progress("Replaying history", len(runs), len(tasks))
@@ -89,14 +117,15 @@ def replay_history(
         "pool": len(pool),
         "rounds": rounds,
         "seeds": seeds,
+        "kernels": kernels,
         "horizon": scenario.horizon,
     }
     description = (
         f"{seeds} seed{'s' * (seeds != 1)} of {rounds} rounds on a pool of {len(pool)} "
         f"{'simulated' if scenario.simulated else 'logged'} {archive.device.name} shots after "
         f"{until}, with {len(scenario.history)} earlier ones known. A shot is stable if it reaches "
-        f"{scenario.horizon:.4g} s with no {archive.device.event.name}. The 95% intervals are over "
-        "seeds, so they describe this archive only."
+        f"{scenario.horizon:.4g} s with no {archive.device.event.name}. The GPs' kernel is "
+        f"{' or '.join(kernels)}. The 95% intervals resample both the seeds and the pool."
     )
     return Replay(runs, about, " ".join([description, *scenario.warnings]))
 
@@ -120,6 +149,25 @@ def _pool(archive: Archive, scenario: Scenario, until: int) -> tuple[Observation
     return tuple(
         seen for info in later if (seen := observe(archive.device, info, scenario.heating_window))
     )
+
+
+def _true_chances(
+    archive: Archive, name: str | None, scenario: Scenario, pool: Sequence[Observation]
+) -> tuple[float, ...]:
+    """Of each shot of the pool, on one ordinary day; or none, unless a plant knows its scenario."""
+    if name is None and not shots_by_recipe(archive):
+        return ()
+    plant = find_plant(archive, name)(archive, Trial("familiar", 0, 0))
+    usual = plant.experiment.reference
+    if not isinstance(plant, KnownPlant) or (
+        usual and scenario.departures(archive.shot(usual).info)
+    ):
+        return ()
+    orders = [
+        Order(seen.shot, seen.day or "", 0, 0, seen.settings, scenario.heating_window)
+        for seen in pool
+    ]
+    return tuple(plant.true_chance(orders).tolist())
 
 
 def _checked_rounds(rounds: int | None, pool: int, until: int) -> int:
@@ -163,8 +211,12 @@ def _play(task: _Task) -> Run:
         answer = optimizer.ask(request)
         row = offered[_which([pool[row].settings for row in offered], answer, task.optimizer)]
         chosen, unused[row] = pool[row], False
-        forecast = stated_chance(optimizer, chosen.settings, request)
+        forecast = stated(optimizer, chosen.settings, request)
         stable = chosen.outcome.is_stable(device, scenario.horizon)
+        truth = {}
+        if chances := task.true_chances:
+            best = max(chances[other] for other in offered)
+            truth = {"score": chances[row], "expected_regret": best - chances[row]}
         turns.append(
             Turn(
                 shot=chosen.shot,
@@ -173,12 +225,20 @@ def _play(task: _Task) -> Run:
                 stable=bool(stable),
                 regret=max(pool[row].time for row in offered) - chosen.time,
                 # A shot that ended early with no event can't test a forecast to the horizon.
-                forecast=None if stable is None else forecast,
+                **({} if stable is None else forecast),
+                **truth,
             )
         )
         # Shots come out of their order, so they are numbered as played and have no run day.
         optimizer.tell(replace(chosen, shot=request.shot, day=None))
-    return Run(optimizer=task.optimizer, kind="history", index=task.seed, turns=tuple(turns))
+    return Run(
+        optimizer=task.optimizer,
+        kind="history",
+        index=task.seed,
+        turns=tuple(turns),
+        history=task.history,
+        kernel=scenario.kernel,
+    )
 
 
 def _scaled_contexts(device: Device, pool: Sequence[Observation]) -> np.ndarray:

@@ -11,10 +11,13 @@ class Turn(Strict):
 
     Attributes:
         survived: The onset, or the time to which the shot was stable, in s.
-        regret: In history, the longest survival on offer less this shot's, in s. On a virtual
-            day, the best chance of a stable shot less `score`.
+        regret: In history, the longest survival on offer less this shot's, in s. On a
+            simulated day, the best chance of a stable shot less `score`; or, if the plant doesn't
+            tell those, 1 for a shot that wasn't stable.
         forecast: The optimizer's chance of a stable shot, stated before it saw the outcome.
-        score: The true chance of a stable shot, known on virtual days only.
+        p_range: The 80% interval of `forecast`.
+        score: The true chance of a stable shot, where a plant tells it.
+        expected_regret: In history, the highest true chance on offer less `score`.
     """
 
     shot: int
@@ -23,7 +26,9 @@ class Turn(Strict):
     stable: bool
     regret: float
     forecast: float | None = None
+    p_range: tuple[float, float] | None = None
     score: float | None = None
+    expected_regret: float | None = None
 
 
 class Run(Strict):
@@ -33,6 +38,10 @@ class Run(Strict):
         kind: "history", or the kind of day.
         index: The seed or the day; runs of the same kind and index are paired.
         variant: The day's scenario, or the change of its machine.
+        group: The kind of that change, as in `Experiment`.
+        history: In history, how many similar shots the GPs started from, if not all.
+        kernel: The GPs' kernel.
+        archive: Names the archive, where runs on several are scored together.
         habit, best: The day's true chance of a stable shot for operators' habits, and at best.
     """
 
@@ -41,8 +50,17 @@ class Run(Strict):
     index: int
     turns: tuple[Turn, ...]
     variant: str | None = None
+    group: str | None = None
+    history: int | None = None
+    kernel: str = "matern52"
+    archive: str | None = None
     habit: float | None = None
     best: float | None = None
+
+    @property
+    def contest(self) -> tuple[str, int | None, str]:
+        """Optimizers are compared among the runs that share this."""
+        return self.kind, self.history, self.kernel
 
 
 @dataclass(frozen=True)

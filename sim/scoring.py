@@ -1,16 +1,16 @@
 """Figures of merit for runs, with 95% intervals."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
 
-from nextshot.sim.runs import Run
+from nextshot.sim.runs import Run, Turn
 
 FEWEST_RESAMPLED = 5  # days; resampling fewer gives an interval that is far too narrow
-RESAMPLES = 4000
+RESAMPLES = 2000
 BINS = 10
 
 
@@ -32,15 +32,60 @@ def mean_over_seeds(values: ArrayLike, least: float = -np.inf, most: float = np.
     return Estimate(mean, max(mean - half, least), min(mean + half, most))
 
 
-def pooled_ratio(above: ArrayLike, below: ArrayLike = 1.0) -> Estimate:
-    """sum(above) / sum(below) over days, with an interval from resampling the days."""
+def pooled_ratio(
+    above: ArrayLike, below: ArrayLike = 1.0, archives: Sequence[str | None] = ()
+) -> Estimate:
+    """sum(above) / sum(below) over days. Its interval resamples `archives`, and their days."""
     top, bottom = np.broadcast_arrays(np.asarray(above, float), np.asarray(below, float))
     ratio = float(top.sum() / bottom.sum())
     if len(top) < FEWEST_RESAMPLED:
         return Estimate(ratio, None, None)
-    picks = np.random.default_rng(0).integers(len(top), size=(RESAMPLES, len(top)))
-    low, high = np.quantile(top[picks].sum(axis=1) / bottom[picks].sum(axis=1), [0.025, 0.975])
-    return Estimate(ratio, float(low), float(high))
+    random = np.random.default_rng(0)
+    weights = _resampled(range(len(top)), random)
+    if len(set(archives)) > 1:
+        weights *= _resampled(archives, random)
+    return _with_interval(ratio, weights @ top, weights @ bottom)
+
+
+def over_the_pool(
+    runs: Sequence[Run], figure: Callable[[Turn], Any], others: Sequence[Run] = ()
+) -> Estimate:
+    """A figure's mean over the turns of a replay of history, less that of `others`, if given.
+
+    Every seed meets the same lucky shots, so the interval resamples the pool as well as the seeds.
+    """
+    turns = [(run.index, turn) for run in (*runs, *others) for turn in run.turns]
+    values = np.array([figure(turn) for _, turn in turns], float)
+    random = np.random.default_rng(0)
+    weights = _resampled([seed for seed, _ in turns], random)
+    weights *= _resampled([turn.shot for _, turn in turns], random)
+    weights = np.vstack([np.ones(len(turns)), weights])  # the first row is the figure itself
+    own = np.arange(len(turns)) < sum(len(run.turns) for run in runs)
+    with np.errstate(invalid="ignore"):
+        means = weights @ (values * own) / (weights @ own)
+        if others:
+            means -= weights @ (values * ~own) / (weights @ ~own)
+    if len(runs) < 2:
+        return Estimate(float(means[0]), None, None)
+    return _with_interval(float(means[0]), means[1:], 1.0)
+
+
+def _resampled(units: Iterable[Hashable], random: np.random.Generator) -> np.ndarray:
+    """(resample, item) how often the bootstrap draws each item's unit."""
+    places: dict[Hashable, int] = {}
+    columns = [places.setdefault(unit, len(places)) for unit in units]
+    counts = random.multinomial(len(places), [1 / len(places)] * len(places), RESAMPLES)
+    return counts[:, columns].astype(np.float32)
+
+
+def _with_interval(mean: float, above: np.ndarray, below: np.ndarray | float) -> Estimate:
+    with np.errstate(invalid="ignore"):  # a resample can come out empty
+        low, high = np.nanquantile(above / below, [0.025, 0.975])
+    return Estimate(mean, float(low), float(high))
+
+
+def over_days(runs: Sequence[Run], above: ArrayLike, below: ArrayLike = 1.0) -> Estimate:
+    return pooled_ratio(above, below, [run.archive for run in runs])
 
 
 def regrets(runs: Sequence[Run]) -> np.ndarray:
@@ -55,26 +100,26 @@ def gaps(runs: Sequence[Run]) -> np.ndarray:
 
 def gap_closed(runs: Sequence[Run]) -> Estimate:
     """(score - habit) / (best - habit), pooled over days before dividing."""
-    return pooled_ratio(gaps(runs) - regrets(runs).mean(axis=1), gaps(runs))
+    return over_days(runs, gaps(runs) - regrets(runs).mean(axis=1), gaps(runs))
 
 
 def paired(runs: Sequence[Run], others: Sequence[Run]) -> tuple[list[Run], list[Run]]:
     """Both optimizers' runs on the days or seeds that both have played, in the same order."""
-    rivals = {(run.kind, run.index): run for run in others}
-    shared = [run for run in runs if (run.kind, run.index) in rivals]
-    return shared, [rivals[run.kind, run.index] for run in shared]
+    rivals = {(run.contest, run.archive, run.index): run for run in others}
+    shared = [run for run in runs if (run.contest, run.archive, run.index) in rivals]
+    return shared, [rivals[run.contest, run.archive, run.index] for run in shared]
 
 
 def lead_in_gap(runs: Sequence[Run], others: Sequence[Run]) -> Estimate:
     """How much more of the gap `runs` closed than `others` did on the same days."""
     runs, others = paired(runs, others)
-    return pooled_ratio((regrets(others) - regrets(runs)).mean(axis=1), gaps(runs))
+    return over_days(runs, (regrets(others) - regrets(runs)).mean(axis=1), gaps(runs))
 
 
 def regret_ratio(runs: Sequence[Run], others: Sequence[Run]) -> Estimate:
     """The regret of `runs` as a share of that of `others` on the same days."""
     runs, others = paired(runs, others)
-    return pooled_ratio(regrets(runs).sum(axis=1), regrets(others).sum(axis=1))
+    return over_days(runs, regrets(runs).sum(axis=1), regrets(others).sum(axis=1))
 
 
 def calibration(runs: Iterable[Run]) -> dict[str, Any] | None:
@@ -104,47 +149,71 @@ def calibration(runs: Iterable[Run]) -> dict[str, Any] | None:
     }
 
 
-def grouped(runs: Iterable[Run], by: str) -> dict[str, list[Run]]:
+def against_truth(runs: Iterable[Run]) -> dict[str, Estimate]:
+    """Stated chances against the true ones: their error, their bias, and the 80% intervals."""
+    runs = [r for r in runs if all(None not in (t.forecast, t.score) for t in r.turns)]
+    if not runs:
+        return {}
+    stated, true = np.array([[[t.forecast, t.score] for t in r.turns] for r in runs], float).T
+    figures = {"error": np.abs(stated - true), "bias": stated - true}
+    if all(turn.p_range for run in runs for turn in run.turns):
+        low, high = np.array([[turn.p_range for turn in run.turns] for run in runs], float).T
+        figures["coverage"] = (low <= true) & (true <= high)
+    return {name: over_days(runs, values.mean(0)) for name, values in figures.items()}
+
+
+def grouped(runs: Iterable[Run], by: str) -> dict[Any, list[Run]]:
     """Runs by the value of one of their fields, in order of first appearance."""
-    groups: dict[str, list[Run]] = {}
+    groups: dict[Any, list[Run]] = {}
     for run in runs:
         groups.setdefault(getattr(run, by), []).append(run)
     return groups
 
 
 def summarize(runs: Sequence[Run]) -> dict[str, Any]:
-    """JSON-able figures for each kind and optimizer. `lead` is the first optimizer's over it."""
+    """JSON-able figures for each contest and optimizer. `lead` is the first optimizer's over it."""
     results = []
-    for kind, of_kind in grouped(runs, "kind").items():
-        optimizers = grouped(of_kind, "optimizer")
+    for (kind, history, kernel), entered in grouped(runs, "contest").items():
+        optimizers = grouped(entered, "optimizer")
         first = next(iter(optimizers.values()))
         for name, own in optimizers.items():
-            figures = (_history_figures if kind == "history" else _day_figures)(own, first)
-            if own is first:
-                del figures["lead"]
-            row = {"kind": kind, "optimizer": name, "runs": len(own)}
-            results.append(row | {key: figure._asdict() for key, figure in figures.items()})
-    checks = {name: calibration(own) for name, own in grouped(runs, "optimizer").items()}
-    return {"results": results, "calibration": {n: c for n, c in checks.items() if c is not None}}
+            rivals = [] if own is first else first
+            figures = (_history_figures if kind == "history" else _day_figures)(own, rivals)
+            row = {"kind": kind, "history": history, "kernel": kernel, "optimizer": name}
+            results.append(row | {"runs": len(own)} | _plain(figures))
+    checks = {
+        name: check | _plain(against_truth(own))
+        for name, own in grouped(runs, "optimizer").items()
+        if (check := calibration(own))
+    }
+    return {"results": results, "calibration": checks}
 
 
-def _stable_rates(runs: Sequence[Run]) -> np.ndarray:
-    return np.array([np.mean([turn.stable for turn in run.turns]) for run in runs])
+def _plain(figures: dict[str, Estimate]) -> dict[str, Any]:
+    return {name: figure._asdict() for name, figure in figures.items()}
 
 
 def _history_figures(runs: Sequence[Run], first: Sequence[Run]) -> dict[str, Estimate]:
-    own, rival = paired(runs, first)
-    return {
-        "stable_rate": mean_over_seeds(_stable_rates(runs), 0.0, 1.0),
-        "cumulative_regret": mean_over_seeds(regrets(runs).sum(axis=1), 0.0),
-        "lead": mean_over_seeds((regrets(own) - regrets(rival)).sum(axis=1)),
-    }
+    rounds = len(runs[0].turns)
+    sums: dict[str, Callable[[Turn], Any]] = {"": lambda turn: rounds * turn.regret}
+    if runs[0].turns[0].expected_regret is not None:
+        sums["expected_"] = lambda turn: rounds * (turn.expected_regret or 0)
+    figures = {"stable_rate": over_the_pool(runs, lambda turn: turn.stable)}
+    for prefix, figure in sums.items():
+        figures[f"{prefix or 'cumulative_'}regret"] = over_the_pool(runs, figure)
+        if first:
+            figures[f"{prefix}lead"] = over_the_pool(runs, figure, first)
+    return figures
 
 
 def _day_figures(runs: Sequence[Run], first: Sequence[Run]) -> dict[str, Estimate]:
-    return {
-        "gap_closed": gap_closed(runs),
-        "stable_rate": pooled_ratio(_stable_rates(runs)),
-        "cumulative_regret": pooled_ratio(regrets(runs).sum(axis=1)),
-        "lead": lead_in_gap(first, runs),
+    stable = [np.mean([turn.stable for turn in run.turns]) for run in runs]
+    figures = {
+        "stable_rate": over_days(runs, stable),
+        "cumulative_regret": over_days(runs, regrets(runs).sum(axis=1)),
     }
+    if runs[0].best is not None:
+        figures["gap_closed"] = gap_closed(runs)
+        if first:
+            figures["lead"] = lead_in_gap(first, runs)
+    return figures

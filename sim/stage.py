@@ -6,11 +6,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from nextshot.control.optimizers.base import Optimizer, Request
 from nextshot.control.optimizers.registry import NEEDS_MODEL, find_optimizer
 from nextshot.models.fast.model import Model
+from nextshot.models.slow.kernel import make_kernel
 from nextshot.models.slow.scenario import Scenario
 
 DEFAULT_OPTIMIZERS = ("nextshot", "plain", "dynamics", "gp-zero", "gp-constant", "random")
@@ -55,9 +56,16 @@ def choose_optimizers(names: Sequence[str], model: Model | None) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def stated_chance(
-    optimizer: Optimizer, settings: Mapping[str, float], request: Request
-) -> float | None:
-    """The optimizer's own chance of a stable shot, if it makes forecasts."""
-    forecast = getattr(optimizer, "forecast", None)
-    return None if forecast is None else forecast(settings, request.shot, request.day).p_stable
+def choose_kernels(kernel: str | Sequence[str]) -> list[str]:
+    names = [kernel] if isinstance(kernel, str) else list(dict.fromkeys(kernel))
+    for name in names:
+        make_kernel(name)
+    return names
+
+
+def stated(optimizer: Optimizer, settings: Mapping[str, float], request: Request) -> dict[str, Any]:
+    """A `Turn`'s `forecast` and `p_range`, as far as the optimizer makes forecasts."""
+    if not hasattr(optimizer, "forecast"):
+        return {}
+    forecast = optimizer.forecast(settings, request.shot, request.day)
+    return {"forecast": forecast.p_stable, "p_range": getattr(forecast, "p_range", None)}

@@ -5,14 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from nextshot.sim.runs import Run
+from nextshot.sim.schedules import KINDS
 from nextshot.sim.scoring import Estimate, gap_closed, grouped, summarize
 
-TITLES = {
-    "history": "History",
-    "familiar": "A familiar scenario",
-    "rare": "A scenario seen once",
-    "changed": "A changed machine",
-}
+TITLES = {"history": "History", **KINDS}
 
 
 @dataclass(frozen=True)
@@ -28,14 +24,28 @@ class Table:
 
 
 def tables(runs: Sequence[Run]) -> list[Table]:
-    """One table for each kind of run, then each change of the machine, then calibration."""
-    summary = summarize(runs)
-    kinds = grouped(runs, "kind")
-    made = [_results([row for row in summary["results"] if row["kind"] == kind]) for kind in kinds]
-    if "changed" in kinds:
-        made.append(by_variant("Gap closed (%) for each change of the machine", kinds["changed"]))
+    """One table for each contest, then each change of the machine, then calibration."""
+    summary, made = summarize(runs), []
+    for contest, title in titles(runs).items():
+        rows = [r for r in summary["results"] if (r["kind"], r["history"], r["kernel"]) == contest]
+        made.append(_results(title, rows))
+    for kernel, changed in grouped((r for r in runs if r.group and r.best), "kernel").items():
+        made.append(by_variant(f"Gap closed (%) for each change of the machine, {kernel}", changed))
     if summary["calibration"]:
         made.append(_calibration(summary["calibration"]))
+    return made
+
+
+def titles(runs: Sequence[Run]) -> dict[tuple[str, int | None, str], str]:
+    """Each contest's title, which names its kernel if there are several."""
+    made = {}
+    for kind, history, kernel in grouped(runs, "contest"):
+        parts = [TITLES[kind]]
+        if history is not None:
+            parts.append(f"from {history} known shots")
+        if len(grouped(runs, "kernel")) > 1:
+            parts.append(kernel)
+        made[kind, history, kernel] = ", ".join(parts)
     return made
 
 
@@ -55,7 +65,7 @@ def by_variant(title: str, runs: Sequence[Run]) -> Table:
     return Table(title, ["optimizer", *variants], rows)
 
 
-def _results(rows: Sequence[Mapping[str, Any]]) -> Table:
+def _results(title: str, rows: Sequence[Mapping[str, Any]]) -> Table:
     kind, first = rows[0]["kind"], rows[0]["optimizer"]
     columns: dict[str, tuple[str, str, float]]
     if kind == "history":
@@ -65,8 +75,12 @@ def _results(rows: Sequence[Mapping[str, Any]]) -> Table:
             "stable_rate": ("stable (%)", ".0f", 100),
             "cumulative_regret": (f"cumulative regret ({unit})", ".1f", scale),
             "lead": (f"regret beyond {first} ({unit})", ".1f", scale),
+            "expected_regret": ("expected regret (shots)", ".2f", 1),
+            "expected_lead": (f"beyond {first} (shots)", ".2f", 1),
         }
         note = "Regret is the longest survival on offer less that of the shot chosen."
+        if "expected_regret" in rows[0]:
+            note += " Expected regret is the same in the plant's true chances."
     else:
         columns = {
             "gap_closed": ("gap closed (%)", ".0f", 100),
@@ -75,26 +89,39 @@ def _results(rows: Sequence[Mapping[str, Any]]) -> Table:
             "lead": (f"behind {first} (points of gap)", ".0f", 100),
         }
         note = "Gap closed is 0% for the operators' habits and 100% for the true best settings."
+        if "gap_closed" not in rows[0]:
+            note = "The plant tells no true chances, so regret counts the shots that were spoiled."
+    columns = {key: how for key, how in columns.items() if any(key in row for row in rows)}
     body = [
         [row["optimizer"], str(row["runs"])]
         + [worded(Estimate(**row[k]), *how[1:]) if k in row else "-" for k, how in columns.items()]
         for row in rows
     ]
     header = ["optimizer", "seeds" if kind == "history" else "days"]
-    return Table(TITLES[kind], header + [how[0] for how in columns.values()], body, note)
+    return Table(title, header + [how[0] for how in columns.values()], body, note)
 
 
 def _calibration(checks: Mapping[str, Mapping[str, Any]]) -> Table:
+    scores = {
+        "ece": "calibration error",
+        "brier": "Brier score",
+        "base_rate_brier": "base rate's Brier score",
+    }
+    truths = {
+        "error": "from the true chance (points)",
+        "bias": "bias (points)",
+        "coverage": "truth in 80% interval (%)",
+    }
+    truths = {key: name for key, name in truths.items() if any(key in c for c in checks.values())}
+    rows = [
+        [name, str(check["forecasts"])]
+        + [worded(Estimate(**check[key])) if key in check else "-" for key in truths]
+        + [f"{check[key]:.3f}" for key in scores]
+        for name, check in checks.items()
+    ]
     return Table(
         "Calibration of the stated chance of a stable shot",
-        ["optimizer", "forecasts", "calibration error", "Brier score", "base rate's Brier score"],
-        [
-            [
-                name,
-                str(c["forecasts"]),
-                *(f"{c[k]:.3f}" for k in ("ece", "brier", "base_rate_brier")),
-            ]
-            for name, c in checks.items()
-        ],
-        "Lower is better. The error is the expected calibration error over ten bins.",
+        ["optimizer", "forecasts", *truths.values(), *scores.values()],
+        rows,
+        "The calibration error is against outcomes, over ten bins. Lower scores are better.",
     )

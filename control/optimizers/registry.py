@@ -1,6 +1,7 @@
 """Optimizers by name."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pkgutil import resolve_name
 
@@ -11,7 +12,8 @@ from nextshot.control.optimizers.simple import DynamicsAlone, Random, RepeatBest
 from nextshot.data_pipeline.errors import InputError
 from nextshot.models.slow.scenario import Scenario
 
-OPTIMIZERS: dict[str, Callable[[Scenario, int], Optimizer]] = {
+Factory = Callable[[Scenario, int], Optimizer]
+OPTIMIZERS: dict[str, Factory] = {
     "nextshot": Advisor,
     "plain": partial(RegressionOptimizer, Recipe(mean="prior")),
     "dynamics": DynamicsAlone,
@@ -27,11 +29,25 @@ OPTIMIZERS: dict[str, Callable[[Scenario, int], Optimizer]] = {
 NEEDS_MODEL = {"plain", "dynamics"}
 
 
+@contextmanager
+def registered(name: str, factory: Factory) -> Iterator[None]:
+    """Let campaigns in this process find `factory` under that name, for a while."""
+    before = OPTIMIZERS.get(name)
+    OPTIMIZERS[name] = factory
+    try:
+        yield
+    finally:
+        if before is None:
+            del OPTIMIZERS[name]
+        else:
+            OPTIMIZERS[name] = before
+
+
 def make_optimizer(name: str, scenario: Scenario, seed: int) -> Optimizer:
     return find_optimizer(name, has_model=scenario.emulator is not None)(scenario, seed)
 
 
-def find_optimizer(name: str, *, has_model: bool) -> Callable[[Scenario, int], Optimizer]:
+def find_optimizer(name: str, *, has_model: bool) -> Factory:
     """The factory of a built-in optimizer, or your own as `package.module:factory`."""
     if name in NEEDS_MODEL and not has_model:
         raise InputError(f"The optimizer '{name}' needs a dynamics model. Give --model.")

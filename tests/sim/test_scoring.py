@@ -43,6 +43,24 @@ def test_intervals_agree_with_scipy():
     assert scoring.mean_over_seeds(above)[1:] == pytest.approx(student)
 
 
+def test_intervals_carry_the_luck_of_archives():
+    archives = np.repeat(list("abcdef"), 50)
+    scores = np.repeat([0.2, 0.4, 0.5, 0.5, 0.6, 0.8], 50)
+    _, low, high = scoring.pooled_ratio(scores, archives=list(archives))
+    assert high - low == pytest.approx(2 * 1.96 * scores.std() / 6**0.5, rel=0.15)
+
+
+def test_intervals_carry_the_luck_of_a_pool_that_every_seed_meets():
+    regrets = np.random.default_rng(0).exponential(1, 40)
+    turns = [
+        Turn(shot=shot, settings={}, survived=1, stable=True, regret=regret)
+        for shot, regret in enumerate(regrets)
+    ]
+    runs = [Run(optimizer="a", kind="history", index=seed, turns=turns) for seed in range(10)]
+    _, low, high = scoring.over_the_pool(runs, lambda turn: turn.regret)
+    assert high - low == pytest.approx(2 * 1.96 * stats.sem(regrets), rel=0.15)
+
+
 def test_one_run_has_no_interval():
     assert scoring.mean_over_seeds([2.0]) == scoring.pooled_ratio([2.0]) == (2.0, None, None)
 

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from nextshot.sim.runs import Replay
 
 app = typer.Typer()
-DAYS = "Virtual days"
+DAYS = "Simulated days"
 
 
 def _history(text: str, least: int | None = None) -> Any:
@@ -36,15 +36,18 @@ def _history(text: str, least: int | None = None) -> Any:
 def simulate(
     archive: Annotated[Path, typer.Argument(help="A new folder for the archive.")],
     shots: Annotated[int, typer.Option(min=1, max=100_000, help="How many shots.")] = 1000,
+    plant: Annotated[
+        str, typer.Option(help="virtual (DIII-D), drawn (at random, from the seed) or torax.")
+    ] = "virtual",
     seed: SeedOption = 0,
     as_json: JsonOption = False,
 ) -> None:
-    """Make an archive of simulated shots on the virtual DIII-D."""
-    from nextshot.sim.plants.tokamak import history
+    """Make an archive of simulated shots, by default on the virtual DIII-D."""
+    from nextshot.sim.plants import archives, registry
 
     with show_progress() as progress:
-        made = history.simulate(archive, shots, seed=seed, progress=progress)
-    rows = history.census(made)
+        made = registry.simulate(archive, shots, plant=plant, seed=seed, progress=progress)
+    rows = archives.census(made)
     if as_json:
         print_json({"archive": str(archive), "shots": shots, "simulated": True, "scenarios": rows})
         return
@@ -77,50 +80,70 @@ def replay(
         int | None, _history("Know shots up to this one, and replay the rest.")
     ] = None,
     reference: Annotated[int | None, _history("Replay this shot's scenario.")] = None,
+    history: Annotated[
+        list[int] | None, _history("The GPs start from only this many shots. Repeatable.", 0)
+    ] = None,
     days: Annotated[
         int | None,
         typer.Option(min=1, help="Run this many days of each kind instead.", rich_help_panel=DAYS),
     ] = None,
     kind: Annotated[
         list[str] | None,
-        typer.Option(help="familiar, rare or changed. Repeatable.", rich_help_panel=DAYS),
+        typer.Option(
+            help="familiar, rare, changed, overnight, midday, inherited or consecutive. "
+            "Repeatable.",
+            rich_help_panel=DAYS,
+        ),
     ] = None,
     outcomes_only: Annotated[
         bool, typer.Option("--outcomes-only", help="Hide each shot's traces.", rich_help_panel=DAYS)
     ] = False,
-    kernel: Annotated[str, typer.Option(help="The GPs' kernel.")] = "matern52",
+    plant: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Your own machine, as package.module:factory."),
+    ] = None,
+    kernel: Annotated[
+        list[str] | None, typer.Option(help="The GPs' kernel; matern52 by default. Repeatable.")
+    ] = None,
     accelerator: AcceleratorOption = "cpu",
     seed: SeedOption = 0,
     processes: ProcessesOption = None,
     scheduler: SchedulerOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Compare optimizers on logged shots, or on closed-loop days of the virtual tokamak."""
+    """Compare optimizers on logged shots, or on closed-loop days of a simulated machine."""
     if days is None and (kind or outcomes_only):
-        raise InputError("--kind and --outcomes-only are for virtual days. Add --days N.")
-    if days is not None and (seeds, until, reference) != (None, None, None):
-        raise InputError("--seeds, --until and --reference are for history. Leave out --days.")
+        raise InputError("--kind and --outcomes-only are for simulated days. Add --days N.")
+    if days is not None and (history or (seeds, until, reference) != (None, None, None)):
+        raise InputError(
+            "--seeds, --until, --reference and --history are for history. Leave out --days."
+        )
     from nextshot.data_pipeline.archive import Archive
     from nextshot.data_pipeline.parallel import Workers
     from nextshot.sim.days import SHOTS_PER_DAY, replay_days
-    from nextshot.sim.plants.tokamak.run_day import KINDS
     from nextshot.sim.replay import replay_history
     from nextshot.sim.report import summary, write_report
 
     if days is None:
         run = partial(
-            replay_history, rounds=rounds, seeds=seeds or 10, until=until, reference=reference
+            replay_history,
+            rounds=rounds,
+            seeds=seeds or 10,
+            until=until,
+            reference=reference,
+            history=history or (),
         )
     else:
         shots, traces = rounds or SHOTS_PER_DAY, not outcomes_only
-        run = partial(replay_days, days=days, kinds=kind or KINDS, shots=shots, traces=traces)
+        run = partial(replay_days, days=days, kinds=kind or (), shots=shots, traces=traces)
     with show_progress() as progress:
         result = run(
             Archive.open(archive),
             load_model(model, accelerator),
             optimizer or (),
             seed=seed,
-            kernel=kernel,
+            kernel=kernel or "matern52",
+            plant=plant,
             workers=Workers(processes, scheduler),
             scratch=out,
             progress=progress,

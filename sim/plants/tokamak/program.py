@@ -8,6 +8,7 @@ import numpy as np
 
 from nextshot.data_pipeline.deposition import gaussian_deposition
 from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.schema import Span
 from nextshot.data_pipeline.shot import enclosed_volume
 from nextshot.models.observation import complete_settings
 from nextshot.sim.plants.tokamak.plasma import FLAT_TOP
@@ -24,11 +25,17 @@ class Program:
     deposition: np.ndarray
 
     @classmethod
-    def of(cls, settings: Mapping[str, float], *, deposition: np.ndarray | None = None) -> Self:
+    def of(
+        cls,
+        settings: Mapping[str, float],
+        *,
+        deposition: np.ndarray | None = None,
+        window: Span | None = None,
+    ) -> Self:
         """A shot with the settings' Gaussian in the heating window, or with `deposition`."""
         shape = len(DEVICE.times), len(DEVICE.rho)
         if deposition is None:
-            deposition = _gaussian(settings)
+            deposition = _gaussian(settings, window or HEATING_WINDOW)
         elif deposition.shape != shape:
             raise InputError(f"A deposition needs the shape {shape}, not {deposition.shape}.")
         if not settings.get("beta_n", 0) > 0 or not (deposition >= 0).all():
@@ -36,11 +43,11 @@ class Program:
         return cls(settings["beta_n"], deposition.astype(np.float32))
 
 
-def _gaussian(settings: Mapping[str, float]) -> np.ndarray:
+def _gaussian(settings: Mapping[str, float], window: Span) -> np.ndarray:
     known = complete_settings(DEVICE, settings)
     if known is None:
         raise InputError(f"A virtual shot needs all of {', '.join(DEVICE.settings)}.")
     center, width, power = (known[name] for name in DEVICE.controls)
-    on, off = HEATING_WINDOW
+    on, off = window
     heated = (DEVICE.times > on - 1e-9) & (DEVICE.times < off + 1e-9)
     return heated[:, None] * gaussian_deposition(center, width, power, enclosed_volume(DEVICE))

@@ -1,0 +1,125 @@
+"""Drawn plants on which a beam must be aimed, though not always where the profiles say."""
+
+import numpy as np
+from scipy.signal import lfilter
+from scipy.special import ndtr
+
+from nextshot.sim.plants.hazard_plant import END, START, Conditions
+from nextshot.sim.plants.heated import (
+    LIMITS,
+    heated_actuators,
+    heated_device,
+    heating_changes,
+    heating_habit,
+)
+
+DEVICE = heated_device(
+    "Drawn tokamak",
+    "beta_n",
+    {
+        "context": {"unit": "1", "range": (1.5, 4.2), "description": "normalised pressure target"},
+        "states": {
+            "beta_n": {"unit": "1"},
+            "density": {"unit": "1e19 m^-3"},
+            "rotation": {"unit": "kHz"},
+            "te": {"unit": "keV", "profile": True, "components": 6},
+            "q": {"unit": "1", "profile": True, "components": 3},
+        },
+    },
+)
+TIMES, RHO = DEVICE.times, DEVICE.rho
+ELAPSED = (TIMES - (START + END) / 2) / (END - START)  # from −0.5 to 0.5 through flat-top
+FLOOR = 0.012  # onsets a second that nothing prevents
+
+
+class BeamPhysics:
+    """log hazard = base + slope × (beta_n − 3) − depth × (1 − exp(−d)) + penalties.
+
+    d is the power that lands on the place that matters, or on a weaker second one.
+    """
+
+    name, device, limits = "drawn", DEVICE, LIMITS
+
+    def __init__(self, seed: int) -> None:
+        self.seed, random = seed, np.random.default_rng((4, seed))
+        uniform = random.uniform
+
+        def sometimes(chance: float, low: float, high: float) -> float:
+            return uniform(low, high) * (random.random() < chance)
+
+        side = random.choice([-1, 1], 3)
+        self.context = {"beta_n": (3.0, 0.25)}
+        self.surface, self.creep = uniform(0.4, 0.52), uniform(0, 0.05)
+        self.offset = side[0] * sometimes(0.7, 0.04, 0.09)  # of the place from q=2
+        self.follows_q = 1.0 if random.random() < 0.7 else uniform(0.3, 0.7)
+        self.power_pull = side[1] * sometimes(0.5, 0.01, 0.025)  # rho a MW
+        self.pressure_pull = side[2] * sometimes(0.4, 0.02, 0.06)  # rho a unit of beta_n
+        self.second, self.second_apart = sometimes(0.4, 0.25, 0.55), -side[0] * uniform(0.16, 0.24)
+        self.size, self.efficiency = uniform(0.015, 0.035), uniform(0.5, 1.2)
+        self.base, self.depth = np.log(uniform(0.6, 1.2)), uniform(4.2, 5.4)
+        self.slope, self.ageing = uniform(1.0, 2.5), uniform(-1.0, 1.5)
+        self.braking, self.too_narrow = sometimes(0.6, 0.5, 1.8), sometimes(0.4, 0.4, 1.2)
+        self.usual_aim, self.response = uniform(0.38, 0.5), uniform(0.15, 0.4)
+        quality = uniform(0.7, 1.5)
+        errors = {"beta_n": 0.012, "density": 0.015, "rotation": 0.05, "te": 0.03, "q": 0.015}
+        self.noise = {name: (quality * size, quality * size / 2) for name, size in errors.items()}
+        self.changes = heating_changes(random)
+
+    def habit(self, random: np.random.Generator) -> dict[str, float]:
+        return heating_habit(random, self.usual_aim)
+
+    def actuators(self, asked: Conditions) -> dict[str, np.ndarray]:
+        return heated_actuators(DEVICE, asked, 1 + 0.1 * asked.level)
+
+    def states(self, conditions: Conditions) -> dict[str, np.ndarray]:
+        settings, confinement = conditions.settings, np.exp(0.03 * conditions.scatter[1])
+        power = lfilter([0.5], [1, -0.5], settings["ech_power"] * conditions.is_heated(TIMES))
+        beta_n = settings["beta_n"] * (1 - 0.7 * np.exp(-TIMES / 0.25))
+        density = (4.2 + 0.3 * conditions.level) / (1 + 0.03 * power) / confinement
+        # Heat flows outward, so all inside the deposition warms.
+        inside = np.mean(
+            [
+                ndtr((aim - RHO) / np.hypot(settings["ech_width"], 0.04))
+                for aim in _aims(conditions)
+            ],
+            axis=0,
+        )
+        background = np.outer(4.5 * beta_n / density, 0.1 + (1 - RHO**2) ** 1.5)
+        return {
+            "beta_n": beta_n,
+            "density": density,
+            "rotation": 12 * beta_n * confinement / (1 + 0.04 * power**2),
+            "te": background + self.response * np.outer(power, inside),
+            "q": 1.1 + 0.9 * (RHO / self._surface(conditions)[:, None]) ** 2,
+        }
+
+    def hazard(self, conditions: Conditions) -> np.ndarray:
+        settings = conditions.settings
+        power, pressure = (
+            settings["ech_power"] * conditions.is_heated(TIMES),
+            settings["beta_n"] - 3,
+        )
+        place = self.surface + self.follows_q * (self._surface(conditions) - self.surface)
+        place += self.offset + self.power_pull * (power - 1.5) + self.pressure_pull * pressure
+        width = np.hypot(settings["ech_width"], self.size)
+
+        def landing(at: np.ndarray) -> np.ndarray:
+            near = [np.exp(-0.5 * ((aim - at) / width) ** 2) for aim in _aims(conditions)]
+            return np.mean(near, axis=0) * 0.05 / width
+
+        drive = landing(place) + self.second * landing(place + self.second_apart)
+        drive *= self.efficiency * power
+        log_hazard = self.base + self.slope * pressure + self.ageing * ELAPSED
+        log_hazard -= self.depth * -np.expm1(-drive)
+        log_hazard += self.braking * (power / 3) ** 3
+        log_hazard += self.too_narrow * power / 3 * (0.03 / settings["ech_width"]) ** 2
+        return FLOOR + np.exp(log_hazard)
+
+    def _surface(self, conditions: Conditions) -> np.ndarray:
+        """(time,) the rho of q=2."""
+        moved = 0.07 * conditions.level + 0.012 * conditions.scatter[0]
+        return self.surface + self.creep * ELAPSED + moved
+
+
+def _aims(conditions: Conditions) -> set[float]:
+    return {conditions.settings["ech_center"] + side * conditions.split for side in (-1, 1)}

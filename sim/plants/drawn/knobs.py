@@ -1,0 +1,108 @@
+"""Drawn plants with no heating profile: three plain controls, whose best values are entangled."""
+
+import numpy as np
+from scipy.stats import special_ortho_group
+
+from nextshot.data_pipeline.device import Device
+from nextshot.sim.plants.hazard_plant import END, START, Change, Conditions
+
+SETTINGS = {
+    "beta_n": ("1", (1.5, 4.2)),
+    "coil": ("kA", (1.0, 5.0)),
+    "gas": ("Torr L/s", (10.0, 90.0)),
+    "torque": ("N m", (1.0, 7.0)),
+}
+CONTROLS = list(SETTINGS)[1:]
+PROBES = [f"probe_{number}" for number in range(1, 7)]
+DEVICE = Device.model_validate(
+    {
+        "name": "Drawn tokamak without ECH",
+        "time": {"step": 0.1, "end": END},
+        "event": {"name": "locked mode"},
+        "settings": {
+            name: {"role": "control" if name in CONTROLS else "context", "unit": u, "range": span}
+            for name, (u, span) in SETTINGS.items()
+        },
+        "signals": {name: {"role": "state", "unit": "a.u."} for name in PROBES}
+        | {f"{name}_target": {"role": "actuator", "unit": u} for name, (u, _) in SETTINGS.items()}
+        | {"ip": {"role": "actuator", "unit": "MA", "scenario_tolerance": 0.025}},
+        "waveforms": [
+            {"kind": "scaled", "setting": name, "signal": f"{name}_target"} for name in SETTINGS
+        ],
+    }
+)
+LOW, HIGH = np.array([SETTINGS[name][1] for name in CONTROLS]).T
+ELAPSED = (DEVICE.times - (START + END) / 2) / (END - START)
+FLOOR = 0.012  # onsets a second that nothing prevents
+
+
+class KnobPhysics:
+    """The log hazard has a tilted valley in the controls, and sometimes a shallower second one."""
+
+    name, device = "drawn", DEVICE
+
+    def __init__(self, seed: int) -> None:
+        self.seed, random = seed, np.random.default_rng((5, seed))
+        uniform = random.uniform
+        self.context = {"beta_n": (3.0, 0.25)}
+        self.limits = {name: SETTINGS[name][1] for name in CONTROLS}
+        self.best, self.other = uniform(0.3, 0.7, 3), uniform(0.1, 0.9, 3)
+        self.usual = np.clip(self.best + random.normal(0, 0.12, 3), 0.3, 0.7)
+        self.other_depth = uniform(0.4, 0.7) * (random.random() < 0.5)
+        widths = [uniform(0.1, 0.16), uniform(0.18, 0.3), uniform(0.3, 1.5)]  # of the ranges
+        self.axes = special_ortho_group.rvs(3, random_state=random) / widths
+        self.level_pull, self.pressure_pull = random.normal(0, 0.08, (2, 3))
+        self.base, self.depth = np.log(uniform(0.9, 1.8)), uniform(3.8, 4.8)
+        self.slope, self.ageing = uniform(1.0, 2.5), uniform(-1.0, 1.5)
+        self.mixing, self.lags = random.normal(0, 0.4, (7, len(PROBES))), uniform(0.1, 0.8, 6)
+        self.noise = dict.fromkeys(PROBES, (0.03, uniform(0.01, 0.025)))
+        self.changes = self._changes(random)
+
+    def habit(self, random: np.random.Generator) -> dict[str, float]:
+        unit = np.clip(random.normal(self.usual, 0.22), 0.02, 0.98)
+        return dict(zip(CONTROLS, (LOW + unit * (HIGH - LOW)).tolist(), strict=True))
+
+    def actuators(self, asked: Conditions) -> dict[str, np.ndarray]:
+        levels = {f"{name}_target": value for name, value in asked.settings.items()}
+        levels["ip"] = 1 + 0.1 * asked.level
+        return {name: np.full(len(DEVICE.times), level) for name, level in levels.items()}
+
+    def states(self, conditions: Conditions) -> dict[str, np.ndarray]:
+        pressure, scatter = conditions.settings["beta_n"] - 3, 0.04 * conditions.scatter
+        causes = np.r_[_unit(conditions) - 0.5, 0.4 * pressure, 0.3 * conditions.level, scatter]
+        risen = 1 - 0.8 * np.exp(-DEVICE.times[:, None] / self.lags)
+        return dict(zip(PROBES, (risen * np.exp(causes @ self.mixing)).T, strict=True))
+
+    def hazard(self, conditions: Conditions) -> np.ndarray:
+        pressure = conditions.settings["beta_n"] - 3
+        level = conditions.level + 0.15 * conditions.scatter[0]
+        place = _unit(conditions) - level * self.level_pull - pressure * self.pressure_pull
+        first, second = (
+            np.exp(-0.5 * np.sum(((place - middle) @ self.axes) ** 2))
+            for middle in (self.best, self.other)
+        )
+        calm = self.depth * max(first, self.other_depth * second)
+        return FLOOR + np.exp(self.base + self.slope * pressure + self.ageing * ELAPSED - calm)
+
+    def _changes(self, random: np.random.Generator) -> dict[str, Change]:
+        """Each is about as large as the valley is wide along its control."""
+        reach = np.minimum(1.5 / np.linalg.norm(self.axes, axis=1), 0.28) * (HIGH - LOW)
+        best = LOW + self.best * (HIGH - LOW)
+        sharpest, middling, mildest = np.argsort(reach / (HIGH - LOW)).tolist()
+
+        def moved(column: int) -> dict[str, float]:
+            return {CONTROLS[column]: random.choice([-1, 1]) * reach[column]}
+
+        gain = best[middling] / (best[middling] + reach[middling])
+        above, span = best[mildest] - 0.15 * (HIGH - LOW)[mildest], (HIGH - LOW)[mildest]
+        return {
+            "offset": Change("shown", shift=moved(sharpest)),
+            "harmful-control": Change("other", harm=(CONTROLS[mildest], above, 16 / span)),
+            "lower-gain": Change("shown", scale={CONTROLS[middling]: gain}),
+            "hidden-place": Change("hidden", hidden_shift=moved(sharpest)),
+            "other-plasma": Change("shown", level=random.choice([-1, 1]) * 1.2),
+        }
+
+
+def _unit(conditions: Conditions) -> np.ndarray:
+    return (np.array([conditions.settings[name] for name in CONTROLS]) - LOW) / (HIGH - LOW)

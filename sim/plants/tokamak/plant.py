@@ -1,0 +1,61 @@
+"""The virtual tokamak as a `Plant`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from nextshot.data_pipeline.archive import Archive
+from nextshot.data_pipeline.shot import Shot
+from nextshot.sim.plant import Experiment, Order, Trial
+from nextshot.sim.plants.archives import reference_for
+from nextshot.sim.plants.tokamak.firing import fire
+from nextshot.sim.plants.tokamak.machine import Machine
+from nextshot.sim.plants.tokamak.program import HEATING_WINDOW, Program
+from nextshot.sim.plants.tokamak.recipes import LIMITS
+from nextshot.sim.plants.tokamak.run_day import RunDay, run_day
+
+
+class VirtualPlant:
+    """Trials of one index share the day of their change, whenever it comes."""
+
+    def __init__(self, archive: Archive, trial: Trial) -> None:
+        self.trial, changes = trial, trial.change_at is not None
+        kind = "changed" if changes else "rare" if trial.kind == "rare" else "familiar"
+        self.day = day = run_day(kind, trial.index, trial.seed)
+        self.experiment = Experiment(
+            context={"beta_n": day.beta_n},
+            reference=reference_for(archive, day.recipe.name),
+            limits=LIMITS,
+            heating_window=HEATING_WINDOW,
+            variant=day.variant,
+            group=("other" if day.machine.split else "shown") if changes else None,
+        )
+
+    def fire(self, order: Order) -> Shot:
+        since_change = (order.turn - (self.trial.change_at or 0)) % 2**31
+        day = self._day(order)
+        return fire([day.order(since_change, order.shot, _program(order), order.date)])[0]
+
+    def true_chance(self, orders: Sequence[Order]) -> np.ndarray:
+        days = [self._day(order) for order in orders]
+        chances = np.zeros(len(orders))
+        for day in set(days):
+            rows = [row for row, own in enumerate(days) if own == day]
+            chances[rows] = day.score([_program(orders[row]) for row in rows])
+        return chances
+
+    def yardsticks(self, order: Order) -> tuple[float, float]:
+        day = self._day(order)
+        return day.habit(), day.best()[1]
+
+    def _day(self, order: Order) -> RunDay:
+        trial, wall = self.trial, self.day.machine.wall
+        if days_apart := order.day - (trial.kind == "overnight"):
+            wall = np.random.default_rng((trial.seed, trial.index, days_apart % 2**31)).normal()
+        machine = self.day.machine if trial.is_changed(order.turn) else Machine()
+        return replace(self.day, machine=replace(machine, wall=wall))
+
+
+def _program(order: Order) -> Program:
+    return Program.of(order.settings, deposition=order.deposition, window=order.heating_window)
