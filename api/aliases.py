@@ -6,6 +6,7 @@ from functools import partial
 from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from operator import attrgetter
 from types import ModuleType
 from typing import Any
 
@@ -23,7 +24,7 @@ MOVED = {
     "control.founding": "control.campaign.create",
     "control.history": "models.slow.similar_shots",
     "control.insight": "control.campaign.queries",
-    "control.ledger": "control.campaign.ledger",
+    "control.ledger": "control.campaign.campaign",
     "control.log": "control.log.store",
     "control.logbook": "control.report.logbook",
     "control.plans.bundle": "control.export.bundle",
@@ -102,8 +103,17 @@ MOVED = {
     "sim.tokamak.sensors": "sim.plants.tokamak.sensors",
     "sim.tokamak.transport": "sim.plants.tokamak.transport",
     "sim.tokamak.truth": "sim.plants.tokamak.truth",
+    "ui.dashboard.defaults": "control.campaign.campaign",
+    "ui.dashboard.inbox": "control.campaign.inbox",
 }
 """Each old path, and the modules that now hold its names."""
+RENAMED = {
+    "control.ledger.Ledger": "Campaign",
+    "ui.dashboard.defaults.coming_shot": "Campaign.next_shot.fget",
+    "ui.dashboard.defaults.usual_context": "Campaign.default_context.fget",
+    "ui.dashboard.defaults.usual_settings": "Campaign.default_settings.fget",
+}
+"""Old names by their old paths, and what they are called in those modules."""
 
 
 class _Finder(MetaPathFinder, Loader):
@@ -135,9 +145,11 @@ class _SourceLoader(SourceFileLoader):
 def _look_up(old: ModuleType, name: str) -> Any:
     is_submodule = PathFinder.find_spec(name, vars(old).get("__path__", [])) is not None
     if not (name.startswith("__") or is_submodule):
-        for home in MOVED[old.__name__.removeprefix("nextshot.")].split():
-            if name in vars(module := import_module(f"nextshot.{home}")):
-                return getattr(module, name)
+        path = old.__name__.removeprefix("nextshot.")
+        new_name = RENAMED.get(f"{path}.{name}", name)
+        for home in MOVED[path].split():
+            if new_name.partition(".")[0] in vars(module := import_module(f"nextshot.{home}")):
+                return attrgetter(new_name)(module)
     raise AttributeError(f"module '{old.__name__}' has no attribute '{name}'")
 
 

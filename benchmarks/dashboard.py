@@ -15,7 +15,6 @@ from playwright.sync_api import Page, sync_playwright
 
 from nextshot import Campaign
 from nextshot.ui.dashboard import words
-from nextshot.ui.dashboard.defaults import usual_settings
 
 REPEATS = 15
 # Measured in the page, so that Playwright's own polling doesn't count.
@@ -53,7 +52,7 @@ def main() -> None:
     arguments = parser.parse_args()
     campaign = Campaign.open(arguments.campaign)
     device, name = campaign.device, campaign.device.controls[0]
-    usual = usual_settings(campaign)[name]
+    usual = campaign.default_settings[name]
     values = [words.number(device, name, usual * (0.85 + 0.021 * i)) for i in range(REPEATS)]
     command = [sys.executable, "-m", "nextshot.ui", "dashboard", arguments.campaign, "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:

@@ -38,13 +38,24 @@ def significant_digits(device: Device, name: str) -> int:
     return max(4, 3 + math.ceil(math.log10(max(abs(low), abs(high)) / (high - low))))
 
 
+def decimals(device: Device, setting: str) -> int:
+    """Enough to show a hundredth of the range."""
+    low, high = device.settings[setting].range
+    return max(0, 2 - math.floor(math.log10(high - low)))
+
+
+def digits(device: Device, name: str, value: float) -> str:
+    """A setting's value without its unit."""
+    return quantity(value, "", significant_digits(device, name))
+
+
 def amount(device: Device, name: str, value: float) -> str:
     """A setting's value with its unit."""
     return quantity(value, device.settings[name].unit, significant_digits(device, name))
 
 
 def range_text(device: Device, name: str, span: tuple[float, float]) -> str:
-    low = quantity(span[0], "", significant_digits(device, name))
+    low = digits(device, name, span[0])
     high = amount(device, name, span[1])
     return high if span[0] == span[1] else f"{low} to {high}"
 

@@ -1,23 +1,37 @@
-"""One experiment: its log, its advice and its write-up, behind one object."""
+"""One experiment: its log, its proposals and its write-up, behind one object."""
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import xarray as xr
 
 from nextshot.control import checks
-from nextshot.control.campaign import create, queries, questions
-from nextshot.control.campaign.ledger import Ledger, login
+from nextshot.control.campaign import changes, create, queries, questions
 from nextshot.control.campaign.proposal import Proposal
 from nextshot.control.campaign.proposing import Proposer
 from nextshot.control.export import files as export
 from nextshot.control.log import decisions
-from nextshot.control.log.entries import Question, Recipe, Verdict
+from nextshot.control.log.entries import (
+    Note,
+    Question,
+    Recipe,
+    RecordedShot,
+    Setup,
+    Verdict,
+    Withdrawal,
+)
+from nextshot.control.log.folder import LOG, Folder
+from nextshot.control.log.recording import Account, Recorder, typed_label
 from nextshot.control.log.state import State
+from nextshot.control.log.store import Log, login
 from nextshot.control.optimizers.base import DEFAULT_OPTIMIZER, Settings
+from nextshot.control.plans.state import HardwareState
+from nextshot.control.report.logbook import LogbookRow, logbook, logbook_csv
 from nextshot.data_pipeline.archive import Archive
-from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.errors import Command, InputError, require_folder
 from nextshot.data_pipeline.progress import Progress, silent
 from nextshot.data_pipeline.schema import Span
 from nextshot.data_pipeline.shot import Shot
@@ -28,15 +42,21 @@ if TYPE_CHECKING:
     from nextshot.models.fast.model import Model
 
 
-class Campaign(Ledger):
+class Campaign:
     """An experiment's folder. Make one with `create`, and come back to it with `open`.
 
     Every call sees what other threads and processes have logged, and whatever a call logs is on
-    disk when it returns. Times are seconds on the shot clock.
+    disk when it returns. Times are seconds on the shot clock. Reading and recording load no torch.
     """
 
     def __init__(self, folder: str | Path) -> None:
-        super().__init__(folder)
+        require_folder(Path(folder), "a campaign", LOG, (Command("init"), " starts a campaign."))
+        self.folder = Path(folder).absolute()
+        self._log = Log(self.folder / LOG)
+        self._files = Folder(self.folder, self.setup.model)
+        self._who = login()
+        self.device = self._files.device
+        self.model_folder = self._files.model_folder
         self._proposer = Proposer(self._files)
 
     @classmethod
@@ -96,9 +116,76 @@ class Campaign(Ledger):
         )
         return cls(folder)
 
+    @classmethod
+    def open(cls, folder: str | Path) -> Self:
+        return cls(folder)
+
+    def __repr__(self) -> str:
+        return f"Campaign.open({str(self.folder)!r})"
+
+    def as_user(self, name: str) -> Self:
+        """The same campaign, signing its entries with `name`."""
+        signed = copy.copy(self)
+        signed._who = checks.text("name", name)
+        return signed
+
     def load(self) -> None:
         """Load the models now, so that the first proposal is as quick as the rest."""
         self.hypotheses()
+
+    # What stands now
+
+    @property
+    def revision(self) -> int:
+        """The id of the log's newest entry."""
+        return self._log.read().revision
+
+    @property
+    def setup(self) -> Setup:
+        return self._log.read().setup
+
+    @property
+    def limits(self) -> dict[str, Span]:
+        return dict(self.setup.limits)
+
+    @property
+    def hardware_state(self) -> HardwareState:
+        return self.setup.hardware
+
+    @property
+    def simulated(self) -> bool:
+        return self._log.read().simulated
+
+    @property
+    def next_shot(self) -> int:
+        """The coming shot: the one that the newest proposal is for, or else after the last."""
+        return self._log.read().next_shot
+
+    @property
+    def shots_left(self) -> int:
+        state = self._log.read()
+        return state.shots_left(state.run_day)
+
+    @property
+    def shots(self) -> list[RecordedShot]:
+        """The recorded shots by number, as last corrected."""
+        return [record.detached() for record in self._log.read().shots]
+
+    @property
+    def default_settings(self) -> dict[str, float]:
+        """Where the next shot's settings start from: what an edit keeps, or else mid-range."""
+        spans = {name: spec.range for name, spec in self.device.settings.items()} | self.limits
+        middle = {name: sum(span) / 2 for name, span in spans.items()}
+        return middle | questions.default_settings(self.device, self._log.read())
+
+    @property
+    def default_context(self) -> dict[str, float]:
+        settings = self.default_settings
+        return {name: settings[name] for name in self.device.context}
+
+    def status(self) -> dict[str, Any]:
+        """How the campaign stands, as plain JSON values."""
+        return queries.status(self._files, self._log.read())
 
     @property
     def proposal(self) -> Proposal | None:
@@ -233,7 +320,7 @@ class Campaign(Ledger):
         return self._decide(self.get_proposal(proposal), "rejected", why)
 
     def edit(self, settings: Settings, *, why: str = "") -> Proposal:
-        """Accept your own settings. Those left out come from the proposal on the table."""
+        """Accept your own settings. Those left out come from the newest proposal or shot."""
         state = self._log.read()
         return self._put_on_table(state, questions.for_edit(self.device, state, settings), why)
 
@@ -279,11 +366,163 @@ class Campaign(Ledger):
         """The files of an export, by name. Nothing is written or logged."""
         return export.render(self._to_export(proposal).bundle(), format, practice=practice)
 
+    # Recording
+
+    def fetch(self, source: str | Path, number: int) -> Shot:
+        """Read a shot from a file or an mdsplus:// URL, to look at before it is recorded."""
+        from nextshot.data_pipeline.ingest.pipeline import fetch_shot
+
+        return fetch_shot(source, self.device, checks.shot_number(number))
+
+    def record(
+        self,
+        shot: int,
+        settings: Settings | None = None,
+        *,
+        onset: float | None = None,
+        stable_until: float | None = None,
+        fault: str | None = None,
+        not_fired: str | None = None,
+        source: str | Path | Shot | None = None,
+        trip: float | None = None,
+        off_scenario: str | None = None,
+        day: str | None = None,
+        correct: bool = False,
+    ) -> RecordedShot:
+        """Record how a shot went. The same record again changes nothing.
+
+        Args:
+            settings: As delivered. The traces win over these, and the proposal fills in the rest.
+            fault: What failed. Like `not_fired`, such a shot teaches nothing.
+            source: A file, an mdsplus:// URL or a fetched shot. A typed outcome wins over the one
+                found in it. Reading it again later adds what was missing.
+            trip: When a gyrotron tripped. The shot then counts only up to that time.
+            off_scenario: Why the shot departed from the reference, if no traces show that.
+            day: The run day; by default the source's, or today.
+            correct: Amend an earlier record, keeping whatever is not given.
+
+        Raises:
+            ConflictError: The shot is already recorded, differently.
+        """
+        device, shot = self.device, checks.shot_number(shot)
+        times = checks.times(device, onset=onset, stable_until=stable_until, trip=trip)
+        texts = checks.texts(fault=fault, not_fired=not_fired, off_scenario=off_scenario)
+        account = Account(
+            shot,
+            checks.settings(device, {} if settings is None else settings),
+            typed_label(times["onset"], times["stable_until"], texts["fault"], texts["not_fired"]),
+            trip=times["trip"],
+            off_scenario=texts["off_scenario"],
+            day=None if day is None else checks.day(day),
+            correct=correct,
+            archived=shot in self._files.history(self.setup.scenario.recipe.until),
+        )
+        if source is not None:
+            fetched = source if isinstance(source, Shot) else self.fetch(source, shot)
+            account = account.with_traces(device, fetched, self._files.store_traces)
+        read = self._files.read_traces
+        state = self._log.append(self._who, lambda now: Recorder(device, now, account, read).new())
+        return state.records[shot].detached()
+
+    def withdraw(self, shot: int, why: str) -> None:
+        """Take back a record that was made under the wrong number. The log keeps both entries."""
+        withdrawal = Withdrawal(shot=checks.shot_number(shot), why=checks.text("why", why))
+
+        def entries(state: State) -> list[Withdrawal]:
+            if withdrawal.shot not in state.records:
+                raise InputError(f"Shot {shot} is not recorded, so there is nothing to withdraw.")
+            return [withdrawal]
+
+        self._log.append(self._who, entries)
+
+    def traces(self, shot: int) -> Shot | None:
+        """A recorded shot's signals, if it has any."""
+        record = self._log.read().records.get(shot)
+        return self._files.traces(record) if record else None
+
+    def note(self, text: str, shot: int | None = None) -> None:
+        about = None if shot is None else checks.shot_number(shot)
+        note = Note(text=checks.text("text", text), shot=about)
+
+        def entries(state: State) -> list[Note]:
+            last = state.entries[-1]
+            return [] if (last.body, last.who) == (note, self._who) else [note]
+
+        self._log.append(self._who, entries)
+
+    # Changes, each of which makes earlier proposals stale
+
+    def set_gyrotron(
+        self,
+        name: str,
+        *,
+        out: bool | None = None,
+        power: float | None = None,
+        stuck: float | None = None,
+        restore: bool = False,
+    ) -> HardwareState:
+        """Take a gyrotron out or back, derate it (MW), note a stuck mirror (°), or restore it."""
+        change = changes.of_gyrotron(
+            self.device, name, out=out, power=power, stuck=stuck, restore=restore
+        )
+        return self._change(change).hardware
+
+    def set_limits(self, limits: Mapping[str, Span | None]) -> dict[str, Span]:
+        """Set the named limits and keep the others. None removes one."""
+        return dict(self._change(changes.of_limits(self.device, limits)).limits)
+
+    def configure(
+        self,
+        *,
+        max_step: Mapping[str, float | None] | None = None,
+        shots_per_day: int | None = None,
+        reference: int | None = None,
+        heating_window: Span | None = None,
+        horizon: float | None = None,
+        kernel: str | None = None,
+        optimizer: str | None = None,
+        progress: Progress = silent,
+    ) -> Setup:
+        """Change what `create` set, keeping the log.
+
+        A new reference, window, horizon or kernel takes as long as `create`. The reference
+        may be a shot of the archive, or one recorded here with its traces.
+        """
+        change = changes.of_options(
+            self._files,
+            self._log.read(),
+            max_step=max_step or {},
+            shots_per_day=shots_per_day,
+            optimizer=optimizer,
+            progress=progress,
+            reference=reference,
+            heating_window=heating_window,
+            horizon=horizon,
+            kernel=kernel,
+        )
+        return self._change(change)
+
+    # Writing up
+
+    def logbook(self) -> list[LogbookRow]:
+        """A row for each entry of the log, oldest first."""
+        return logbook(self.device, self._log.read())
+
+    def logbook_csv(self) -> str:
+        return logbook_csv(self.logbook())
+
+    def owns(self, path: str | Path) -> bool:
+        """Whether writing there would damage the campaign."""
+        return self._files.holds(Path(path))
+
     def report(self) -> str:
         """The write-up, as one self-contained HTML page."""
         from nextshot.control.report.html import render_report
 
         return render_report(self._files, self._log.read())
+
+    def _change(self, change: changes.Change) -> Setup:
+        return self._log.append(self._who, partial(changes.entries, change)).setup
 
     def _view(self, state: State, number: int) -> Proposal:
         return Proposal(self._files, self._log, state.answers[number], state.entries[number - 1])

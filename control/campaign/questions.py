@@ -6,6 +6,7 @@ from nextshot.control import checks
 from nextshot.control.log.entries import Question
 from nextshot.control.log.recording import same_settings
 from nextshot.control.log.state import State
+from nextshot.control.wording import decimals
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError
 from nextshot.models.observation import complete_settings
@@ -36,15 +37,21 @@ def for_optimizer(
     )
 
 
-def for_edit(device: Device, state: State, settings: Mapping[str, float]) -> Question:
-    """What is left out comes from the proposal on the table; context, also from past shots."""
+def default_settings(device: Device, state: State) -> dict[str, float]:
+    """Each setting of the newest proposal, or else of the last shot, or else of the reference."""
     reference = state.setup.scenario.reference_info
-    past = (reference.settings if reference else {}) | state.last_settings
-    defaults = {name: past[name] for name in device.context if name in past}
+    measured = reference.settings if reference else {}
+    settings = {name: round(value, decimals(device, name)) for name, value in measured.items()}
+    settings |= state.last_settings
+    if (newest := state.newest_proposal) is not None:
+        settings |= state.answers[newest].plan.settings
+    return settings
+
+
+def for_edit(device: Device, state: State, settings: Mapping[str, float]) -> Question:
     shot, day = _coming_shot(state)
-    if (number := state.on_the_table) is not None:
-        defaults |= state.answers[number].plan.settings
-    filled = whole_settings(device, defaults | checks.settings(device, settings))
+    given = checks.settings(device, settings)
+    filled = whole_settings(device, default_settings(device, state) | given)
     left = state.shots_left(day)
     return Question(origin="edit", shot=shot, day=day, settings=filled, shots_left=left)
 
@@ -72,12 +79,8 @@ def for_repeat(device: Device, state: State) -> Question:
 
 
 def _coming_shot(state: State) -> tuple[int, str]:
-    """The shot and day of the proposal on the table, unless that is past."""
-    if (number := state.on_the_table) is not None and number > state.last_firing:
-        question = state.answers[number].question
-        if question.shot not in state.records:
-            return question.shot, question.day
-    return shot_and_day(state, None, None)
+    """An operator's own settings take the place of a proposal, and so its run day too."""
+    return state.next_shot, state.coming.day if state.coming else state.run_day
 
 
 def shot_and_day(state: State, shot: int | None, day: str | None) -> tuple[int, str]:

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from nextshot.control.export.bundle import Bundle
-from nextshot.control.wording import forecast_text, quantity, span_text
+from nextshot.control.wording import amount, forecast_text, label, span_text
 
 _WIDTH, _HEIGHT, _MARGIN = 8.5, 11.0, 0.6  # inches
 _PLOTS = 3.9  # The least height kept for the plots, in inches.
@@ -99,24 +99,19 @@ def _facts(known: Mapping[str, Any]) -> list[str]:
 
 
 def _settings(bundle: Bundle, page: _Page) -> None:
-    plan, settings = bundle.plan, bundle.device.settings
+    plan, device = bundle.plan, bundle.device
+
+    def row(name: str, columns: Sequence[Mapping[str, float]]) -> list[str]:
+        values = (column.get(name, plan.settings[name]) for column in columns)
+        return [label(device, name), *(amount(device, name, value) for value in values)]
+
     if not plan.knots:
-        rows = [
-            [
-                name,
-                *(quantity(at[name], each.unit) for at in (plan.settings, plan.wanted)),
-                each.description,
-            ]
-            for name, each in settings.items()
-        ]
-        page.table(["", "Planned", "Wanted", ""], rows)
+        rows = [row(name, (plan.settings, plan.wanted)) for name in device.settings]
+        page.table(["", "Planned", "Wanted"], rows)
         return
     for first in range(0, len(plan.knots), _MOST_COLUMNS):
         knots = plan.knots[first : first + _MOST_COLUMNS]
-        rows = [
-            [name, *(quantity(at.get(name, plan.settings[name]), each.unit) for _, at in knots)]
-            for name, each in settings.items()
-        ]
+        rows = [row(name, [controls for _, controls in knots]) for name in device.settings]
         page.table(["", *(f"At {time:g} s" for time, _ in knots)], rows)
 
 

@@ -40,7 +40,7 @@ def setup_facts(device: Device, setup: Setup) -> dict[str, str]:
 
 
 def staleness(device: Device, state: State, basis: int) -> list[str]:
-    """Why advice that saw the log up to entry `basis` no longer holds; empty if it still does."""
+    """Why a proposal that saw the log up to entry `basis` no longer holds; empty if it does."""
     since = [entry.body for entry in state.entries[basis:]]
     if not any(isinstance(body, Setup | RecordedShot | Withdrawal) for body in since):
         return []

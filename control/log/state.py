@@ -9,6 +9,7 @@ from nextshot.control.log.entries import (
     Answer,
     Decision,
     Entry,
+    Question,
     RecordedShot,
     ScenarioSummary,
     Setup,
@@ -25,6 +26,7 @@ class State:
         answers: Every proposal, by entry id.
         decisions: The latest decision on each proposal.
         last_firing: The entry that last added a fired shot.
+        last_withdrawal: The entry that last withdrew one.
     """
 
     entries: list[Entry] = field(default_factory=list)
@@ -34,6 +36,7 @@ class State:
     answers: dict[int, Answer] = field(default_factory=dict)
     decisions: dict[int, Decision] = field(default_factory=dict)
     last_firing: int = 0
+    last_withdrawal: int = 0
 
     def extended(self, entries: Sequence[Entry]) -> "State":
         if not entries:
@@ -66,6 +69,7 @@ class State:
                 self.records[body.shot] = body
             case Withdrawal():
                 del self.records[body.shot]
+                self.last_withdrawal = entry.id
                 self.last_firing = max(
                     (shot.proposal or 0 for shot in self.records.values() if shot.fired), default=0
                 )
@@ -101,8 +105,31 @@ class State:
         return self.setup.simulated or any(shot.simulated for shot in self.shots)
 
     @property
-    def next_shot(self) -> int:
+    def following_shot(self) -> int:
+        """The number after the last shot's."""
         return max(self.records) + 1 if self.records else self.setup.first_shot
+
+    @cached_property
+    def coming(self) -> Question | None:
+        """What the newest proposal was asked, rejected or not, while its shot is yet to come.
+
+        A withdrawal drops it, since its number may have followed from a mistyped one.
+        """
+        newest = self.newest_proposal
+        if newest is None or newest < self.last_withdrawal or newest in self._ran:
+            return None
+        question = self.answers[newest].question
+        return question if question.shot > max(self.records, default=-1) else None
+
+    @property
+    def next_shot(self) -> int:
+        """The coming shot's number, for every front end."""
+        return self.coming.shot if self.coming else self.following_shot
+
+    @cached_property
+    def _ran(self) -> dict[int, int]:
+        """The shot that ran each proposal that is spent."""
+        return {shot.proposal: shot.shot for shot in self.shots if shot.fired and shot.proposal}
 
     @property
     def run_day(self) -> str:
@@ -168,5 +195,5 @@ class State:
             return exact
         if shot < max(self.records, default=shot):
             return []
-        latest = max(shot, self.next_shot)  # a first record may start a numbering of its own
+        latest = max(shot, self.following_shot)  # a first record may start a numbering of its own
         return [n for n, meant in meant_for.items() if n > self.last_firing and meant <= latest]

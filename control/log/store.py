@@ -3,6 +3,8 @@
 It uses SQLite's rollback journal, because the write-ahead log needs shared memory that NFS lacks.
 """
 
+import getpass
+import os
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -129,3 +131,11 @@ class Log:
             remedy = REMEDIES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, RESTORE)
             message = f"Can't use {self.path}: {error}. Nothing was stored. {remedy}"
             raise LogError(message) from error
+
+
+def login() -> str:
+    """The name that signs entries unless another is given."""
+    try:
+        return os.environ.get("NEXTSHOT_USER") or getpass.getuser()
+    except (KeyError, OSError):
+        return f"uid {os.getuid()}"

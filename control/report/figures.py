@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from nextshot.control.wording import label
 from nextshot.data_pipeline.device import Device
 
 Rows = list[dict[str, Any]]
@@ -76,7 +77,8 @@ def draw_settings(figure: Figure, rows: Rows, device: Device) -> None:
         if any(value is not None for value in planned):
             axes.plot(planned, "_", color="black", markersize=18, label="planned")
         _mark_outcomes(axes, rows, name)
-        axes.set_ylabel(name if setting.unit == "1" else f"{name}\n({setting.unit})")
+        unit = "" if setting.unit == "1" else f"\n({setting.unit})"
+        axes.set_ylabel(label(device, name) + unit)
         axes.margins(y=0.2)
         low, high = axes.get_ylim()
         spare = max(0, LEAST_SPAN * (setting.range[1] - setting.range[0]) - (high - low)) / 2
@@ -89,7 +91,7 @@ def draw_settings(figure: Figure, rows: Rows, device: Device) -> None:
 
 
 def _mark_outcomes(axes: Axes, rows: Rows, column: str) -> None:
-    for stable, (colour, marker, label) in MARKS.items():
+    for stable, (colour, marker, text) in MARKS.items():
         points = [
             (place, row[column])
             for place, row in enumerate(rows)
@@ -97,7 +99,7 @@ def _mark_outcomes(axes: Axes, rows: Rows, column: str) -> None:
         ]
         if points:
             places, values = zip(*points, strict=True)
-            axes.scatter(places, values, s=45, color=colour, marker=marker, label=label, zorder=3)
+            axes.scatter(places, values, s=45, color=colour, marker=marker, label=text, zorder=3)
 
 
 def _number_shots(axes: Axes, rows: Rows) -> None:

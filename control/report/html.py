@@ -18,7 +18,7 @@ from nextshot.control.log.state import State
 from nextshot.control.report import figures
 from nextshot.control.report.logbook import logbook, logbook_csv, to_csv
 from nextshot.control.report.statistics import Counted, Rate, comparable, count_shots
-from nextshot.control.wording import chance_text, quantity
+from nextshot.control.wording import chance_text, digits, label, quantity
 from nextshot.data_pipeline.device import Device
 
 
@@ -45,7 +45,8 @@ def render_report(folder: Folder, state: State) -> str:
     rates = [rate for rate in rates if rate.shots]
     template = resources.files("nextshot.control.report").joinpath("report.html").read_text("utf-8")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    environment.filters.update(chance=chance_text, quantity=quantity)
+    environment.filters.update(chance=chance_text, quantity=quantity, label=partial(label, device))
+    environment.globals.update(digits=partial(digits, device))
     return environment.from_string(template).render(
         name=folder.path.name,
         device=device,

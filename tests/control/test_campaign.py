@@ -244,6 +244,17 @@ def test_a_repeat_moves_no_mirror_until_the_hardware_changes(campaign):
     assert {b.name: b.power for b in campaign.repeat().plan.steps[0].beams}[strongest] == 0
 
 
+def test_every_caller_has_the_same_coming_shot_and_default_settings(campaign):
+    assert campaign.default_settings == SETTINGS
+    campaign.record(NEXT, SETTINGS | {"ech_power": 1.0}, onset=2.0)
+    assert campaign.what_if({}).settings["ech_power"] == campaign.default_settings["ech_power"] == 1
+    rejected = campaign.reject(campaign.propose({"beta_n": 3.2}, shot=NEXT + 6))
+    trial = campaign.what_if({})
+    assert {trial.shot, campaign.next_shot, campaign.status()["next_shot"]} == {NEXT + 6}
+    assert trial.plan.wanted == campaign.default_settings == rejected.settings
+    assert campaign.propose(CONTEXT).shot == NEXT + 6
+
+
 def test_a_proposal_for_a_recorded_shot_says_so(campaign):
     campaign.record(NEXT, SETTINGS, onset=2.0)
     assert any("already recorded" in text for text in campaign.propose(CONTEXT, shot=NEXT).warnings)

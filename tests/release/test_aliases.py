@@ -4,7 +4,7 @@ from importlib import import_module
 
 import pytest
 
-from nextshot.aliases import MOVED
+from nextshot.aliases import MOVED, RENAMED
 
 
 def test_every_old_path_offers_what_its_new_homes_define():
@@ -13,6 +13,11 @@ def test_every_old_path_offers_what_its_new_homes_define():
             for name, value in vars(home).items():
                 if getattr(value, "__module__", None) == home.__name__:
                     assert getattr(import_module(f"nextshot.{old}"), name) is value
+
+
+def test_every_old_name_is_found():
+    for module, _, name in (old.rpartition(".") for old in RENAMED):
+        assert getattr(import_module(f"nextshot.{module}"), name) is not None
 
 
 def test_a_name_that_never_was_is_still_an_error():

@@ -89,7 +89,8 @@ def _ask_name(visit: Visit) -> None:
 def _pulse(room: Room) -> object:
     """Changes whenever a page would look different."""
     inbox, revision = room.inbox, room.campaign and room.campaign.revision
-    return revision, [held.id for held in inbox.waiting.values()], inbox.watching, inbox.last_try
+    arrivals = [held.id for held in inbox.waiting.values()]
+    return revision, arrivals, inbox.watching, str(inbox.last_refusal)
 
 
 @st.fragment(run_every=REFRESH_S)

@@ -5,7 +5,6 @@ from typing import Any
 import streamlit as st
 
 from nextshot.ui.dashboard import parts
-from nextshot.ui.dashboard.defaults import coming_shot
 from nextshot.ui.dashboard.visit import Visit
 
 COLUMNS = [2, 3, 3]
@@ -46,7 +45,7 @@ def draw(visit: Visit) -> None:
         if after != before:
             changes[name] = after
     # A new proposal would take the place of the one that a waiting shot really ran.
-    fired = coming_shot(campaign) in visit.room.inbox.waiting
+    fired = campaign.next_shot in visit.room.inbox.waiting
     if st.button("Save" if fired else "Save and propose again", type="primary"):
         with visit.doing("Saving…"):
             for name, after in changes.items():  # refuse any before one is logged

@@ -13,7 +13,6 @@ from nextshot.control.wording import chance_text
 from nextshot.data_pipeline.errors import InputError
 from nextshot.sim.practice import fire_practice_shot, is_practice
 from nextshot.ui.dashboard import charts, downloads, gyrotrons, parts, views, words
-from nextshot.ui.dashboard.defaults import coming_shot, usual_context
 from nextshot.ui.dashboard.visit import Visit
 
 # What fits a screen of 1440 by 900 pixels without scrolling.
@@ -51,9 +50,9 @@ def _request(visit: Visit, *, urgent: bool) -> dict[str, float | None]:
     last = next((p for p in reversed(proposals) if p.origin == "optimizer"), None)
     with st.container(horizontal=True, vertical_alignment="bottom"):
         left = campaign.shots_left
-        parts.title(f"Shot {coming_shot(campaign)}", f"{device.name} · {left} left today")
+        parts.title(f"Shot {campaign.next_shot}", f"{device.name} · {left} left today")
         context: dict[str, Any] = {}
-        for name, value in usual_context(campaign).items():
+        for name, value in campaign.default_context.items():
             with st.container(width=150):
                 context[name] = parts.setting_input(device, name, value, key, prefix="Target ")
         habit = min(
@@ -68,7 +67,7 @@ def _request(visit: Visit, *, urgent: bool) -> dict[str, float | None]:
             key=f"{key}-approach",
         )
         with st.popover("Options"):
-            shot = st.number_input("Shot number", value=coming_shot(campaign), key=f"{key}-shot")
+            shot = st.number_input("Shot number", value=campaign.next_shot, key=f"{key}-shot")
             knots = st.text_input(
                 "Let the controls move between these times (s)",
                 ", ".join(f"{time:g}" for time, _ in last.knots) if last else "",
@@ -80,10 +79,9 @@ def _request(visit: Visit, *, urgent: bool) -> dict[str, float | None]:
     if asked or visit.propose_again:
         with visit.doing("Working out the proposal…"):
             visit.propose_again = False
-            if campaign.shots and shot < campaign.next_shot:
+            if campaign.shots and shot <= (past := campaign.shots[-1].shot):
                 raise InputError(
-                    f"Shots up to {campaign.next_shot - 1} are past. Under Options, give a "
-                    f"later number than {shot}."
+                    f"Shots up to {past} are past. Under Options, give a later number than {shot}."
                 )
             campaign.propose(context, exploration=approach, shot=shot, knots=_times(knots))
     return context
@@ -144,7 +142,7 @@ def _decision(
 def _standing(
     visit: Visit, proposal: Proposal | None, stale: list[str], holds: bool
 ) -> tuple[str, parts.Tone]:
-    if (number := coming_shot(visit.campaign)) in visit.room.inbox.waiting:
+    if (number := visit.campaign.next_shot) in visit.room.inbox.waiting:
         return f"Shot {number} has arrived. Review it under Record.", "good"
     if proposal is None and visit.campaign.proposals:
         return "Rejected. Propose again, or press Edit for your own settings.", "info"

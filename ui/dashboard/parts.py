@@ -7,6 +7,7 @@ import streamlit as st
 from markupsafe import Markup
 from streamlit.delta_generator import DeltaGenerator
 
+from nextshot.control.wording import decimals
 from nextshot.data_pipeline.device import Device
 from nextshot.ui.dashboard import words
 
@@ -90,7 +91,7 @@ def setting_input(
     placeholder: str | None = None,
 ) -> float | None:
     """It has no bounds, since the campaign refuses bad values. A `placeholder` lets it be empty."""
-    places = words.decimals(device, setting)
+    places = decimals(device, setting)
     label, key = words.label(device, setting, prefix), f"{key}-{setting}"
     options: dict[str, Any] = {
         "step": 5 * 10.0**-places if places else 10.0,

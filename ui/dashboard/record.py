@@ -11,7 +11,6 @@ from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.shot import Shot, ShotInfo
 from nextshot.ui.dashboard import charts, parts, words
-from nextshot.ui.dashboard.defaults import coming_shot
 from nextshot.ui.dashboard.visit import Visit
 from nextshot.ui.uploads import read_upload
 
@@ -70,10 +69,7 @@ def _choose_shot(visit: Visit) -> tuple[int, RecordedShot | None]:
         if correcting := mode == CORRECT and bool(records):
             number = st.selectbox("Recorded shot", list(records), key="record-old", width=150)
         else:
-            fired = campaign.next_shot in visit.room.inbox.waiting
-            st.session_state.setdefault(
-                "record-new", campaign.next_shot if fired else coming_shot(campaign)
-            )
+            st.session_state.setdefault("record-new", campaign.next_shot)
             number = st.number_input("Shot number", step=1, key="record-new", width=150)
         fetch = _source_controls(visit)
         held = visit.room.inbox.waiting.get(number)
@@ -92,10 +88,10 @@ def _choose_shot(visit: Visit) -> tuple[int, RecordedShot | None]:
     if number in records:
         result = words.result(campaign.device, records[number])
         parts.notice(f"Shot {number} is on record: {result}.", "info" if correcting else "warning")
-    elif campaign.proposals and number not in (coming := coming_shot(campaign), campaign.next_shot):
+    elif campaign.proposals and number != (coming := campaign.next_shot):
         parts.notice(f"The shot that is due is {coming}, not {number}. Check it.", "warning")
-    elif visit.room.inbox.last_try:
-        parts.notice(f"Still watching. The last try said: {visit.room.inbox.last_try}")
+    elif refusal := visit.room.inbox.last_refusal:
+        parts.notice(f"Still watching. The last try said: {words.refusal(refusal)}")
     return number, records[number] if correcting else None
 
 

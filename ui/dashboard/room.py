@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from nextshot.control.campaign import Campaign
+from nextshot.control.campaign.inbox import Inbox
 from nextshot.control.log.folder import LOG
 from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.progress import Progress
 from nextshot.sim.practice import start_practice
-from nextshot.ui.dashboard.defaults import usual_context
-from nextshot.ui.dashboard.inbox import Inbox
 
 
 class Room:
@@ -57,4 +56,4 @@ class Room:
         """Open a practice day, with its first proposal waiting."""
         campaign = start_practice(self.folder, progress=progress)
         if not campaign.proposals:
-            campaign.propose(usual_context(campaign))
+            campaign.propose(campaign.default_context)

@@ -8,7 +8,6 @@ from nextshot.control.campaign import Campaign
 from nextshot.control.wording import chance_text
 from nextshot.data_pipeline.errors import InputError
 from nextshot.ui.dashboard import charts, parts, views, words
-from nextshot.ui.dashboard.defaults import usual_context, usual_settings
 from nextshot.ui.dashboard.visit import Visit, busy
 
 
@@ -39,13 +38,13 @@ def draw(visit: Visit) -> None:
 
 
 def _starting_points(campaign: Campaign) -> dict[str, dict[str, float]]:
-    usual, proposal = usual_settings(campaign), campaign.proposal
+    defaults, proposal = campaign.default_settings, campaign.proposal
     rejected = "Rejected proposal" if campaign.proposals else None
-    starts = {"Proposal" if proposal else rejected or "Usual settings": usual}
+    starts = {"Proposal" if proposal else rejected or "Default settings": defaults}
     for number, other in enumerate(proposal.alternatives if proposal else [], 1):
-        starts[f"Alternative {number} ({chance_text(other.p_stable)})"] = usual | other.controls
+        starts[f"Alternative {number} ({chance_text(other.p_stable)})"] = defaults | other.controls
     if fired := [shot for shot in campaign.shots if shot.fired]:
-        starts["Last shot"] = usual | fired[-1].settings
+        starts["Last shot"] = defaults | fired[-1].settings
     return starts
 
 
@@ -80,7 +79,7 @@ def _highest(campaign: Campaign) -> None:
             chance = st.number_input("Least chance of staying stable (%)", 1, 99, 80, 5, width=260)
             if not st.button("Find it"):
                 return
-        others = {key: value for key, value in usual_context(campaign).items() if key != name}
+        others = {key: value for key, value in campaign.default_context.items() if key != name}
         with busy("Searching…"):
             found = campaign.highest(name, chance / 100, others)
         if found is None:

@@ -1,8 +1,5 @@
 """A device's settings and times as an operator reads them."""
 
-import math
-import re
-
 from nextshot.control import wording
 from nextshot.control.log.entries import RecordedShot
 from nextshot.data_pipeline.device import Device
@@ -47,20 +44,12 @@ def label(device: Device, setting: str, prefix: str = "") -> str:
 
 def signal_name(device: Device, signal: str) -> str:
     """The first clause of its description."""
-    return (
-        wording.SYMBOLS.get(signal)
-        or re.split("[,;]", device.signals[signal].description or signal)[0]
-    )
-
-
-def decimals(device: Device, setting: str) -> int:
-    """Enough to show a hundredth of the range."""
-    low, high = device.settings[setting].range
-    return max(0, 2 - math.floor(math.log10(high - low)))
+    description = device.signals[signal].description or signal
+    return wording.SYMBOLS.get(signal) or description.partition(",")[0].partition(";")[0]
 
 
 def number(device: Device, setting: str, value: float | None) -> str:
-    return "–" if value is None else f"{value:.{decimals(device, setting)}f}"
+    return "–" if value is None else f"{value:.{wording.decimals(device, setting)}f}"
 
 
 def amount(device: Device, setting: str, value: float | None) -> str:

@@ -11,10 +11,11 @@ from mdsip_server import serving
 from streamlit.testing.v1 import AppTest
 
 from nextshot import Archive, Campaign
+from nextshot.control.campaign import inbox
 from nextshot.data_pipeline.device import load_device
 from nextshot.data_pipeline.prepare.preparation import prepare_shot
 from nextshot.data_pipeline.shot import Facts
-from nextshot.ui.dashboard import charts, inbox, room
+from nextshot.ui.dashboard import charts, room
 from nextshot.ui.dashboard.frame import PAGES
 from nextshot.ui.dashboard.room import Room
 from nextshot.ui.dashboard.visit import Visit

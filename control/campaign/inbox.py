@@ -4,10 +4,9 @@ import threading
 from dataclasses import dataclass
 from itertools import count
 
-from nextshot.control.campaign import Campaign
+from nextshot.control.campaign.campaign import Campaign
 from nextshot.data_pipeline.errors import NextshotError
 from nextshot.data_pipeline.shot import Shot
-from nextshot.ui.dashboard.defaults import coming_shot
 
 WATCH_INTERVAL_S = 5.0
 MOST_WAITING = 20
@@ -28,7 +27,7 @@ class Inbox:
     def __init__(self, source: str | None) -> None:
         self.source = source
         self.waiting: dict[int, Arrival] = {}
-        self.last_try = ""
+        self.last_refusal: Exception | None = None
         self._ids = count(1)
         self._stop: threading.Event | None = None
 
@@ -53,19 +52,19 @@ class Inbox:
         """Start or stop fetching the coming shot unasked. Nothing is recorded unasked."""
         if self._stop is not None:
             self._stop.set()
-        self._stop, self.last_try = threading.Event() if on else None, ""
+        self._stop, self.last_refusal = threading.Event() if on else None, None
         if self._stop is not None:
             threading.Thread(target=self._poll, args=(campaign, self._stop), daemon=True).start()
 
     def _poll(self, campaign: Campaign, stop: threading.Event) -> None:
         while not stop.is_set():
             try:
-                held = self.waiting.get(number := coming_shot(campaign))
+                held = self.waiting.get(number := campaign.next_shot)
                 if held is None or held.shot.info.survived is None:
                     self.fetch(campaign, number)
-                self.last_try = ""
+                self.last_refusal = None
             except (NextshotError, OSError) as error:
-                self.last_try = str(error)
+                self.last_refusal = error
             stop.wait(WATCH_INTERVAL_S)
 
 
