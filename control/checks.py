@@ -79,6 +79,10 @@ def text(name: str, value: Any, *, required: bool = True) -> str:
     return value.strip()
 
 
+def reason(why: Any) -> str:
+    return text("why", why, required=False)
+
+
 def texts(**given: Any) -> dict[str, str | None]:
     return {name: None if value is None else text(name, value) for name, value in given.items()}
 

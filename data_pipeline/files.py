@@ -8,37 +8,58 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from nextshot.data_pipeline.errors import InputError
+
 CAMPAIGN_LOG = "log.sqlite"
-SEALED = (CAMPAIGN_LOG, f"{CAMPAIGN_LOG}-journal", "archive", "model")
+SEALED = (*(CAMPAIGN_LOG + end for end in ("", "-journal", "-wal", "-shm")), "archive", "model")
 """The parts of a campaign that nothing may replace or add to, whichever command is given them."""
+WRITTEN_ONCE = ("scenarios", "shots")
+"""The parts that a campaign adds to, and in which nothing may be replaced."""
 
 
-def campaign_holding(path: Path, parts: Collection[str] = SEALED) -> Path | None:
+def campaign_holding(path: Path, parts: Collection[str] = SEALED + WRITTEN_ONCE) -> Path | None:
     """The campaign of which `path` is one of those parts, or lies in one."""
-    path = path.resolve()
-    for place in (path, *path.parents):
-        if place.name in parts and (place.parent / CAMPAIGN_LOG).is_file():
-            return place.parent
+    for path_as in (path.resolve(), path.parent.resolve() / path.name):  # a link, and its target
+        for place in (path_as, *path_as.parents):
+            if place.name in parts and (place.parent / CAMPAIGN_LOG).is_file():
+                return place.parent
     return None
+
+
+def require_not_campaigns(out: Path) -> None:
+    """Refuse a place for output that is among any campaign's own files."""
+    if campaign := campaign_holding(out):
+        raise InputError(f"{out} is among the own files of the campaign {campaign}. Name another.")
+
+
+@contextmanager
+def scratch_path(target: Path) -> Iterator[Path]:
+    """Yield a hidden path beside `target`, and remove whatever is left there afterwards."""
+    if campaign := campaign_holding(target):
+        refusal = f"{target} belongs to the campaign {campaign}. Name another place."
+        if campaign_holding(target, SEALED) or target.parent.resolve() == campaign:
+            raise PermissionError(refusal)
+        if target.exists():
+            raise FileExistsError(refusal)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    scratch = target.with_name(f".partial-{uuid.uuid4().hex[:8]}-{target.name}")
+    try:
+        yield scratch
+    finally:
+        if scratch.is_dir():
+            shutil.rmtree(scratch)
+        scratch.unlink(missing_ok=True)
 
 
 @contextmanager
 def atomic_path(target: Path) -> Iterator[Path]:
     """Yield a scratch path for a file or a new folder, which becomes `target` on success."""
-    if campaign := campaign_holding(target):
-        raise PermissionError(f"{target} belongs to the campaign {campaign}. Name another place.")
-    target.parent.mkdir(parents=True, exist_ok=True)
-    scratch = target.with_name(f".partial-{uuid.uuid4().hex[:8]}-{target.name}")
-    try:
+    with scratch_path(target) as scratch:
         yield scratch
         for path in [*scratch.rglob("*"), scratch]:
-            _flush(path)
+            flush(path)
         scratch.replace(target)
-        _flush(target.parent)
-    finally:
-        if scratch.is_dir():
-            shutil.rmtree(scratch)
-        scratch.unlink(missing_ok=True)
+        flush(target.parent)
 
 
 def write_atomically(target: Path, content: str | bytes) -> None:
@@ -67,7 +88,8 @@ def encoding_of(head: bytes) -> str | None:
     return "utf-8-sig"
 
 
-def _flush(path: Path) -> None:
+def flush(path: Path) -> None:
+    """Wait until a file, or a folder's list of names, is on disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -75,6 +75,7 @@ class Guard:
     Args:
         health: The paths that answer without the token.
         uploads: The prefix of the paths that take `LARGEST_UPLOAD` rather than `LARGEST_BODY`.
+        writing: The endings of the paths at which even a GET is logged.
         sign_in: Let a browser trade the token for a cookie, since it can't send a bearer token.
     """
 
@@ -85,10 +86,11 @@ class Guard:
         token: str | None,
         health: tuple[str, ...],
         uploads: str,
+        writing: tuple[str, ...] = (),
         sign_in: bool = False,
     ) -> None:
         self.app, self.token, self.health, self.uploads = app, token, health, uploads
-        self.cookie = None
+        self.writing, self.cookie = writing, None
         if token and sign_in:
             self.cookie = hmac.new(token.encode(), COOKIE.encode(), "sha256").hexdigest()
 
@@ -112,7 +114,8 @@ class Guard:
         await answer(scope, receive, _with_safety_headers(send))
 
     def _refusal(self, request: HTTPConnection) -> Response | None:
-        headers, reads = request.headers, request.scope.get("method") in READING
+        headers, scope = request.headers, request.scope
+        reads = scope.get("method") in READING and not scope["path"].endswith(self.writing)
         host = headers.get("host", "")
         # A page can point its own name at 127.0.0.1, and would then count as the same origin.
         if self.token is None and not is_loopback(re.sub(r":\d+$", "", host)):

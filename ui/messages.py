@@ -92,6 +92,8 @@ class Record(Asked):
     trip: float | None = Field(None, description="When a gyrotron tripped, in s.")
     off_scenario: str | None = Field(None, description="How it departed from the reference.")
     day: str | None = Field(None, description="The run day, as in 2025-03-14.")
+    proposal: int | None = Field(None, description="The one that it ran, or 0 for none.")
+    clear: list[Literal["trip", "off_scenario"]] = Field([], description="To remove.")
     correct: bool = Field(False, description="Amend an earlier record.")
 
 

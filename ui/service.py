@@ -69,7 +69,9 @@ def create_service(
     app.state.campaign, app.state.source = campaign, source
     app.add_api_route("/health", health, responses={503: PROBLEMS[503]})
     app.include_router(routes)
-    app.add_middleware(Guard, token=token, health=("/health",), uploads="/upload")
+    app.add_middleware(
+        Guard, token=token, health=("/health",), uploads="/upload", writing=("/export",)
+    )
     for error in (NextshotError, OSError, RequestValidationError):
         app.add_exception_handler(error, _explain)
     app.add_exception_handler(404, _no_route)
@@ -159,11 +161,11 @@ def reject(id: int, campaign: Signed, asked: messages.Decide | None = None) -> A
 )
 def export(
     id: int,
-    campaign: Shared,
+    campaign: Signed,
     format: Annotated[str, Query(json_schema_extra={"enum": [*FORMATS]})] = "pcs",
     practice: bool = False,
 ) -> Response:
-    """A zip of the export and its sidecar. Nothing is logged."""
+    """A zip of the export and its sidecar. It is logged, and accepts the proposal."""
     files = campaign.export_files(format, practice=practice, proposal=id)
     return Response(as_zip(files), media_type="application/zip")
 
@@ -195,11 +197,15 @@ async def _content(request: Request) -> bytes:
     },
 )
 def upload(
-    shot: int, content: Annotated[bytes, Depends(_content)], campaign: Signed, correct: bool = False
+    shot: int,
+    content: Annotated[bytes, Depends(_content)],
+    campaign: Signed,
+    correct: bool = False,
+    proposal: Annotated[int | None, Query(description="The one that it ran, or 0.")] = None,
 ) -> Any:
     """Record a shot from a file, which is the body."""
     fetched = read_upload(campaign, "upload", content, shot)
-    return campaign.record(shot, source=fetched, correct=correct).summary()
+    return campaign.record(shot, source=fetched, proposal=proposal, correct=correct).summary()
 
 
 @routes.get("/hardware", response_model=list[messages.Gyrotron])

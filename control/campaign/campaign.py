@@ -1,7 +1,7 @@
 """One experiment: its log, its proposals and its write-up, behind one object."""
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -10,6 +10,7 @@ import xarray as xr
 
 from nextshot.control import checks
 from nextshot.control.campaign import changes, create, queries, questions
+from nextshot.control.campaign.gate import Candidate, Gate
 from nextshot.control.campaign.proposal import Proposal
 from nextshot.control.campaign.proposing import Proposer
 from nextshot.control.export import files as export
@@ -20,18 +21,19 @@ from nextshot.control.log.entries import (
     Recipe,
     RecordedShot,
     Setup,
-    Verdict,
     Withdrawal,
 )
 from nextshot.control.log.folder import LOG, Folder
-from nextshot.control.log.recording import Account, Recorder, typed_label
+from nextshot.control.log.recording import Account, Recorder, to_clear, typed_label
 from nextshot.control.log.state import State
 from nextshot.control.log.store import Log, login
+from nextshot.control.log.ties import find_tie
 from nextshot.control.optimizers.base import DEFAULT_OPTIMIZER, Settings
 from nextshot.control.plans.state import HardwareState
 from nextshot.control.report.logbook import LogbookRow, logbook, logbook_csv
 from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.errors import Command, InputError, require_folder
+from nextshot.data_pipeline.files import require_not_campaigns
 from nextshot.data_pipeline.progress import Progress, silent
 from nextshot.data_pipeline.schema import Span
 from nextshot.data_pipeline.shot import Shot
@@ -214,8 +216,13 @@ class Campaign:
     def proposal_behind(self, shot: int) -> Proposal | None:
         """The proposal that a shot's record has, or would have if it were made now."""
         state = self._log.read()
-        number = state.proposal_behind(shot)
+        number = find_tie(state, shot).proposal
         return None if number is None else self._view(state, number)
+
+    def proposals_in_doubt(self, shot: int) -> list[Proposal]:
+        """Those that a shot may have run, if the log can't tell which. `record` then asks."""
+        state = self._log.read()
+        return [self._view(state, number) for number in find_tie(state, shot).in_doubt]
 
     # Asking
 
@@ -248,7 +255,12 @@ class Campaign:
             day=day,
             knots=knots,
         )
-        return self._put_on_table(state, question)
+        answer = self._candidate(state, question)
+        if not isinstance(answer, int):
+            state = self._log.append(
+                self._who, lambda now: decisions.log_answer(self.device, now, answer)
+            )
+        return self._view(state, decisions.find_proposal(state, None))
 
     def predict(
         self, settings: Settings, shot: int | None = None, *, day: str | None = None
@@ -269,7 +281,9 @@ class Campaign:
     def what_if(self, settings: Settings) -> Proposal:
         """What `edit` would give, without logging it."""
         state = self._log.read()
-        return self._unlogged(state, questions.for_edit(self.device, state, settings))
+        trial = self._candidate(state, questions.for_edit(self.device, state, settings))
+        answer = state.answers[trial] if isinstance(trial, int) else trial
+        return Proposal(self._files, self._log, answer, None)
 
     def highest(
         self, name: str | None = None, chance: float = 0.8, context: Settings | None = None
@@ -283,7 +297,8 @@ class Campaign:
         """Work a past proposal out again, from the log as it stood then."""
         state = self._log.read()
         answer = state.answers[self.get_proposal(proposal).id or 0]
-        return self._unlogged(state.as_of(answer.basis), answer.question)
+        again = self._proposer.answer(state.as_of(answer.basis), answer.question)
+        return Proposal(self._files, self._log, again, None)
 
     def stability_map(
         self, settings: Settings, x: str, y: str | None = None, points: int = 40
@@ -311,23 +326,27 @@ class Campaign:
     # Deciding
 
     def accept(self, proposal: Proposal | int | None = None, *, why: str = "") -> Proposal:
-        """Accept a proposal, by default the newest. A stale or unsafe one is refused."""
-        chosen = self.get_proposal(proposal)
-        chosen.check_access()
-        return self._decide(chosen, "accepted", why)
+        """Accept a proposal, by default the newest. A stale, replaced or unsafe one is refused."""
+        return self._gate.accept(self.get_proposal(proposal).id or 0, checks.reason(why))
 
     def reject(self, proposal: Proposal | int | None = None, *, why: str = "") -> Proposal:
-        return self._decide(self.get_proposal(proposal), "rejected", why)
+        chosen, why = self.get_proposal(proposal), checks.reason(why)
+        self._log.append(
+            self._who, lambda now: decisions.log_decision(now, chosen.id or 0, "rejected", why)
+        )
+        return chosen
 
     def edit(self, settings: Settings, *, why: str = "") -> Proposal:
         """Accept your own settings. Those left out come from the newest proposal or shot."""
-        state = self._log.read()
-        return self._put_on_table(state, questions.for_edit(self.device, state, settings), why)
+        state, why = self._log.read(), checks.reason(why)
+        question = questions.for_edit(self.device, state, settings)
+        return self._gate.accept(self._candidate(state, question), why)
 
     def repeat(self, *, why: str = "") -> Proposal:
         """Accept the last shot's settings once more."""
-        state = self._log.read()
-        return self._put_on_table(state, questions.for_repeat(self.device, state), why)
+        state, why = self._log.read(), checks.reason(why)
+        question = questions.for_repeat(self.device, state)
+        return self._gate.accept(self._candidate(state, question), why)
 
     def export(
         self,
@@ -341,30 +360,27 @@ class Campaign:
 
         Without a format, the ending of `out` picks one, or else it is the control system's target.
         """
-        format = export.format_for(Path(out)) if format is None else format
+        out, state = Path(out), self._log.read()
+        format = export.format_for(out) if format is None else format
         export.check_format(format)
-        if self.owns(out):
-            raise InputError(f"{out} is one of the campaign's own files. Name another.")
-        state = self._log.read()
-        if not settings:
-            proposal = self._to_export(None)
-        else:
+        require_not_campaigns(out)
+        if settings:
             own = settings.keys() & set(self.device.controls)
             ask = questions.for_edit if own else questions.for_optimizer
-            proposal = self._put_on_table(
-                state,
-                ask(self.device, state, settings),
-                check=lambda new: export.check(new.bundle(), format, practice=practice),
-            )
-        paths = export.write(proposal.bundle(), format, Path(out), practice=practice)
-        self._decide(proposal, "accepted", f"exported as {paths[0].name}")
-        return paths
+            candidate = self._candidate(state, ask(self.device, state, settings))
+        else:
+            candidate = decisions.find_proposal(state, None)
+        folder = out if out.is_dir() else out.parent
+        files = self._gate.export(candidate, format, out, practice=practice)
+        return [folder / name for name in files]
 
     def export_files(
         self, format: str, *, practice: bool = False, proposal: Proposal | int | None = None
     ) -> dict[str, bytes]:
-        """The files of an export, by name. Nothing is written or logged."""
-        return export.render(self._to_export(proposal).bundle(), format, practice=practice)
+        """The files of an export by name, in place of writing them. It is logged all the same."""
+        export.check_format(format)
+        number = self.get_proposal(proposal).id or 0
+        return self._gate.export(number, format, None, practice=practice)
 
     # Recording
 
@@ -387,6 +403,8 @@ class Campaign:
         trip: float | None = None,
         off_scenario: str | None = None,
         day: str | None = None,
+        proposal: Proposal | int | None = None,
+        clear: Collection[str] = (),
         correct: bool = False,
     ) -> RecordedShot:
         """Record how a shot went. The same record again changes nothing.
@@ -399,6 +417,8 @@ class Campaign:
             trip: When a gyrotron tripped. The shot then counts only up to that time.
             off_scenario: Why the shot departed from the reference, if no traces show that.
             day: The run day; by default the source's, or today.
+            proposal: The one that it ran, or 0 for none; by default, the one accepted for it.
+            clear: "trip" or "off_scenario", to remove that from the record.
             correct: Amend an earlier record, keeping whatever is not given.
 
         Raises:
@@ -407,6 +427,8 @@ class Campaign:
         device, shot = self.device, checks.shot_number(shot)
         times = checks.times(device, onset=onset, stable_until=stable_until, trip=trip)
         texts = checks.texts(fault=fault, not_fired=not_fired, off_scenario=off_scenario)
+        if isinstance(proposal, Proposal):
+            proposal = self.get_proposal(proposal).id
         account = Account(
             shot,
             checks.settings(device, {} if settings is None else settings),
@@ -414,6 +436,8 @@ class Campaign:
             trip=times["trip"],
             off_scenario=texts["off_scenario"],
             day=None if day is None else checks.day(day),
+            proposal=None if proposal is None else checks.shot_number(proposal, "proposal"),
+            clear=to_clear(clear, trip=trip, off_scenario=off_scenario),
             correct=correct,
             archived=shot in self._files.history(self.setup.scenario.recipe.until),
         )
@@ -524,44 +548,18 @@ class Campaign:
     def _change(self, change: changes.Change) -> Setup:
         return self._log.append(self._who, partial(changes.entries, change)).setup
 
+    @property
+    def _gate(self) -> Gate:
+        return Gate(self._files, self._log, self._who)
+
     def _view(self, state: State, number: int) -> Proposal:
-        return Proposal(self._files, self._log, state.answers[number], state.entries[number - 1])
+        return Proposal.logged(self._files, self._log, state, number)
 
-    def _unlogged(self, state: State, question: Question) -> Proposal:
-        return Proposal(self._files, self._log, self._proposer.answer(state, question), None)
-
-    def _put_on_table(
-        self,
-        state: State,
-        question: Question,
-        why: str = "",
-        check: Callable[[Proposal], None] = lambda _: None,
-    ) -> Proposal:
-        """Answer a question and log that, unless `check` refuses the answer."""
-        why = checks.text("why", why, required=False)
-        if not decisions.already_answered(self.device, state, question):
-            answer = self._proposer.answer(state, question)
-            unlogged = Proposal(self._files, self._log, answer, None)
-            if question.origin != "optimizer":
-                unlogged.check_access()
-            check(unlogged)
-            state = self._log.append(
-                self._who, lambda now: decisions.log_answer(self.device, now, answer, why)
-            )
-        return self._view(state, decisions.find_proposal(state, None))
-
-    def _decide(self, proposal: Proposal, verdict: Verdict, why: str) -> Proposal:
-        number, why = proposal.id or 0, checks.text("why", why, required=False)
-        self._log.append(
-            self._who, lambda now: decisions.log_decision(self.device, now, number, verdict, why)
-        )
-        return proposal
-
-    def _to_export(self, proposal: Proposal | int | None) -> Proposal:
-        chosen = self.get_proposal(proposal)
-        if chosen.decision == "rejected":
-            raise InputError(f"Proposal {chosen.id} was rejected. Accept it, or propose again.")
-        return chosen
+    def _candidate(self, state: State, question: Question) -> Candidate:
+        """The proposal on the table if it answers the question, or else a new answer."""
+        if decisions.already_answered(self.device, state, question):
+            return decisions.find_proposal(state, None)
+        return self._proposer.answer(state, question)
 
     def _whole(self, settings: Settings) -> dict[str, float]:
         return questions.whole_settings(self.device, checks.settings(self.device, settings))

@@ -58,6 +58,7 @@ def of_options(
         fields["optimizer"] = create.checked_optimizer(optimizer, has_model=bool(before.model))
     recipe = create.checked_recipe(device, before.scenario.recipe, **recipe_fields)
     if recipe != before.scenario.recipe:
+        folder.require_device(before.scenario)
         record = None if recipe.reference is None else state.records.get(recipe.reference)
         own_shot = folder.traces(record) if record else None
         fields["scenario"] = folder.build_scenario(recipe, before.seed, progress, own_shot)

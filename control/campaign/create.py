@@ -8,6 +8,7 @@ from nextshot.control.log.entries import Recipe, Setup
 from nextshot.control.log.folder import LOG, Folder
 from nextshot.control.log.store import Log
 from nextshot.control.optimizers.base import DEFAULT_OPTIMIZER
+from nextshot.control.plans.access import accessible
 from nextshot.control.plans.planning import envelope, make_plan
 from nextshot.control.plans.state import ALL_WELL
 from nextshot.data_pipeline.archive import Archive
@@ -34,7 +35,7 @@ def require_controls(archive: Archive) -> None:
 def require_feasible(device: Device, limits: dict[str, Span]) -> None:
     """Refuse limits inside which even sound hardware could deliver nothing."""
     bounds = {name: setting.range for name, setting in device.settings.items()}
-    bounds |= envelope(device, ALL_WELL, limits)
+    bounds |= accessible(device, None, None) | envelope(device, ALL_WELL, limits)
     make_plan(device, {name: sum(span) / 2 for name, span in bounds.items()}, limits=limits)
 
 

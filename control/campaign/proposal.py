@@ -1,13 +1,13 @@
 """A proposal as users see it: what was logged, how it stands now, and what follows from it."""
 
 import math
-from functools import cached_property, lru_cache
-from typing import Any
+from functools import cached_property, lru_cache, partial
+from typing import Any, Self
 
 import numpy as np
 import xarray as xr
 
-from nextshot.control.export.files import Bundle
+from nextshot.control.export.bundle import Bundle
 from nextshot.control.log.entries import Answer, Entry, Setup
 from nextshot.control.log.folder import Folder
 from nextshot.control.log.staleness import staleness
@@ -16,10 +16,11 @@ from nextshot.control.log.store import Log
 from nextshot.control.plans.access import check_predictions
 from nextshot.control.plans.plan import Plan
 from nextshot.control.plans.trajectories import trajectories
-from nextshot.control.wording import plainly, settings_text
+from nextshot.control.wording import digits, plainly, settings_text
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.shot import Shot
 from nextshot.models.forecast import Forecast
+from nextshot.models.prior.waveforms import with_ramp_down
 
 SAFETY_FACTOR = "q"
 RATIONAL_SURFACES = {"q=2": 2.0, "q=3/2": 1.5}
@@ -60,6 +61,10 @@ class Proposal:
         self.hypotheses = list(answer.hypotheses)
         self.method = answer.method
 
+    @classmethod
+    def logged(cls, folder: Folder, log: Log, state: State, number: int) -> Self:
+        return cls(folder, log, state.answers[number], state.entries[number - 1])
+
     def __repr__(self) -> str:
         settings = settings_text(self.device, self.settings, keys=True)
         return f"<Proposal for shot {self.shot}: {settings}; p_stable {self.forecast.p_stable:.2f}>"
@@ -72,9 +77,12 @@ class Proposal:
 
     def matches(self, other: "Proposal") -> bool:
         """Whether the settings and the chance are the same, to rounding."""
-        mine, theirs = ([*p.settings.values(), p.forecast.p_stable] for p in (self, other))
-        pairs = zip(mine, theirs, strict=True)
-        return all(math.isclose(a, b, rel_tol=1e-4, abs_tol=1e-6) for a, b in pairs)
+        spans = {name: np.ptp(spec.range) for name, spec in self.device.settings.items()}
+        chances = self.forecast.p_stable, other.forecast.p_stable
+        return math.isclose(*chances, rel_tol=1e-4, abs_tol=1e-6) and all(
+            abs(value - other.settings[name]) <= 1e-4 * spans[name]
+            for name, value in self.settings.items()
+        )
 
     def why_it_differs(self, logged: "Proposal") -> str | None:
         """For a recomputed proposal: why it is not the `logged` one, or None if it is."""
@@ -130,11 +138,11 @@ class Proposal:
     @property
     def changes(self) -> dict[str, tuple[float, float]]:
         """The last shot's value and this one's, for each setting that differs."""
-        last = self._then.last_settings
+        last, shown = self._then.last_settings, partial(digits, self.device)
         return {
             name: (last[name], value)
             for name, value in self.settings.items()
-            if name in last and not math.isclose(last[name], value, rel_tol=1e-4)
+            if name in last and shown(name, last[name]) != shown(name, value)
         }
 
     @property
@@ -154,6 +162,8 @@ class Proposal:
         """Every actuator against time, each gyrotron's power and angle, and `predicted`."""
         scenario = self._folder.scenario(self.setup.scenario)
         actuators = scenario.actuators(self.settings, self.knots)
+        end = max(self.forecast.horizon, self.plan.heating_window[1])
+        actuators = with_ramp_down(self.device, scenario.reference, actuators, end)
         return trajectories(self.device, self.plan, actuators, self.predicted)
 
     def check_access(self) -> list[str]:

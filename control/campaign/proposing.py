@@ -126,6 +126,7 @@ class Proposer:
 
     def answer(self, state: State, question: Question) -> Answer:
         """Depends on nothing but its arguments and the folder, so it can be recomputed."""
+        self.folder.require_device(state.setup.scenario)
         self._check_context(state, question.settings)
         with self.advisor(state) as advisor:
             if question.origin == "optimizer":
@@ -155,8 +156,8 @@ class Proposer:
             )
 
     def request(self, state: State, question: Question, limits: Mapping[str, Span]) -> Request:
-        window = state.setup.scenario.heating_window
-        bounds = envelope(self.device, state.setup.hardware, limits, heating_window=window)
+        conditions: dict[str, Any] = self._conditions(state) | {"limits": limits}
+        bounds = envelope(self.device, **conditions)
         context = {name: question.settings[name] for name in self.device.context}
         return Request(
             question.shot, context, bounds, question.day, question.shots_left, question.exploration
@@ -209,8 +210,8 @@ class Proposer:
     def _plan(
         self, state: State, settings: Settings, limits: Mapping[str, Span], knots: Knots = ()
     ) -> Plan:
-        conditions: dict[str, Any] = self._conditions(state) | {"limits": limits}
-        return make_plan(self.device, settings, knots=knots, **conditions)
+        conditions = self._conditions(state)
+        return make_plan(self.device, settings, within=limits, knots=knots, **conditions)
 
     def _conditions(self, state: State) -> dict[str, Any]:
         setup = state.setup

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from nextshot.control import checks
 from nextshot.control.log.entries import Question
 from nextshot.control.log.recording import same_settings
+from nextshot.control.log.staleness import staleness
 from nextshot.control.log.state import State
 from nextshot.control.wording import decimals
 from nextshot.data_pipeline.device import Device
@@ -49,9 +50,15 @@ def default_settings(device: Device, state: State) -> dict[str, float]:
 
 
 def for_edit(device: Device, state: State, settings: Mapping[str, float]) -> Question:
+    """An edit that changes nothing of a proposal that still holds is that proposal."""
     shot, day = _coming_shot(state)
     given = checks.settings(device, settings)
     filled = whole_settings(device, default_settings(device, state) | given)
+    if (number := state.on_the_table) is not None:
+        answer = state.answers[number]
+        unchanged = (answer.plan.settings, answer.question.shot) == (filled, shot)
+        if unchanged and not staleness(device, state, answer.basis):
+            return answer.question
     left = state.shots_left(day)
     return Question(origin="edit", shot=shot, day=day, settings=filled, shots_left=left)
 

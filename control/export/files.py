@@ -4,8 +4,8 @@ import hashlib
 import io
 import json
 import zipfile
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,9 +13,7 @@ from nextshot.control.export.bundle import Bundle
 from nextshot.control.export.pcs import pcs_layout, plain_layout, target_files
 from nextshot.control.export.tables import csv_file, json_file, netcdf_file
 from nextshot.data_pipeline.errors import InputError, Parameter
-from nextshot.data_pipeline.files import atomic_path
-
-__all__ = ["FORMATS", "Bundle", "as_zip", "check", "check_format", "format_for", "render", "write"]
+from nextshot.data_pipeline.files import flush, scratch_path
 
 SIDECAR = ".sidecar.json"
 
@@ -69,7 +67,7 @@ def render(
         practice: Allow a target file from simulated data or illustrative hardware.
     """
     check(bundle, format, practice=practice)
-    name = name or _default_name(bundle, format)
+    name = name or default_name(bundle, format)
     if format in _LAYOUTS:
         files = target_files(bundle.plan, _LAYOUTS[format], name)
     elif format == "sheet":
@@ -82,23 +80,40 @@ def render(
 
 
 def write(bundle: Bundle, format: str, out: Path, *, practice: bool = False) -> list[Path]:
-    """Write the export as the file `out`, or into `out` if that is a folder; return the paths.
-
-    It replaces an earlier export of that name whole, so no old knot's target is left beside it.
-    """
+    """Write the export as the file `out`, or into `out` if that is a folder; return the paths."""
     check_format(format)
-    if out.is_dir():
-        out /= _default_name(bundle, format)
+    out = destination(bundle, format, out)
     files = render(bundle, format, out.name, practice=practice)
-    earlier = _exported_files(out)
+    with staged(files, out):
+        return [out.with_name(name) for name in files]
+
+
+def destination(bundle: Bundle, format: str, out: Path) -> Path:
+    return out / default_name(bundle, format) if out.is_dir() else out
+
+
+@contextmanager
+def staged(files: Mapping[str, bytes], out: Path) -> Iterator[None]:
+    """Write the files aside, and give them their names if the block succeeds.
+
+    They replace an earlier export of that name whole. Its files go first, then the sidecar
+    changes, and then the new files come, so that a kill leaves none beside the wrong sidecar.
+    """
+    *contents, sidecar = paths = [out.with_name(name) for name in files]
     with ExitStack() as stack:
-        # All are written before any is renamed, and the sidecar is renamed last.
-        for name, content in reversed(files.items()):
-            stack.enter_context(atomic_path(out.with_name(name))).write_bytes(content)
-    for path in earlier:
-        if path.name not in files:
+        scratches = {}
+        for path in paths:
+            if path.is_dir():
+                raise InputError(f"{path} is a folder, and the export needs that name. Move it.")
+            scratches[path] = stack.enter_context(scratch_path(path))
+            scratches[path].write_bytes(files[path.name])
+            flush(scratches[path])
+        yield
+        for path in {*contents, *_exported_files(out)}:
             path.unlink(missing_ok=True)
-    return [out.with_name(name) for name in files]
+        for path in (sidecar, *contents):
+            scratches[path].replace(path)
+        flush(out.parent)
 
 
 def as_zip(files: Mapping[str, bytes]) -> bytes:
@@ -110,7 +125,7 @@ def as_zip(files: Mapping[str, bytes]) -> bytes:
     return buffer.getvalue()
 
 
-def _default_name(bundle: Bundle, format: str) -> str:
+def default_name(bundle: Bundle, format: str) -> str:
     return f"shot-{bundle.shot}{'-practice' * bool(bundle.pretences)}{FORMATS[format].suffix}"
 
 

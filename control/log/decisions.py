@@ -15,30 +15,30 @@ def already_answered(device: Device, state: State, question: Question) -> bool:
     return answer.question == question and not staleness(device, state, answer.basis)
 
 
-def log_answer(device: Device, state: State, answer: Answer, why: str) -> list[Body]:
-    """An operator's own settings are accepted as they are logged."""
-    if already_answered(device, state, answer.question):
-        return []
-    if answer.question.origin == "optimizer":
-        return [answer]
-    return [answer, Decision(proposal=state.revision + 1, verdict="accepted", why=why)]
+def log_answer(device: Device, state: State, answer: Answer) -> list[Body]:
+    return [] if already_answered(device, state, answer.question) else [answer]
 
 
-def log_decision(
-    device: Device, state: State, proposal: int, verdict: Verdict, why: str
-) -> list[Body]:
+def log_decision(state: State, proposal: int, verdict: Verdict, why: str) -> list[Body]:
     earlier = state.decisions.get(proposal)
     if earlier and earlier.verdict == verdict and why in ("", earlier.why):
         return []
-    if verdict == "accepted":
-        if reasons := staleness(device, state, state.answers[proposal].basis):
-            raise InputError(f"Proposal {proposal} is stale ({'; '.join(reasons)}). Propose again.")
-        if proposal != state.newest_proposal:
-            raise InputError(
-                f"Proposal {state.newest_proposal} has replaced proposal {proposal}. Look at the "
-                "newer one, or propose again."
-            )
     return [Decision(proposal=proposal, verdict=verdict, why=why)]
+
+
+def require_fresh(device: Device, state: State, answer: Answer, subject: str) -> None:
+    if reasons := staleness(device, state, answer.basis):
+        raise InputError(f"{subject} is stale ({'; '.join(reasons)}). Ask for a new proposal.")
+
+
+def require_current(device: Device, state: State, proposal: int) -> None:
+    """Refuse a proposal that is stale, or is neither the newest nor the last one accepted."""
+    require_fresh(device, state, state.answers[proposal], f"Proposal {proposal}")
+    if proposal not in (state.newest_proposal, state.last_accepted):
+        raise InputError(
+            f"Proposal {state.newest_proposal} has replaced proposal {proposal}. Look at the "
+            "newer one, or propose again."
+        )
 
 
 def find_proposal(state: State, number: int | None) -> int:

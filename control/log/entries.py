@@ -125,12 +125,13 @@ class RecordedShot(Strict):
         why: The cause of a hardware fault, or why the shot was not fired.
         reviewed: A person gave the outcome, rather than the device's event rule.
         trip: When a gyrotron tripped. The shot counts only up to then.
+        no_trip: A person said that none did, whatever the traces suggest.
         settings: As delivered, each with its source in `origins`.
         planned: The settings of `proposal`, whose forecast before firing was `p_stable`.
         off_scenario: A person's reason why the shot departed from the reference.
         departures: How its traces departed from the reference.
         flags: What the source said of the shot, such as signals that were not there yet.
-        scenario: The name of the scenario in force.
+        scenario: The name of the scenario that it was fired under.
         traces: The name of its file in the campaign folder.
     """
 
@@ -143,6 +144,7 @@ class RecordedShot(Strict):
     why: str | None = None
     reviewed: bool = True
     trip: float | None = None
+    no_trip: bool = False
     settings: dict[str, float] = Field(default_factory=dict)
     origins: dict[str, Origin] = Field(default_factory=dict)
     knots: Knots = ()
@@ -206,6 +208,8 @@ class RecordedShot(Strict):
             parts.append(f"assumed from the proposal: {assumed}")
         if self.off_scenario or self.departures:
             parts.append("off scenario" + (f" ({self.off_scenario})" if self.off_scenario else ""))
+        if self.proposal and self.fired:
+            parts.append(f"ran proposal {self.proposal}")
         parts += [f"run day {self.day}", "with traces" if self.traces else ""]
         return "; ".join(filter(None, parts))
 

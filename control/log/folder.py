@@ -9,6 +9,7 @@ import shutil
 import threading
 import uuid
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -17,8 +18,9 @@ from typing import TYPE_CHECKING
 from nextshot.control.log.entries import Recipe, RecordedShot, ScenarioSummary
 from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.archive.block_file import read_block, write_block
+from nextshot.data_pipeline.archive.store import MANIFEST
 from nextshot.data_pipeline.errors import InputError, Parameter
-from nextshot.data_pipeline.files import atomic_path
+from nextshot.data_pipeline.files import CAMPAIGN_LOG, atomic_path, campaign_holding
 from nextshot.data_pipeline.progress import Progress
 from nextshot.data_pipeline.shot import Shot
 from nextshot.models.observation import observe
@@ -28,7 +30,7 @@ if TYPE_CHECKING:
     from nextshot.models.fast.model import Model
     from nextshot.models.slow.scenario import Scenario
 
-LOG = "log.sqlite"
+LOG = CAMPAIGN_LOG
 TRACES_KEPT = 64  # shots in memory
 ONE_SCENARIO = 0.8  # the share of an archive that must be alike for it to count as one scenario
 
@@ -49,7 +51,8 @@ class Folder:
     def fill(cls, path: Path, archive: Path, model: "Model | None") -> "Folder":
         """Copy the archive and the model into a new folder."""
         (path / "archive").mkdir(parents=True)
-        for file in [archive / "archive.json", *archive.glob("block-*.nc")]:
+        shutil.copyfile(archive / MANIFEST, path / "archive" / MANIFEST)  # people edit this one
+        for file in archive.glob("block-*.nc"):
             _link_or_copy(file, path / "archive" / file.name)
         if model is None:
             return cls(path, None)
@@ -60,8 +63,7 @@ class Folder:
         return cls(path, model.digest, model.accelerator)
 
     def holds(self, path: Path) -> bool:
-        own = (LOG, f"{LOG}-journal", "archive", "model", "scenarios", "shots")
-        return any(path.resolve().is_relative_to(self.path.resolve() / name) for name in own)
+        return campaign_holding(path) == self.path.resolve()
 
     @cached_property
     def model(self) -> "Model | None":
@@ -165,8 +167,20 @@ class Folder:
         with self._lock:
             if summary.name not in self._scenarios:
                 place = self._existing(self.path / "scenarios" / summary.name)
+                if summary.reference is not None:
+                    self._existing(place / "reference.nc")  # or access would go unchecked
                 self._scenarios[summary.name] = Scenario.load(place, self.model)
             return self._scenarios[summary.name]
+
+    def require_device(self, summary: ScenarioSummary) -> None:
+        """Refuse to plan for a machine other than the one that the log's scenario was built for."""
+        logged = self.scenario(summary).device
+        if changed := [k for k, v in self.device if k != "sources" and v != getattr(logged, k)]:
+            raise InputError(
+                f"{self.archive.folder / MANIFEST} was changed, with no entry in the log: its "
+                f"{' and '.join(changed)} section differs from the campaign's. Put the file back "
+                "as it was, or start a new campaign with the new description."
+            )
 
     def store_traces(self, shot: Shot) -> str:
         """Keep a shot under a name made from its content, so that a retry stores nothing new."""
@@ -175,7 +189,8 @@ class Folder:
             content.update(signal.encode() + values.tobytes())
         name = f"{shot.info.shot}-{content.hexdigest()[:12]}.nc"
         if not (self.path / "shots" / name).exists():
-            write_block(self.path / "shots" / name, self.device, [shot])
+            with suppress(FileExistsError):  # a colleague stored the same meanwhile
+                write_block(self.path / "shots" / name, self.device, [shot])
         return name
 
     def _read_traces(self, name: str) -> Shot:
@@ -199,7 +214,7 @@ class Folder:
 
 
 def _link_or_copy(source: Path, target: Path) -> None:
-    """An archive replaces its files and never edits them, so a hard link is a copy for free."""
+    """An archive replaces its blocks and never edits them, so a hard link is a copy for free."""
     try:
         os.link(source, target)
     except OSError:

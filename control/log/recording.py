@@ -1,14 +1,16 @@
 """From what an operator says of a shot to its record, and how that meets an earlier record."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Any
 
 import numpy as np
 
-from nextshot.control.log.entries import Origin, RecordedShot
+from nextshot.control.log.decisions import find_proposal
+from nextshot.control.log.entries import Origin, RecordedShot, ScenarioSummary
 from nextshot.control.log.state import State
+from nextshot.control.log.ties import Tie, find_tie
 from nextshot.control.wording import label, named, quantity, settings_text
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError, Parameter, Part, joined
@@ -22,6 +24,9 @@ SAME_SETTING = 0.05
 FAR_SHOTS = 1000
 """A shot number this far from the expected one may be a typo."""
 LABEL_FIELDS = {"outcome", "onset", "stable_until", "why", "reviewed"}
+CLEARABLE = ("trip", "off_scenario")
+NO_PROPOSAL = 0
+"""In place of a proposal's id: the shot ran none of them."""
 
 LabelFields = dict[str, Any]
 """The `LABEL_FIELDS` of a record."""
@@ -50,6 +55,8 @@ class Account:
     trip: float | None = None
     off_scenario: str | None = None
     day: str | None = None
+    proposal: int | None = None
+    clear: frozenset[str] = frozenset()
     correct: bool = False
     archived: bool = False
 
@@ -110,6 +117,19 @@ def typed_label(
     return {"outcome": outcomes[0], **times, "why": fault or not_fired, "reviewed": True}
 
 
+def to_clear(names: Collection[str], **given: object) -> frozenset[str]:
+    """The checked names of what a correction removes."""
+    chosen = frozenset([names] if isinstance(names, str) else names)
+    for name in chosen:
+        if name not in CLEARABLE:
+            raise InputError(
+                Parameter("clear"), f" is {name!r:.40}. Give {' or '.join(CLEARABLE)}."
+            )
+        if given[name] is not None:
+            raise InputError(Parameter(name), " is both given and cleared. Keep one.")
+    return chosen
+
+
 def same_settings(device: Device, one: dict[str, float], other: dict[str, float]) -> bool:
     """Whether the settings that both have differ by no more than delivery usually does."""
     return all(
@@ -130,7 +150,8 @@ class Recorder:
             account = account.beside_traces(device, earlier)
         self.device, self.state, self.account = device, state, account
         self.traces = account.fetched or self.stored
-        self.scenario = state.scenarios[earlier.scenario] if earlier else state.setup.scenario
+        self.proposal, self.in_doubt = self._tie()
+        self.scenario = self._scenario()
 
     def new(self) -> list[RecordedShot]:
         """The record to append, or none if the log already says all of this."""
@@ -159,9 +180,46 @@ class Recorder:
             )
         return [offered]
 
+    def _tie(self) -> Tie:
+        """The proposal that is named, or else the log's. Delivered settings may settle a doubt."""
+        account, state = self.account, self.state
+        if account.proposal == NO_PROPOSAL:
+            return Tie()
+        if account.proposal is not None:
+            basis = state.answers[find_proposal(state, account.proposal)].basis
+            known = state.as_of(basis).records.get(account.shot)
+            if self.earlier and known and known.fired:
+                raise InputError(
+                    f"Proposal {account.proposal} was made after shot {account.shot} was "
+                    "recorded, so the shot can't have run it. Give an earlier one as ",
+                    Parameter("proposal"),
+                    ".",
+                )
+            return Tie(account.proposal)
+        tie = find_tie(state, account.shot)
+        delivered = account.settings | (self.traces.info.settings if self.traces else {})
+        fitting = [
+            number
+            for number in tie.in_doubt
+            if same_settings(self.device, state.answers[number].plan.settings, delivered)
+        ]
+        telling = delivered.keys() >= set(self.device.controls)
+        return Tie(fitting[0]) if telling and len(fitting) == 1 else tie
+
+    def _scenario(self) -> ScenarioSummary:
+        """That of the accepted plan, even if the setup has changed since the shot was fired."""
+        state, earlier, proposal = self.state, self.earlier, self.proposal
+        newly_tied = earlier is None or earlier.proposal != proposal
+        if proposal and newly_tied and state.verdict(proposal) == "accepted":
+            return state.as_of(state.answers[proposal].basis).setup.scenario
+        return state.scenarios[earlier.scenario] if earlier else state.setup.scenario
+
     def _record(self) -> RecordedShot:
         account, label = self.account, self._label()
-        trip = self._given_or_earlier("trip") or self._detected_trip()
+        trip = self._given_or_earlier("trip")
+        denied = "trip" in account.clear or bool(self.earlier and self.earlier.no_trip)
+        if trip is None and not denied:
+            trip = self._detected_trip()
         info = self._measure(label, trip)
         plan, reference = self._plan(), self.scenario.reference_info
         settings, origins = self._settings(
@@ -172,6 +230,7 @@ class Recorder:
             day=self._given_or_earlier("day") or (info and info.day) or date.today().isoformat(),
             **label,
             trip=trip,
+            no_trip=denied and trip is None,
             settings=settings,
             origins=origins,
             knots=self._knots(plan["proposal"], settings),
@@ -187,6 +246,8 @@ class Recorder:
         return record.model_copy(update={"warnings": tuple(self._warnings(record))})
 
     def _given_or_earlier(self, name: str) -> Any:
+        if name in self.account.clear:
+            return None
         given = getattr(self.account, name)
         return getattr(self.earlier, name, None) if given is None else given
 
@@ -227,7 +288,7 @@ class Recorder:
 
     def _detected_trip(self) -> float | None:
         """When the heating fell, unless the plan was for it to fall or to end."""
-        window, proposal = self.scenario.heating_window, self._plan()["proposal"]
+        window, proposal = self.scenario.heating_window, self.proposal
         if self.traces is None or window is None or self.device.heating is None:
             return None
         knots = self.state.answers[proposal].plan.knots if proposal else ()
@@ -261,8 +322,7 @@ class Recorder:
         return info.model_copy(update=measured)
 
     def _plan(self) -> dict[str, Any]:
-        number = self.state.proposal_behind(self.account.shot)
-        if number is None:
+        if (number := self.proposal) is None:
             return {"proposal": None, "planned": None, "p_stable": None}
         answer = self.state.answers[number]
         planned = dict(answer.plan.settings)
@@ -297,12 +357,25 @@ class Recorder:
     def _require_settings(self, record: RecordedShot) -> None:
         known = complete_settings(self.device, record.settings) is not None
         if not (known or record.survived is None or self.traces):
+            if self.in_doubt:
+                raise InputError(
+                    f"{self._doubt()} Name the one that it ran as ",
+                    Parameter("proposal"),
+                    ", or give its settings or its traces.",
+                )
             missing = [name for name in self.device.settings if name not in record.settings]
             raise InputError(
                 f"Shot {record.shot} has no value for ",
                 joined(named(self.device, name) for name in missing),
                 ", and no open proposal to assume them from. Give each, or the shot's traces.",
             )
+
+    def _doubt(self) -> str:
+        choices = " or ".join(
+            f"proposal {number} (for shot {self.state.answers[number].question.shot})"
+            for number in self.in_doubt
+        )
+        return f"It is not clear whether shot {self.account.shot} ran {choices}."
 
     def _only_adds(self, earlier: RecordedShot, offered: RecordedShot) -> bool:
         """Whether the new version completes the earlier one and contradicts nobody."""
@@ -321,15 +394,31 @@ class Recorder:
             and account.day in (None, earlier.day)
             and account.trip in (None, earlier.trip)
             and account.off_scenario in (None, earlier.off_scenario)
+            and all(getattr(earlier, name) is None for name in account.clear)
+            and earlier.proposal in (None, offered.proposal)
         )
 
-    def _warnings(self, record: RecordedShot) -> list[str]:
-        device, account, warnings = self.device, self.account, []
-        if record.assumed and record.proposal and not self.state.verdict(record.proposal):
+    def _tie_warnings(self, record: RecordedShot) -> list[str]:
+        state, number, warnings = self.state, self.proposal, []
+        if self.in_doubt:
+            warnings.append(f"{self._doubt()} It has no proposal until you name one.")
+        if number is None:
+            return warnings
+        if record.assumed and state.verdict(number) != "accepted":
             warnings.append(
-                f"Proposal {record.proposal} was never accepted, and the shot is assumed to have "
-                "run it. If it did not, correct its settings."
+                f"Proposal {number} was never accepted, and the shot is assumed to have run it. "
+                "If it did not, correct its settings."
             )
+        meant = state.answers[number].question.shot
+        if state.ran.get(number, record.shot) != record.shot:
+            warnings.append(f"Shot {state.ran[number]} is on record with proposal {number} too.")
+        elif meant != record.shot and meant not in state.records:
+            warnings.append(f"It is taken to have run proposal {number}, made for shot {meant}.")
+        return warnings
+
+    def _warnings(self, record: RecordedShot) -> list[str]:
+        device, account = self.device, self.account
+        warnings = self._tie_warnings(record) if record.fired else []
         overruled = {n: v for n, v in account.settings.items() if record.settings[n] != v}
         if not same_settings(device, overruled, record.settings):
             typed = settings_text(device, overruled)

@@ -116,7 +116,7 @@ class State:
         A withdrawal drops it, since its number may have followed from a mistyped one.
         """
         newest = self.newest_proposal
-        if newest is None or newest < self.last_withdrawal or newest in self._ran:
+        if newest is None or newest < self.last_withdrawal or newest in self.ran:
             return None
         question = self.answers[newest].question
         return question if question.shot > max(self.records, default=-1) else None
@@ -127,7 +127,7 @@ class State:
         return self.coming.shot if self.coming else self.following_shot
 
     @cached_property
-    def _ran(self) -> dict[int, int]:
+    def ran(self) -> dict[int, int]:
         """The shot that ran each proposal that is spent."""
         return {shot.proposal: shot.shot for shot in self.shots if shot.fired and shot.proposal}
 
@@ -168,32 +168,6 @@ class State:
         newest = self.newest_proposal
         return None if newest is None or self.verdict(newest) == "rejected" else newest
 
-    def proposal_behind(self, shot: int) -> int | None:
-        """The proposal that a shot is taken to have run, if it has one.
-
-        That is the last one accepted for it, unless the setup has changed and a newer proposal
-        has been made since. Failing that, it is the newest, unless that was rejected.
-        """
-        if shot in self.records:
-            return self.records[shot].proposal  # one made since then already knew the outcome
-        candidates = self._candidates(shot)
-        accepted = [number for number in candidates if self.verdict(number) == "accepted"]
-        if accepted:
-            last = accepted[-1]
-            between = self.entries[self.answers[last].basis : candidates[-1]]
-            if not any(isinstance(entry.body, Setup) for entry in between):
-                return last
-        if candidates and self.verdict(candidates[-1]) != "rejected":
-            return candidates[-1]
-        return None
-
-    def _candidates(self, shot: int) -> list[int]:
-        """Unspent proposals made for this shot number or, failing that, for whatever came next."""
-        spent = {record.proposal for record in self.shots if record.fired}
-        meant_for = {n: a.question.shot for n, a in self.answers.items() if n not in spent}
-        if exact := [number for number, meant in meant_for.items() if meant == shot]:
-            return exact
-        if shot < max(self.records, default=shot):
-            return []
-        latest = max(shot, self.following_shot)  # a first record may start a numbering of its own
-        return [n for n, meant in meant_for.items() if n > self.last_firing and meant <= latest]
+    @property
+    def last_accepted(self) -> int | None:
+        return max((n for n in self.decisions if self.verdict(n) == "accepted"), default=None)

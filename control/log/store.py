@@ -9,6 +9,7 @@ import sqlite3
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from contextvars import ContextVar
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
@@ -44,10 +45,40 @@ REMEDIES = {
     sqlite3.SQLITE_READONLY: "You need write access to the campaign folder.",
     sqlite3.SQLITE_CANTOPEN: "Check that the folder is there, and its permissions and free space.",
 }
+_signer: ContextVar[str | None] = ContextVar("signer", default=None)
 
 
 class LogError(NextshotError):
     """The log can't be read or written just now. The entry in question was not stored."""
+
+
+class LogBusyError(LogError):
+    """Another program holds the log locked, so the same request may work later."""
+
+
+class Transaction:
+    """Entries that are stored together or not at all. `state` includes those added so far."""
+
+    def __init__(self, connection: sqlite3.Connection, state: State, who: str) -> None:
+        self.state, self._connection, self._who = state, connection, who
+        self._when = datetime.now(UTC).isoformat(timespec="milliseconds")
+
+    def add(self, bodies: Sequence[Body]) -> None:
+        numbered = enumerate(bodies, self.state.revision + 1)
+        entries = [Entry(number, self._when, self._who, body) for number, body in numbered]
+        self._connection.executemany(
+            "INSERT INTO entries VALUES (?, ?, ?, ?, ?)",
+            [(e.id, e.when, e.who, e.body.kind, e.body.model_dump_json()) for e in entries],
+        )
+        if entries:
+            self._connection.execute(f"PRAGMA user_version = {FORMAT}")
+        self.state = self.state.extended(entries)
+
+    def commit(self, *, keep_lock: bool = False) -> None:
+        """Put the entries on disk. With `keep_lock`, nobody can use the log until the end."""
+        if keep_lock:
+            self._connection.execute("PRAGMA locking_mode = EXCLUSIVE")
+        self._connection.execute("COMMIT")
 
 
 class Log:
@@ -76,21 +107,18 @@ class Log:
 
         No other writer can slip in between the state that `decide` sees and the new entries.
         """
+        with self.locked(who) as log:
+            log.add(decide(log.state))
+            log.commit()
+        return log.state
+
+    @contextmanager
+    def locked(self, who: str) -> Iterator[Transaction]:
+        """Keep every other writer out. What is not committed by the end is dropped."""
         with self._connect() as connection:
             connection.execute("PRAGMA synchronous = EXTRA")
             connection.execute("BEGIN IMMEDIATE")
-            state = self._catch_up(connection)
-            when = datetime.now(UTC).isoformat(timespec="milliseconds")
-            bodies = enumerate(decide(state), state.revision + 1)
-            entries = [Entry(number, when, who, body) for number, body in bodies]
-            connection.executemany(
-                "INSERT INTO entries VALUES (?, ?, ?, ?, ?)",
-                [(e.id, e.when, e.who, e.body.kind, e.body.model_dump_json()) for e in entries],
-            )
-            if entries:
-                connection.execute(f"PRAGMA user_version = {FORMAT}")
-            connection.execute("COMMIT")
-        return state.extended(entries)
+            yield Transaction(connection, self._catch_up(connection), who)
 
     def _catch_up(self, connection: sqlite3.Connection) -> State:
         state = self._state
@@ -128,14 +156,25 @@ class Log:
             ) as connection:
                 yield connection
         except sqlite3.Error as error:
-            remedy = REMEDIES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, RESTORE)
+            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+            remedy = REMEDIES.get(code, RESTORE)
             message = f"Can't use {self.path}: {error}. Nothing was stored. {remedy}"
-            raise LogError(message) from error
+            raise (LogBusyError if code == sqlite3.SQLITE_BUSY else LogError)(message) from error
 
 
 def login() -> str:
     """The name that signs entries unless another is given."""
     try:
-        return os.environ.get("NEXTSHOT_USER") or getpass.getuser()
+        return _signer.get() or os.environ.get("NEXTSHOT_USER") or getpass.getuser()
     except (KeyError, OSError):
         return f"uid {os.getuid()}"
+
+
+@contextmanager
+def signed_by(name: str) -> Iterator[None]:
+    """Let `name` sign for the campaigns that this thread starts or opens meanwhile."""
+    token = _signer.set(name)
+    try:
+        yield
+    finally:
+        _signer.reset(token)

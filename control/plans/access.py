@@ -9,8 +9,10 @@ from scipy.ndimage import median_filter
 from nextshot.control.plans.plan import Plan
 from nextshot.control.wording import settings_text
 from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.device.description import ScaledWaveform
 from nextshot.data_pipeline.device.hardware import Hardware
 from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.schema import Span
 from nextshot.data_pipeline.shot import Shot
 
 if TYPE_CHECKING:
@@ -21,6 +23,8 @@ NEAR_CUTOFF = 0.9
 
 _NEAR_FULL_BEAMS = 0.95  # A model trained on saturated beams predicts up to their limit, not past.
 _NEAR_TARGET = 0.9
+_LAST_SAMPLES = 5
+_UNCHECKED_STEPS = 10  # how long ECH may outlast the reference's flat-top without a warning
 
 
 def check_reference(device: Device, plan: Plan, reference: Shot | None) -> list[str]:
@@ -31,21 +35,58 @@ def check_reference(device: Device, plan: Plan, reference: Shot | None) -> list[
     if not _tables_in_use(hardware, plan):
         return warnings
     names = hardware.signals
-    levels = {
-        name: _held(device, plan, reference, name)
-        for name in (names.field, names.density, names.density_profile)
-        if name and reference
-    }
-    source = f"Reference shot {reference.info.shot} has" if reference else ""
+    levels, causes = {}, {}
+    for name in filter(None, (names.field, names.density, names.density_profile)):
+        levels[name] = _held(device, plan.heating_window, reference, name)
+        if setting := _setting_for(device, hardware, name):
+            shape = _per_unit(device, reference, setting, name, levels[name])
+            levels[name], causes[setting] = shape * plan.settings[setting], plan.settings[setting]
     if problem := _access_problem(device, hardware, plan, levels):
-        raise InputError(f"{source} {problem} Choose another reference shot or heating window.")
+        if causes or reference is None:
+            raise InputError(
+                f"With {settings_text(device, causes)}, the shot would have {problem} Choose "
+                "another value, or another reference shot."
+            )
+        raise InputError(
+            f"Reference shot {reference.info.shot} has {problem} Choose another reference shot or "
+            "heating window."
+        )
     wanted = {"field": names.field, "density": names.density}
     if unknown := [what for what, name in wanted.items() if not len(levels.get(name or "", ()))]:
         warnings.append(
             f"ECH access was not checked: no reference shot gives the {' or '.join(unknown)}. "
             "Confirm that the plasma will absorb the power."
         )
+    end = reference.info.end if reference else None
+    if end is not None and plan.heating_window[1] > end + _UNCHECKED_STEPS * device.time.step:
+        warnings.append(
+            f"ECH access was checked only until {end:.3g} s, when the reference shot's flat-top "
+            f"ends. ECH stays on until {plan.heating_window[1]:.3g} s."
+        )
     return warnings + _launch_warnings(hardware, reference)
+
+
+def accessible(device: Device, reference: Shot | None, window: Span | None) -> dict[str, Span]:
+    """For each setting of the field or the density, the values at which every angle table holds."""
+    if (hardware := device.hardware) is None:
+        return {}
+    names = hardware.signals
+    spans: dict[str, Span] = {}
+    for table in (hardware.tables[gyrotron.table] for gyrotron in hardware.gyrotrons.values()):
+        cutoff = 0.999 * NEAR_CUTOFF * table.cutoff_density
+        for name, (least, most) in (
+            (names.field, table.field),
+            (names.density, (table.density[0], min(table.density[1], cutoff))),
+            (names.density_profile, (0.0, cutoff)),
+        ):
+            if name and (setting := _setting_for(device, hardware, name)):
+                held = _held(device, window or (-np.inf, np.inf), reference, name)
+                shape = np.abs(_per_unit(device, reference, setting, name, held))
+                if len(shape := shape[shape > 0]):
+                    low, high = spans.get(setting, (0.0, np.inf))
+                    low, high = max(low, least / shape.min()), min(high, most / shape.max())
+                    spans[setting] = (float(low), float(high))
+    return spans
 
 
 def check_predictions(device: Device, plan: Plan, predicted: "xr.Dataset | None") -> list[str]:
@@ -137,19 +178,49 @@ def _access_problem(
     return None
 
 
-def _held(device: Device, plan: Plan, reference: Shot, name: str) -> np.ndarray:
-    """(time[, rho]) a signal's known values in the heating window, before any onset.
+def _held(device: Device, window: Span, reference: Shot | None, name: str) -> np.ndarray:
+    """(time[, rho]) the values that the reference gives a signal in the heating window.
 
-    Glitches of one or two samples are dropped. With no such samples, the shot's level stands in.
+    A mode changes the plasma, so what follows the onset counts only for the field, or if the
+    heating comes on after it. The last values before the onset then count too. Glitches of one or
+    two samples are dropped. With no samples, the shot's level stands in.
     """
-    info, times = reference.info, device.times
-    last = info.onset if info.onset is not None else info.end
+    if reference is None:
+        return np.empty(0)
+    info, times, margin = reference.info, device.times, device.time.step / 2
     values = reference.signals.get(name, np.full(len(times), np.nan))
     known = np.isfinite(values).reshape(len(times), -1).any(axis=1)
-    values = values[known & plan.is_heating(device) & (times < (np.inf if last is None else last))]
-    if len(values):
-        return median_filter(values, size=5, mode="mirror", axes=0)
+    known &= times < (np.inf if info.end is None else info.end)
+    heated = known & (times > window[0] - margin) & (times < window[1] + margin)
+    before = known & (times < (np.inf if info.onset is None else info.onset))
+    if not (heated & before).any():
+        heated[np.flatnonzero(before & (times < window[0]))[-_LAST_SAMPLES:]] = True
+    elif not (device.hardware and name == device.hardware.signals.field):
+        heated &= before
+    if heated.any():
+        return median_filter(values[heated], size=5, mode="mirror", axes=0)
     return np.array([info.scenario[name]] if name in info.scenario else [])
+
+
+def _setting_for(device: Device, hardware: Hardware, signal: str) -> str | None:
+    """The setting that scales a signal, if any. The density's scales its profile too."""
+    names = hardware.signals
+    scaled = {signal, names.density or signal} if signal == names.density_profile else {signal}
+    for waveform in device.waveforms:
+        if isinstance(waveform, ScaledWaveform) and scaled & {waveform.signal, waveform.achieved}:
+            return waveform.setting
+    return next((name for name in device.settings if name in scaled), None)
+
+
+def _per_unit(
+    device: Device, reference: Shot | None, setting: str, signal: str, held: np.ndarray
+) -> np.ndarray:
+    """(time[, rho]) what `held` would be if the setting were 1."""
+    own = reference.info.settings.get(setting) if reference else None
+    if device.signals[signal].profile:
+        return held / abs(own) if own else held[:0]
+    level = own or (float(np.median(held)) if len(held) else None)
+    return np.append(np.abs(held / level) if level else [], 1.0)
 
 
 def _launch_warnings(hardware: Hardware, reference: Shot | None) -> list[str]:
@@ -171,7 +242,10 @@ def _beam_estimate(
     target, power = hardware.signals.beam_target, hardware.signals.beam_power
     if not (reference and target and power and hardware.max_beam_power):
         return []
-    used, past = _held(device, plan, reference, power), reference.info.settings.get(target)
+    used, past = (
+        _held(device, plan.heating_window, reference, power),
+        reference.info.settings.get(target),
+    )
     if not len(used) or not past or target not in plan.settings:
         return []
     needed = float(np.nanmedian(used)) * plan.settings[target] / past

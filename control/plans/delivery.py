@@ -56,7 +56,7 @@ def deliver(
             # Insist more on what broke its limit, and aim it a little further inside.
             broken = np.array(delivery.broken)
             weights[broken] *= 8
-            inset = np.minimum(np.ptp(bounds, axis=0) / 2, _tolerance(launchers) / 2)
+            inset = np.minimum(np.ptp(bounds, axis=0) / 2, tolerance(launchers) / 2)
             aim[broken] = np.clip(aim, bounds[0] + inset, bounds[1] - inset)[broken]
     return min(failures, key=lambda failure: sum(failure.broken))
 
@@ -130,7 +130,7 @@ def _scaled(allocation: Allocation, factor: float | np.ndarray) -> Allocation:
     return replace(allocation, duties=duties, powers=allocation.powers * factor)
 
 
-def _tolerance(launchers: list[Launcher]) -> np.ndarray:
+def tolerance(launchers: list[Launcher]) -> np.ndarray:
     """(3,) how finely the centre, the width and the power can be set."""
     step = resolution(launchers)
     return np.array([step, step / 2, _NO_POWER])
@@ -144,8 +144,8 @@ def _judge(
         return Delivery(allocation, Gaussian(bounds[0, 0], bounds[0, 1], 0.0), (False, False, True))
     center, width, power = allocation.fit(cells)
     fit = np.array([round(center, 4), round(width, 4), float(f"{power:.12g}")])
-    tolerance = _tolerance(launchers)
-    slack = np.where(np.ptp(bounds, axis=0) < 2 * tolerance, tolerance, 1e-9)
+    finest = tolerance(launchers)
+    slack = np.where(np.ptp(bounds, axis=0) < 2 * finest, finest, 1e-9)
     inside = np.clip(fit, *bounds)
     broken = np.abs(fit - inside) > slack
     controls = Gaussian(*(fit if broken.any() else inside).tolist())

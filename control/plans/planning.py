@@ -36,6 +36,7 @@ def make_plan(
     reference: Shot | None = None,
     heating_window: tuple[float, float] | None = None,
     knots: Knots = (),
+    within: Limits | None = None,
 ) -> Plan:
     """The deliverable plan nearest to `settings`, with its controls inside `limits` at every knot.
 
@@ -44,13 +45,15 @@ def make_plan(
         reference: Supplies V(rho), and the field and density that access is checked against.
         heating_window: On and off in s; by default the reference's flat-top, or the whole shot.
         knots: Wanted controls that move. What a knot leaves out comes from `settings`.
+        within: Narrower spans inside `limits`, such as a step from the last shot. The mirrors'
+            resolution may take a plan just outside these, and never outside `limits`.
 
     Raises:
         InputError: Nothing is feasible. The message names the limit at fault.
     """
     _check_request(device, settings, knots)
     window = heating_window or _whole_shot(device, reference)
-    bounds = hard_bounds(device, limits)
+    bounds = hard_bounds(device, {**(limits or {}), **(within or {})})
     heating = _heating(device, reference)
     steps = []
     for time, moved in knots or [(None, {})]:
@@ -60,7 +63,7 @@ def make_plan(
     warnings: list[str] = []
     if device.hardware and heating:
         allocator = StepAllocator(device, heating, state, window[1] - window[0])
-        steps = allocator.allocate(steps, bounds)
+        steps = allocator.allocate(steps, allocator.inside(bounds, hard_bounds(device, limits)))
         warnings = allocator.warnings(steps)
     plan = Plan(
         settings=_mean(steps, window, [step.delivered for step in steps]),
@@ -89,7 +92,7 @@ def plan_exactly(
     _check_request(device, settings, ())
     heating = device.heating
     idle = {heating.center, heating.width} if heating and settings[heating.power] == 0 else set()
-    pins = dict(limits or {})
+    pins = {}
     for name, (low, high) in hard_bounds(device, limits).items():
         if name in idle:
             continue
@@ -105,7 +108,8 @@ def plan_exactly(
         device,
         settings,
         state=state,
-        limits=pins,
+        limits=limits,
+        within=pins,
         reference=reference,
         heating_window=heating_window,
     )

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from nextshot.control.plans.access import accessible
 from nextshot.control.plans.launchers import (
     Launcher,
     positions,
@@ -16,6 +17,7 @@ from nextshot.control.wording import amount, named, range_text
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.device.description import GaussianWaveform
 from nextshot.data_pipeline.errors import InputError, Part
+from nextshot.data_pipeline.shot import Shot
 
 Limits = Mapping[str, tuple[float, float]]
 
@@ -54,15 +56,20 @@ def envelope(
     limits: Limits | None = None,
     *,
     heating_window: tuple[float, float] | None = None,
+    reference: Shot | None = None,
 ) -> dict[str, tuple[float, float]]:
     """The range of each control that is worth proposing, inside `limits`.
 
     Widths go from a typical beam's to the widest that the working beams make smoothly, unless the
-    limits ask for others. Not every corner can be delivered; `make_plan` comes as near as it can.
+    limits ask for others. A field or density stays where ECH has access. Not every corner can be
+    delivered; `make_plan` comes as near as it can.
     """
     bounds = hard_bounds(device, limits)
     if device.hardware is None or (heating := device.heating) is None:
         return bounds
+    for name, (least, most) in accessible(device, reference, heating_window).items():
+        if name in bounds and max(bounds[name][0], least) <= min(bounds[name][1], most):
+            bounds[name] = (max(bounds[name][0], least), min(bounds[name][1], most))
     pulse = heating_window[1] - heating_window[0] if heating_window else 0.0
     launchers = working_launchers(device.hardware, state, pulse)
     full = {name: device.settings[name].range for name in heating.settings} | bounds

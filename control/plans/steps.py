@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nextshot.control.plans.delivery import Delivery, deliver
+from nextshot.control.plans.delivery import Delivery, deliver, tolerance
 from nextshot.control.plans.launchers import resolution, working_launchers
 from nextshot.control.plans.plan import Beam, Heating, Step
 from nextshot.control.plans.profiles import fine_cells, sampled_gaussian
@@ -27,6 +27,24 @@ class StepAllocator:
         self.launchers = working_launchers(device.hardware, state, pulse)
         self.unused = {name: Beam(name=name) for name in device.hardware.gyrotrons}
         self.cells = fine_cells(heating.volume)
+
+    def inside(self, spans: Limits, hard: Limits) -> Limits:
+        """`spans`, with those that the mirrors might round across a `hard` limit moved off it.
+
+        A span finer than a mirror's step is met by coming near it. At a limit, it becomes the last
+        whole step inside, which is met strictly.
+        """
+        moved = dict(spans)
+        slacks = tolerance(self.launchers)[:2] if self.launchers else ()
+        for name, slack in zip(self.heating.controls, slacks, strict=False):
+            if name in hard:
+                (low, high), (least, most), step = spans[name], hard[name], 2.01 * float(slack)
+                if high - low < step <= most - least:
+                    if high + slack > most:
+                        moved[name] = (most - step, most)
+                    elif low - slack < least:
+                        moved[name] = (least, least + step)
+        return moved
 
     def allocate(self, steps: list[Step], bounds: Limits) -> list[Step]:
         """Allocate each step in turn, among the angles that the mirrors can reach from the last."""

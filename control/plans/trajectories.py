@@ -41,6 +41,7 @@ def trajectories(
         dataset.attrs |= {"launch": plan.launch, "illustrative_hardware": int(plan.illustrative)}
     for name, values in waveforms.items():
         dataset[name] = (("time", "rho")[: values.ndim], values, _described(device, name))
+    dataset = dataset.assign(_bare_settings(device, plan, dataset))
     if predicted is not None:
         dataset = dataset.assign(_predictions(device, dataset, predicted))
     if "rho" in dataset.dims:
@@ -53,6 +54,19 @@ def _described(device: Device, name: str) -> dict[str, str]:
         return {}
     magnitude = " (magnitude)" if signal.signed else ""
     return {"units": signal.unit, "long_name": (signal.description or name) + magnitude}
+
+
+def _bare_settings(device: Device, plan: Plan, dataset: xr.Dataset) -> dict[str, xr.Variable]:
+    """Each setting that drives no waveform, as one of its own."""
+    driving = {name for waveform in device.waveforms for name in waveform.settings}
+    times, variables = [step.time or 0.0 for step in plan.steps], {}
+    for name, setting in device.settings.items():
+        if name not in driving:
+            values = [step.delivered.get(name, plan.settings[name]) for step in plan.steps]
+            about = {"units": setting.unit, "long_name": setting.description or name}
+            variable = xr.Variable("time", np.interp(device.times, times, values), about)
+            variables[f"planned_{name}" if name in dataset else name] = variable
+    return variables
 
 
 def _gyrotrons(device: Device, plan: Plan) -> xr.Dataset:

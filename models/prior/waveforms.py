@@ -9,6 +9,8 @@ from nextshot.data_pipeline.deposition import gaussian_deposition
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.device.description import ScaledWaveform
 from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.outcome import SAME_TIME_STEPS
+from nextshot.data_pipeline.prepare.flat_top import find_disruption
 from nextshot.data_pipeline.shot import Shot, enclosed_volume
 from nextshot.models.observation import Knots
 
@@ -83,6 +85,50 @@ def continued_actuators(
                 steps <= known[-1], np.interp(steps, known, kept), level + trend
             )
     return actuators
+
+
+def with_ramp_down(
+    device: Device, reference: Shot | None, actuators: Mapping[str, np.ndarray], end: float
+) -> dict[str, np.ndarray]:
+    """Planned actuators as they leave for the machine: ending as the reference shot did.
+
+    Its ramp-down starts when its flat-top ended, or at `end` (s) if the plan lasts longer. Where
+    it shows none, as after a disruption, the waveform is missing. No forecast uses this.
+    """
+    if device.flat_top is None:
+        return dict(actuators)
+    times, step, heating = device.times, device.time.step, device.heating
+    own_end = reference.info.end if reference else None
+    delay = 0.0 if own_end is None or end - own_end < SAME_TIME_STEPS * step else end - own_end
+    after = times > max(end, own_end or end) + step / 2
+    scaled = {w.signal: w for w in device.waveforms if isinstance(w, ScaledWaveform)}
+    lost = reference and (
+        reference.info.stated.disruption or find_disruption(device, reference.signals)
+    )
+    ended = dict(actuators)
+    for name in actuators.keys() - ({heating.total, heating.profile} if heating else set()):
+        ramp = np.full(len(times), np.nan)
+        if reference and own_end is not None:
+            shown = name if name in reference.signals else scaled[name].achieved
+            values = reference.signals.get(shown or "", ramp)
+            values = np.abs(values) if device.signals[name].signed else values
+            if (known := np.isfinite(values) & (times <= (lost or np.inf))).any():
+                ramp = np.interp(times - delay, times[known], values[known], right=np.nan)
+                if name in scaled:
+                    ramp *= _scale(actuators[name], values, known & _flat(times, reference))
+        ended[name] = np.where(after, ramp, actuators[name])
+    return ended
+
+
+def _flat(times: np.ndarray, shot: Shot) -> np.ndarray:
+    """(time,) the flat-top before any onset."""
+    return (times >= (shot.info.start or 0.0)) & (times <= (shot.info.survived or np.inf))
+
+
+def _scale(planned: np.ndarray, own: np.ndarray, where: np.ndarray) -> float:
+    """The least-squares factor from a shot's own waveform to the planned one."""
+    size = float(own[where] @ own[where])
+    return float(planned[where] @ own[where]) / size if size else np.nan
 
 
 def _unit_shape(

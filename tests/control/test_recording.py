@@ -69,15 +69,11 @@ def test_a_spent_or_rejected_proposal_is_not_assumed(campaign):
         campaign.record(NEXT + 1, onset=2.5)
 
 
-def test_the_accepted_proposal_wins_over_a_later_look_unless_the_hardware_changed(campaign):
+def test_the_accepted_proposal_wins_over_a_later_look(campaign):
     accepted = campaign.accept(campaign.propose(CONTEXT))
     campaign.propose({"beta_n": 3.2})
     assert campaign.proposal_behind(NEXT) == accepted
     assert campaign.record(NEXT, onset=2.5).proposal == accepted.id
-    campaign.accept(campaign.propose(CONTEXT))
-    campaign.set_gyrotron("G4", out=True)
-    replanned = campaign.propose(CONTEXT)
-    assert campaign.record(NEXT + 1, onset=2.5).proposal == replanned.id
 
 
 def test_shots_recorded_late_find_their_own_proposals(campaign):

@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from nextshot.control.export.files import Bundle
+from nextshot.control.export.bundle import Bundle
 from nextshot.control.plans.planning import make_plan
 from nextshot.control.plans.state import ALL_WELL
 from nextshot.control.plans.trajectories import trajectories

@@ -9,7 +9,7 @@ import typer
 from typer import Argument, Option
 
 from nextshot.data_pipeline.errors import InputError
-from nextshot.data_pipeline.files import write_atomically
+from nextshot.data_pipeline.files import require_not_campaigns, write_atomically
 from nextshot.ui.cli.campaign_text import print_proposal, print_record, print_status
 from nextshot.ui.cli.common import (
     AcceleratorOption,
@@ -216,6 +216,14 @@ def record(
         str | None, Option(metavar="WHY", help="It departed from the reference shot.")
     ] = None,
     day: DayOption = None,
+    proposal: Annotated[
+        int | None,
+        Option(metavar="ID", help="The proposal that it ran, or 0; by default, the accepted one."),
+    ] = None,
+    clear: Annotated[
+        list[str] | None,
+        Option(metavar="WHAT", help="With --correct, remove its trip or off-scenario."),
+    ] = None,
     correct: Annotated[bool, Option("--correct", help="Amend an earlier record.")] = False,
     as_json: JsonOption = False,
 ) -> None:
@@ -233,6 +241,8 @@ def record(
         trip=trip,
         off_scenario=off_scenario,
         day=day,
+        proposal=proposal,
+        clear=[name.replace("-", "_") for name in clear or ()],
         correct=correct,
     )
     if as_json:
@@ -307,7 +317,7 @@ def logbook(
     """List every proposal, decision, outcome, change and note, with who and when."""
     campaign = open_campaign(folder)
     if csv is not None:
-        _write(campaign, csv, campaign.logbook_csv(), as_json)
+        _write(csv, campaign.logbook_csv(), as_json)
     elif as_json:
         print_json([asdict(row) for row in campaign.logbook()])
     else:
@@ -357,7 +367,7 @@ def report(
     if out.suffix.lower() == ".pdf":
         raise InputError("The report is HTML. End its name with .html; a browser prints it as PDF.")
     campaign = open_campaign(folder)
-    _write(campaign, out / "report.html" if out.is_dir() else out, campaign.report(), as_json)
+    _write(out / "report.html" if out.is_dir() else out, campaign.report(), as_json)
 
 
 def open_campaign(folder: Path) -> "Campaign":
@@ -366,9 +376,8 @@ def open_campaign(folder: Path) -> "Campaign":
     return Campaign.open(folder)
 
 
-def _write(campaign: "Campaign", out: Path, text: str, as_json: bool) -> None:
-    if campaign.owns(out):
-        raise InputError(f"{out} is one of the campaign's own files. Name another.")
+def _write(out: Path, text: str, as_json: bool) -> None:
+    require_not_campaigns(out)
     write_atomically(out, text)
     if as_json:
         print_json({"written": str(out)})

@@ -112,16 +112,19 @@ def limit(
     if as_json:
         print_json(dict(campaign.limits))
     else:
+        from nextshot.control.wording import digits
+
+        device, spans = campaign.device, campaign.limits
         print_table(
             ["Setting", "Lowest", "Highest", "Unit", "From"],
             (
                 (
                     name,
-                    *campaign.limits.get(name, setting.range),
+                    *(digits(device, name, end) for end in spans.get(name, setting.range)),
                     setting.unit,
-                    "limit" if name in campaign.limits else "device file",
+                    "limit" if name in spans else "device file",
                 )
-                for name, setting in campaign.device.settings.items()
+                for name, setting in device.settings.items()
             ),
         )
     _say_if_stale(campaign)

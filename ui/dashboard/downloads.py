@@ -7,9 +7,8 @@ import streamlit as st
 
 from nextshot.control.campaign import Campaign
 from nextshot.control.campaign.proposal import Proposal
-from nextshot.control.export.files import FORMATS, SIDECAR, as_zip
-from nextshot.data_pipeline.errors import InputError, NextshotError
-from nextshot.ui.dashboard import words
+from nextshot.control.export.files import FORMATS, as_zip
+from nextshot.data_pipeline.errors import InputError
 from nextshot.ui.dashboard.visit import Visit
 
 TARGETS = ("pcs", "plain")
@@ -22,21 +21,15 @@ def draw(visit: Visit, proposal: Proposal | None) -> str | None:
     practice = campaign.simulated or bool(device.hardware and device.hardware.illustrative)
     label = "Waveforms" if not has_target else "Practice target" if practice else "Target file"
     button = partial(st.download_button, icon=":material/download:")
-    main, files, refusal = "pcs" if has_target else "csv", {}, None
-    if proposal:
-        try:
-            files = campaign.export_files(main, practice=practice, proposal=proposal)
-        except NextshotError as error:
-            refusal = words.refusal(error)
-    if not (proposal and files):
+    main = "pcs" if has_target else "csv"
+    if not proposal:
         button(label, b"", disabled=True)
         st.popover("More files", disabled=True)
-        return refusal
-    names = [name for name in files if not name.endswith(SIDECAR)]
+        return None
     stem = f"shot-{proposal.shot}{'-practice' * practice}"
     make = partial(_content, campaign, proposal, practice)
     accept = partial(_accept, campaign, proposal)
-    alone = names[0] if len(names) == 1 else None
+    alone = None if has_target and proposal.knots else stem + FORMATS[main].suffix
     button(
         label,
         partial(make, main, alone),

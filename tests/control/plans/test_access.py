@@ -47,6 +47,27 @@ def test_densities_that_the_beams_never_meet_are_no_obstacle(shot):
     assert plan_for(shot).warnings == (ILLUSTRATIVE,)
 
 
+@pytest.mark.parametrize(
+    ("levels", "window"),
+    [
+        ({"ne": 7.2}, (3.0, 5.5)),
+        ({"density": np.where(DEVICE.times > 2.5, 9.0, 4.0)}, (3.0, 5.5)),
+        ({"density": np.where(DEVICE.times > 2.5, 4.0, 9.0)}, (3.0, 5.5)),
+        ({"bt": np.where(DEVICE.times > 4, 1.2, 1.9)}, WINDOW),
+    ],
+)
+def test_heating_after_the_reference_s_onset_is_checked_too(levels, window):
+    with pytest.raises(InputError, match="Reference shot 7 has"):
+        make_plan(
+            DEVICE, settings(), reference=reference(onset=2.0, **levels), heating_window=window
+        )
+
+
+def test_heating_that_outlasts_the_reference_is_said_to_be_unchecked():
+    plan = make_plan(DEVICE, settings(), reference=reference(), heating_window=(1.2, 6.5))
+    assert "checked only until 5.5 s" in plan.warnings[0]
+
+
 def test_what_is_unknown_is_said_and_a_level_stands_in_for_a_trace():
     assert "no reference shot gives the field or density" in plan_for(None).warnings[0]
     assert "gives the density." in plan_for(reference(density=np.nan)).warnings[0]

@@ -1,0 +1,70 @@
+"""The one way by which a plan is accepted, or leaves as files.
+
+Checking, logging and acting are one step under the log's lock, so no change can come between them.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+
+from nextshot.control.campaign.proposal import Proposal
+from nextshot.control.export import files as export
+from nextshot.control.log import decisions
+from nextshot.control.log.entries import Answer
+from nextshot.control.log.folder import Folder
+from nextshot.control.log.store import Log, Transaction
+from nextshot.data_pipeline.errors import InputError
+
+Candidate = int | Answer
+"""A logged proposal's id, or an answer that is to be logged only if it passes."""
+
+
+class Gate:
+    """Lets a plan through only if it is fresh, not replaced, and safe for the plasma."""
+
+    def __init__(self, folder: Folder, log: Log, who: str) -> None:
+        self._folder, self._log, self._who = folder, log, who
+
+    def accept(self, candidate: Candidate, why: str) -> Proposal:
+        with self._passed(candidate) as (log, proposal):
+            log.add(decisions.log_decision(log.state, proposal.id or 0, "accepted", why))
+            log.commit()
+        return proposal
+
+    def export(
+        self, candidate: Candidate, format: str, out: Path | None, *, practice: bool
+    ) -> dict[str, bytes]:
+        """Log the export as an acceptance, and return its files. Any `out` gets them too.
+
+        The files are written aside first, so that a failure to write logs nothing, and they take
+        their names only once the entry is on disk.
+        """
+        with self._passed(candidate) as (log, proposal):
+            number = proposal.id or 0
+            if log.state.verdict(number) == "rejected":
+                raise InputError(f"Proposal {number} was rejected. Accept it, or propose again.")
+            bundle = proposal.bundle()
+            path = None if out is None else export.destination(bundle, format, out)
+            name = path.name if path else export.default_name(bundle, format)
+            files = export.render(bundle, format, name, practice=practice)
+            log.add(decisions.log_decision(log.state, number, "accepted", f"exported as {name}"))
+            with export.staged(files, path) if path else nullcontext():
+                log.commit(keep_lock=True)
+        return files
+
+    @contextmanager
+    def _passed(self, candidate: Candidate) -> Iterator[tuple[Transaction, Proposal]]:
+        device, state = self._folder.device, self._log.read()
+        self._folder.require_device(state.setup.scenario)
+        answer = state.answers[candidate] if isinstance(candidate, int) else candidate
+        # The rollout is remembered, and too slow to make colleagues wait for.
+        _ = Proposal(self._folder, self._log, answer, None).predicted
+        with self._log.locked(self._who) as log:
+            if not isinstance(candidate, int):
+                decisions.require_fresh(device, log.state, answer, "The plan just made")
+                log.add(decisions.log_answer(device, log.state, answer))
+                candidate = decisions.find_proposal(log.state, None)
+            decisions.require_current(device, log.state, candidate)
+            proposal = Proposal.logged(self._folder, self._log, log.state, candidate)
+            proposal.check_access()
+            yield log, proposal
