@@ -1,10 +1,11 @@
 """The device description: all that nextshot knows about one tokamak."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Final, Literal, Self
 
 import numpy as np
 from pydantic import (
+    AfterValidator,
     Field,
     NonNegativeFloat,
     PositiveFloat,
@@ -18,6 +19,9 @@ from nextshot.data_pipeline.device.hardware import Hardware
 from nextshot.data_pipeline.device.origins import HELPERS, PROFILE_HELPERS, Layout, Origin, Origins
 from nextshot.data_pipeline.errors import InputError, require_format
 from nextshot.data_pipeline.schema import Strict, explain
+
+FORMAT: Final = 2
+"""Version 2 only added optional keys, so a version 1 description is the same device."""
 
 
 class Clock(Strict):
@@ -151,7 +155,7 @@ class FlatTop(Strict):
 class Device(Strict):
     """A tokamak, as read from its TOML file."""
 
-    format: Literal[1] = 1
+    format: Annotated[Literal[1, 2], AfterValidator(lambda _: FORMAT)] = FORMAT
     name: str = Field(min_length=1)
     time: Clock
     event: Event
@@ -227,8 +231,8 @@ class Device(Strict):
 def load_device(path: str | Path | None = None) -> Device:
     """Read a device file, or the built-in DIII-D if `path` is None."""
     table = read_device_table(None if path is None else Path(path))
-    if str(version := table.pop("format", 1)) != "1":
-        require_format(str(path), version, 1)
+    if str(version := table.pop("format", 1)) not in ("1", "2"):
+        require_format(str(path), version, FORMAT)
     try:
         return Device.model_validate(table)
     except ValidationError as error:

@@ -3,6 +3,7 @@
 import re
 import tomllib
 from collections.abc import Iterator
+from contextlib import suppress
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -37,8 +38,18 @@ def read_device_table(path: Path | None) -> dict[str, Any]:
     if str(base := table.pop("extends")).upper() != BUILT_IN:
         raise InputError(f'{path} extends "{base}", but only "{BUILT_IN}" is built in.')
     built_in = read_device_table(None)
+    _drop_foreign_scans(built_in["hardware"], table.get("hardware"))
     _require_own_hardware(path, built_in["hardware"], table.get("hardware"))
     return _merge(built_in, table)
+
+
+def _drop_foreign_scans(example: dict[str, Any], site: Any) -> None:
+    """A scan belongs to the rows that it was traced with, so a site's own rows inherit none."""
+    for name, table in example["tables"].items():
+        with suppress(LookupError, TypeError, AttributeError):
+            own = site["tables"][name]
+            if own.keys() & {"angle", "center", "width"} and own.get("by_field") is not False:
+                del table["by_field"]
 
 
 def _require_own_hardware(path: Path, example: dict[str, Any], site: Any) -> None:

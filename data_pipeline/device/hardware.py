@@ -1,5 +1,6 @@
 """The heating hardware that a device file describes."""
 
+from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from pydantic import AfterValidator, Field, PositiveFloat, model_validator
 from nextshot.data_pipeline.schema import Strict
 
 MOST_MIRROR_POSITIONS = 1000
+NARROWEST = 0.005  # rho
 
 
 def _rising(span: tuple[float, float]) -> tuple[float, float]:
@@ -20,24 +22,18 @@ def _rising(span: tuple[float, float]) -> tuple[float, float]:
 Span = Annotated[tuple[float, float], AfterValidator(_rising)]
 
 
-class AngleTable(Strict):
-    """Where one beam deposits its power, from ray tracing, and the plasmas that this holds for.
+class Rays(Strict):
+    """Where one beam deposits its power in one plasma, from ray tracing.
 
     Attributes:
         angle: Poloidal mirror angles in degrees, rising.
         center: The Gaussian deposition's centre at each angle, in rho.
         width: Its σ at each angle, in rho.
-        field: The magnitude of the toroidal field, in that signal's unit.
-        density: The line-averaged density, in that signal's unit.
-        cutoff_density: The local density at which the plasma reflects the beam, in the same unit.
     """
 
     angle: tuple[float, ...] = Field(min_length=2)
     center: tuple[Annotated[float, Field(ge=0, le=1)], ...]
-    width: tuple[Annotated[float, Field(ge=0.005, le=1)], ...]
-    field: Span
-    density: Span
-    cutoff_density: PositiveFloat
+    width: tuple[Annotated[float, Field(ge=NARROWEST, le=1)], ...]
 
     @model_validator(mode="after")
     def _check_rows(self) -> Self:
@@ -51,6 +47,68 @@ class AngleTable(Strict):
         """The centre and width in rho at `angles` (degrees), held at the table's ends."""
         at = np.asarray(angles, dtype=float)
         return np.interp(at, self.angle, self.center), np.interp(at, self.angle, self.width)
+
+
+class ScanPoint(Rays):
+    """The same beam with the field or the density `at` another level."""
+
+    at: PositiveFloat
+
+
+class Scan(Strict):
+    """How a table changes with one quantity. The table's own rows are for the `nominal` level."""
+
+    nominal: PositiveFloat
+    points: tuple[ScanPoint, ...] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _check_levels(self) -> Self:
+        if len({self.nominal, *(point.at for point in self.points)}) <= len(self.points):
+            raise ValueError("each point must be at a level of its own, other than the nominal")
+        return self
+
+    def shift(self, table: Rays, level: float, angles: np.ndarray) -> np.ndarray:
+        """(2, angle) changes of centre and width in rho: linear between points, and held beyond."""
+        shifts = {self.nominal: np.zeros((2, len(angles)))}
+        for point in self.points:
+            traced = np.clip(angles, point.angle[0], point.angle[-1])
+            shifts[point.at] = np.subtract(point.deposition(traced), table.deposition(traced))
+        levels = sorted(shifts)
+        weights = [np.interp(level, levels, one_hot) for one_hot in np.eye(len(levels))]
+        return np.tensordot(weights, [shifts[known] for known in levels], axes=1)
+
+
+class AngleTable(Rays):
+    """A beam's deposition, and the plasmas that it holds for.
+
+    Attributes:
+        field: The magnitude of the toroidal field, in that signal's unit.
+        density: The line-averaged density, in that signal's unit.
+        cutoff_density: The local density at which the plasma reflects the beam, in the same unit.
+    """
+
+    field: Span
+    density: Span
+    cutoff_density: PositiveFloat
+    by_field: Scan | None = None
+    by_density: Scan | None = None
+
+    def in_plasma(self, field: float | None, density: float | None) -> Self:
+        """The table with the shifts of both scans added. An unknown level is the nominal one."""
+        scans = [
+            (scan, abs(level))
+            for scan, level in ((self.by_field, field), (self.by_density, density))
+            if scan is not None and level is not None
+        ]
+        if not scans:
+            return self
+        traced = [angle for scan, _ in scans for point in scan.points for angle in point.angle]
+        angles = np.unique(np.clip([*self.angle, *traced], self.angle[0], self.angle[-1]))
+        shifts = [scan.shift(self, level, angles) for scan, level in scans]
+        center, width = np.sum([self.deposition(angles), *shifts], axis=0)
+        rows = {"angle": angles, "center": center.clip(0, 1), "width": width.clip(NARROWEST, 1)}
+        shifted = {name: tuple(values.tolist()) for name, values in rows.items()}
+        return self.model_copy(update=shifted | {"by_field": None, "by_density": None})
 
 
 class Gyrotron(Strict):
@@ -124,6 +182,12 @@ class Hardware(Strict):
             if gyrotron.angles[0] < table.angle[0] or gyrotron.angles[1] > table.angle[-1]:
                 raise ValueError(f"the angles of {name} go beyond its table, {gyrotron.table}")
         return self
+
+    def in_plasma(self, levels: Mapping[str, float]) -> Self:
+        """With each table as it is at these levels of signals, such as a shot's `scenario`."""
+        field, density = (levels.get(n or "") for n in (self.signals.field, self.signals.density))
+        tables = {name: table.in_plasma(field, density) for name, table in self.tables.items()}
+        return self.model_copy(update={"tables": tables})
 
     def table_for(self, name: str) -> AngleTable | None:
         """A gyrotron's table. For a name that is not listed, the only table if there is one."""

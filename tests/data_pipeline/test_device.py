@@ -44,7 +44,7 @@ def test_a_site_file_changes_only_what_it_names(tmp_path):
         ('hardware.signals.beam_target = "betan"', "did you mean beta_n"),
         ('hardware.signals.feild = "bt"', "feild: no such key"),
         ('signals.time = { role = "state", unit = "s" }', "can't be a name"),
-        ("format = 2", "format version 2"),
+        ("format = 3", "format version 3"),
         ('sources.mdsplus.ip = "\\TOP.IP"', "single quotes"),
         ("name = “DIII-D”", "straight quotes"),
     ],
@@ -69,6 +69,15 @@ def test_a_site_s_own_hardware_inherits_no_example_figure(tmp_path):
     own["gyrotrons"] |= dict.fromkeys(example.gyrotrons, False)
     hardware = site(tmp_path, tomli_w.dumps({"hardware": own})).hardware
     assert (list(hardware.gyrotrons), hardware.signals) == (["LEIA"], example.signals)
+
+
+def test_a_version_1_site_file_keeps_its_own_rows_and_mirror_ranges(tmp_path):
+    rows = "[0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1]"
+    text = f"format = 1\nhardware.tables.x2.center = {rows}\n"
+    device = site(tmp_path, text + "hardware.gyrotrons.G4.angles = [100, 128]")
+    table = device.hardware.in_plasma({"bt": 1.6}).tables["x2"]
+    assert table.deposition([110, 128])[0].tolist() == [0.5, 0.1]
+    assert device.format == load_device().format
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])

@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 from planning import DEVICE, with_hardware
 from pydantic import ValidationError
@@ -6,12 +5,29 @@ from pydantic import ValidationError
 HARDWARE = DEVICE.hardware
 
 
-def test_the_shipped_table_gives_the_published_peak_power_densities():
-    center, width = HARDWARE.tables["x2"].deposition([100, 110, 120, 128])
-    shell = 2 * DEVICE.volume * center
-    peaks = 1 / (shell * width * np.sqrt(2 * np.pi))
-    assert peaks == pytest.approx([0.65, 0.83, 1.10, 2.74], rel=0.03)
-    assert HARDWARE.illustrative
+def test_the_shipped_table_is_for_co_current_launch():
+    center, width = HARDWARE.tables["x2"].deposition([100, 110, 120, 124])
+    assert center.tolist() == [0.70, 0.48, 0.26, 0.16]
+    assert width.tolist() == [0.035, 0.035, 0.044, 0.056]
+    assert (HARDWARE.launch, HARDWARE.illustrative) == ("co", True)
+
+
+@pytest.mark.parametrize(
+    ("field", "center", "width"),
+    [(-1.6, 0.42, 0.072), (1.74, 0.34, 0.058), (1.88, 0.26, 0.044), (2.2, 0.38, 0.041)],
+)
+def test_the_shipped_table_follows_the_field(field, center, width):
+    table = HARDWARE.in_plasma({"bt": field, "density": 4}).tables["x2"]
+    assert table.deposition(120) == pytest.approx((center, width))
+
+
+def test_the_shifts_with_field_and_density_add():
+    denser = {"at": 6, "angle": (110, 120), "center": (0.52, 0.34), "width": (0.035, 0.054)}
+    table = HARDWARE.tables["x2"].model_dump() | {"by_density": {"nominal": 4, "points": [denser]}}
+    hardware = with_hardware(tables={"x2": table}).hardware
+    shifted = hardware.in_plasma({"bt": 1.6, "density": 5}).tables["x2"]
+    assert shifted.deposition(120) == pytest.approx((0.42 + 0.08 / 2, 0.072 + 0.01 / 2))
+    assert hardware.in_plasma({}) == hardware
 
 
 def test_mirror_positions_stop_at_the_end_of_the_range():

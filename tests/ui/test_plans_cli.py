@@ -78,5 +78,5 @@ def test_limits_are_merged_and_removed_and_an_unreachable_one_is_refused(campaig
     result = run("limit", campaign, "ech_width=0.04:0.04", "--remove", "ech_center", "--json")
     assert json.loads(result.stdout) == {"ech_power": [0, 2], "ech_width": [0.04, 0.04]}
     with pytest.raises(InputError, match="reach only"):
-        run("limit", campaign, "ech_center=0.7:0.8")
+        run("limit", campaign, "ech_center=0.75:0.8")
     assert campaign.propose({"beta_n": 3.2}).controls["ech_width"] == 0.04

@@ -54,7 +54,7 @@ def test_the_error_is_within_five_percent_of_an_exhaustive_search(names, kept, s
 
 
 def test_a_profile_that_is_one_beam_is_delivered_exactly():
-    found = allocate([LAUNCHERS["G4"]], Gaussian(0.47, 0.027, 0.275), CELLS)
+    found = allocate([LAUNCHERS["G4"]], Gaussian(0.48, 0.035, 0.275), CELLS)
     assert found.angles.tolist() == [110.0]
     assert found.duties == pytest.approx([0.5])
 

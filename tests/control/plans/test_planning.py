@@ -54,7 +54,7 @@ def check_beams(step, state):
         elif condition.stuck is not None:
             assert beam.angle == condition.stuck
         else:
-            assert 100 <= beam.angle <= 128
+            assert 100 <= beam.angle <= 124
             assert beam.angle % 0.5 == 0
     if not (state.condition("G5").out or state.condition("G8").out):
         assert beams["G5"].duty == beams["G8"].duty
@@ -64,7 +64,9 @@ def check_delivered(plan, index):
     """The stated controls are those of the summed beams, to half a mirror step."""
     delivered, profile = plan.steps[index].delivered, plan.profiles(index)["deliverable"]
     rho, profile = profile["rho"].to_numpy(), profile.to_numpy()
-    assert np.trapezoid(profile * 38 * rho, rho) == pytest.approx(delivered["ech_power"], abs=1e-6)
+    on_axis = profile[0] * 19 * (rho[1] / 2) ** 2  # the half cell that the trapezoid rule omits
+    power = on_axis + np.trapezoid(profile * 38 * rho, rho)
+    assert power == pytest.approx(delivered["ech_power"], abs=1e-6)
     if delivered["ech_power"] > 1e-6:
         mean = np.average(rho, weights=profile)
         spread = np.sqrt(np.average((rho - mean) ** 2, weights=profile))
@@ -96,7 +98,7 @@ def test_no_plan_breaks_a_limit_and_a_refusal_names_one(state, wanted, limits, k
 
 
 @pytest.mark.parametrize("power", [0.1, 2.0, 3.3])
-@pytest.mark.parametrize(("center", "width"), [(0.35, 0.04), (0.45, 0.08), (0.6, 0.03)])
+@pytest.mark.parametrize(("center", "width"), [(0.35, 0.04), (0.45, 0.08), (0.6, 0.035)])
 def test_what_is_within_reach_is_delivered_closely(center, width, power):
     plan = make_plan(DEVICE, settings(center, width, power))
     assert plan.settings == pytest.approx(settings(center, width, power), abs=0.002)
@@ -132,10 +134,10 @@ def test_with_every_gyrotron_out_the_plan_has_no_power():
     [
         {"ech_center": (0.4, 0.4)},
         {"ech_center": (0.5, 0.511)},
-        {"ech_center": (0.668, 0.8)},
-        {"ech_width": (0.02, 0.022)},
+        {"ech_center": (0.698, 0.8)},
+        {"ech_width": (0.02, 0.036)},
         {"ech_width": (0.13, 0.15)},
-        {"ech_power": (3.3, 3.3), "ech_width": (0.03, 0.03)},
+        {"ech_power": (3.3, 3.3), "ech_width": (0.04, 0.04)},
     ],
 )
 def test_narrow_and_pinned_limits_are_met(limits):
@@ -155,7 +157,7 @@ def test_narrow_and_pinned_limits_are_met(limits):
             out("G9"),
             r"limit on ech_power of 3 to 3.5.*2.64 MW \(G9 is out\)",
         ),
-        ({"ech_center": (0.7, 0.8)}, ALL_WELL, "limit on ech_center of 0.7 to 0.8.*0.25 to 0.67"),
+        ({"ech_center": (0.75, 0.8)}, ALL_WELL, "limit on ech_center of 0.75 to 0.8.*0.16 to 0.7"),
         ({"ech_center": (0.85, 0.9)}, ALL_WELL, "limit on ech_center of 0.85 to 0.9"),
         (
             {"ech_width": (0.08, 0.1)},

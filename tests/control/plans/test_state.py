@@ -25,7 +25,7 @@ def test_equal_hardware_compares_equal_however_it_got_there():
         ("G4", {"power": 0.9}, "rated at 0.55 MW"),
         ("G4", {"power": 0.0}, "take it out"),
         ("G4", {"power": float("nan")}, "rated at"),
-        ("G4", {"stuck": 45.0}, "from 100° to 128°"),
+        ("G4", {"stuck": 45.0}, "from 100° to 124°"),
     ],
 )
 def test_an_impossible_change_is_refused(name, change, complaint):

@@ -89,7 +89,7 @@ def test_an_idle_gyrotron_s_noise_is_not_taken_for_kilowatts(read_changed):
 
 def test_without_a_profile_the_aim_is_estimated_from_the_mirrors_and_marked(read_changed):
     info = read_changed(**{"EC.QRFE": None}).info
-    assert info.settings["ech_center"] == pytest.approx(0.47, abs=0.01)  # published, for 110°
+    assert info.settings["ech_center"] == pytest.approx(0.48, abs=0.01)  # published, for 110°
     assert "ech_center and ech_width are estimated from mirror angles" in info.flags
 
 

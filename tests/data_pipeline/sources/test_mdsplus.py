@@ -118,7 +118,7 @@ def test_gyrotrons_are_discovered_and_a_name_stays_a_name(server, shots):
     trees["RF"][r"\TOP.ECH.SYSTEM_2.GYROTRON.NAME"] = Node("x;abort()")
     info = fetch_shot(server.url, DEVICE, number).info
     assert info.settings["ech_power"] == pytest.approx(shots[number].info.settings["ech_power"])
-    assert (info.settings["ech_center"], info.launch) == (pytest.approx(0.47, abs=0.01), "co")
+    assert (info.settings["ech_center"], info.launch) == (pytest.approx(0.48, abs=0.01), "co")
     assert not any("abort" in expression.lower() for _, expression in server.requests)
 
 
