@@ -158,7 +158,10 @@ def _stamp(path: Path) -> tuple[int, int]:
 
 def require_free(folder: Path) -> None:
     """Refuse a place for a new archive that is already in use."""
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+    left_by_a_kill = (".partial-", ".lock", ".ingest.lock")
+    if folder.exists() and (
+        not folder.is_dir() or any(not p.name.startswith(left_by_a_kill) for p in folder.iterdir())
+    ):
         raise InputError(f"{folder} already holds something else. Name a new folder.")
 
 
