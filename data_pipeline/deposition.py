@@ -2,7 +2,6 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtr
 
 
 def cell_edges(points: int) -> np.ndarray:
@@ -23,6 +22,8 @@ def gaussian_deposition(
 
     Each value is the mean over its cell, so a beam narrower than the grid keeps its place.
     """
+    from scipy.special import ndtr  # a quarter of a second, which reading a table doesn't need
+
     edges = cell_edges(len(volume))
     reduced = (edges - np.asarray(center)[..., None]) / np.asarray(width)[..., None]
     shape = np.diff(ndtr(reduced), axis=-1) / np.diff(edges)

@@ -1,6 +1,5 @@
 """Text encodings, and atomic writes: a reader sees the old content or the new, never a part."""
 
-import codecs
 import os
 import shutil
 import uuid
@@ -10,6 +9,9 @@ from pathlib import Path
 
 from nextshot.data_pipeline.errors import InputError
 
+ENCODINGS = {"utf_8": 0, "utf_16": 0, "utf_32": 0, "cp1252": 1, "latin_1": 2}
+ENCODINGS |= {"utf_16_le": 3, "utf_16_be": 3}
+"""Ranked, since a table has too few words to tell β in UTF-8 from Î² in cp1252."""
 CAMPAIGN_LOG = "log.sqlite"
 SEALED = (*(CAMPAIGN_LOG + end for end in ("", "-journal", "-wal", "-shm")), "archive", "model")
 """The parts of a campaign that nothing may replace or add to, whichever command is given them."""
@@ -70,22 +72,12 @@ def write_atomically(target: Path, content: str | bytes) -> None:
         scratch.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
-def encoding_of(head: bytes) -> str | None:
-    """The encoding of text that starts with these bytes, or None if they aren't text."""
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    for encoding, high_bytes in (("utf-16-le", head[1::2]), ("utf-16-be", head[::2])):
-        if high_bytes.count(0) > 0.8 * len(high_bytes) and head.count(0) < 0.6 * len(head):
-            return encoding
-    if b"\0" in head.rstrip(b"\0"):
-        return None
-    try:
-        codecs.getincrementaldecoder("utf-8")().decode(head)
-    except UnicodeDecodeError:
-        return "cp1252"
-    return "utf-8-sig"
+def encoding_of(content: bytes) -> str | None:
+    """The encoding of a file's whole content, or None if it isn't text."""
+    from charset_normalizer import from_bytes
+
+    fits = from_bytes(content, threshold=2, cp_isolation=[*ENCODINGS], preemptive_behaviour=False)
+    return min((fit.encoding for fit in fits), key=ENCODINGS.__getitem__, default=None)
 
 
 def flush(path: Path) -> None:

@@ -11,6 +11,7 @@ from nextshot.data_pipeline.outcome import Outcome
 from nextshot.data_pipeline.schema import Strict
 
 Launch = Literal["co", "counter", "radial", "unknown"]
+OUTCOME_FIELDS = ("onset", "stable_until", "fault", "untimed_event")
 
 
 class Facts(Strict):
@@ -21,6 +22,8 @@ class Facts(Strict):
     stable_until: float | None = None
     fault: str | None = None
     """Why the shot's outcome must not be used."""
+    untimed_event: bool | None = None
+    """The event came, but only the traces can say when."""
     start: float | None = None
     end: float | None = None
     disruption: float | None = None
@@ -29,11 +32,11 @@ class Facts(Strict):
 
     @property
     def has_outcome(self) -> bool:
-        return (self.onset, self.stable_until, self.fault) != (None, None, None)
+        return any(getattr(self, name) is not None for name in OUTCOME_FIELDS)
 
     def updated(self, newer: Self) -> Self:
         """These facts, with those of `newer` in their place where it has any."""
-        outcome = {"onset": None, "stable_until": None, "fault": None} if newer.has_outcome else {}
+        outcome = dict.fromkeys(OUTCOME_FIELDS) if newer.has_outcome else {}
         stated = {name: value for name, value in newer if value is not None}
         settings = {"settings": self.settings | newer.settings}
         return self.model_copy(update=outcome | stated | settings)

@@ -1,7 +1,10 @@
 """Unit conversion, and the check that catches a signal stored in another unit than it claims."""
 
 import re
-from typing import TYPE_CHECKING
+import unicodedata
+from collections.abc import Callable
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,56 +13,99 @@ from nextshot.data_pipeline.errors import InputError
 if TYPE_CHECKING:
     from nextshot.data_pipeline.device.description import Signal
 
-FAMILIES: tuple[dict[str, float], ...] = (
-    {"s": 1, "ms": 1e-3, "us": 1e-6},
-    {"A": 1, "kA": 1e3, "MA": 1e6},
-    {"W": 1, "kW": 1e3, "MW": 1e6},
-    {"J": 1, "kJ": 1e3, "MJ": 1e6},
-    {"T": 1, "mT": 1e-3, "G": 1e-4},
-    {"eV": 1, "keV": 1e3},
-    {"Pa": 1, "kPa": 1e3, "MPa": 1e6},
-    {"Hz": 1, "kHz": 1e3},
-    {"m": 1, "cm": 1e-2, "mm": 1e-3},
-    {"m^3": 1, "cm^3": 1e-6},
-    {"m^-3": 1, "cm^-3": 1e6, "1e19 m^-3": 1e19, "1e13 cm^-3": 1e19, "1e20 m^-3": 1e20},
-    {"W/m^3": 1, "kW/m^3": 1e3, "MW/m^3": 1e6, "W/cm^3": 1e6},
-    {"1": 1, "%": 1e-2},
-)
-# Too near another unit to be told from it by a signal's size.
-NEVER_GUESSED = {"mT", "1e20 m^-3", "1e13 cm^-3", "mm", "%"}
-SPELLINGS = {"sec": "s", "seconds": "s", "msec": "ms", "amps": "A", "amperes": "A", "watts": "W"}
-SPELLINGS |= {"tesla": "T", "gauss": "G", "joules": "J", "milliseconds": "ms", "meters": "m"}
+# Far enough apart to be told from one another by a signal's size.
+GUESSED = ["s", "ms", "us", "A", "kA", "MA", "W", "kW", "MW", "J", "kJ", "MJ", "T", "G", "1"]
+GUESSED += ["eV", "keV", "Pa", "kPa", "MPa", "Hz", "kHz", "m", "cm", "m^3", "cm^3"]
+GUESSED += ["m^-3", "cm^-3", "1e19 m^-3", "W/m^3", "kW/m^3", "MW/m^3"]
+CASED = {unit.lower(): unit for unit in (*GUESSED, "V", "kV", "mV", "mT", "MHz", "GHz", "N", "L")}
+# pint's own gauss is not a multiple of the tesla, and its psi is a pressure.
+DEFINITIONS = ("Gs = 1e-4 * tesla", "psin = [normalised_flux]", "fwhm = [full_width]")
+ALIASES = {
+    r"(?i)^%\W*(m\W*T|T\W*m)\W*MA(\^?-1)?$": "1",  # the customary unit of beta_n
+    r"(?i)^(a\.? ?u\.?|arb.*|norm(ali[sz]ed|\.)?|(rho|ρ)(_?(n|t|tor|norm))?)$": "1",
+    r"(?i)^(rho\W+)?1?-? ?(σ|sigma)(\W+rho)?$": "1",
+    r"(?i)(psi|ψ)_?n(orm)?": "psin",
+    r"\b([kmμ]?)(G|(?i:gauss))\b": r"\1Gs",
+    r"\bNt?-?m\b": "N m",
+    "(?i)torr": "torr",
+    "(?i)amps": "A",
+    r"\bM(s|T)\b": r"m\1",
+}
+_REMARKS = r"^in |\bsince\b.*|\b(measured|achieved|delivered|target|total|mean|average|efit\w*)\b"
+_POWER_OF_TEN = r"(?:[x×*]? ?(?:(?:1\.?0*)?[eE]|10\^|10(?=[12]\d|-))([+-]?\d\d?)|1)?[ x×*]*+"
+_TERM = r"(/?) ?([^\W\d_]++|[%°])\^?(-?\d)?[ *·⋅._-]*+"
+_PLAIN = str.maketrans("−", "-", "{}()[]$\0")
 
 
-def _key(unit: str) -> str:
-    plain = unit.lower().translate(str.maketrans("µμ³⁻¹⁹²⁰", "uu3-1920"))
-    plain = re.sub(r"10\^?(?=\d\d)", "1e", re.sub(r"[\s{}*×]", "", plain)).replace("^", "")
-    return re.sub(r"^(1e\d\d|1?)/(c?m)3$", r"\1\2-3", plain).replace("1m-3", "m-3")
+class UnitError(InputError):
+    """A stated unit that is unknown, or is not one of the quantity's."""
 
 
-_BY_KEY = {_key(unit): unit for family in FAMILIES for unit in family} | SPELLINGS
-_FAMILY = {unit: family for family in FAMILIES for unit in family}
-
-
-def known_unit(text: str | None) -> str | None:
-    """The usual spelling of a unit, or None if it isn't one that nextshot converts."""
-    return text if text is None or text in _FAMILY else _BY_KEY.get(_key(text))
+def stated_unit(label: object) -> str | None:
+    """The unit in a heading's brackets or a file's attribute; None if it states none."""
+    text = label.decode(errors="replace") if isinstance(label, bytes) else str(label)
+    text = re.sub(_REMARKS, "", text[:100], flags=re.I).translate(_PLAIN).strip(" ,;")
+    return None if text.lower() in ("", "-", "–", "1", "none", "n/a", "unitless") else text
 
 
 def conversion(source: str | None, target: str) -> float:
     """The factor that takes a value from one unit to another; 1 if `source` is None."""
-    if source is None or source == target:
-        return 1.0
-    old, new = known_unit(source), known_unit(target)
-    if old is None or new is None or new not in _FAMILY[old]:
-        raise InputError(f"{source} can't be converted to {target}")
-    return _FAMILY[old][old] / _FAMILY[old][new]
+    if (factor := 1.0 if source in (None, target) else _factor(source, target)) is None:
+        wanted = "a pure number" if target == "1" else target
+        raise UnitError(f"{source} can't be converted to {wanted}")
+    return factor
 
 
-def convertible(source: str | None, target: str) -> bool:
-    """Whether both are known units of one quantity."""
-    old, new = known_unit(source), known_unit(target)
-    return old is not None and new in _FAMILY[old]
+def convertible(source: str, target: str) -> bool:
+    return source == target or _factor(source, target) is not None
+
+
+def known_unit(text: str | None) -> str | None:
+    """`text`, if it is a unit of anything."""
+    return text if text and _quantity(text, lambda word: CASED.get(word.lower(), word)) else None
+
+
+@lru_cache(4096)
+def _factor(source: str, target: str) -> float | None:
+    """By the unit as it is written, or else as it was before it lost its case, as in ip_ma."""
+    cased = CASED | {"g": "Gs"} | {word.lower(): word for word in re.findall(r"\w+", target)}
+    if target in ("A", "W", "J"):
+        del cased[f"m{target.lower()}"]  # milli is as likely as mega
+    spellings = (str, lambda word: cased.get(word.lower(), word.lower()))
+    new = next(filter(None, (_quantity(target, spell) for spell in spellings)), None)
+    for old in (_quantity(source, spell) for spell in spellings):
+        if old and new and old.units == new.units:
+            return float(f"{old.magnitude / new.magnitude:.14g}")
+    return 1.0 if source.lower().replace(" ", "") == target.lower().replace(" ", "") else None
+
+
+def _quantity(text: str, spell: Callable[[str], str]) -> Any:
+    """A unit in pint's root units, or None. pint gets single words: it would evaluate 9**9**9."""
+    text = unicodedata.normalize("NFKC", text[:100]).translate(_PLAIN).replace("**", "^").strip()
+    for spelling, meaning in ALIASES.items():
+        text = re.sub(spelling, meaning, text)
+    if not text or not (parts := re.fullmatch(f"{_POWER_OF_TEN}((?:{_TERM}){{0,5}})", text)):
+        return None
+    registry = _registry()
+    try:
+        quantity = registry.Quantity(10.0 ** int(parts[1] or 0))
+        for per, word, power in re.findall(_TERM, parts[2]):
+            unit = registry.Quantity(1.0, registry.get_name(spell(word).replace("°", "deg")))
+            quantity = quantity * unit ** (int(power or 1) * (-1 if per else 1))
+        quantity = quantity.to_root_units()
+    except (AttributeError, TypeError, ArithmeticError):  # undefined, or not a mere multiple
+        return None
+    return quantity if 1e-99 < quantity.magnitude < 1e99 else None
+
+
+@cache
+def _registry() -> Any:
+    import pint
+
+    registry: Any = pint.UnitRegistry()
+    for definition in DEFINITIONS:
+        registry.define(definition)
+    return registry
 
 
 def true_unit(values: np.ndarray, unit: str, signal: "Signal", can_idle: bool = False) -> str:
@@ -80,10 +126,8 @@ def true_unit(values: np.ndarray, unit: str, signal: "Signal", can_idle: bool = 
     claimed = level * conversion(unit, signal.unit)
     if low <= claimed <= high or (claimed < low and can_idle and _is_noise(known, level)):
         return unit
-    others = _FAMILY.get(known_unit(signal.unit) or "", {}).keys() - NEVER_GUESSED
-    if claimed < low:
-        # A few kA is what a shot without plasma reads.
-        others -= {"kA"}
+    # A few kA is what a shot without plasma reads.
+    others = [u for u in GUESSED if convertible(u, signal.unit) and (u != "kA" or claimed > high)]
     fits = [other for other in others if low <= level * conversion(other, signal.unit) <= high]
     if len(fits) == 1:
         return fits[0]
@@ -105,9 +149,3 @@ def _is_noise(values: np.ndarray, level: float) -> bool:
     if jitter == 0:
         return len(values) > 20 and int(np.count_nonzero(values)) < 5
     return float(np.std(values)) < 2.5 * jitter or level < 10 * jitter
-
-
-def without_outliers(values: np.ndarray, signal: "Signal") -> np.ndarray:
-    """`values`, in the signal's unit, with a gap for each that is infinite or implausible."""
-    low, high = signal.plausible or (-1e38, 1e38)
-    return np.where((values >= low) & (values <= high), values, np.nan)

@@ -19,6 +19,7 @@ def read_upload(campaign: Campaign, name: str, content: bytes, number: int) -> S
         try:
             shot = campaign.fetch(path, number)
         except InputError as error:
-            raise InputError(str(error).replace(str(path), name)) from error
+            parts = (p.replace(str(path), name) if isinstance(p, str) else p for p in error.parts)
+            raise InputError(parts) from error
     provenance = {key: text.replace(str(path), name) for key, text in shot.info.provenance.items()}
     return replace(shot, info=shot.info.model_copy(update={"provenance": provenance}))

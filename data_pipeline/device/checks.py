@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
 from nextshot.data_pipeline.device.origins import HELPERS
+from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.units import conversion
 
 if TYPE_CHECKING:
@@ -98,10 +99,19 @@ def _check_sources(device: "Device") -> None:
             if name not in known:
                 hint = _hint(name, known)
                 raise ValueError(f"{where} is not a signal, a setting or a helper{hint}")
-            for origin in origins:
-                if origin.scale == 0:
-                    raise ValueError(f"{where} has a scale of 0")
-                try:
+            if any(origin.scale == 0 for origin in origins):
+                raise ValueError(f"{where} has a scale of 0")
+
+
+def check_units(device: "Device", file: str) -> None:
+    """Refuse a source's unit that doesn't convert to the device's."""
+    for layout, quantities in device.sources.items():
+        for name, origins in quantities.items():
+            try:
+                for origin in origins:
                     conversion(origin.unit, device.unit_of(name))
-                except ValueError as error:
-                    raise ValueError(f"{where}: {error}; give a scale instead") from None
+            except InputError as error:
+                raise InputError(
+                    f"{file} is not a valid device file: sources.{layout}.{name}: {error}; "
+                    "give a scale instead"
+                ) from None

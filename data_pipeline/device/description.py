@@ -1,5 +1,6 @@
 """The device description: all that nextshot knows about one tokamak."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Final, Literal, Self
 
@@ -13,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from nextshot.data_pipeline.device.checks import check_device
+from nextshot.data_pipeline.device.checks import check_device, check_units
 from nextshot.data_pipeline.device.file import read_device_table
 from nextshot.data_pipeline.device.hardware import Hardware
 from nextshot.data_pipeline.device.origins import HELPERS, PROFILE_HELPERS, Layout, Origin, Origins
@@ -64,6 +65,12 @@ class Setting(Strict):
     unit: str
     description: str = ""
     range: tuple[float, float]
+
+    @property
+    def plausible(self) -> tuple[float, float]:
+        """`range`, widened by its own length on each side, but not through zero."""
+        low, high = self.range
+        return max(2 * low - high, 0) if low >= 0 else 2 * low - high, 2 * high - low
 
 
 class ScaledWaveform(Strict):
@@ -214,6 +221,18 @@ class Device(Strict):
         described = self.signals.get(name) or self.settings.get(name)
         return HELPERS[name] if described is None else described.unit
 
+    def plausible(self, name: str) -> tuple[float, float]:
+        """The range outside which a value is a mistake."""
+        if name in self.signals or name not in self.settings:
+            return (name in self.signals and self.signals[name].plausible) or (-1e38, 1e38)
+        return self.settings[name].plausible
+
+    def in_plasma(self, levels: Mapping[str, float]) -> Self:
+        """With its angle tables as they are at these levels of signals."""
+        if self.hardware is None:
+            return self
+        return self.model_copy(update={"hardware": self.hardware.in_plasma(levels)})
+
     @property
     def context(self) -> list[str]:
         return [name for name, setting in self.settings.items() if setting.role == "context"]
@@ -234,7 +253,11 @@ def load_device(path: str | Path | None = None) -> Device:
     if str(version := table.pop("format", 1)) not in ("1", "2"):
         require_format(str(path), version, FORMAT)
     try:
-        return Device.model_validate(table)
+        device = Device.model_validate(table)
     except ValidationError as error:
         hint = "" if "name" in table else '. To change only some of DIII-D, add extends = "DIII-D"'
         raise InputError(f"{path} is not a valid device file: {explain(error)}{hint}") from error
+    # A stored or built-in device has passed this, and most commands can then do without pint.
+    if path is not None:
+        check_units(device, str(path))
+    return device

@@ -8,11 +8,13 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.errors import Command, InputError
 from nextshot.data_pipeline.files import encoding_of
 
 BUILT_IN = "DIII-D"
 MOST_BYTES = 1_000_000
+MOST_DOTS = 16
+TO_EDIT = ("For one to edit, run ", Command("device"), ".")
 HINTS = {
     r"^\s*```": "Remove the ``` lines",
     r"[\u2018-\u201e]": "Use straight quotes",
@@ -75,21 +77,27 @@ def _inherited(base: dict[str, Any], site: dict[str, Any]) -> Iterator[str]:
 
 def _parse(path: Path) -> dict[str, Any]:
     if not path.is_file():
-        raise InputError(f"There is no device file {path}. `nextshot device` prints one to edit.")
+        raise InputError(f"There is no device file {path}. ", *TO_EDIT)
     if path.stat().st_size > MOST_BYTES:
         raise InputError(f"{path} is over {MOST_BYTES / 1e6:g} MB, so it is not a device file.")
     content = path.read_bytes()
     if (encoding := encoding_of(content)) is None or not content.strip():
-        raise InputError(f"{path} is empty or not text. `nextshot device` prints a file to edit.")
+        raise InputError(f"{path} is empty or not text. ", *TO_EDIT)
     text = content.decode(encoding, errors="replace").rstrip("\x1a\0").lstrip("\ufeff")
-    text = re.sub(r"\r+\n?", "\n", text).replace("\u00a0", " ")
+    text = re.sub(r"\r++\n?", "\n", text).replace("\u00a0", " ")
+    # tomllib's time and memory grow with the square of a dotted key's length.
+    bare = re.sub(r""""(?:[^"\\\n]|\\.)*+"?|'[^'\n]*+'?|#.*""", "", text)
+    if any(part.count(".") > MOST_DOTS for part in re.split("[,\n]", bare)):
+        raise InputError(f"{path} has a key with over {MOST_DOTS} dots, as no device file has.")
     try:
         return tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         place = re.search(r"at line (\d+)", str(error))
-        line = text.split("\n")[int(place[1]) - 1] if place else ""
+        line = text.split("\n")[int(place[1]) - 1][:200] if place else ""
         hint = next((hint for sign, hint in HINTS.items() if re.search(sign, line)), "Correct it")
-        raise InputError(f"{path} is not valid TOML: {error}. {hint}.") from error
+        raise InputError(
+            f"{path} is not valid TOML: {str(error).split('; use')[0]}. {hint}."
+        ) from error
 
 
 def _merge(base: dict[str, Any], site: dict[str, Any], depth: int = -1) -> dict[str, Any]:

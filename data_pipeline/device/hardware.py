@@ -105,7 +105,7 @@ class AngleTable(Rays):
         traced = [angle for scan, _ in scans for point in scan.points for angle in point.angle]
         angles = np.unique(np.clip([*self.angle, *traced], self.angle[0], self.angle[-1]))
         shifts = [scan.shift(self, level, angles) for scan, level in scans]
-        center, width = np.sum([self.deposition(angles), *shifts], axis=0)
+        center, width = np.array(self.deposition(angles)) + sum(shifts)
         rows = {"angle": angles, "center": center.clip(0, 1), "width": width.clip(NARROWEST, 1)}
         shifted = {name: tuple(values.tolist()) for name, values in rows.items()}
         return self.model_copy(update=shifted | {"by_field": None, "by_density": None})

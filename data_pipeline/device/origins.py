@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from pydantic import BeforeValidator
 
 from nextshot.data_pipeline.schema import Strict
@@ -18,6 +19,15 @@ class Origin(Strict):
     time: str | None = None
     """An MDSplus expression for the time base in ms, if it isn't the node's last dimension."""
     grid: Literal["rho", "psi"] = "rho"
+    missing: float | None = None
+    """The number that the source writes where it has no value."""
+    if_followed: bool | None = None
+    """A target that is programmed even while its feedback is off."""
+
+    def scaled(self, stored: np.ndarray) -> np.ndarray:
+        """A copy of the source's numbers in `unit`, with NaN where they are missing."""
+        values = np.multiply(stored, self.scale, dtype=float)
+        return values if self.missing is None else np.where(stored == self.missing, np.nan, values)
 
 
 def _as_origins(entry: Any) -> Any:
@@ -39,8 +49,9 @@ HELPERS = {
     **PROFILE_HELPERS,
     **dict.fromkeys(("time", "time_until", "time_until_disruption"), "s"),
     **dict.fromkeys(("onset", "stable_until", "start", "end", "duration"), "s"),
+    **dict.fromkeys(("t_start", "t_end"), "s"),
     **dict.fromkeys(("shot", "day", "launch", "fault", "event", "censored"), "1"),
-    **dict.fromkeys(("phase", "fit_error"), "1"),
+    **dict.fromkeys(("category", "phase", "fit_error", "volume_psi", "psi_axis", "psi_edge"), "1"),
     **dict.fromkeys(("gyrotrons", "gyrotron_name", "gyrotron_on"), "1"),
     **dict.fromkeys(("poloidal_angle", "toroidal_angle"), "degrees"),
     "gyrotron_power": "W",

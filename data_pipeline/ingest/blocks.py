@@ -1,10 +1,10 @@
 """nextshot's own files of shots, so that one archive or campaign can feed another."""
 
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
 
 import h5py
 
@@ -14,24 +14,16 @@ from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.prepare.preparation import DERIVED, settings_without_traces
 from nextshot.data_pipeline.shot import Facts, Shot
-from nextshot.data_pipeline.sources.base import Reading
+from nextshot.data_pipeline.sources.base import Allowance, Reading, Source
 from nextshot.data_pipeline.sources.hdf5 import checked, read_numbers
 from nextshot.data_pipeline.traces import Trace
 
 
 @dataclass
-class Block:
+class Block(Source):
     """A source whose shots are labelled anew by the device's rule, unless a user labelled them."""
 
-    device: Device
-    name: str
     path: Path
-    numbers: Sequence[int]
-    notes: list[str] = field(default_factory=list)
-    layout: str = "nextshot"
-
-    def only(self, numbers: Sequence[int]) -> Self:
-        return replace(self, numbers=numbers)
 
     @contextmanager
     def reader(self) -> Iterator[Callable[[int], Reading]]:
@@ -59,8 +51,9 @@ class Block:
 def open_block(path: Path, file: h5py.File, device: Device) -> Block:
     """List the shots of an open file, if they are on the device's grids."""
     shots, times = read_numbers(file, "shot", 4 * BLOCK_SHOTS), read_numbers(file, "time")
-    for name in file:
-        checked(file, name, 4 * BLOCK_SHOTS * len(device.times) * device.rho_points)
+    most = 4 * BLOCK_SHOTS * len(device.times) * device.rho_points
+    datasets = [checked(file, name, most) for name in file]
+    Allowance(path).spend(sum(math.prod(data.shape) for data in datasets if data))
     radii = read_numbers(file, "rho")
     if (
         shots is None
@@ -71,4 +64,4 @@ def open_block(path: Path, file: h5py.File, device: Device) -> Block:
         or abs(times - device.times).max() > 1e-9
     ):
         raise InputError(f"its shots are not {device.name}'s, or are on another clock")
-    return Block(device, str(path), path.absolute(), shots.astype(int).tolist())
+    return Block(device, str(path), "nextshot", shots.astype(int).tolist(), [], path.absolute())

@@ -1,7 +1,7 @@
 """Tell a source's layout from its content, and open it."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 import h5py
@@ -9,25 +9,27 @@ import h5py
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.ingest.blocks import open_block
-from nextshot.data_pipeline.sources.base import ShotTable, Source
+from nextshot.data_pipeline.sources.base import Allowance, ShotTable, Source, parsing
 from nextshot.data_pipeline.sources.data_fetching import open_data_fetching
-from nextshot.data_pipeline.sources.hdf5 import open_hdf5
+from nextshot.data_pipeline.sources.hdf5 import open_hdf5, require_self_contained
 from nextshot.data_pipeline.sources.mdsplus.server import open_server
-from nextshot.data_pipeline.sources.netcdf import netcdf3_table, netcdf4_table
-from nextshot.data_pipeline.sources.tables.columns import origins_of
-from nextshot.data_pipeline.sources.tables.long_table import is_long, read_long_table
+from nextshot.data_pipeline.sources.netcdf import open_netcdf, open_parquet
+from nextshot.data_pipeline.sources.tables.columns import Columns, origins_of
+from nextshot.data_pipeline.sources.tables.grids import read_grids
+from nextshot.data_pipeline.sources.tables.long_table import read_long_table
 from nextshot.data_pipeline.sources.tables.shot_table import read_shot_table
-from nextshot.data_pipeline.sources.tables.table import Table, read_tables
+from nextshot.data_pipeline.sources.tables.table import Table
 
-SUFFIXES = {".csv", ".tsv", ".xlsx", ".h5", ".hdf5", ".nc"}
+SUFFIXES = {".csv", ".tsv", ".gz", ".xlsx", ".parquet", ".h5", ".hdf5", ".nc", ".cdf"}
 NETCDF3 = (b"CDF\x01", b"CDF\x02")
-OTHER_KINDS = {
+OTHER_KINDS: dict[bytes | tuple[bytes, ...], str] = {
     b"\xd0\xcf\x11\xe0": "an old or encrypted Excel workbook. Save it as xlsx or CSV",
-    b"\x1f\x8b": "compressed. Unpack it first",
-    b"%PDF": "a PDF. Give the table as CSV or xlsx",
-    b"PAR1": "a Parquet file. Save it as CSV",
-    b"\x80\x04\x95": "a pickle, which nextshot never loads. Save it as CSV or HDF5",
-    b"\x80\x05\x95": "a pickle, which nextshot never loads. Save it as CSV or HDF5",
+    (
+        b"%PDF",
+        b"\x89PNG",
+        b"\xff\xd8\xff",
+    ): "a PDF or a picture, not text. Give the table as CSV or xlsx",
+    (b"\x80\x04", b"\x80\x05"): "a pickle, which nextshot never loads. Save it as CSV or HDF5",
     b"version https://git-lfs": "a Git LFS pointer. Run `git lfs pull`",
 }
 
@@ -65,43 +67,33 @@ def _open(
     """A file's or server's contents: one item, or one for each sheet of a workbook."""
     if is_url(name):
         return [open_server(name, device, shots, timeout)]
-    path = Path(name)
-    head = _head(path)
-    if head.startswith(NETCDF3) or h5py.is_hdf5(path):
-        return [_open_binary(path, device, classic=head.startswith(NETCDF3))]
-    return [
-        read_long_table(table, device) if is_long(table, device) else read_shot_table(table, device)
-        for table in _tables(path, device)
-    ]
+    if (path := Path(name)).is_file() and h5py.is_hdf5(path):
+        with open_hdf5(path) as file, parsing(path, "HDF5 file"):
+            if "times" in (names := set(file)):
+                return [open_data_fetching(path, file, device)]
+            if {"info", "shot"} <= names:
+                return [open_block(path, file, device)]
+    with _tables(path, device) as tables:
+        found = (Columns(table, device) for table in tables)
+        return [read_long_table(one) if one.is_long else read_shot_table(one) for one in found]
 
 
 def read_labels(path: Path, device: Device) -> list[ShotTable]:
     """The tables in a file of labels."""
-    _head(path)
-    return [read_shot_table(table, device) for table in _tables(path, device)]
+    with _tables(path, device) as tables:
+        return [read_shot_table(Columns(table, device)) for table in tables]
 
 
-def _open_binary(path: Path, device: Device, classic: bool) -> Source:
-    with nullcontext() if classic else open_hdf5(path) as file:
-        try:
-            names = set() if file is None else set(file)
-            if "times" in names:
-                return open_data_fetching(path, file, device)
-            if {"info", "shot"} <= names:
-                return open_block(path, file, device)
-            if not classic and not {"shot", "time"} <= names:
-                raise InputError(
-                    "it has neither `times` and a group for each shot, as data-fetching writes, "
-                    "nor `shot` and `time`, as disruption-py does"
-                )
-            table = netcdf3_table(path, device) if classic else netcdf4_table(path, file, device)
-        except InputError as error:
-            raise InputError(f"{path} can't be read: {error}.") from error
-    return read_long_table(table, device)
-
-
-def _tables(path: Path, device: Device) -> Iterable[Table]:
-    return read_tables(path, [origin.name for origin in origins_of(device, "shot")])
+def _tables(path: Path, device: Device) -> AbstractContextManager[list[Table]]:
+    if (head := _head(path)).startswith(b"PAR1"):
+        return open_parquet(path)
+    if h5py.is_hdf5(path):
+        with open_hdf5(path) as file, parsing(path, "HDF5 file"):
+            require_self_contained(file, Allowance(path))
+    elif not head.startswith(NETCDF3):
+        names = ([origin.name for origin in origins_of(device, q)] for q in ("shot", "time"))
+        return nullcontext(read_grids(path, *names))
+    return open_netcdf(path, classic=head.startswith(NETCDF3))
 
 
 def _head(path: Path) -> bytes:

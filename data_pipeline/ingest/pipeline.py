@@ -1,17 +1,19 @@
 """Bring shots from files and servers into an archive."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from filelock import FileLock
 
 from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.archive.block_file import read_block
 from nextshot.data_pipeline.archive.store import BLOCK_SHOTS, MANIFEST, require_free
 from nextshot.data_pipeline.device import Device, load_device
-from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.errors import InputError, Parameter
 from nextshot.data_pipeline.ingest.detect import is_url, open_source, read_labels
 from nextshot.data_pipeline.ingest.report import IngestReport, Result
 from nextshot.data_pipeline.ingest.shot_lists import parse_shots
@@ -21,6 +23,7 @@ from nextshot.data_pipeline.progress import Progress, silent
 from nextshot.data_pipeline.shot import NO_FACTS, Facts, Shot, ShotInfo
 from nextshot.data_pipeline.sources.base import Reading, ShotTable, Source
 
+LOCK = ".ingest.lock"
 FILE_BATCH = 50
 # A server gives a shot in seconds, so little is lost when a run is interrupted.
 SERVER_BATCH = 4
@@ -65,35 +68,59 @@ def ingest(
         sources = [sources]
     if isinstance(shots, str):
         shots = parse_shots([shots])
-    archive = Archive.open(folder) if (Path(folder) / MANIFEST).exists() else None
-    if not sources and labels is None and (archive is None or device is None):
+    folder = Path(folder)
+    is_new = not (folder / MANIFEST).exists()
+    if not sources and labels is None and (is_new or device is None):
         raise InputError(
-            "Name the archive and then a source of shots, as in `nextshot ingest archive "
-            "shots.csv`, or give --labels for the shots already stored."
+            "Name the archive and then a source of shots, such as shots.csv, or give ",
+            Parameter("labels"),
+            " for the shots already stored.",
         )
-    if archive is None:
-        require_free(Path(folder))
-    device = device or (archive.device if archive else load_device())
-    if archive is not None:
-        archive.require_compatible(device)
-    run = _Run(Path(folder), archive, device, shots, workers, progress)
-    given = [] if labels is None else read_labels(Path(labels), device)
-    wanted, notes = sorted(shots or ()), run.report.notes
-    opened = [part for s in sources for part in open_source(s, device, wanted, timeout, notes)]
-    tables = [source for source in opened if isinstance(source, ShotTable)]
-    for table in tables + given:
-        run.take_labels(table)
-    for together in _independent(s for s in opened if not isinstance(s, ShotTable)):
-        run.read(together, refresh)
-    run.apply_labels({number for table in tables for number in table.facts})
-    return run.finish()
+    with _sole_use(folder, progress) as archive:
+        device = device or (archive.device if archive else load_device())
+        if archive is not None:
+            archive.require_compatible(device)
+        run = _Run(folder, archive, device, shots, workers, progress)
+        given = [] if labels is None else read_labels(Path(labels), device)
+        wanted, notes = sorted(shots or ()), run.report.notes
+        opened = [part for s in sources for part in open_source(s, device, wanted, timeout, notes)]
+        tables = [source for source in opened if isinstance(source, ShotTable)]
+        for table in tables + given:
+            run.take_labels(table)
+        for together in _independent(s for s in opened if not isinstance(s, ShotTable)):
+            run.read(together, refresh)
+        run.apply_labels({number for table in tables for number in table.facts})
+        return run.finish()
+
+
+@contextmanager
+def _sole_use(folder: Path, progress: Progress) -> Iterator[Archive | None]:
+    """The archive, if there is one yet. Ingests take turns, since each builds on what is stored."""
+    existed, lock = folder.exists(), FileLock(folder / LOCK)
+    if not (folder / MANIFEST).exists():
+        require_free(folder)
+    try:
+        while not lock.is_locked:
+            folder.mkdir(parents=True, exist_ok=True)
+            try:
+                lock.acquire(timeout=1)
+            except TimeoutError:
+                progress("Waiting for another ingest into this archive", 0, 1)
+        yield Archive.open(folder) if (folder / MANIFEST).exists() else None
+    finally:
+        if lock.is_locked and not existed and not (folder / MANIFEST).exists():
+            with suppress(OSError):
+                (folder / LOCK).unlink()
+                folder.rmdir()
+        lock.release()
 
 
 def fetch_shot(source: str | Path, device: Device, number: int, *, timeout: float = 20.0) -> Shot:
     """One shot from a file, a folder or a server. Its flags say what is missing so far."""
-    shot, offered, notes = None, set[int](), list[str]()
+    shot, offered, notes, flags = None, set[int](), list[str](), list[str]()
     for one in open_source(source, device, [number], timeout, notes):
-        offered.update(one.facts if isinstance(one, ShotTable) else one.numbers)
+        offered.update(own := one.facts if isinstance(one, ShotTable) else one.numbers)
+        flags += [note for note in one.notes if number in own and " is read " in note]
         try:
             if isinstance(one, ShotTable):
                 if number in one.refused:
@@ -111,11 +138,13 @@ def fetch_shot(source: str | Path, device: Device, number: int, *, timeout: floa
             f"{source} has no shot {number}. It holds {held or 'none'}."
             + "".join(f" {note}" for note in notes[:1])
         )
-    needed = _needed(device, device.origins("mdsplus") if is_url(str(source)) else device.signals)
+    needed = _needed(device, _on_server(device) if is_url(str(source)) else device.signals)
     if shot.signals and (missing := [name for name in needed if name not in shot.signals]):
-        flags = (*shot.info.flags, f"missing: {', '.join(missing)}")
-        shot = Shot(shot.info.model_copy(update={"flags": flags}), shot.signals, shot.volume)
-    return shot
+        flags.append(f"missing: {', '.join(missing)}")
+    # A campaign's run days are dates, where an archive's need only tell one day from another.
+    day = shot.info.day if re.fullmatch(r"\d{4}-\d\d-\d\d", shot.info.day or "") else None
+    info = shot.info.model_copy(update={"flags": (*shot.info.flags, *flags), "day": day})
+    return Shot(info, shot.signals, shot.volume)
 
 
 class _Run:
@@ -236,9 +265,15 @@ def _needed(device: Device, offered: Collection[str]) -> list[str]:
     return [n for n, signal in device.signals.items() if n in offered and signal.role != "info"]
 
 
+def _on_server(device: Device) -> list[str]:
+    """What a server has for every shot. A target that may not count is no part of that."""
+    nodes = device.origins("mdsplus").items()
+    return [name for name, origins in nodes if not any(origin.if_followed for origin in origins)]
+
+
 def _is_complete(device: Device, info: ShotInfo) -> bool:
     """Whether a shot came from a server with every signal that the models use."""
-    nodes = device.origins("mdsplus")
+    nodes = _on_server(device)
     needed = _needed(device, nodes)
     if device.heating is not None and "deposition_shape" in nodes:
         needed.append(device.heating.profile)

@@ -1,12 +1,13 @@
 """From a reading on its source's grids, and what is already stored, to a prepared shot."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from nextshot.data_pipeline.deposition import cell_volumes
 from nextshot.data_pipeline.device import Device
-from nextshot.data_pipeline.device.description import GaussianWaveform
+from nextshot.data_pipeline.device.description import GaussianWaveform, ScaledWaveform
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.prepare.beams import estimate_deposition, launch_direction, total_power
 from nextshot.data_pipeline.prepare.heating import off_level, with_power
@@ -20,6 +21,8 @@ from nextshot.data_pipeline.sources.base import Reading
 from nextshot.data_pipeline.traces import Trace, held_level, onto_cells, onto_rho, resample
 
 FROM_MIRRORS = "estimated from mirror angles"
+# A plasma further than this share from its target is not following it.
+FOLLOWED_WITHIN = 0.1
 
 
 def assemble(reading: Reading, label: Facts = NO_FACTS, stored: Shot | None = None) -> Shot:
@@ -40,20 +43,20 @@ def assemble(reading: Reading, label: Facts = NO_FACTS, stored: Shot | None = No
     _check_target(reading, signals)
     volume = _volume(reading, stored)
     native = {rule.signal: reading.traces.get(rule.signal) for rule in device.event.rules}
-    if device.heating is not None:
-        native[device.heating.profile] = _add_heating(reading, device.heating, signals, volume)
     if reading.stated.launch is None and (launch := launch_direction(reading)) is not None:
         reading.stated = reading.stated.updated(Facts(launch=launch))
+    if device.heating is not None:
+        native[device.heating.profile] = _add_heating(reading, device.heating, signals, volume)
     if stored is not None:
         label = stored.info.label.updated(label)
         _keep_stored(reading, stored, signals)
     if not signals and (reading.flags or label == NO_FACTS):
         raise InputError("; ".join(reading.flags) or "it has no data")
     _prefer_labelled_aim(reading, label, signals)
-    return prepare_shot(
+    prepare = partial(
+        prepare_shot,
         device,
         reading.shot,
-        signals,
         stated=reading.stated,
         label=label,
         volume=volume,
@@ -62,6 +65,31 @@ def assemble(reading: Reading, label: Facts = NO_FACTS, stored: Shot | None = No
         provenance=reading.origins,
         simulated=reading.simulated,
     )
+    shot = prepare(signals)
+    for name in sorted(reading.if_followed & signals.keys()):
+        if not _is_followed(device, shot, name):
+            reading.flags.append(f"{name} doesn't count: the plasma is not seen to follow it")
+            del signals[name]
+            if not signals:
+                raise InputError(reading.flags[-1])
+            shot = prepare(signals)
+    return shot
+
+
+def _is_followed(device: Device, shot: Shot, name: str) -> bool:
+    """Whether the plasma had settled at a target's highest level in flat-top before any onset."""
+    scaled = (w for w in device.waveforms if isinstance(w, ScaledWaveform) and w.signal == name)
+    achieved = shot.signals.get(next((w.achieved for w in scaled), None) or "")
+    if achieved is None or (target := shot.signals.get(name)) is None:
+        return False
+    start, end = shot.info.start or 0.0, min(shot.info.survived or np.inf, shot.info.end or np.inf)
+    before = (device.times >= min(start, end - 3 * device.time.step)) & (device.times < end)
+    known = before & (target > 0) & np.isfinite(achieved)
+    if not known.any():
+        return False
+    held = np.flatnonzero(known & (target >= 0.9 * (held_level(target[known]) or 0.0)))
+    settled = held[len(held) // 2 :]
+    return bool(abs(np.median(achieved[settled] / target[settled]) - 1) <= FOLLOWED_WITHIN)
 
 
 def _require_plasma(device: Device, signals: dict[str, np.ndarray]) -> None:
@@ -159,7 +187,9 @@ def _add_heating(
     device, grid = reading.device, reading.device.times
     volume = enclosed_volume(device) if volume is None else volume
     off = off_level(device, waveform)
-    if waveform.total not in signals and reading.beams:
+    if waveform.total not in signals and reading.beams and not reading.all_beams:
+        reading.flags.append(f"{waveform.total} is unknown: the gyrotrons listed may not be all")
+    elif waveform.total not in signals and reading.beams:
         signals[waveform.total] = total_power(reading)
         reading.origins[waveform.total] = "sum over gyrotrons"
     power = signals.get(waveform.total)
@@ -168,7 +198,7 @@ def _add_heating(
     if shape is None or not np.any(shape.values > 0):
         if power is None or not np.any(power > off) or waveform.center in signals:
             return None
-        if (shape := estimate_deposition(reading, power)) is None:
+        if (shape := estimate_deposition(reading, signals)) is None:
             return None
         reading.origins[waveform.profile] = FROM_MIRRORS
         reading.flags.append(f"{waveform.center} and {waveform.width} are {FROM_MIRRORS}")
@@ -194,7 +224,11 @@ def _keep_stored(reading: Reading, stored: Shot, signals: dict[str, np.ndarray])
     if signals and not kept:
         return
     settings = settings_without_traces(device, stored) if kept else {}
-    if (heating := device.heating) and {heating.profile, heating.center} & signals.keys():
+    # An estimate is made anew, or dropped, whenever the mirrors are read again.
+    outdated = reading.beams and FROM_MIRRORS in info.provenance.values()
+    if (heating := device.heating) and (
+        outdated or {heating.profile, heating.center} & signals.keys()
+    ):
         settings = {name: value for name, value in settings.items() if name not in heating.settings}
         kept = [name for name in kept if name != heating.profile]
     else:

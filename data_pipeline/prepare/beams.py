@@ -11,6 +11,7 @@ from nextshot.data_pipeline.units import conversion
 FINE_RHO = np.linspace(0.0, 1.0, 101)
 RADIAL_ANGLE = 180.0
 RADIAL_WITHIN = 3.0
+ANGLE_SLACK = 0.25  # degrees, for the noise of a mirror at the end of its table
 # The share of the power that the listed gyrotrons must account for, or agree on.
 MOST = 0.85
 
@@ -36,30 +37,52 @@ def _angle(trace: Trace | None, grid: np.ndarray) -> np.ndarray | None:
     return trace.values[np.maximum(np.searchsorted(trace.times, grid, side="right") - 1, 0)]
 
 
-def estimate_deposition(reading: Reading, total: np.ndarray) -> Trace | None:
-    """The sum of each beam's Gaussian from the hardware's angle table, if any beam has one."""
-    device, grid = reading.device, reading.device.times
-    if device.hardware is None or not reading.beams:
+def estimate_deposition(reading: Reading, signals: dict[str, np.ndarray]) -> Trace | None:
+    """The sum of each beam's Gaussian, if the site's own angle tables hold for this shot."""
+    device, grid, hardware = reading.device, reading.device.times, reading.device.hardware
+    if hardware is None or device.heating is None or not reading.beams:
+        return None
+    if hardware.illustrative or reading.stated.launch not in (None, hardware.launch):
+        why = "illustrative" if hardware.illustrative else f"for {hardware.launch} launch"
+        reading.flags.append(f"the aim is not estimated from mirror angles: the table is {why}")
         return None
     volume = enclosed_volume(device)[-1] * FINE_RHO**2
     profile, covered = np.zeros((len(grid), len(FINE_RHO))), 0.0
     powers = np.maximum(np.nan_to_num(_powers(reading)), 0.0)
     for beam, power in zip(reading.beams, powers, strict=True):
-        angle, table = _angle(beam.poloidal, grid), device.hardware.table_for(beam.name)
+        angle, table = _angle(beam.poloidal, grid), hardware.table_for(beam.name)
         on = power > 0.05 * powers.max()
         if angle is None or table is None or not on.any():
             continue
-        if not min(table.angle) - 2 <= np.median(angle[on]) <= max(table.angle) + 2:
-            reading.flags.append(f"{beam.name}'s mirror is outside the angle table")
+        field, density = (
+            _level(signals.get(name or ""), on)
+            for name in (hardware.signals.field, hardware.signals.density)
+        )
+        ranges = {"field": (field, table.field), "density": (density, table.density)}
+        on &= (angle >= table.angle[0] - ANGLE_SLACK) & (angle <= table.angle[-1] + ANGLE_SLACK)
+        outside = [
+            n for n, (level, (low, high)) in ranges.items() if level and not low <= level <= high
+        ]
+        if outside or not on.any():
+            what = f"the {outside[0]}" if outside else f"{beam.name}'s mirror"
+            reading.flags.append(f"{what} is outside the angle table")
             continue
         angles, which = np.unique(angle[on].round(1), return_inverse=True)
-        shapes = gaussian_deposition(*table.deposition(angles), 1.0, volume)
+        shapes = gaussian_deposition(
+            *table.in_plasma(field, density).deposition(angles), 1.0, volume
+        )
         profile[on] += shapes[which] * power[on, None]
-        covered += power.sum()
-    share = covered / np.nansum(np.maximum(total, 0.0))
+        covered += power[on].sum()
+    share = covered / np.nansum(np.maximum(signals[device.heating.total], 0.0))
     if 0 < share < MOST:
-        reading.flags.append(f"mirror angles are known for only {share:.0%} of the power")
-    return Trace(grid, profile, FINE_RHO) if covered else None
+        reading.flags.append(f"the angle table covers only {share:.0%} of the power")
+    return Trace(grid, profile, FINE_RHO) if share >= MOST else None
+
+
+def _level(values: np.ndarray | None, on: np.ndarray) -> float | None:
+    """The median magnitude of a signal while a beam was on."""
+    known = np.empty(0) if values is None else values[on & np.isfinite(values)]
+    return float(np.median(np.abs(known))) if len(known) else None
 
 
 def launch_direction(reading: Reading) -> Launch | None:

@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.optimize import leastsq
-from scipy.special import ndtr
 
 from nextshot.data_pipeline.deposition import cell_volumes, gaussian_deposition
 from nextshot.data_pipeline.device import Device
@@ -94,6 +92,9 @@ def fit_gaussian(rho: np.ndarray, profile: np.ndarray) -> tuple[float, float, fl
 
     A profile far from one Gaussian gets its mean and standard deviation instead.
     """
+    from scipy.optimize import leastsq
+    from scipy.special import ndtr
+
     edges = np.concatenate([rho[:1], (rho[1:] + rho[:-1]) / 2, rho[-1:]])
     cells = np.diff(edges)
     shape = np.maximum(profile, 0.0) / profile.max()

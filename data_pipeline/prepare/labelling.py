@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import maximum_filter1d
+from numpy.lib.stride_tricks import sliding_window_view
 
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.device.description import Rule
@@ -116,7 +116,7 @@ def _find_collapse(
         return None, False
     values = despiked(trace.values)
     span = 2 * round(rule.within / usual_step(trace.times) / 2) + 1
-    recent = maximum_filter1d(values, span, mode="nearest", origin=span // 2)
+    recent = sliding_window_view(np.append(np.full(span - 1, values[0]), values), span).max(axis=1)
     fallen = (values < (1 - rule.fall) * recent) & (recent > 0.6 * values.max())
     lasting = [first for first, stop in runs(fallen) if stop - first >= LASTING_SAMPLES]
     if not lasting:

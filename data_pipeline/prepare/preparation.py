@@ -45,6 +45,7 @@ def prepare_shot(
     signals = {name: values for name, values in signals.items() if np.isfinite(values).any()}
     facts, notes, origins = stated.updated(label), list(flags), dict(provenance or {})
     outcome = _stated_outcome(facts)
+    untimed = Label(flag=f"unresolved: a {device.event.name} is stated, but not its onset")
     if outcome is not None:
         origins["outcome"] = "labels" if label.has_outcome else "stated by the source"
     found: dict[str, object] = {"settings": facts.settings, "start": facts.start, "end": facts.end}
@@ -58,6 +59,8 @@ def prepare_shot(
             disruption = facts.disruption or find_disruption(device, signals)
             outcome = find_outcome(device, traces, (start, end), disruption)
             end, origins["outcome"] = outcome.planned_end or end, "event rule"
+            if facts.untimed_event and outcome.onset is None:
+                outcome = untimed
         before = _steps_before(device, outcome, start, end)
         settings, heating = _measure_settings(device, traces, before, end, facts, notes)
         notes += _warnings(device, traces, outcome, heating, start, end)
@@ -68,7 +71,8 @@ def prepare_shot(
         derived = _derive_heating(device, signals, settings, start, end, volume, notes)
         signals |= derived
         origins |= dict.fromkeys(derived, DERIVED)
-    outcome = outcome or Label(flag="unresolved: no outcome is given")
+    if outcome is None:
+        outcome = untimed if facts.untimed_event else Label(flag="unresolved: no outcome is given")
     info = ShotInfo.model_validate(
         found
         | {

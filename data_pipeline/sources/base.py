@@ -1,9 +1,12 @@
-"""What every source of shots hands over."""
+"""What every source of shots hands over, and the guards that they share."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+import math
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Protocol, Self
+from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -12,10 +15,11 @@ from nextshot.data_pipeline.device.origins import Origin
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.shot import NO_FACTS, Facts
 from nextshot.data_pipeline.traces import Trace
-from nextshot.data_pipeline.units import conversion, reread_as, true_unit, without_outliers
+from nextshot.data_pipeline.units import conversion, reread_as, true_unit
 
 MOST_SAMPLES = 5_000_000
 """In one signal of one shot."""
+MOST_GYROTRONS = 64
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,8 @@ class Reading:
     Attributes:
         traces: Signals, settings and the helper quantities of `origins.HELPERS`.
         on_psi: The profiles whose `rho` is really normalised poloidal flux.
+        if_followed: The targets that count only if the plasma follows them.
+        all_beams: `beams` lacks no gyrotron that was on, so their sum is the total.
         origins: Where each trace came from.
     """
 
@@ -42,7 +48,9 @@ class Reading:
     shot: int
     traces: dict[str, Trace] = field(default_factory=dict)
     on_psi: set[str] = field(default_factory=set)
+    if_followed: set[str] = field(default_factory=set)
     beams: list[Beam] = field(default_factory=list)
+    all_beams: bool = True
     stated: Facts = NO_FACTS
     origins: dict[str, str] = field(default_factory=dict)
     flags: list[str] = field(default_factory=list)
@@ -51,7 +59,7 @@ class Reading:
     def add(self, name: str, trace: Trace, origin: Origin, where: str) -> bool:
         """Convert and check a trace, and keep it unless it is empty or can't be right."""
         trace = trace.in_order()
-        values = np.multiply(trace.values, origin.scale, dtype=float)
+        values = origin.scaled(trace.values)
         wanted, signal = self.device.unit_of(name), self.device.signals.get(name)
         claimed = unit = origin.unit or wanted
         try:
@@ -61,21 +69,25 @@ class Reading:
         except InputError as error:
             self.flags.append(f"{name} is left out: {error}; check its unit")
             return False
-        if signal is not None:
-            values = without_outliers(values, signal)
-        if not np.isfinite(values).any():
+        low, high = self.device.plausible(name)
+        if not (usable := (values >= low) & (values <= high)).any():
             return False
+        values[~usable] = np.nan
         if unit != claimed:
             self.flags.append(reread_as(name, claimed, unit))
         self.traces[name], self.origins[name] = replace(trace, values=values), where
         if origin.grid == "psi":
             self.on_psi.add(name)
+        if origin.if_followed:
+            self.if_followed.add(name)
         return True
 
 
-class Source(Protocol):
+@dataclass
+class Source:
     """A file or server of traces. It is pickled to reach worker processes."""
 
+    device: Device
     name: str
     layout: str
     numbers: Sequence[int]
@@ -83,9 +95,11 @@ class Source(Protocol):
 
     def only(self, numbers: Sequence[int]) -> Self:
         """The same source, holding no more than these shots need."""
+        return replace(self, numbers=numbers)
 
     def reader(self) -> AbstractContextManager[Callable[[int], Reading]]:
         """A function that reads a shot, and raises InputError for one that can't be used."""
+        raise NotImplementedError
 
 
 @dataclass
@@ -96,3 +110,36 @@ class ShotTable:
     facts: Mapping[int, Facts]
     refused: Mapping[int, str]
     notes: list[str]
+
+
+class Allowance:
+    """The bytes or values that a file may unpack to, so that a small file is always cheap."""
+
+    def __init__(
+        self, path: Path, most: float = math.inf, millions: str = "million values"
+    ) -> None:
+        self.left = min(most, 2e6 + 30 * path.stat().st_size)
+        self._whole = f"{self.left / 1e6:.4g} {millions}"
+
+    def spend(self, amount: int) -> None:
+        self.left -= amount
+        if self.left < 0:
+            raise InputError(
+                f"it unpacks to over {self._whole}, which is over the limit for a file of its "
+                "size; split it by shot, or save it uncompressed"
+            )
+
+
+@contextmanager
+def parsing(path: Path, kind: str) -> Iterator[None]:
+    """Name the file in any error of a library's parser, which can raise anything at all."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except InputError as error:
+        raise InputError(f"{path} can't be read: ", error, ".") from error
+    except Exception as error:
+        raise InputError(
+            f"{path} is not a whole {kind}: it is damaged or cut short ({error!s:.200}). "
+            "Save or copy it again."
+        ) from error

@@ -9,7 +9,7 @@ import h5py
 import numpy as np
 
 from nextshot.data_pipeline.errors import InputError, vanished
-from nextshot.data_pipeline.sources.base import MOST_SAMPLES
+from nextshot.data_pipeline.sources.base import MOST_SAMPLES, Allowance
 
 
 @contextmanager
@@ -28,17 +28,19 @@ def open_hdf5(path: Path) -> Iterator[h5py.File]:
 
 
 def member(group: h5py.Group, name: str) -> h5py.h5g.GroupID | h5py.h5d.DatasetID | None:
-    """A direct member of `group`, or None. Links are refused, since they can leave the file."""
+    """A direct member of `group`, or None. Links are refused: they can loop, or leave the file."""
     # h5py's low-level calls, here and below, read a small dataset three times as fast.
     links, key = group.id.links, name.encode()
     if "/" in name or not links.exists(key):
         return None
-    if links.get_info(key).type != h5py.h5l.TYPE_HARD:
-        raise InputError(f"{name} is a link, and links are not followed")
-    return h5py.h5o.open(group.id, key)
+    if links.get_info(key).type == h5py.h5l.TYPE_HARD:
+        found = h5py.h5o.open(group.id, key)
+        if not isinstance(found, h5py.h5g.GroupID) or h5py.h5o.get_info(found).rc == 1:
+            return found
+    raise InputError(f"{name} is a link, and links are not followed")
 
 
-def checked(group: h5py.Group, name: str, most: int = MOST_SAMPLES) -> h5py.h5d.DatasetID | None:
+def checked(group: h5py.Group, name: str, most: float = MOST_SAMPLES) -> h5py.h5d.DatasetID | None:
     """A dataset that is safe to read, or None if there is none of that name."""
     data = member(group, name)
     if not isinstance(data, h5py.h5d.DatasetID) or (shape := data.shape) is None:
@@ -48,24 +50,30 @@ def checked(group: h5py.Group, name: str, most: int = MOST_SAMPLES) -> h5py.h5d.
     if layout == h5py.h5d.VIRTUAL or creation.get_external_count():
         raise InputError(f"{name} is kept in another file, and links are not followed")
     chunk = creation.get_chunk() if layout == h5py.h5d.CHUNKED else ()
-    size = max(math.prod(shape), math.prod(chunk))
-    if size > most:
-        raise InputError(f"{name} declares {size:,} values, over the limit of {most:,}")
-    if size * data.get_type().get_size() > 16 * most:
-        raise InputError(f"{name} declares over {16 * most:,} bytes")
+    size = max(math.prod(shape), math.prod(chunk)) * math.ceil(data.get_type().get_size() / 16)
+    if size > most or math.prod(chunk) > max(math.prod(shape), MOST_SAMPLES):
+        raise InputError(f"{name} declares {size:,} values, over the limit")
     return data
 
 
-def read_numbers(group: h5py.Group, name: str, most: int = MOST_SAMPLES) -> np.ndarray | None:
+def read_numbers(
+    group: h5py.Group, name: str, most: int = MOST_SAMPLES, allowance: Allowance | None = None
+) -> np.ndarray | None:
     """A numeric dataset's values, or None if it is absent or holds no numbers."""
     data = checked(group, name, most)
     if data is None or data.get_type().get_class() not in (h5py.h5t.FLOAT, h5py.h5t.INTEGER):
         return None
-    values = np.empty(data.shape)
-    if not values.size:
-        return None
-    try:
+    if allowance is not None:
+        allowance.spend(math.prod(data.shape))
+    if (values := np.empty(data.shape)).size:
         data.read(h5py.h5s.ALL, h5py.h5s.ALL, values, h5py.h5t.NATIVE_DOUBLE)
-    except OSError as error:
-        raise InputError(f"{name} is damaged ({error})") from error
     return values
+
+
+def require_self_contained(group: h5py.Group, allowance: Allowance) -> None:
+    """Refuse a file with a link anywhere, before a library that would follow it opens the file."""
+    for name in group:
+        if isinstance(found := member(group, name), h5py.h5g.GroupID):
+            require_self_contained(h5py.Group(found), allowance)
+        elif (data := checked(group, name, math.inf)) and data.dtype.kind == "O":
+            allowance.spend(10 * math.prod(data.shape))  # xarray reads text as it opens the file

@@ -1,3 +1,6 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -124,6 +127,32 @@ def test_later_sources_and_labels_add_to_a_shot_and_lose_nothing(tmp_path, shots
     assert merged.info.settings == pytest.approx(shot.info.settings, abs=0.002)
     assert merged.info.provenance["te"].startswith("a.h5")
     assert merged.info.provenance["ip"].startswith("a.csv")
+
+
+def test_two_ingests_of_labels_at_once_lose_neither(tmp_path, monkeypatch):
+    for name, text in {"a": "beta_n\n1,3", "b": "onset\n1,2.5", "c": "ech_power\n1,2"}.items():
+        (tmp_path / f"{name}.csv").write_text(f"shot,{text}\n")
+    ingest(tmp_path / "A", tmp_path / "a.csv")
+    both_have_read, add = threading.Barrier(2), Archive.add
+
+    def add_late(self, new):
+        with suppress(threading.BrokenBarrierError):
+            both_have_read.wait(0.5)
+        add(self, new)
+
+    monkeypatch.setattr(Archive, "add", add_late)
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda n: ingest(tmp_path / "A", [], labels=tmp_path / f"{n}.csv"), "bc"))
+    info = stored(tmp_path / "A")[1].info
+    assert (info.onset, info.settings) == (2.5, {"beta_n": 3, "ech_power": 2})
+
+
+def test_what_a_killed_first_ingest_leaves_does_not_block_the_next(tmp_path):
+    (tmp_path / "A").mkdir()
+    for name in (".partial-0123abcd-archive.json", pipeline.LOCK):
+        (tmp_path / "A" / name).touch()
+    (tmp_path / "a.csv").write_text("shot,onset\n1,2.5\n")
+    assert ingest(tmp_path / "A", tmp_path / "a.csv").kept == [1]
 
 
 def test_an_archive_is_labelled_anew_by_another_rule(tmp_path, virtual_archive):

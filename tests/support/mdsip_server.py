@@ -26,6 +26,7 @@ class Node:
     data: object
     dims: tuple = ()
     units: str = " "
+    time_units: str = " "
 
 
 class StatusError(Exception):
@@ -79,8 +80,8 @@ def native_trees(shot):
         r"\TOP.ECH.SYSTEM_2.GYROTRON.NAME": Node("  "),
         r"\TOP.ECH.SYSTEM_3.GYROTRON.NAME": Node("Han"),
     }
-    for stem in (r"\TOP.ECH.LEIA:ECLEI", r"\TOP.ECH.HAN:ECHANDL"):
-        trees["RF"][stem + "FPWRC"] = Node(power / 2, (ms,), "W")
+    for stem, ending in ((r"\TOP.ECH.LEIA:ECLEI", "FPWRC"), (r"\TOP.ECH.HAN:ECHAN", "DLFPWRC")):
+        trees["RF"][stem + ending] = Node(power / 2, (ms,), "W")
         trees["RF"][stem + "POLANG"] = Node(110.0)
         trees["RF"][stem + "AZIANG"] = Node(np.full(len(ms), 200.0), (ms,))
     trees["AOT"]["EC.QRFE"] = Node(ray_traced(shot).T, (ms, FINE_RHO))
@@ -93,6 +94,8 @@ class Server(socketserver.ThreadingTCPServer):
     Attributes:
         late: {expression: n}: its next n replies are held back until the client asks again.
         fatal: {expression: n}: the next n times, the connection is cut half-way through the reply.
+        errors: {expression: status} that it answers with.
+        admits: Whether it accepts a login.
         requests: Each (open shot, expression) that it was sent.
     """
 
@@ -102,6 +105,7 @@ class Server(socketserver.ThreadingTCPServer):
         super().__init__(("127.0.0.1", 0), Session)
         self.shots = {shot.info.shot: native_trees(shot) for shot in shots}
         self.late, self.fatal, self.requests, self.mute = {}, {}, [], False
+        self.errors, self.admits = {}, True
         self.url = f"mdsplus://127.0.0.1:{self.server_address[1]}"
 
 
@@ -112,7 +116,10 @@ class Session(socketserver.StreamRequestHandler):
         self.tree, self.shot, held = None, None, b""
         with suppress(OSError, struct.error):
             self.receive()
-            self.wfile.write(HEADER.pack(HEADER.size, OK, 0, 0, 0, 0, 0, IEEE_CLIENT, 0, *[0] * 8))
+            login = OK if self.server.admits else 0
+            self.wfile.write(
+                HEADER.pack(HEADER.size, login, 0, 0, 0, 0, 0, IEEE_CLIENT, 0, *[0] * 8)
+            )
             while True:
                 expression, count = self.receive()
                 arguments = [self.receive()[0] for _ in range(count - 1)]
@@ -149,8 +156,12 @@ class Session(socketserver.StreamRequestHandler):
         return OK
 
     def evaluate(self, expression):
+        if expression in self.server.errors:
+            raise StatusError(self.server.errors[expression])
         if expression.isdigit():
             return int(expression)
+        if match := re.fullmatch(r"units_of\(dim_of\((.*?)(,\d)?\)\)", expression):
+            return self.node(match[1]).time_units
         if match := re.fullmatch(r"units_of\((.*)\)", expression):
             return self.node(match[1]).units
         if match := re.fullmatch(r"dim_of\((.*?)(?:,(\d))?\)", expression):

@@ -8,6 +8,10 @@ import xarray as xr
 from nextshot.data_pipeline.device import load_device
 
 DEVICE = load_device()
+OWN_HARDWARE = DEVICE.model_copy(
+    update={"hardware": DEVICE.hardware.model_copy(update={"illustrative": False})}
+)
+"""As if a site had traced the shipped angle table itself."""
 FINE_RHO = np.linspace(0, 1, 201)
 EFIT_SCALARS = {"beta_n": "betan", "li": "li", "q0": "q0", "q95": "q95", "kappa": "kappa"}
 EFIT_SCALARS |= {"tritop": "tritop", "tribot": "tribot", "aminor": "aminor"}

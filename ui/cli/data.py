@@ -39,7 +39,9 @@ def ingest(
     archive: Annotated[Path, typer.Argument(help="The archive's folder; made if need be.")],
     sources: Annotated[
         list[str] | None,
-        typer.Argument(help="CSV, xlsx, HDF5 or netCDF files, folders, or mdsplus://HOST[:PORT]."),
+        typer.Argument(
+            help="CSV, xlsx, Parquet, HDF5 or netCDF, folders, or mdsplus://HOST[:PORT]."
+        ),
     ] = None,
     device: DeviceOption = None,
     labels: Annotated[
@@ -90,7 +92,7 @@ def ingest(
 
 
 def _print_report(report: dict[str, Any], device: "Device") -> None:
-    for source in report["sources"]:
+    for source in _together(report["sources"]):
         print(f"{source['source']}: {source['layout']}, {count(source['shots'])}")
         for note in source["notes"]:
             print(f"  {note}")
@@ -118,6 +120,19 @@ def _print_report(report: dict[str, Any], device: "Device") -> None:
         print_table(["signal", "shots", "time covered"], rows)
     if absent := [name for name in report["coverage"] if name not in present]:
         print(f"In no shot: {', '.join(absent)}")
+
+
+def _together(sources: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Many files of which the same is to be said, as with a file for each shot, are told once."""
+    alike: dict[tuple[str, ...], list[dict[str, Any]]] = {}
+    for source in sources:
+        alike.setdefault((source["layout"], *source["notes"]), []).append(source)
+    told: list[dict[str, Any]] = []
+    for group in alike.values():
+        name = f"{group[0]['source']} and {len(group) - 1} more files"
+        whole = group[0] | {"source": name, "shots": sum(source["shots"] for source in group)}
+        told += [whole] if len(group) > 3 else group
+    return told
 
 
 def _print_skipped(skipped: list[dict[str, Any]]) -> None:

@@ -57,6 +57,7 @@ def _check(reader: ShotReader, name: str) -> Check:
         return Check(name, "no node", None, None, "name one under [sources.mdsplus]")
     if name not in reading.traces:
         node, why = reader.failures.get(name, (None, "not asked for, after too many time-outs"))
+        why += "; it is optional" if name not in device.signals else ""
         return Check(name, "wrong unit" if doubt else "missing", node, unit, why)
     trace, node = reading.traces[name], reading.origins[name]
     if doubt:

@@ -1,6 +1,7 @@
 """The one seam to an MDSplus client: a connection that survives time-outs and failed opens."""
 
 import contextlib
+import getpass
 import re
 import time
 from dataclasses import dataclass
@@ -21,7 +22,11 @@ class ServerError(NextshotError):
 
 
 class NoDataError(Exception):
-    """The server answered that it has no such tree, node or data."""
+    """The server answered with an error, such as that it has no such node."""
+
+
+class NoTreeError(NoDataError):
+    """The server answered that it can't open the tree."""
 
 
 class NoReplyError(Exception):
@@ -70,22 +75,27 @@ class Link:
         """
         for attempt in range(ATTEMPTS):
             time.sleep(FIRST_PAUSE * attempt**2)
-            connected = False
+            connected, began = False, time.monotonic()
             try:
                 self._connection = self._connection or self._connect()
                 connected = True
                 return self._ask(expression, tree, shot)
-            except InputError:
+            except (InputError, NoDataError):
                 raise
             except Exception as error:  # the two clients share no base class
-                if connected and re.match(r"%(TREE|TDI)-|Unknown status", str(error)):
-                    raise NoDataError(str(error)) from error
+                failure = str(error) or type(error).__name__
+                if failure == "Failed to login":
+                    raise self._unreachable("refuses the login") from error
+                # The MDSplus package also has this status for a time-out and a broken connection.
+                unsure = self.address.native and failure.startswith("%MDSPLUS-E-ERROR")
+                if connected and re.match(r"%\w+-|Unknown status", failure) and not unsure:
+                    raise NoDataError(failure) from error
+                silent = isinstance(error, OSError) or time.monotonic() - began > 0.9 * self.timeout
                 # A late reply would be taken for the next request's, so the connection must go.
                 self.close()
-                failure = str(error) or type(error).__name__
         if connected:
-            raise NoReplyError(failure)
-        raise self._unreachable(failure)
+            raise (NoReplyError if silent else NoDataError)(failure)
+        raise self._unreachable(f"doesn't answer ({failure})")
 
     def require_alive(self) -> None:
         """Raise ServerError unless the server answers the simplest request."""
@@ -93,7 +103,7 @@ class Link:
             with contextlib.suppress(NoDataError):
                 self.get("1")
         except NoReplyError as error:
-            raise self._unreachable(str(error)) from error
+            raise self._unreachable(f"doesn't answer ({error})") from error
 
     def close(self) -> None:
         connection, self._connection, self._open = self._connection, None, None
@@ -113,17 +123,25 @@ class Link:
         return MDSplus.Connection(self.address.server)
 
     def _ask(self, expression: str, tree: str | None, shot: int) -> np.ndarray:
+        from mdsthin.exceptions import getException
+
+        options = {"timeout": int(1000 * self.timeout)} if self.address.native else {}
         if tree is not None and self._open != (tree, shot):
             # After a failed open the server still reads from the tree before, so forget it first.
             self._open = None
-            self._connection.openTree(tree, shot)
+            # The MDSplus package's own openTree takes no time-out.
+            status = int(self._connection.get("TreeOpen($,$)", tree, shot, **options).data())
+            if status % 2 == 0:
+                raise NoTreeError(str(why() if callable(why := getException(status)) else why))
             self._open = (tree, shot)
-        options = {"timeout": int(1000 * self.timeout)} if self.address.native else {}
         reply = self._connection.get(expression, **options)
-        return np.asarray(None if reply is None else reply.data())
+        value = None if reply is None else reply.data()
+        return np.asarray("" if value is None else value)
 
-    def _unreachable(self, failure: str) -> ServerError:
+    def _unreachable(self, trouble: str) -> ServerError:
+        user, _, host = self.address.server.rpartition("@")
         return ServerError(
-            f"The MDSplus server {self.address.server} doesn't answer ({failure}). Check the "
-            "address and the network, then run the command again; shots already stored are kept."
+            f"The MDSplus server {host} {trouble}. Check the address, the network, and that it "
+            f"admits the login {user or getpass.getuser()}; mdsplus://USER@HOST gives another. "
+            "Then try again: shots already stored are kept."
         )

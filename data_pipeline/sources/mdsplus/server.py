@@ -3,39 +3,36 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from functools import partial
-from typing import Self, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from nextshot.data_pipeline.device import Device
-from nextshot.data_pipeline.device.origins import Origin
-from nextshot.data_pipeline.errors import InputError
-from nextshot.data_pipeline.sources.base import MOST_SAMPLES, Beam, Reading
-from nextshot.data_pipeline.sources.mdsplus.link import Address, Link, NoDataError, NoReplyError
+from nextshot.data_pipeline.device.origins import PROFILE_HELPERS, Origin
+from nextshot.data_pipeline.errors import InputError, Parameter
+from nextshot.data_pipeline.sources.base import MOST_GYROTRONS, MOST_SAMPLES, Beam, Reading, Source
+from nextshot.data_pipeline.sources.mdsplus.link import (
+    Address,
+    Link,
+    NoDataError,
+    NoReplyError,
+    NoTreeError,
+)
 from nextshot.data_pipeline.traces import Trace
-from nextshot.data_pipeline.units import conversion, convertible, known_unit
+from nextshot.data_pipeline.units import UnitError, conversion, stated_unit
 
 MOST_FIT_ERROR = 50.0
-MOST_GYROTRONS = 64
 MOST_SILENCES = 3
 Value = TypeVar("Value")
 
 
 @dataclass
-class Server:
+class Server(Source):
     """A source that asks for each shot when it is read."""
 
-    device: Device
-    name: str
-    numbers: Sequence[int]
     timeout: float
-    notes: list[str] = field(default_factory=list)
-    layout: str = "MDSplus"
-
-    def only(self, numbers: Sequence[int]) -> Self:
-        return replace(self, numbers=numbers)
 
     @contextmanager
     def reader(self) -> Iterator[Callable[[int], Reading]]:
@@ -49,11 +46,13 @@ def open_server(url: str, device: Device, shots: Sequence[int], timeout: float) 
     if "mdsplus" not in device.sources:
         raise InputError(f"{device.name}'s device file names no nodes. Add [sources.mdsplus].")
     if not shots:
-        raise InputError("Say which shots to fetch, as in --shots 199590-199610.")
+        raise InputError(
+            "Say which shots to fetch, as in ", Parameter("shots", "199590-199610"), "."
+        )
     # MDSplus takes 0 for whichever shot is the current one.
     if not 0 < min(shots) <= max(shots) < 2**31:
         raise InputError("MDSplus shot numbers run from 1 to 2147483647. Check the shots.")
-    return Server(device, url, shots, timeout)
+    return Server(device, url, "MDSplus", shots, [], timeout)
 
 
 class ShotReader:
@@ -81,7 +80,8 @@ class ShotReader:
         for name in self._nodes:
             if name in self.device.traced:
                 self._first(name, partial(self._add, name))
-        self.reading.beams = list(self._beams())
+        silences, self.reading.beams = self._silences, list(self._beams())
+        self.reading.all_beams &= silences == self._silences
         if not self.reading.traces:
             raise InputError("the server has no data for it")
         if self._closed_trees:
@@ -100,6 +100,9 @@ class ShotReader:
                 return read(origin)
             except NoDataError as error:
                 failure = failure or (origin.name, str(error))
+            except UnitError as error:
+                self.reading.flags.append(f"{name} is left out: {error}; check its unit")
+                failure = failure or (origin.name, str(error))
             except NoReplyError as error:
                 failure = failure or (origin.name, f"no reply ({error})")
                 self._note_silence(name)
@@ -112,16 +115,15 @@ class ShotReader:
         self.link.require_alive()
         self._silences += 1
         if self._silences >= MOST_SILENCES:
-            raise InputError("the server keeps timing out on it; try a longer --timeout")
+            raise InputError("the server keeps timing out on it; allow a longer time-out")
 
     def _get(self, expression: str, tree: str | None) -> np.ndarray:
         if tree in self._closed_trees:
             raise NoDataError(self._closed_trees[tree])
         try:
             return self.link.get(expression, tree, self.number)
-        except NoDataError as error:
-            if tree is not None and re.search("FOPENR|NOPATH|TREENF|FILE_NOT_FOUND", str(error)):
-                self._closed_trees[tree] = str(error)
+        except NoTreeError as error:
+            self._closed_trees[str(tree)] = str(error)
             raise
 
     def _numbers(self, expression: str, tree: str | None) -> np.ndarray:
@@ -132,17 +134,23 @@ class ShotReader:
             raise NoDataError(f"it has over {MOST_SAMPLES:,} values")
         return np.atleast_1d(values).astype(float)
 
-    def _times(self, origin: Origin) -> np.ndarray:
-        """(sample,) in s."""
-        key = (origin.tree, origin.time or f"dim_of({origin.name})")
-        if key not in self._time_bases:
-            self._time_bases[key] = self._numbers(key[1], origin.tree).ravel() / 1e3
+    def _label(self, expression: str, tree: str | None) -> str | None:
+        """The unit that the server states for an expression."""
+        with suppress(NoDataError, IndexError):
+            return stated_unit(self._get(f"units_of({expression})", tree).ravel()[0])
+        return None
+
+    def _times(self, expression: str, tree: str | None) -> np.ndarray:
+        """(sample,) in s. They are in ms, unless the server says otherwise."""
+        if (key := (tree, expression)) not in self._time_bases:
+            times = self._numbers(expression, tree).ravel()
+            self._time_bases[key] = times * conversion(self._label(expression, tree) or "ms", "s")
         return self._time_bases[key]
 
     def _scalar(self, origin: Origin, values: np.ndarray) -> Trace:
         if values.size == 1 and origin.time is None:
             raise NoDataError("it holds one value, as ptdata2 returns for an unknown point")
-        times = self._times(origin)
+        times = self._times(origin.time or f"dim_of({origin.name})", origin.tree)
         if values.shape != times.shape:
             raise NoDataError(f"it has {values.size} values for {times.size} times")
         stray = len(times) > 2 and times[-1] < times[-2]
@@ -151,23 +159,39 @@ class ShotReader:
     def _profile(self, origin: Origin, values: np.ndarray) -> Trace:
         values = np.atleast_2d(values)
         if origin.time is not None:
-            times = self._times(origin)
+            times = self._times(origin.time, origin.tree)
             values = values if len(values) == len(times) else values.T
             radii = np.linspace(0.0, 1.0, values.shape[-1])
         else:
-            radii, times = (
-                self._numbers(f"dim_of({origin.name},{i})", origin.tree) for i in (0, 1)
-            )
-            if np.nanmax(radii) > 10 > np.nanmax(times):
-                radii, times = times, radii
-                values = values.T
-            times = times / 1e3
+            axes = [f"dim_of({origin.name},{axis})" for axis in (0, 1)]
+            if np.nanmax(radii := self._numbers(axes[0], origin.tree)) > 2:
+                axes, values, radii = axes[::-1], values.T, self._numbers(axes[1], origin.tree)
+            times = self._times(axes[1], origin.tree)
             values = values if values.shape == (*times.shape, *radii.shape) else values.T
         if values.shape != (*times.shape, *radii.shape) or not np.all(np.diff(radii) > 0):
             raise NoDataError(f"its shape, {values.shape}, doesn't fit its times and radii")
         if len(radii) < 2:
             raise NoDataError("it is not a profile")
         return Trace(times, values, radii)
+
+    def _on_even_psi(self, volume: Trace) -> Trace:
+        """A volume from its own grid of psi, which moves with time, onto normalised psi."""
+        psi, axis, edge = (
+            self._first(name, lambda origin: self._numbers(origin.name, origin.tree))
+            for name in ("volume_psi", "psi_axis", "psi_edge")
+        )
+        values, even = volume.values, np.linspace(0.0, 1.0, 129)
+        if psi is None or psi.shape not in (values.shape, values.shape[::-1], values.shape[1:]):
+            raise NoDataError("its grid of psi is missing, or doesn't fit it")
+        psi = np.broadcast_to(psi if psi.shape == values.shape else psi.T, values.shape)
+        if axis is None or edge is None or not axis.shape == edge.shape == volume.times.shape:
+            axis, edge = psi[:, 0], psi[:, -1]
+        psi = (psi - axis[:, None]) / (edge - axis)[:, None]
+        # The grid may stop short of the axis and of the edge.
+        beyond = values[:, -1] + (values[:, -1] - values[:, -2]) / (psi[:, -1] - psi[:, -2])
+        rows = zip(psi, values, beyond, strict=True)
+        volumes = [np.interp(even, [0, *x, x[-1] + 1], [0, *v, far]) for x, v, far in rows]
+        return Trace(volume.times, np.array(volumes), even)
 
     def _note_bad_fits(self, origin: Origin) -> None:
         trace = self._scalar(origin, self._numbers(origin.name, origin.tree))
@@ -183,6 +207,8 @@ class ShotReader:
             trace = self._profile(origin, values)
         else:
             trace = self._scalar(origin, values)
+        if name == "enclosed_volume" and "volume_psi" in self._nodes:
+            trace = self._on_even_psi(trace)
         if origin.tree is not None and origin.tree == self._bad_fits[0]:
             trace.values[np.isin(trace.times.round(5), self._bad_fits[1].round(5))] = np.nan
         if not self.reading.add(name, trace, self._with_own_unit(name, origin), where):
@@ -190,15 +216,11 @@ class ShotReader:
             raise NoDataError(next(left_out, "it has no plausible value"))
 
     def _with_own_unit(self, name: str, origin: Origin) -> Origin:
-        """The origin with the unit that its node reports, if that is a usable one."""
-        reported = ""
-        if origin.tree is not None and name in self.device.signals:
-            with suppress(NoDataError):
-                reported = str(self._get(f"units_of({origin.name})", origin.tree)).strip()
-        self.reported_units[name] = reported
-        if origin.scale != 1 or not convertible(reported, self.device.unit_of(name)):
+        """The origin with the unit that its node states, unless only its shape is of use."""
+        if origin.scale != 1 or PROFILE_HELPERS.get(name) == "1":
             return origin
-        return origin.model_copy(update={"unit": known_unit(reported)})
+        self.reported_units[name] = self._label(origin.name, origin.tree) or ""
+        return origin.model_copy(update={"unit": self.reported_units[name] or origin.unit})
 
     def _beams(self) -> Iterator[Beam]:
         """The gyrotrons of this shot, which differ from year to year."""
@@ -210,30 +232,32 @@ class ShotReader:
             fields = {"system": system, "name": name, "prefix": name[:3]}
             if self._first("gyrotron_on", self._one_number, **fields) == 0:
                 continue
-            if (power := self._first("gyrotron_power", self._power, **fields)) is not None:
-                poloidal = self._first("poloidal_angle", self._angle, **fields)
-                yield Beam(
-                    name, power, poloidal, self._first("toroidal_angle", self._angle, **fields)
-                )
+            power, *angles = (
+                self._first(part, partial(self._of_gyrotron, part), **fields)
+                for part in ("gyrotron_power", "poloidal_angle", "toroidal_angle")
+            )
+            if power is None:
+                self.reading.all_beams = False
+            else:
+                yield Beam(name, power, *angles)
 
     def _one_number(self, origin: Origin) -> float:
         return float(np.nan_to_num(self._numbers(origin.name, origin.tree)).max())
 
     def _name(self, origin: Origin) -> str:
-        text = self._get(origin.name, origin.tree).ravel()[0]
-        name = (text.decode(errors="replace") if isinstance(text, bytes) else str(text)).strip()
+        text = next(iter(self._get(origin.name, origin.tree).flat), "")
+        name = (text.decode(errors="replace") if isinstance(text, bytes) else str(text)).strip(
+            "\0 "
+        )
         # The name goes into expressions, so it must be nothing but a name.
-        if name and not re.fullmatch(r"[A-Za-z0-9_]{1,32}", name):
+        if name and not re.fullmatch(r"[A-Za-z0-9_]{1,12}", name):
             raise NoDataError(f"'{name[:40]}' is not a node's name")
         return name.upper()
 
-    def _power(self, origin: Origin) -> Trace:
-        trace = self._scalar(origin, self._numbers(origin.name, origin.tree)).in_order()
-        return replace(trace, values=trace.values * origin.scale * conversion(origin.unit, "W"))
-
-    def _angle(self, origin: Origin) -> Trace:
-        values = self._numbers(origin.name, origin.tree) * origin.scale
-        if np.all(values == values.flat[0]):
+    def _of_gyrotron(self, name: str, origin: Origin) -> Trace:
+        values = origin.scaled(self._numbers(origin.name, origin.tree))
+        values *= conversion(self._with_own_unit(name, origin).unit, self.device.unit_of(name))
+        if name.endswith("angle") and np.all(values == values.flat[0]):
             return Trace(np.zeros(1), values.ravel()[:1])
         return self._scalar(origin, values).in_order()
 

@@ -1,23 +1,38 @@
-"""Which column of a table holds which quantity, and in what unit."""
+"""Which column of a table holds which of a device's quantities, and in what unit."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.device.origins import Layout, Origin
 from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.sources.tables.numbers import shot_in_name
 from nextshot.data_pipeline.sources.tables.table import SHOT_NAMES, Table
-from nextshot.data_pipeline.units import conversion
+from nextshot.data_pipeline.units import conversion, reread_as, true_unit
 
 OTHER_NAMES = {
     "shot": SHOT_NAMES,
     "time": ("t", "times"),
-    "onset": ("onset_time", "t_onset", "event_time", "mode_onset", "t_start"),
+    "onset": ("onset_time", "t_onset", "event_time", "mode_onset"),
     "stable_until": ("t_stable", "censored_at"),
     "start": ("flat_top_start",),
     "end": ("flat_top_end",),
     "censored": ("stable",),
     "day": ("run_day", "date"),
 }
+DISRUPTION_PY_ONLY = {"idx", "time_domain", "p_nbi", "p_ech", "ip_prog", "v_loop", "n_e"}
+PLACEHOLDERS = [999, 999.9, 999.99, 9999, 9999.9, 99999, 999999]
+
+
+class Column(NamedTuple):
+    """(row,) values, NaN where blank or unreadable, and the trouble in each unreadable row."""
+
+    origin: Origin
+    values: np.ndarray
+    problems: dict[int, str]
 
 
 def origins_of(device: Device, quantity: str, layout: Layout = "table") -> list[Origin]:
@@ -28,39 +43,101 @@ def origins_of(device: Device, quantity: str, layout: Layout = "table") -> list[
     return [*named, *(Origin(name=name) for name in (quantity, *others))]
 
 
-def shot_rows(table: Table, device: Device) -> dict[int, np.ndarray]:
-    """Each shot's rows."""
-    if (found := table.find(origins_of(device, "shot"))) is None:
-        raise InputError(f"{table.name} has no shot column. Add one.")
-    return table.rows_by_shot(found[0])
+class Columns:
+    """A table as one device reads it.
 
-
-def read_times(
-    table: Table, device: Device, quantity: str, layout: Layout = "table"
-) -> tuple[np.ndarray, dict[int, str]] | None:
-    """(row,) times in s and the unreadable rows, or None if there is no such column.
-
-    Times without a unit are in seconds, unless only a smaller unit puts them on the shot clock.
+    Attributes:
+        shots: Each shot's rows.
+        is_long: It has a row for each time, and not for each shot.
+        rereads: A flag for each quantity that is not in the unit that it claims.
     """
-    if (found := table.find(origins_of(device, quantity, layout))) is None:
-        return None
-    column, origin = found
-    values, problems = table.numbers(column, origin.unit or "s")
-    try:
-        values = values * origin.scale * conversion(origin.unit, "s")
-    except InputError as error:
-        raise InputError(f"{table.name}, {origin.name}: {error}. Correct its unit.") from None
-    if origin.unit is None and (unit := unit_of_times(values, device)) != "s":
-        table.notes.append(f"{origin.name} is too large for seconds, so it is read as {unit}")
-        values = values * conversion(unit, "s")
-    return values, problems
+
+    def __init__(self, table: Table, device: Device) -> None:
+        self.table, self.device, self.rereads = table, device, list[str]()
+        self.layout: Layout = "table"
+        if not len(table.lines):
+            raise InputError(f"{table.name} has a header but no shots. Check that it is whole.")
+        if found := self.find("shot"):
+            self.shots = table.rows_by_shot(found[0])
+        elif (number := shot_in_name(Path(table.name).name)) is not None:
+            self.shots = {number: np.arange(len(table.lines))}
+            table.notes.append("the shot number is read from the file's name")
+        else:
+            raise InputError(
+                f"{table.name} has no shot column, nor one number in its name. Add one."
+            )
+        many = sum(map(len, self.shots.values())) > 2 * len(self.shots)
+        self.is_long = many and self.find("time", "s") is not None
+        names = {heading.lower().split(" ")[0] for heading in table.headings}
+        if self.is_long and "disruption_py" in device.sources and names & DISRUPTION_PY_ONLY:
+            self.layout = "disruption_py"
+
+    def find(self, quantity: str, unit: str | None = None) -> tuple[int, Origin] | None:
+        origins, setting = (
+            origins_of(self.device, quantity, self.layout),
+            self.device.settings.get(quantity),
+        )
+        if setting is not None and setting.role == "context" and not self.is_long:
+            origins.insert(0, Origin(name=f"{quantity}_target"))
+        return self.table.find(origins, unit)
+
+    def numbers(self, quantity: str, unit: str) -> Column | None:
+        """A quantity that is wanted in `unit`, still in that of its origin if that has one."""
+        if (found := self.find(quantity, unit)) is None:
+            return None
+        column, origin = found
+        claimed = true = origin.unit or unit
+        values, problems = self.table.numbers(column, claimed)
+        values, signal = origin.scaled(values), self.device.signals.get(quantity)
+        # The whole column tells the unit, since one idle shot's noise says nothing of it.
+        if signal is not None and signal.unit == unit:
+            with suppress(InputError):
+                idles = self.is_long and self.device.can_idle(quantity)
+                true = true_unit(values[~np.isin(values, PLACEHOLDERS)], claimed, signal, idles)
+        if true != claimed:
+            self.rereads.append(reread_as(quantity, claimed, true))
+        read = {"unit": origin.unit if true == claimed else true, "scale": 1.0, "missing": None}
+        return Column(origin.model_copy(update=read), values, problems)
+
+    def in_unit(self, column: Column, unit: str) -> Column:
+        """The column converted, or else an error for the whole table."""
+        try:
+            return column._replace(values=column.values * conversion(column.origin.unit, unit))
+        except InputError as error:
+            raise InputError(
+                f"{self.table.name}, {column.origin.name}: {error}. Convert the column, or give "
+                "its heading and a scale under [sources.table] in the device file."
+            ) from None
+
+    def times(self, quantity: str, counted: np.ndarray | slice = slice(None)) -> Column | None:
+        """In s. If no unit is stated, the rows `counted` show which one it is."""
+        if (column := self.numbers(quantity, "s")) is None:
+            return None
+        if np.isnan(column.values).all():
+            return column
+        values, origin = column.values, column.origin
+        if origin.unit is None and (unit := unit_of_times(values[counted], self.device)) != "s":
+            self.table.notes.append(
+                f"{origin.name} is too large for seconds, so it is read as {unit}"
+            )
+            origin = origin.model_copy(update={"unit": unit})
+            if not quantity.startswith("time") or not self.is_long:
+                as_seconds = (values > 0) & (values <= self.device.time.end)
+                self.refuse(column, as_seconds, f"which could be in s or in {unit}; give its unit")
+        return self.in_unit(column._replace(origin=origin), "s")
+
+    def refuse(self, column: Column, wrong: np.ndarray, why: str) -> None:
+        """Note the trouble with the rows where `wrong` holds."""
+        for row in np.flatnonzero(wrong).tolist():
+            what = f"{column.origin.name} is {column.values[row]:g}"
+            column.problems.setdefault(row, f"line {self.table.lines[row]}: {what}, {why}")
 
 
 def unit_of_times(times: np.ndarray, device: Device) -> str:
-    """The largest unit in which these times mostly fall on the device's clock; else seconds."""
-    positive = times[times > 0]
-    middle = np.median(positive) if len(positive) else 0.0
-    for unit in ("s", "ms", "us"):
-        if 0.02 * device.time.end <= middle * conversion(unit, "s") <= device.latest_time:
+    """The largest unit in which most of these distinct times are on the device's clock; else s."""
+    positive = np.setdiff1d(times[times > 0], PLACEHOLDERS)
+    middle = positive[(len(positive) - 1) // 2] if len(positive) else 0.0
+    for unit, factor in (("s", 1), ("ms", 1e-3), ("us", 1e-6)):
+        if 0.02 * device.time.end <= middle * factor <= device.latest_time:
             return unit
     return "s"

@@ -11,9 +11,11 @@ from nextshot.data_pipeline.units import conversion, convertible, known_unit
 DecimalMark = Literal[".", ","]
 
 BLANKS = {"", "-", "--", "–", "—", ".", "?", "na", "n/a", "n.a.", "#n/a", "nan", "none", "null"}
-BLANKS |= {"<na>", "\\n"}
-_NUMBER = re.compile(r"([+-]?(?:\d[\d.,' ]*|[.,]\d+))(?:[ed]([+-]?\d{1,3}))?\s*(\D.*)?", re.I)
-_PLAIN = str.maketrans("−–\u2019", "--'", "\u200b\ufeff\u200e\u200f")
+BLANKS |= {"<na>", "nat", "\\n"}
+YES = {"1", "true", "yes", "y", "t"}
+NO = {"0", "false", "no", "n", "f", "ok"}
+_NUMBER = re.compile(r"([+-]?(?:\d[\d.,' ]*+|[.,]\d++))(?:[ed]([+-]?\d{1,3}))?\s*+(\D.*)?", re.I)
+_PLAIN = str.maketrans("−–\u2019", "--'", "\0\u200b\ufeff\u200e\u200f")
 
 
 def plain(text: str) -> str:
@@ -37,7 +39,7 @@ def _own_mark(digits: str) -> DecimalMark | None:
     if not marks or (len(marks) == 1 and _is_grouped(digits, "[.,]")):
         return None
     if len(marks) > 1 and len(set(marks)) == 1:
-        return "," if marks[0] == "." else "."
+        return ("," if marks[0] == "." else ".") if _is_grouped(digits, "[.,]") else None
     return "." if marks[-1] == "." else ","
 
 
@@ -73,9 +75,16 @@ def parse_number(text: str, mark: DecimalMark | None, unit: str | None = None) -
     return value * conversion(match[3], unit) if match[3] and unit else value
 
 
+def parse_flag(text: str) -> bool:
+    """Yes or no, as in 1, 0.0 or TRUE."""
+    if (word := re.sub(r"[.,]0*+(e\+?0+)?$", "", text.lower())) not in YES | NO:
+        raise InputError(f"'{text[:40]}' is not 1 or 0")
+    return word in YES
+
+
 def parse_shot(text: str) -> int | None:
     """A shot number, as in 199601, #199601, 199,601 or 199601.0; None for anything else."""
-    digits = plain(text).lstrip("#+ ")
+    digits = plain(text[:100]).lstrip("#+ ")
     if _is_grouped(digits, "[.,' ]") and not re.fullmatch(r"\d+\.000", digits):
         digits = re.sub(r"\D", "", digits)
     # A spreadsheet's 1.15061E+09 has lost digits, so it no longer names a shot.
@@ -87,3 +96,12 @@ def parse_shot(text: str) -> int | None:
     except InputError:
         return None
     return int(number) if number.is_integer() and 0 <= number < 2**53 else None
+
+
+def shot_in_name(name: str) -> int | None:
+    """The shot of a file or group called 199601.csv, shot7 or d3d_20250304_199601_v2."""
+    words = re.sub(r"_|(?<=\D)(?=\d{5})", " ", name.lower())
+    for pattern in (r"\b(?!20\d{6}\b)\d{5,}", r"shot\W*(\d+)\b(?!-\d)", r"\b\d+\b"):
+        if len(found := re.findall(pattern, words)) == 1:
+            return parse_shot(found[0])
+    return None

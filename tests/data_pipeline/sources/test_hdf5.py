@@ -2,8 +2,9 @@ import h5py
 import numpy as np
 import pytest
 import xarray as xr
-from native_layouts import DEVICE, write_data_fetching, write_disruption_py
+from native_layouts import DEVICE, OWN_HARDWARE, write_data_fetching, write_disruption_py
 
+from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.deposition import cell_volumes
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.ingest.pipeline import fetch_shot, ingest
@@ -20,17 +21,17 @@ def shot(virtual_archive):
 
 @pytest.fixture
 def read_changed(tmp_path, shot):
-    """Read the shot back with some datasets scaled, or left out if their factor is None."""
+    """Read the shot back with datasets scaled, added, or left out if their factor is None."""
 
-    def read(**factors):
+    def read(device=DEVICE, **factors):
         path = write_data_fetching(tmp_path / "a.h5", [shot])
         with h5py.File(path, "r+") as file:
             group = file[str(shot.info.shot)]
             for name, factor in factors.items():
-                values = group.pop(name)[()]
+                values = group.pop(name)[()] if name in group else np.ones(300)
                 if factor is not None:
                     group[name] = factor(values) if callable(factor) else values * factor
-        return fetch_shot(path, DEVICE, shot.info.shot)
+        return fetch_shot(path, device, shot.info.shot)
 
     return read
 
@@ -88,9 +89,61 @@ def test_an_idle_gyrotron_s_noise_is_not_taken_for_kilowatts(read_changed):
 
 
 def test_without_a_profile_the_aim_is_estimated_from_the_mirrors_and_marked(read_changed):
-    info = read_changed(**{"EC.QRFE": None}).info
+    info = read_changed(OWN_HARDWARE, bt=lambda bt: 0 * bt - 1.88, **{"EC.QRFE": None}).info
     assert info.settings["ech_center"] == pytest.approx(0.48, abs=0.01)  # published, for 110°
     assert "ech_center and ech_width are estimated from mirror angles" in info.flags
+
+
+@pytest.mark.parametrize(
+    ("device", "changes", "why"),
+    [
+        (DEVICE, {}, "the table is illustrative"),
+        (OWN_HARDWARE, {"bt": lambda bt: 0 * bt + 1.2}, "the field is outside"),
+        (OWN_HARDWARE, {"dssdenest": lambda n: 0 * n + 7}, "the density is outside"),
+        (OWN_HARDWARE, {"ech_polang": 99 / 110}, "mirror is outside"),
+        (OWN_HARDWARE, {"ech_aziang": 180 / 200}, "the table is for co launch"),
+        (OWN_HARDWARE, {"ech_pwr": 0.5}, "covers only 50%"),
+    ],
+)
+def test_no_aim_comes_from_a_table_that_does_not_hold(read_changed, device, changes, why):
+    info = read_changed(device, **changes, **{"EC.QRFE": None}).info
+    assert "ech_center" not in info.settings
+    assert any(why in flag for flag in info.flags)
+
+
+def test_reading_a_shot_again_drops_an_estimate_that_no_longer_holds(tmp_path, shot):
+    path = write_data_fetching(tmp_path / "a.h5", [shot], without=["EC.QRFE"])
+    for device, is_known in ((OWN_HARDWARE, True), (DEVICE, False)):
+        ingest(tmp_path / "A", [path], device=device)
+        assert ("ech_center" in Archive.open(tmp_path / "A").infos[0].settings) == is_known
+
+
+def test_rho_ech_is_the_aim_and_its_zeros_are_not(read_changed):
+    mostly_unavailable = {"EC.RHO_ECH": lambda one: np.where(np.arange(300) % 4, 0, 0.3 * one)}
+    info = read_changed(OWN_HARDWARE, **mostly_unavailable, **{"EC.QRFE": None}).info
+    assert info.settings["ech_center"] == 0.3
+
+
+@pytest.mark.parametrize("total", [np.full(300, np.nan), [np.nan, 0, 0, *[np.nan] * 297], []])
+def test_an_empty_total_is_no_ech_unless_something_else_shows_power(read_changed, total):
+    empty = {"ech_pwr_total": lambda _: total}
+    assert read_changed(**empty, ech_pwr=0).info.settings["ech_power"] == 0
+    assert read_changed(**empty, **{"EC.PECH": 1.2e6}).info.settings["ech_power"] == 1.2
+    assert read_changed(**empty).info.settings["ech_power"] > 1
+
+
+def test_one_gyrotron_s_power_is_not_the_total(read_changed):
+    first = dict.fromkeys(("ech_pwr", "ech_names"), lambda rows: rows[:1])
+    assert "ech_power" not in read_changed(ech_pwr_total=None, **first).info.settings
+
+
+@pytest.mark.parametrize(("factor", "counts"), [(1, True), (1.2, False), (0.8, False), (0, False)])
+def test_the_target_counts_only_if_the_plasma_follows_it(shot, read_changed, factor, counts):
+    target = factor * shot.signals["beta_n_target"][:300]
+    back = read_changed(beta_n_target=None, bmtpwrtar=lambda _: target)
+    assert ("beta_n_target" in back.signals) == counts
+    level = pytest.approx(shot.info.settings["beta_n"], rel=1e-5 if counts else 0.05)
+    assert back.info.settings["beta_n"] == level
 
 
 @pytest.mark.parametrize(

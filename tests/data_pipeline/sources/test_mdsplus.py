@@ -1,3 +1,4 @@
+import re
 import sys
 from dataclasses import replace
 from types import SimpleNamespace
@@ -6,7 +7,7 @@ import mdsthin
 import numpy as np
 import pytest
 from mdsip_server import POINTS, Node, native_trees, serving
-from native_layouts import DEVICE, with_gaps
+from native_layouts import DEVICE, OWN_HARDWARE, rho_of_psi, with_gaps
 
 from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.errors import InputError
@@ -116,7 +117,8 @@ def test_gyrotrons_are_discovered_and_a_name_stays_a_name(server, shots):
     trees = server.shots[number]
     del trees["AOT"], trees["RF"][r"\TOP.ECH.TOTAL:ECHPWRC"]
     trees["RF"][r"\TOP.ECH.SYSTEM_2.GYROTRON.NAME"] = Node("x;abort()")
-    info = fetch_shot(server.url, DEVICE, number).info
+    server.shots[number][POINTS]["bt"].data[:] = -1.88
+    info = fetch_shot(server.url, OWN_HARDWARE, number).info
     assert info.settings["ech_power"] == pytest.approx(shots[number].info.settings["ech_power"])
     assert (info.settings["ech_center"], info.launch) == (pytest.approx(0.48, abs=0.01), "co")
     assert not any("abort" in expression.lower() for _, expression in server.requests)
@@ -162,11 +164,81 @@ def test_the_mdsplus_package_is_used_on_request(server, monkeypatch):
     class Connection(mdsthin.Connection):
         def get(self, expression, *arguments, timeout=None):
             timeouts.add(timeout)
+            if expression == N1RMS:
+                raise mdsthin.exceptions.MdsException("%MDSPLUS-E-ERROR, Error")
             return super().get(expression, *arguments)
 
     monkeypatch.setitem(sys.modules, "MDSplus", SimpleNamespace(Connection=Connection))
-    assert "ip" in fetch_shot(f"{server.url}?client=MDSplus", DEVICE, FIRST, timeout=5).signals
-    assert 5000 in timeouts
+    back = fetch_shot(f"{server.url}?client=MDSplus", DEVICE, FIRST, timeout=5)
+    assert ("ip" in back.signals, back.info.flags[-1]) == (True, "missing: n1rms")
+    assert not any("no reply" in flag for flag in back.info.flags)
+    assert timeouts == {5000}
+
+
+def test_any_error_that_the_server_answers_with_loses_only_that_signal(server):
+    families = ("%LIB-", "%MDSPLUS-", "%SS-", "%SERVER-")
+    known = mdsthin.exceptions.EXCEPTION_MAP
+    for family, node in zip(families, ("LI", "Q0", "Q95", "KAPPA"), strict=True):
+        failures = (
+            n for n, error in known.items() if str(error()).startswith(family) and n % 2 == 0
+        )
+        server.errors[A_FILE + node] = next(failures, 12345678)  # or one that has no name
+    flags = fetch_shot(server.url, DEVICE, FIRST).info.flags
+    assert flags[-1] == "missing: li, q0, q95, kappa"
+    assert [expression for _, expression in server.requests].count(A_FILE + "LI") == 1
+
+
+def test_an_empty_name_is_no_gyrotron_and_no_node_s_name_is_too_long(server):
+    server.shots[FIRST]["RF"][r"\TOP.ECH.SYSTEM_2.GYROTRON.NAME"] = Node("")
+    del server.shots[FIRST]["RF"][r"\TOP.ECH.HAN:ECHANPOLANG"]
+    fetch_shot(server.url, DEVICE, FIRST)
+    asked = " ".join(expression for _, expression in server.requests)
+    assert "NONE" not in asked
+    assert max(map(len, re.findall(r"\w+", asked))) <= 12
+
+
+def test_gyrotrons_are_not_summed_if_one_that_was_on_is_missing(server):
+    tree = server.shots[FIRST]["RF"]
+    del tree[r"\TOP.ECH.TOTAL:ECHPWRC"], tree[r"\TOP.ECH.HAN:ECHANDLFPWRC"]
+    assert "ech_power" not in fetch_shot(server.url, DEVICE, FIRST).info.settings
+
+
+def test_a_refused_login_is_named(server):
+    server.admits = False
+    with pytest.raises(ServerError, match=r"refuses the login.*login visitor"):
+        fetch_shot(server.url.replace("//", "//visitor@"), DEVICE, FIRST)
+
+
+def test_a_unit_that_the_server_states_is_converted_or_refused_by_name(server, shots):
+    clean, trees = fetch_shot(server.url, DEVICE, FIRST), server.shots[FIRST]
+    torque, gas = trees["NB"][r"\TINJ"], trees["NEUTRALS"][r"\TOP.GASFLOW.GASA:FLOW"]
+    torque.data, torque.units = torque.data * 100, "N-cm"
+    torque.dims, torque.time_units = (DEVICE.times,), "seconds"
+    gas.units = "Volts"
+    back = fetch_shot(server.url, DEVICE, FIRST)
+    np.testing.assert_allclose(back.signals["tinj"], clean.signals["tinj"], rtol=1e-5)
+    assert "gas" not in back.signals
+    assert any("Volts can't be converted" in flag for flag in back.info.flags)
+
+
+def test_the_target_is_read_from_its_point(server, shots):
+    target = shots[FIRST].signals["beta_n_target"]
+    server.shots[FIRST][POINTS]["bmtpwrtar"] = Node(target, (1e3 * DEVICE.times,))
+    back = fetch_shot(server.url, DEVICE, FIRST)
+    assert back.info.settings["beta_n"] == pytest.approx(shots[FIRST].info.settings["beta_n"], 1e-4)
+
+
+def test_the_enclosed_volume_is_read_on_its_own_grid(server):
+    psi, count = np.linspace(0.05, 0.999, 40) ** 2, len(DEVICE.times)
+    rho = np.interp(psi, np.linspace(0, 1, 65), rho_of_psi(65))
+    server.shots[FIRST]["EFIT01"] |= {
+        r"\EFIT01::TOP.RESULTS.FLUXFUN.VOL": Node(np.tile(20 * rho**1.8, (count, 1)).T),
+        r"\EFIT01::TOP.RESULTS.FLUXFUN.PSI": Node(np.tile(0.3 * psi - 0.4, (count, 1)).T),
+        r"\EFIT01::TOP.RESULTS.GEQDSK:SSIMAG": Node(np.full(count, -0.4)),
+        r"\EFIT01::TOP.RESULTS.GEQDSK:SSIBRY": Node(np.full(count, -0.1)),
+    }
+    volume = fetch_shot(server.url, DEVICE, FIRST).volume
+    np.testing.assert_allclose(volume, 20 * DEVICE.rho**1.8, atol=0.02)
 
 
 @pytest.mark.parametrize("url", ["https://127.0.0.1", "mdsplus://", "mdsplus://127.0.0.1:port"])
@@ -182,7 +254,7 @@ def test_the_doctor_finds_missing_nodes_and_wrong_units(server):
     trees["NB"][r"\TINJ"].dims = (DEVICE.times,)
     checks = {check.quantity: check for check in check_server(server.url, DEVICE, FIRST)}
     names = ("li", "LEIA", "q0", "pinj", "tinj", "beta_n_target")
-    statuses = ["ok", "ok", "missing", "wrong unit", "wrong times", "no node"]
+    statuses = ["ok", "ok", "missing", "wrong unit", "wrong times", "missing"]
     assert [checks[name].status for name in names] == statuses
     assert "NODATA" in checks["q0"].detail
     assert checks["aminor"].server_unit == "cm"

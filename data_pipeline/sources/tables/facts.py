@@ -1,0 +1,231 @@
+"""What a table states about each shot. Shot tables, long tables and labels all come this way."""
+
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, get_args
+
+import numpy as np
+
+from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.shot import Facts, Launch
+from nextshot.data_pipeline.sources.tables.columns import PLACEHOLDERS, Column, Columns
+from nextshot.data_pipeline.sources.tables.days import dates_of, without_time
+from nextshot.data_pipeline.sources.tables.numbers import parse_flag
+from nextshot.data_pipeline.sources.tables.table import key
+from nextshot.data_pipeline.units import conversion
+
+
+class Statements:
+    """Each column is judged as a whole, and a bad cell refuses only a shot that needs it."""
+
+    def __init__(self, columns: Columns) -> None:
+        self.columns, self.device, self.tell = columns, columns.device, columns.table.notes.append
+        self.onset, self.stable_until = self._moments("onset"), self._moments("stable_until")
+        if self.onset and not key(self.onset.origin.name).startswith("onset"):
+            self.tell(f"{self.onset.origin.name} is read as the onset")
+        self.fault, self.event = self._parsed("fault", _fault, object), self._events()
+        self.until = columns.times("time_until") if columns.is_long else None
+        self.disruption = columns.times("time_until_disruption") if columns.is_long else None
+        self.category, self.t_start = self._intervals()
+        self.day = self._days()
+        self.others = {name: self._if_legible(name) for name in ("start", "end", "launch")}
+
+    def facts(self, rows: np.ndarray, settings: Mapping[str, Column]) -> Facts:
+        """What one shot's rows state. Raises InputError if they can't be used."""
+        table = self.columns.table
+        if table.overlong and (long := table.overlong.intersection(rows.tolist())):
+            line = table.lines[min(long)]
+            raise InputError(
+                f"line {line} has more cells than the header; look for a stray separator"
+            )
+        levels = {name: _one(column, rows) for name, column in settings.items()}
+        stated = {name: _one(column, rows) for name, column in self.others.items()}
+        if not any((outcome := self._outcome(rows)).values()):
+            stated["disruption"] = self._countdown(self.disruption, rows)
+        return Facts(
+            settings={name: float(f"{v:.12g}") for name, v in levels.items() if v is not None},
+            day=next(iter(_filled(self.day, rows)), None),
+            **(stated | outcome),
+        )
+
+    def _outcome(self, rows: np.ndarray) -> dict[str, Any]:
+        if faults := _filled(self.fault, rows):
+            return {"fault": faults[0]}
+        flags = _filled(self.event, rows)
+        if flags and not any(flags):
+            # Survival tables give one time, and say in another column which kind it is.
+            until = _one(self.stable_until, rows) or _one(self.onset, rows) or self._last_time(rows)
+            return {"stable_until": until or _one(self.others["end"], rows)}
+        onset = (
+            _one(self.onset, rows) or self._countdown(self.until, rows) or self._first_mode(rows)
+        )
+        if flags:
+            onset = onset or self._event_time(rows)
+            return {"onset": onset} if onset else {"untimed_event": True}
+        until = _one(self.stable_until, rows)
+        if onset and until and until > onset:
+            raise InputError("it has an onset and is also stable until later; blank one of them")
+        if onset:
+            return {"onset": onset}
+        return {"stable_until": until or (self.until and self._last_time(rows))}
+
+    @cached_property
+    def time(self) -> Column | None:
+        """A long table's clock, or else the one time of a survival table."""
+        if self.columns.is_long:
+            return self.columns.times("time")
+        return self._if_legible("time") if self.onset else self._moments("time")
+
+    def _last_time(self, rows: np.ndarray) -> float | None:
+        if self.time is None or not self.columns.is_long:
+            return _one(self.time, rows)
+        return float(f"{np.nanmax(self.time.values[rows]):.6g}")
+
+    def _event_time(self, rows: np.ndarray) -> float | None:
+        if self.time is None or self.event is None:
+            return None
+        if not self.columns.is_long:
+            self.tell(f"{self.time.origin.name} is read as the onset of shots that had the event")
+            return _one(self.time, rows)
+        times = self.time.values[rows]
+        if not (first := np.fmin.reduce(times[self.event.values[rows] == 1])) > np.nanmin(times):
+            return None
+        self.tell(f"the time at which {self.event.origin.name} changes is read as the onset")
+        return float(f"{first:.6g}")
+
+    def _countdown(self, column: Column | None, rows: np.ndarray) -> float | None:
+        """The time to which a column counts down. After that it may stay at 0."""
+        if column is None or self.time is None or not _filled(column, rows):
+            return None
+        left, times = column.values[rows], self.time.values[rows]
+        ends = (times + left)[left > 0 if (left > 0).any() else slice(None)]
+        ends, stuck = ends[np.isfinite(ends)], len(set(filled := _filled(column, rows))) == 1
+        if not len(ends) or np.ptp(ends) > 2 * self.device.time.step or (stuck and len(filled) > 1):
+            raise InputError(
+                f"{column.origin.name} doesn't count down to one time; blank means none"
+            )
+        if self._off_clock(end := np.median(ends)):
+            raise InputError(f"{column.origin.name} ends at {end:g} s, off the shot clock")
+        return float(f"{end:.6g}")
+
+    def _first_mode(self, rows: np.ndarray) -> float | None:
+        if self.category is None or self.t_start is None:
+            return _first(self.t_start, rows)
+        rows = rows[self.category.values[rows] != 0]
+        unknown = np.array([row in self.category.problems for row in rows.tolist()], bool)
+        onset = _first(self.t_start, rows[~unknown])
+        # A category of unknown meaning matters only if it comes first.
+        _filled(self.category, rows[~(self.t_start.values[rows] >= (onset or np.inf))])
+        return onset
+
+    def _intervals(self) -> tuple[Column | None, Column | None]:
+        find = self.columns.find
+        if self.onset or self.event or self.columns.is_long or not find("t_start", "s"):
+            return None, None
+        category = self._parsed("category", parse_flag)
+        if not (find("t_end", "s") or category):
+            raise InputError(
+                f"{self.columns.table.name} has t_start without t_end or category. Rename it to "
+                "onset if it is that, or to start if flat-top begins there."
+            )
+        self.tell("a shot's first t_start is read as the onset, leaving out those of category 0")
+        return category, self._moments("t_start", category.values != 0 if category else slice(None))
+
+    def _events(self) -> Column | None:
+        """1 where the event came. Without a 0 beside other codes, even a 1 could mean anything."""
+        event = self._parsed("event", parse_flag)
+        if (column := event or self._parsed("censored", parse_flag)) is None:
+            return None
+        needed = not self.stable_until if self.onset else not self.columns.is_long
+        if column.problems and not (column.values == 0).any():
+            why = f"{next(iter(column.problems.values()))}, so the column's coding is unknown"
+            if needed:
+                raise InputError(f"{self.columns.table.name}, {why}. Write 1 for yes and 0 for no.")
+            self.tell(f"ignored: {why}")
+            return None
+        return column if event else column._replace(values=1 - column.values)
+
+    def _days(self) -> Column | None:
+        if (column := self._parsed("day", without_time, object)) is None:
+            return None
+        texts = column.values.tolist()
+        names = {text for text in texts if isinstance(text, str)}
+        if other := names - (dates := dates_of(names, column.origin.name)).keys():
+            self.tell(
+                f"{column.origin.name} '{min(other)}' is no date, or could be two, so it is read "
+                "as a mere name; write dates as 2025-03-14"
+            )
+        return column._replace(values=np.array([dates.get(t, t) or np.nan for t in texts], object))
+
+    def _moments(self, quantity: str, counted: np.ndarray | slice = slice(None)) -> Column | None:
+        """Times that must lie on the shot clock."""
+        if (column := self.columns.times(quantity, counted)) is None:
+            return None
+        column = column._replace(values=column.values.round(9))
+        if not np.isnan(column.values).all():
+            written = column._replace(
+                values=(column.values / conversion(column.origin.unit, "s")).round(6)
+            )
+            off = self._off_clock(column.values) & ((quantity != "start") | (column.values != 0))
+            self.columns.refuse(written, off, "off the shot clock; blank means none")
+            nines = np.isin(written.values, PLACEHOLDERS)
+            self.columns.refuse(written, nines, "which looks like a placeholder; blank means none")
+        return column
+
+    def _off_clock(self, times: Any) -> Any:
+        earliest = min(0, self.device.time.start)
+        return (times < earliest) | (times == 0) | (times > self.device.latest_time)
+
+    def _parsed(
+        self, quantity: str, parse: Callable[[str], object], dtype: type = float
+    ) -> Column | None:
+        found = self.columns.find(quantity)
+        return found and Column(found[1], *self.columns.table.parsed(found[0], parse, dtype))
+
+    def _if_legible(self, name: str) -> Column | None:
+        """A column that shots can do without, unless it is all something else, such as 10:42."""
+        column = self._parsed(name, _launch, object) if name == "launch" else self._moments(name)
+        if column and column.problems and len(column.problems) >= self._filled_rows(column):
+            self.tell(f"ignored, like all of its column: {next(iter(column.problems.values()))}")
+            return None
+        return column
+
+    @staticmethod
+    def _filled_rows(column: Column) -> int:
+        return len(column.problems.keys() | np.flatnonzero(column.values == column.values).tolist())
+
+
+def _filled(column: Column | None, rows: np.ndarray) -> list[Any]:
+    """The values in these rows that aren't blank. Raises InputError for one that is wrong."""
+    if column is None:
+        return []
+    if column.problems and (wrong := column.problems.keys() & rows.tolist()):
+        raise InputError(column.problems[min(wrong)])
+    return [value for value in column.values[rows].tolist() if value == value]
+
+
+def _first(column: Column | None, rows: np.ndarray) -> float | None:
+    return min(_filled(column, rows), default=None)
+
+
+def _one(column: Column | None, rows: np.ndarray) -> Any:
+    if column and len(values := set(_filled(column, rows))) > 1:
+        raise InputError(
+            f"it has several rows, which differ in {column.origin.name}; keep one value"
+        )
+    return values.pop() if column and values else None
+
+
+def _fault(text: str) -> object:
+    with suppress(InputError):
+        return "a fault is marked" if parse_flag(text) else np.nan
+    return text
+
+
+def _launch(text: str) -> str:
+    launch = re.sub(r"([-_ ]?(eccd|current|ip))?\.?$", "", text[:40].lower())
+    if launch not in get_args(Launch):
+        raise InputError(f"'{text[:40]}' is not co, counter or radial")
+    return launch
