@@ -25,6 +25,10 @@ from nextshot.models.observation import Knots
 __all__ = ["envelope", "make_plan", "max_rates", "plan_exactly"]
 
 ILLUSTRATIVE = "The hardware figures are illustrative, and so are this plan's angles and duties."
+VOLUME_ERROR = (
+    ". On DIII-D equilibria that understates dV/drho by 7-18% at rho 0.2-0.5, and so overstates "
+    "MW/m³ there"
+)
 
 
 def make_plan(
@@ -52,6 +56,7 @@ def make_plan(
         InputError: Nothing is feasible. The message names the limit at fault.
     """
     _check_request(device, settings, knots)
+    device = device.in_plasma(reference.info.scenario) if reference else device
     window = heating_window or _whole_shot(device, reference)
     bounds = hard_bounds(device, {**(limits or {}), **(within or {})})
     heating = _heating(device, reference)
@@ -150,6 +155,7 @@ def _heating(device: Device, reference: Shot | None) -> Heating | None:
                 f"approximated as {reference.volume[-1]:.3g} m³ × rho², from the volume of "
                 f"reference shot {reference.info.shot}"
             )
+    source += VOLUME_ERROR if source.startswith("approximated") else ""
     return Heating(
         controls=(waveform.center, waveform.width, waveform.power),
         volume=tuple(enclosed_volume(device, reference).tolist()),

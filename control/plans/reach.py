@@ -64,6 +64,7 @@ def envelope(
     limits ask for others. A field or density stays where ECH has access. Not every corner can be
     delivered; `make_plan` comes as near as it can.
     """
+    device = device.in_plasma(reference.info.scenario) if reference else device
     bounds = hard_bounds(device, limits)
     if device.hardware is None or (heating := device.heating) is None:
         return bounds

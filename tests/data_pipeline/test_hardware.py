@@ -2,6 +2,9 @@ import pytest
 from planning import DEVICE, with_hardware
 from pydantic import ValidationError
 
+from nextshot.control.plans.planning import make_plan
+from nextshot.data_pipeline.shot import Shot, ShotInfo
+
 HARDWARE = DEVICE.hardware
 
 
@@ -68,3 +71,14 @@ def test_an_impossible_gyrotron_is_refused(change, complaint):
 def test_a_ragged_or_unsorted_table_is_refused(change, complaint):
     with pytest.raises(ValidationError, match=complaint):
         with_hardware(tables={"x2": HARDWARE.tables["x2"].model_dump() | change})
+
+
+def test_a_plan_uses_the_table_at_its_reference_s_field_and_states_its_volume_s_error():
+    settings = {"beta_n": 3.0, "ech_center": 0.3, "ech_width": 0.06, "ech_power": 0.5}
+    nominal, weak = (
+        make_plan(DEVICE, settings, reference=Shot(ShotInfo(shot=1, scenario={"bt": field})))
+        for field in (1.88, 1.6)
+    )
+    assert nominal.settings["ech_center"] == pytest.approx(0.3, abs=0.01)
+    assert weak.settings["ech_center"] == pytest.approx(0.42, abs=0.01)
+    assert "7-18%" in weak.heating.volume_source
