@@ -147,9 +147,10 @@ def test_the_mirrors_never_round_a_plan_across_a_limit(campaign, limit, aim):
     for name in DEVICE.hardware.gyrotrons.keys() - {"G9"}:
         campaign.set_gyrotron(name, out=True)
     campaign.set_limits({"ech_center": limit})
-    edit = campaign.edit(SETTINGS | {"ech_center": aim, "ech_width": 0.026, "ech_power": 0.5})
+    edit = campaign.edit(SETTINGS | {"ech_center": aim, "ech_width": 0.035, "ech_power": 0.5})
     (beam,) = (beam for beam in edit.plan.steps[0].beams if beam.power)
-    assert beam.center == pytest.approx(0.5) == edit.controls["ech_center"]
+    # The mirror's positions there are 0.4895, 0.4985 and 0.5075.
+    assert beam.center == pytest.approx(0.4985, abs=1e-4) == edit.controls["ech_center"]
 
 
 def test_the_hardware_never_changes_without_an_entry(tmp_path):
