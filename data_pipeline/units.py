@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable
 from functools import cache, lru_cache
+from itertools import product, starmap
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -73,7 +74,7 @@ def _factor(source: str, target: str) -> float | None:
         del cased[f"m{target.lower()}"]  # milli is as likely as mega
     spellings = (str, lambda word: cased.get(word.lower(), word.lower()))
     new = next(filter(None, (_quantity(target, spell) for spell in spellings)), None)
-    for old in (_quantity(source, spell) for spell in spellings):
+    for old in starmap(_quantity, product((source, source.replace(" ", "")), spellings)):
         if old and new and old.units == new.units:
             return float(f"{old.magnitude / new.magnitude:.14g}")
     return 1.0 if source.lower().replace(" ", "") == target.lower().replace(" ", "") else None

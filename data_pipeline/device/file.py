@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib import resources
@@ -84,7 +85,7 @@ def _parse(path: Path) -> dict[str, Any]:
     if (encoding := encoding_of(content)) is None or not content.strip():
         raise InputError(f"{path} is empty or not text. ", *TO_EDIT)
     text = content.decode(encoding, errors="replace").rstrip("\x1a\0").lstrip("\ufeff")
-    text = re.sub(r"\r++\n?", "\n", text).replace("\u00a0", " ")
+    text = re.sub(r"\r++\n?", "\n", unicodedata.normalize("NFC", text)).replace("\u00a0", " ")
     # tomllib's time and memory grow with the square of a dotted key's length.
     bare = re.sub(r""""(?:[^"\\\n]|\\.)*+"?|'[^'\n]*+'?|#.*""", "", text)
     if any(part.count(".") > MOST_DOTS for part in re.split("[,\n]", bare)):
