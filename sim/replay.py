@@ -12,12 +12,13 @@ from nextshot.control.optimizers.base import Request, Settings
 from nextshot.control.optimizers.registry import make_optimizer
 from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.device import Device
-from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.errors import Command, InputError, Parameter
 from nextshot.data_pipeline.parallel import LOCAL, Workers
 from nextshot.data_pipeline.progress import Progress, silent
 from nextshot.models.fast.model import Model
 from nextshot.models.observation import Observation, observe
 from nextshot.models.slow.scenario import Scenario
+from nextshot.models.training.pipeline import blind_to
 from nextshot.sim.plant import KnownPlant, Order, Trial
 from nextshot.sim.plants.archives import shots_by_recipe
 from nextshot.sim.plants.registry import find_plant
@@ -64,7 +65,8 @@ def replay_history(
             every optimizer looks alike once the good shots are used up.
         seeds: How many runs each optimizer gets, with seeds counted from `seed`.
         until: The last shot that optimizers know beforehand. By default the model's last
-            training shot, or the archive's middle shot without a model.
+            training shot; or, if few follow that, the last before its card's shots, with the model
+            as it was then. Without a model, the archive's middle shot.
         reference: The pool is the shots of its scenario; by default the commonest one.
         history: Replay once for each of these numbers of similar shots, the latest, that the GPs
             start from. By default they start from all.
@@ -73,22 +75,23 @@ def replay_history(
         scratch: A folder that the workers can read, if not the system's temporary one.
     """
     names, kernels = choose_optimizers(optimizers, model), choose_kernels(kernel)
-    until = _last_known_shot(archive, model, until)
+    until, digest = _last_known_shot(archive, model, until), model and model.digest
     known = [info.shot for info in archive.infos if info.shot <= until]
     if reference is not None and reference > until:
         raise InputError(f"The reference {reference} is in the pool. Name one up to shot {until}.")
     has_scenarios = any(info.scenario for info in archive.infos if info.shot <= until)
     if reference is None and (model or has_scenarios):
         reference = Scenario.choose_reference(archive, known)
-    build = partial(Scenario.build, archive, model, reference, seed=seed, progress=progress)
-    scenario = build(kernel=kernels[0], history=known)
-    pool = _pool(archive, scenario, until)
-    rounds = _checked_rounds(rounds, len(pool), until)
-    truth = _true_chances(archive, plant, scenario, pool)
-    similar = [seen.shot for seen in scenario.history]
-    sizes: list[int | None] = [*dict.fromkeys(min(n, len(similar)) for n in history)] or [None]
     runs, tasks = [], []
     with staging_folder(scratch) as folder:
+        model = model and blind_to(model, archive, until, folder / "model")
+        build = partial(Scenario.build, archive, model, reference, seed=seed, progress=progress)
+        scenario = build(kernel=kernels[0], history=known)
+        pool = _pool(archive, scenario, until)
+        rounds = _checked_rounds(rounds, len(pool), until)
+        truth = _true_chances(archive, plant, scenario, pool)
+        similar = [seen.shot for seen in scenario.history]
+        sizes: list[int | None] = [*dict.fromkeys(min(n, len(similar)) for n in history)] or [None]
         for name, size in product(kernels, sizes):
             own = scenario
             if (name, size) not in ((kernels[0], None), (kernels[0], len(similar))):
@@ -110,7 +113,7 @@ def replay_history(
     about = {
         "device": archive.device.name,
         "simulated": scenario.simulated,
-        "model": model and model.digest,
+        "model": digest,
         "reference": reference,
         "until": until,
         "history": len(scenario.history),
@@ -132,16 +135,14 @@ def replay_history(
 
 def _last_known_shot(archive: Archive, model: Model | None, until: int | None) -> int:
     if not archive.infos:
-        raise InputError(f"{archive.folder} holds no shots. Add some with `nextshot ingest`.")
+        raise InputError(f"{archive.folder} holds no shots. Add some with ", Command("ingest"), ".")
     if model is None:
         return archive.infos[(len(archive.infos) - 1) // 2].shot if until is None else until
-    trained = max(model.trained_on)
-    if until is not None and until < trained:
-        raise InputError(
-            f"The model was trained on shots up to {trained}, and those can't be replayed. "
-            f"Raise --until, or train with --until {until}."
-        )
-    return trained if until is None else until
+    if until is not None:
+        return until
+    later = sum(info.shot > max(model.trained_on) for info in archive.infos)
+    enough = later >= min(model.card["held_out"]["shots"], DEFAULT_ROUNDS)
+    return max(model.trained_on) if enough else int(model.card["trained"]["last"])
 
 
 def _pool(archive: Archive, scenario: Scenario, until: int) -> tuple[Observation, ...]:
@@ -171,18 +172,19 @@ def _true_chances(
 
 
 def _checked_rounds(rounds: int | None, pool: int, until: int) -> int:
-    remedy = (
-        "Add shots, or move the split earlier with --until (on `train` too, if you use a model)."
-    )
+    remedy = "Add shots, or move the split earlier with ", Parameter("until"), " (in training too)."
     if pool < SMALLEST_POOL:
         raise InputError(
             f"A replay needs {SMALLEST_POOL} shots after {until} with settings, an outcome and the "
-            f"reference's scenario, and the archive has {pool}. {remedy}"
+            f"reference's scenario, and the archive has {pool}. ",
+            remedy,
         )
     if rounds is not None and rounds > pool // 2:
         raise InputError(
-            f"A replay uses at most half of its pool of {pool} shots, so --rounds can be up to "
-            f"{pool // 2}. {remedy}"
+            f"A replay uses at most half of its pool of {pool} shots, so ",
+            Parameter("rounds"),
+            f" can be up to {pool // 2}. ",
+            remedy,
         )
     return rounds or min(DEFAULT_ROUNDS, max(pool // 4, 2))
 

@@ -7,7 +7,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
-from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.errors import InputError, Parameter
 
 Chunk = TypeVar("Chunk")
 
@@ -18,14 +18,17 @@ def check_accelerator(name: str) -> str:
         torch.device(name)
     except RuntimeError as error:
         raise InputError(
-            f"There is no accelerator '{name}'. Use --accelerator cpu, or cuda for an NVIDIA GPU."
+            f"There is no accelerator '{name}'. Use ",
+            Parameter("accelerator", "cpu"),
+            ", or cuda for an NVIDIA GPU.",
         ) from error
     try:
         torch.ones(1, device=name).sum().item()
     except (RuntimeError, AssertionError, NotImplementedError, ImportError) as error:
         raise InputError(
-            f"The accelerator '{name}' can't be used here ({str(error).splitlines()[0]}). "
-            "Use --accelerator cpu, or install a torch build for your GPU."
+            f"The accelerator '{name}' can't be used here ({str(error).splitlines()[0]}). Use ",
+            Parameter("accelerator", "cpu"),
+            ", or install a torch build for your GPU.",
         ) from error
     return name
 

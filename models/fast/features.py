@@ -9,7 +9,7 @@ import numpy as np
 from nextshot.data_pipeline.deposition import cell_volumes
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.device.description import ScaledWaveform
-from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.errors import InputError, Parameter
 from nextshot.data_pipeline.shot import Shot, enclosed_volume
 
 LAUNCHES = ("co", "counter", "radial")
@@ -100,7 +100,9 @@ class Features:
         if not codecs["state"]:
             raise InputError(
                 "These shots have no state signal to learn from. Ingest traces, or run a campaign "
-                "on the GP alone by leaving out --model."
+                "on the GP alone by leaving out ",
+                Parameter("model"),
+                ".",
             )
         total = codecs["actuator"].get(device.heating.total) if device.heating else None
         power_scale = 1.0 if total is None else float(np.hypot(total.mean[0], total.basis[0, 0]))

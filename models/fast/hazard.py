@@ -77,17 +77,13 @@ class Hazard(nn.Module):
             measured: (row,) or one for all: filtered measurements, as against a rollout, which
                 can't show precursors.
         """
-        actuators, power = drive.split([drive.shape[-1] - self.cells, self.cells], -1)
-        flag = torch.as_tensor(measured).to(drive).expand(len(drive))[:, None]
-        shared = torch.cat([flag, actuators, power @ self.zones], -1)
-        scalars = torch.cat([shared.expand(*state.shape[:-1], -1), state], -1)
+        scalars, power = self._scalars(state, drive, measured)
         bends = [functional.softplus(sign * scalars - 0.5, beta=3) for sign in (1, -1)]
         mixed = torch.cat([scalars, *bends], -1) @ self.inputs.weight + self.inputs.bias
 
-        move, strength = (scalars @ self.modifiers).chunk(2, -1)
-        width, cell_limit, limit, ceiling, floor = self.shape.chunk(5, -1)
-        levels = state @ self.level_basis + (self.level_offset - self.spot_level) - 0.1 * move
-        nearness = (levels.square() * (-2 * (-2 * width).exp())).clamp(min=-30).exp()
+        strength = scalars @ self.modifiers[..., 1:]
+        _, cell_limit, limit, ceiling, floor = self.shape.chunk(5, -1)
+        nearness = self._nearness(state, scalars)
         density = power.abs() * self.per_volume
         absorbed = density / (1 + density * cell_limit.exp())
         landed = ((nearness * absorbed).sum(-1, keepdim=True) * 8 * limit.exp()).log1p()
@@ -97,6 +93,31 @@ class Hazard(nn.Module):
         logit = mixed[..., :1] + hidden @ self.output + landed * strength
         bounded = torch.logaddexp(functional.logsigmoid(logit) + 2.5 + ceiling, floor - 3.5)
         return (self.usual + bounded)[..., 0]
+
+    def spot(self, state: Tensor, drive: Tensor) -> Tensor:
+        """(member, row, rho) how near each radius is to the spot, from 0 to 1."""
+        return self._nearness(state, self._scalars(state, drive, False)[0])
+
+    def spot_signals(self, features: Features) -> list[str | None]:
+        """For each member, the profile whose level marks its spot; None if rho itself does."""
+        return [
+            next((name for name, rows in features.channels.items() if basis[rows].any()), None)
+            for basis in self.level_basis.cpu()
+        ]
+
+    def _scalars(
+        self, state: Tensor, drive: Tensor, measured: Tensor | bool
+    ) -> tuple[Tensor, Tensor]:
+        """The inputs that have no radius, and the (row, rho) power."""
+        actuators, power = drive.split([drive.shape[-1] - self.cells, self.cells], -1)
+        flag = torch.as_tensor(measured).to(drive).expand(len(drive))[:, None]
+        shared = torch.cat([flag, actuators, power @ self.zones], -1)
+        return torch.cat([shared.expand(*state.shape[:-1], -1), state], -1), power
+
+    def _nearness(self, state: Tensor, scalars: Tensor) -> Tensor:
+        move, width = scalars @ self.modifiers[..., :1], self.shape[..., :1]
+        levels = state @ self.level_basis + (self.level_offset - self.spot_level) - 0.1 * move
+        return (levels.square() * (-2 * (-2 * width).exp())).clamp(min=-30).exp()
 
     def penalty(self, sparsity: float) -> Tensor:
         """(member,) the negative log prior of the weights."""

@@ -18,11 +18,12 @@ from nextshot.data_pipeline.files import write_atomically
 from nextshot.models.fast.compute import check_accelerator, map_chunks
 from nextshot.models.fast.features import Features
 from nextshot.models.fast.hazard import Hazard
-from nextshot.models.fast.network import Dynamics, Size
+from nextshot.models.fast.network import Dynamics, Size, network_steps, strided
 from nextshot.models.fast.open_loop import BlindDynamics
 
-FORMAT = 1
+FORMAT = 2
 WEIGHTS = "model.safetensors"
+BEFORE_REFIT = "before-refit"  # a folder in the model's, with the model that the card tested
 ROLLOUT_ROWS = 1024  # members × shots in flight; more would fall out of the processor's cache
 
 
@@ -33,7 +34,7 @@ class Model(torch.nn.Module):
         left_out_by: For each training shot, the member that never saw it.
         band: (state,) the factor that makes the spread of sampled rollouts match real errors.
         scatter: (state, state) the covariance of a shot's mean state, given its actuators.
-        card: How well it did on later shots; see `nextshot.models.card`.
+        card: How well it did on later shots; see `nextshot.models.training.card`.
     """
 
     band: Tensor
@@ -72,7 +73,9 @@ class Model(torch.nn.Module):
         features = Features.from_json(about["features"])
         model = cls(path.parent, features, Size(**about["size"]), dict(about["left_out_by"]))
         model.card = about["card"]
-        model.load_state_dict(load_file(path))
+        # Version 1 has no weights from the initial state, which is what zeros amount to.
+        zeros = {"dynamics.from_start": model.dynamics.from_start} if about["format"] == 1 else {}
+        model.load_state_dict(zeros | load_file(path))
         return model.to(check_accelerator(accelerator))
 
     def save(self) -> None:
@@ -89,6 +92,11 @@ class Model(torch.nn.Module):
     @property
     def trained_on(self) -> frozenset[int]:
         return frozenset(self.left_out_by)
+
+    @property
+    def trust(self) -> float:
+        """How much of a predicted difference between shots is real, on shots that it left out."""
+        return float(self.card.get("trust", self.card["hazard"]["rollout"]["slope"]))
 
     @property
     def simulated(self) -> bool:
@@ -115,7 +123,8 @@ class Model(torch.nn.Module):
         """
         given, driven = self._tensors(states, drive)
         chunk = max(1, ROLLOUT_ROWS // self.size.members)
-        wanted = set(times.tolist())
+        steps = network_steps(times, self.size.stride).tolist()
+        wanted = set(steps)
 
         def roll(first: int) -> Tensor:
             rows = slice(first, first + chunk)
@@ -123,8 +132,8 @@ class Model(torch.nn.Module):
                 path = BlindDynamics(self.dynamics)(driven[rows])
             else:
                 path = (step.belief for step in self.dynamics(given[rows], driven[rows]))
-            kept = {time: state.clone() for time, state in enumerate(path) if time in wanted}
-            return torch.stack([kept[time] for time in times.tolist()], 2)
+            kept = {step: state.clone() for step, state in enumerate(path) if step in wanted}
+            return torch.stack([kept[step] for step in steps], 2)
 
         rolled = map_chunks(roll, range(0, len(driven), chunk), driven.device)
         return torch.cat(rolled, 1).cpu().numpy()
@@ -152,26 +161,30 @@ class Model(torch.nn.Module):
         seed: int = 0,
     ) -> np.ndarray:
         """(member × sample, shot, time, state) possible measurements, sensor noise included."""
-        given, drive = self._tensors(states, drive)
+        given, drives = self._tensors(states, drive)
         noise = torch.Generator().manual_seed(seed)
         chunk = max(1, ROLLOUT_ROWS // (self.size.members * samples))
         paths, gain = [], self.dynamics.gain.sigmoid()
-        for first, driven in zip(given.split(chunk), drive.split(chunk), strict=True):
+        for first, driven in zip(given.split(chunk), drives.split(chunk), strict=True):
             steps = self.dynamics(first.repeat(samples, 1, 1), driven.repeat(samples, 1, 1), noise)
             path = torch.stack([s.mean + (s.belief - s.mean) / gain for s in steps], 2)
             paths.append(path.reshape(-1, *driven.shape[:2], path.shape[-1]))
-        drawn = torch.cat(paths, 1)
-        expected = self.roll_out(states, drive, np.arange(drive.shape[1])).mean(0)
-        return expected + (self.band * (drawn - drawn.mean(0))).cpu().numpy()
+        drawn, times = torch.cat(paths, 1), np.arange(drive.shape[1])
+        scatter = (self.band * (drawn - drawn.mean(0))).cpu().numpy()
+        return (
+            self.roll_out(states, drive, times).mean(0)
+            + scatter[:, :, network_steps(times, self.size.stride)]
+        )
 
     def _tensors(
         self, states: np.ndarray | Tensor | None, drive: np.ndarray | Tensor
     ) -> tuple[Tensor, Tensor]:
-        where = self.accelerator
+        """On the accelerator, and on the network's own steps."""
+        where, stride = self.accelerator, self.size.stride
         if states is None:
             states = torch.full((1, 1, len(self.band)), torch.nan).float()
         given = torch.as_tensor(states, device=where).expand(len(drive), -1, -1)
-        return given, torch.as_tensor(drive, device=where)
+        return strided(given, torch.as_tensor(drive, device=where), stride)
 
 
 def with_prefix(tensors: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:

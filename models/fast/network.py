@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -13,7 +14,11 @@ STEP_GAIN = 0.1  # a state moves little in one step; this keeps untrained rollou
 
 @dataclass(frozen=True)
 class Size:
-    """Layer widths, and how long to train."""
+    """Layer widths, and how long to train.
+
+    Attributes:
+        stride: The steps of the device's clock in one step of the network.
+    """
 
     members: int
     encoder: int
@@ -25,14 +30,30 @@ class Size:
     min_updates: int
     learning_rate: float
     hazard_updates: int = 500
+    stride: int = 1
 
 
 PRESETS = {
     "tiny": Size(2, 16, 16, 16, 0, 0, 4, min_updates=20, learning_rate=1e-2, hazard_updates=120),
-    "small": Size(4, 64, 48, 64, 0, 0, 20, min_updates=200, learning_rate=8e-3),
-    "medium": Size(4, 128, 128, 128, 1, 0, 24, min_updates=240, learning_rate=3e-3),
+    "small": Size(4, 64, 48, 64, 0, 0, 40, min_updates=400, learning_rate=8e-3),
+    "medium": Size(4, 128, 128, 128, 1, 0, 48, min_updates=480, learning_rate=3e-3),
     "published": Size(5, 512, 256, 512, 5, 128, 200, min_updates=2000, learning_rate=3e-4),
 }
+
+
+def network_steps(times: np.ndarray, stride: int) -> np.ndarray:
+    """The network's step for each of the device's: time 0 has its own, and then `stride` share."""
+    return -(-times // stride)
+
+
+def strided(states: Tensor, drive: Tensor, stride: int) -> tuple[Tensor, Tensor]:
+    """(shot, time, ...) at the first time of each network step; the drive is its mean up to then.
+
+    Later times must stay out: in a training shot, the lack of them gives the onset away.
+    """
+    first = drive[:, :1].expand(-1, 2 * stride - 1, -1)
+    windows = torch.cat([first, drive[:, 1:]], 1).unfold(1, stride, stride)
+    return torch.cat([states[:, :1], states[:, 1::stride]], 1), windows.mean(-1)
 
 
 class Dense(nn.Module):
@@ -72,7 +93,7 @@ class Dynamics(nn.Module):
 
     A measurement pulls the believed state towards it by a learned gain. So one network filters
     noisy shots, bridges missing signals and rolls a whole shot out, from its initial state
-    or from its actuators alone.
+    or from its actuators alone. What set the initial state apart is an input at every step.
     """
 
     def __init__(self, size: Size, states: int, drives: int, power_cells: int) -> None:
@@ -82,6 +103,8 @@ class Dynamics(nn.Module):
         self.gain = nn.Parameter(torch.zeros(members, 1, states))
         self.guess = Dense(members, drives, states, gain=0.1)
         self.encoder = Dense(members, 2 * states + drives, size.encoder)
+        # From the initial state's surprise: how much of it is noise, and an input to the encoder.
+        self.from_start = nn.Parameter(torch.zeros(members, states, states + size.encoder))
         joined = size.encoder + size.recurrent
         self.gates = Dense(members, joined, 2 * size.recurrent)
         self.candidate = Dense(members, joined, size.recurrent)
@@ -113,12 +136,17 @@ class Dynamics(nn.Module):
         known = (~measured.isnan()).float().unbind(1)
         values = measured.nan_to_num().unbind(1)
         seen = known[0].expand(shape)
-        belief = torch.lerp(self.guess(next(drives)), values[0], seen)
+        guess = self.guess(next(drives))
+        belief = torch.lerp(guess, values[0], seen)
+        sizes = [belief.shape[-1], self.encoder.weight.shape[-1]]
+        noisy, start = ((belief - guess) @ self.from_start).split(sizes, -1)
+        belief = belief - noisy
         nothing, gain = torch.zeros_like(belief), self.gain.sigmoid()
         hidden = drive.new_zeros(self.members, len(drive), self.recurrent)
         yield Step(belief, nothing - torch.inf, belief)
         for time, now in enumerate(drives, 1):
-            change, spread, hidden = self._advance(torch.cat([belief, seen, now], -1), hidden)
+            encoded = self.encoder(torch.cat([belief, seen, now], -1)) + start
+            change, spread, hidden = self._advance(encoded, hidden)
             mean = torch.add(belief, change, alpha=STEP_GAIN)
             if time < len(values):
                 seen = known[time].expand(shape)
@@ -131,8 +159,8 @@ class Dynamics(nn.Module):
                 seen, belief = nothing, mean
             yield Step(mean, spread, belief)
 
-    def _advance(self, inputs: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        encoded = functional.silu(self.encoder(inputs), inplace=True)
+    def _advance(self, encoded: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        encoded = functional.silu(encoded, inplace=True)
         encoded = functional.layer_norm(encoded, encoded.shape[-1:])
         reset, update = self.gates(torch.cat([encoded, hidden], -1)).sigmoid_().chunk(2, -1)
         # 2σ(2x) − 1 is tanh(x), at half its cost.

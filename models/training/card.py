@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-FEW_ONSETS = 15
+from nextshot.models.training.verdicts import FEW_ONSETS
+
 HAZARDS = {
     "rollout": "Before the shot: from the initial state and the actuators",
     "measured": "During the shot: from the states measured so far",
@@ -14,12 +15,13 @@ def render_card(card: Mapping[str, Any]) -> str:
     trained, later = card["trained"], card["held_out"]
     lines = [f"# Model card: {card['device']}", ""]
     if card["simulated"]:
-        lines += ["**Simulated.** These figures come from shots of a virtual tokamak.", ""]
+        lines += ["**Simulated.** These figures come from shots of a simulated machine.", ""]
     lines += [
         f"Preset `{card['preset']}`, {card['parameters_per_member']:,} parameters a member, seed "
         f"{card['seed']}. Trained on {trained['shots']} shots ({trained['first']} to "
-        f"{trained['last']}). Every figure is from {later['shots']} later, held-out shots "
-        f"({later['first']} to {later['last']}), {later['onsets']} of them with an onset.",
+        f"{trained['last']}). It was tested on {later['shots']} later, held-out shots "
+        f"({later['first']} to {later['last']}), {later['onsets']} of them with an onset"
+        f"{', and then learned from those too' if 'trust' in card else ''}.",
     ]
     if later["onsets"] < FEW_ONSETS:
         lines += ["", "**That is too few onsets to judge the hazard**, whatever its intervals say."]
@@ -27,6 +29,7 @@ def render_card(card: Mapping[str, Any]) -> str:
         lines += ["", f"Left out for want of traces or an outcome: {card['skipped_shots']} shots."]
     if card["absent_signals"]:
         lines += ["", f"Too rare to model: {', '.join(card['absent_signals'])}."]
+    lines += _verdict_lines(card.get("scenarios", [])) + _spot_lines(card.get("spots", []))
     lines += [
         "",
         "## Whole-shot rollouts",
@@ -46,6 +49,42 @@ def render_card(card: Mapping[str, Any]) -> str:
     for kind, title in HAZARDS.items():
         lines += ["", f"### {title}", "", *_hazard_lines(card["hazard"][kind])]
     return "\n".join(lines) + "\n"
+
+
+def _verdict_lines(scenarios: list[dict[str, Any]]) -> list[str]:
+    if not scenarios:
+        return []
+    lines = ["", "## Can it tell which shots will last?", ""]
+    lines += [
+        "Judged on the held-out shots, and on training shots by the member that left each out."
+    ]
+    lines += [
+        "",
+        "| Scenario | Latest shot | Shots | Onsets | Concordance | Verdict |",
+        "|-|-|-|-|-|-|",
+    ]
+    for row in scenarios:
+        score = "" if row["concordance"] is None else f"{row['concordance']:.2f}"
+        cells = row["scenario"], row["latest_shot"], row["shots"], row["onsets"], score
+        lines.append(f"| {' | '.join(map(str, cells))} | {row['verdict']} |")
+    return lines
+
+
+def _spot_lines(spots: list[dict[str, Any]]) -> list[str]:
+    if not spots:
+        return []
+    lines = ["", "## Where it thinks heating acts", ""]
+    for spot in spots:
+        place = f"at rho {spot['rho']:.2f}"
+        if spot["signal"]:
+            unit = "" if spot["unit"] == "1" else f" {spot['unit']}"
+            place = f"where {spot['signal']} is {spot['level']:.3g}{unit}, typically {place}"
+        lines.append(f"- {spot['members']} of its members: {place}.")
+    return [
+        *lines,
+        "",
+        "If that isn't physical, don't rely on it in a scenario that it hasn't seen.",
+    ]
 
 
 def _hazard_lines(scores: Mapping[str, Any]) -> list[str]:

@@ -22,12 +22,14 @@ class Batch:
         states: (shot, time, state), NaN where missing or padded.
         drive: (shot, time, drive).
         lengths, events: (shot,) the steps at risk, and whether the event came in the last.
+        shots: (shot,) their numbers.
     """
 
     states: torch.Tensor
     drive: torch.Tensor
     lengths: np.ndarray
     events: np.ndarray
+    shots: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,9 @@ class Sequences:
         sizes = features.state_size, features.drive_size
         return cls(path, *sizes, numbers, lengths, events, digest.hexdigest())
 
+    def batch(self, rows: np.ndarray) -> Batch:
+        return next(self.batches(rows, len(rows)))
+
     def batches(
         self,
         rows: np.ndarray,
@@ -90,4 +95,4 @@ class Sequences:
                 shot[:length] = stored.reshape(length, width)
             tensor = torch.from_numpy(padded).to(accelerator)
             states, drive = tensor.split([self.state_size, self.drive_size], -1)
-            yield Batch(states, drive, lengths, self.events[group])
+            yield Batch(states, drive, lengths, self.events[group], self.shots[group])

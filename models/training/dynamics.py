@@ -10,17 +10,22 @@ import numpy as np
 import torch
 from safetensors.torch import load_file, save
 from torch import Tensor
+from torch.nn import functional
 
 from nextshot.data_pipeline.files import write_atomically
 from nextshot.models.fast.features import Features
+from nextshot.models.fast.hazard import Hazard
 from nextshot.models.fast.model import with_prefix
-from nextshot.models.fast.network import Dynamics, Size
+from nextshot.models.fast.network import Dynamics, Size, strided
 from nextshot.models.training.dataset import Batch, Sequences
-from nextshot.models.training.hazard import fit_hazard
+from nextshot.models.training.hazard import fit_hazard, refit_hazard
 
 DYNAMICS_ROUNDS = 4
 ROUNDS = DYNAMICS_ROUNDS + 1  # the last fits the hazard
+REFIT = ROUNDS  # the round after the card, in which both networks train on
+REFIT_RATE = 0.4  # of the learning rate, so that what was learned is kept
 BATCH_SHOTS = 32
+WEIGHT_DECAY = 0.3  # without it, a network tells training shots apart by their sensor noise
 # Shares of shots that are rolled out from their actuators alone, and from their initial state.
 # The rest follow their measurements for a while.
 BLIND_SHARE, FREE_SHARE = 0.4, 0.3
@@ -61,11 +66,17 @@ def run_round(task: MemberRound) -> None:
         if task.round:
             stored = load_file(replace(task, round=task.round - 1).checkpoint)
             dynamics.load_state_dict(with_prefix(stored, "dynamics."))
+        batches = task.sequences.batches(task.rows, 256, task.accelerator)
         if task.round < DYNAMICS_ROUNDS:
             tensors = _fit_dynamics(task, dynamics, stored, generator)
+        elif task.round < REFIT:
+            hazard = fit_hazard(features, dynamics, batches, task.size, generator)
+            tensors = hazard.state_dict(prefix="hazard.")
         else:
-            batches = task.sequences.batches(task.rows, 256, task.accelerator)
-            hazard = fit_hazard(features, dynamics, batches, task.size.hazard_updates, generator)
+            _fit_dynamics(task, dynamics, {}, generator)
+            hazard = Hazard(1, features).float().to(task.accelerator)
+            hazard.load_state_dict(with_prefix(stored, "hazard."))
+            refit_hazard(hazard, dynamics, batches, task.size, generator)
             tensors = hazard.state_dict(prefix="hazard.")
         tensors |= dynamics.state_dict(prefix="dynamics.")
     write_atomically(task.checkpoint, save({name: t.cpu() for name, t in tensors.items()}))
@@ -91,20 +102,23 @@ def _fit_dynamics(
     size = task.size
     batches = math.ceil(len(task.rows) / BATCH_SHOTS)
     epochs = math.ceil(max(size.epochs, size.min_updates / batches) / DYNAMICS_ROUNDS)
-    optimizer = torch.optim.AdamW(dynamics.parameters(), betas=(0.9, 0.98), weight_decay=1e-3)
+    optimizer = torch.optim.AdamW(
+        dynamics.parameters(), betas=(0.9, 0.98), weight_decay=WEIGHT_DECAY, fused=True
+    )
     for name, parameter in dynamics.named_parameters() if stored else ():
         optimizer.state[parameter] = with_prefix(stored, f"adam.{name}.")
     optimizer.load_state_dict(optimizer.state_dict())  # moves that state to the accelerator
+    rounds, rate = DYNAMICS_ROUNDS, size.learning_rate
     update = task.round * epochs * batches
+    if task.round == REFIT:
+        rounds, rate, update = 1, REFIT_RATE * rate, 0
     for _ in range(epochs):
         for batch in task.sequences.batches(task.rows, BATCH_SHOTS, task.accelerator, generator):
             update += 1
-            done = update / (DYNAMICS_ROUNDS * epochs * batches)
-            optimizer.param_groups[0]["lr"] = size.learning_rate * min(
-                20 * done, 1, 1.5 * (1.01 - done)
-            )
+            done = update / (rounds * epochs * batches)
+            optimizer.param_groups[0]["lr"] = rate * min(20 * done, 1, 1.5 * (1.01 - done))
             optimizer.zero_grad()
-            _dynamics_loss(dynamics, batch, generator).backward()
+            _dynamics_loss(dynamics, batch, size.stride, generator).backward()
             torch.nn.utils.clip_grad_norm_(dynamics.parameters(), 1.0)
             optimizer.step()
     return {
@@ -114,18 +128,21 @@ def _fit_dynamics(
     }
 
 
-def _dynamics_loss(dynamics: Dynamics, batch: Batch, generator: np.random.Generator) -> Tensor:
-    """Gaussian negative log-likelihood of every known sample along the rollouts."""
+def _dynamics_loss(
+    dynamics: Dynamics, batch: Batch, stride: int, generator: np.random.Generator
+) -> Tensor:
+    """Gaussian negative log-likelihood of the mean state in each step along the rollouts."""
     shots, times, _ = batch.states.shape
     kind = generator.random(shots)
     follow = generator.uniform(0, 2, shots) * batch.lengths * (kind > BLIND_SHARE + FREE_SHARE)
     follow[kind < BLIND_SHARE] = -1
     hidden = torch.from_numpy(np.arange(times) > follow[:, None]).to(batch.states.device)
     measured = batch.states.masked_fill(hidden[..., None], torch.nan)
-    steps = list(dynamics(measured, batch.drive))[1:]
+    steps = list(dynamics(*strided(measured, batch.drive, stride)))[1:]
     mean = torch.stack([step.mean[0] for step in steps], 1)
     log_variance = torch.stack([step.log_variance[0] for step in steps], 1)
-    target = batch.states[:, 1:]
+    padded = functional.pad(batch.states[:, 1:], (0, 0, 0, (1 - times) % stride), value=torch.nan)
+    target = padded.unflatten(1, (-1, stride)).nanmean(2)
     losses = (mean - target.nan_to_num()).square() * (-log_variance).exp() + log_variance
     # Weighting by the deviation stops the network from writing hard signals off as noise.
     weights = (log_variance.detach() / 2).exp() * ~target.isnan()

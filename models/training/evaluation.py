@@ -25,7 +25,7 @@ def evaluate(model: Model, earlier: Batch, later: Batch) -> dict[str, Any]:
     return {
         "rollouts": _rollout_errors(model, earlier, later, planned.mean(0)),
         "hazard": {
-            kind: _hazard_scores(rates.mean(0), later.lengths, later.events, kind == "rollout")
+            kind: hazard_scores(rates.mean(0), later.lengths, later.events, kind == "rollout")
             for kind, rates in hazards.items()
         },
     }
@@ -98,13 +98,11 @@ def _linear_rollouts(earlier: Batch, later: Batch) -> np.ndarray:
     return regressors(later) @ np.stack(weights, 1).astype(np.float32)
 
 
-def _hazard_scores(
+def hazard_scores(
     log_rate: np.ndarray, lengths: np.ndarray, events: np.ndarray, cumulative: bool
 ) -> dict[str, Any]:
     """Concordance and calibration of a (shot, time) log hazard, up to each shot's onset."""
-    times = np.arange(log_rate.shape[1])
-    at_risk = times < lengths[:, None]
-    onsets = (times == lengths[:, None] - 1) & events[:, None]
+    at_risk, onsets = _risks_and_onsets(log_rate, lengths, events)
     rate = np.exp(log_rate.clip(max=3))
     risk = rate.cumsum(1) if cumulative else rate
     count = RESAMPLES if events.sum() >= FEWEST_ONSETS else 0
@@ -127,15 +125,25 @@ def _hazard_scores(
             }
             for chosen in (groups == group for group in np.unique(groups))
         ],
-        **_calibration_slope(log_rate, at_risk, onsets),
+        **calibration_slope(log_rate, lengths, events),
     }
 
 
-def _calibration_slope(
-    log_rate: np.ndarray, at_risk: np.ndarray, onsets: np.ndarray
+def _risks_and_onsets(
+    log_rate: np.ndarray, lengths: np.ndarray, events: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """(shot, time) masks."""
+    times = np.arange(log_rate.shape[1])
+    return times < lengths[:, None], (times == lengths[:, None] - 1) & events[:, None]
+
+
+def calibration_slope(
+    log_rate: np.ndarray, lengths: np.ndarray, events: np.ndarray
 ) -> dict[str, float]:
     """How much of a predicted difference between shots is real: 1 is all, and 0 is none."""
-    usual = np.broadcast_to((log_rate * at_risk).sum(0) / at_risk.sum(0), log_rate.shape)[at_risk]
+    at_risk, onsets = _risks_and_onsets(log_rate, lengths, events)
+    by_time = (log_rate * at_risk).sum(0) / at_risk.sum(0).clip(min=1)
+    usual = np.broadcast_to(by_time, log_rate.shape)[at_risk]
     columns = np.stack([np.ones_like(usual), log_rate[at_risk] - usual], 1).astype(float)
     guess, precision = np.array([0.0, 0.7]), np.array([0.1, 4.0])  # a weak prior, for few onsets
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from nextshot.models.fast.features import Features
 from nextshot.models.fast.hazard import Hazard
-from nextshot.models.fast.network import Dynamics
+from nextshot.models.fast.network import Dynamics, Size, network_steps, strided
 from nextshot.models.training.dataset import Batch
 
 ROWS_PER_SHOT = 5  # they stand for all its steps before the last
@@ -37,11 +37,11 @@ def fit_hazard(
     features: Features,
     dynamics: Dynamics,
     batches: Iterable[Batch],
-    updates: int,
+    size: Size,
     generator: np.random.Generator,
 ) -> Hazard:
     """Try every candidate spot briefly, train the best few in full, and keep the best of those."""
-    rows = _sample_rows(dynamics, batches, generator)
+    rows, updates = _sample_rows(dynamics, batches, size.stride, generator), size.hazard_updates
     usual = float(((rows.onsets.sum() + 0.5) / rows.exposure.sum()).log())
     hazard = Hazard.candidates(features, usual).to(rows.state)
     for kept, share, batch in ((FINALISTS, 0.25, 512), (1, 1.0, 1536)):
@@ -50,6 +50,18 @@ def fit_hazard(
         hazard = Hazard(len(best), features).to(rows.state)
         hazard.load_state_dict(weights)
     return hazard
+
+
+def refit_hazard(
+    hazard: Hazard,
+    dynamics: Dynamics,
+    batches: Iterable[Batch],
+    size: Size,
+    generator: np.random.Generator,
+) -> None:
+    """Train on from where it is, with the spot that it chose."""
+    rows = _sample_rows(dynamics, batches, size.stride, generator)
+    _descend(hazard, rows, size.hazard_updates // 2, 1536)
 
 
 def _descend(hazard: Hazard, rows: _Rows, updates: int, batch: int) -> Tensor:
@@ -76,7 +88,7 @@ def _descend(hazard: Hazard, rows: _Rows, updates: int, batch: int) -> Tensor:
 
 @torch.no_grad()
 def _sample_rows(
-    dynamics: Dynamics, batches: Iterable[Batch], generator: np.random.Generator
+    dynamics: Dynamics, batches: Iterable[Batch], stride: int, generator: np.random.Generator
 ) -> _Rows:
     """Each shot appears twice, rolled out and filtered, and counts half each time."""
     parts = []
@@ -87,10 +99,12 @@ def _sample_rows(
         onsets = is_last * batch.events[:, None] / 2
         for measured in (False, True):
             given = batch.states if measured else batch.states[:, :1]
-            beliefs = torch.stack([step.belief[0] for step in dynamics(given, batch.drive)], 1)
+            steps = dynamics(*strided(given, batch.drive, stride))
+            beliefs = torch.stack([step.belief[0] for step in steps], 1)
             spread = (np.arange(ROWS_PER_SHOT) + generator.random(last.shape)) / ROWS_PER_SHOT
             times = np.hstack([(spread * last).astype(int), last])
             counts = np.full(times.shape, measured), exposure, onsets
-            columns = beliefs[shots, times], batch.drive[shots, times], *map(torch.tensor, counts)
+            states = beliefs[shots, network_steps(times, stride)]
+            columns = states, batch.drive[shots, times], *map(torch.tensor, counts)
             parts.append([column.flatten(0, 1).to(beliefs) for column in columns])
     return _Rows(*(torch.cat(column) for column in zip(*parts, strict=True)))

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import shutil
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -12,24 +13,26 @@ import torch
 from safetensors.torch import load_file
 
 from nextshot.data_pipeline.archive import Archive
-from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.errors import InputError, Parameter, Part
 from nextshot.data_pipeline.files import write_atomically
 from nextshot.data_pipeline.parallel import LOCAL, Workers
 from nextshot.data_pipeline.progress import Progress, silent
 from nextshot.data_pipeline.shot import Shot
 from nextshot.models.fast.compute import check_accelerator
 from nextshot.models.fast.features import Features, steps_at_risk
-from nextshot.models.fast.model import WEIGHTS, Model
+from nextshot.models.fast.model import BEFORE_REFIT, WEIGHTS, Model
 from nextshot.models.fast.network import PRESETS
 from nextshot.models.training.card import render_card
-from nextshot.models.training.dataset import Sequences
-from nextshot.models.training.dynamics import ROUNDS, MemberRound, run_round
+from nextshot.models.training.dataset import Batch, Sequences
+from nextshot.models.training.dynamics import REFIT, ROUNDS, MemberRound, run_round
 from nextshot.models.training.evaluation import evaluate
-from nextshot.models.training.spread import calibrate_spread
+from nextshot.models.training.spread import calibrate
+from nextshot.models.training.verdicts import learned_spots, scenario_verdicts
 
 HELD_OUT = 0.2
 MIN_SHOTS = 10
 MAX_TESTED = 500
+NETWORK_STEPS = 32  # in a long shot, at most: more cost time that is better spent on updates
 CHECKPOINTS = "checkpoints"
 
 
@@ -44,10 +47,11 @@ def train(
     workers: Workers = LOCAL,
     progress: Progress = silent,
 ) -> Model:
-    """Train on the archive's shots up to `until`, less the latest, which the card uses.
+    """Train on the archive's shots up to `until`.
 
-    Those are a fifth, or 500 if that is fewer. An interrupted run resumes when it is repeated. A
-    model already in `folder` stays usable until the new one replaces it.
+    The latest fifth, or 500 if that is fewer, is held out until the card is made, and then learned
+    too. An interrupted run resumes when it is repeated. A model already in `folder` stays usable
+    until the new one replaces it.
     """
     archive = archive if isinstance(archive, Archive) else Archive.open(archive)
     folder = Path(folder).absolute()
@@ -65,50 +69,43 @@ def train(
     shots = _reported(archive.read(numbers), "Encoding shots", len(numbers), progress)
     sequences = Sequences.write(folder / CHECKPOINTS / "sequences.f32", features, shots)
 
-    # Each member leaves out a share, so that every shot has a forecast made without it.
-    generator = np.random.default_rng(seed)
-    shares = generator.permutation(len(earlier)) % size.members
-    left_out_by = dict(zip(earlier, shares.tolist(), strict=True))
-    folds = np.array([left_out_by.get(number, -1) for number in sequences.shots.tolist()])
-    run = hashlib.sha256(f"{sequences.digest} {size} {seed}".encode()).hexdigest()[:16]
-    tasks = [
-        MemberRound(
-            features=features,
-            sequences=sequences,
-            rows=np.flatnonzero((folds >= 0) & (folds != member)),
-            size=size,
-            folder=folder / CHECKPOINTS / run,
-            member=member,
-            round=0,
-            seed=seed,
-            accelerator=accelerator,
-        )
-        for member in range(size.members)
-    ]
-    progress("Training", 0, ROUNDS * size.members)
-    for stage in range(ROUNDS):
-        tasks = [replace(task, round=stage) for task in tasks]
-        for done, _ in enumerate(workers.map(run_round, tasks), stage * size.members + 1):
-            progress("Training", done, ROUNDS * size.members)
+    size = replace(size, stride=math.ceil(np.quantile(sequences.lengths, 0.95) / NETWORK_STEPS))
 
-    model = Model(folder, features, size, left_out_by)
-    members = [load_file(task.checkpoint) for task in tasks]
-    joined = {name: torch.cat([member[name] for member in members]) for name in members[0]}
-    model.load_state_dict(joined, strict=False)
-    progress("Testing on later shots", 0, 1)
-    seen, unseen = (
-        next(
-            sequences.batches(generator.permutation(np.flatnonzero(rows))[:MAX_TESTED], MAX_TESTED)
-        )
-        for rows in (folds >= 0, folds < 0)
+    # Each member leaves out a share, so that every shot has a forecast made without it.
+    generator, rows = np.random.default_rng(seed), np.arange(len(numbers))
+    parts = np.split(rows, [len(earlier)])
+    folds = np.concatenate([generator.permutation(len(part)) % size.members for part in parts])
+    run = hashlib.sha256(f"{sequences.digest} {size} {seed}".encode()).hexdigest()[:16]
+    first = MemberRound(
+        features, sequences, rows, size, folder / CHECKPOINTS / run, 0, 0, seed, accelerator
     )
-    calibrate_spread(model.to(accelerator), seen, unseen)
-    model.card = {
+
+    def trained(rounds: Iterable[int], known: np.ndarray, home: Path) -> tuple[Model, Batch]:
+        """The calibrated model after these rounds on the `known` rows, and a sample of those."""
+        for stage in rounds:
+            tasks = [
+                replace(first, rows=known[folds[known] != member], member=member, round=stage)
+                for member in range(size.members)
+            ]
+            for done, _ in enumerate(workers.map(run_round, tasks), stage * size.members + 1):
+                progress("Training", done, (REFIT + 1) * size.members)
+        model = Model(home, features, size, {numbers[row]: int(folds[row]) for row in known})
+        members = [load_file(task.checkpoint) for task in tasks]
+        joined = {name: torch.cat([member[name] for member in members]) for name in members[0]}
+        model.load_state_dict(joined, strict=False)
+        sample = sequences.batch(generator.permutation(known)[:MAX_TESTED])
+        calibrate(model.to(accelerator), sample)
+        return model, sample
+
+    progress("Training", 0, (REFIT + 1) * size.members)
+    tested, seen = trained(range(ROUNDS), parts[0], folder / BEFORE_REFIT)
+    unseen = sequences.batch(parts[1])
+    tested.card |= {
         "device": archive.device.name,
         "simulated": archive.simulated,
         "preset": preset,
         "seed": seed,
-        "parameters_per_member": sum(tensor.numel() for tensor in members[0].values()),
+        "parameters_per_member": sum(p.numel() for p in tested.parameters()) // size.members,
         "trained": {"shots": len(earlier), "first": earlier[0], "last": earlier[-1]},
         "skipped_shots": skipped,
         "absent_signals": [
@@ -122,13 +119,41 @@ def train(
             "first": numbers[len(earlier)],
             "last": numbers[-1],
         },
-        **evaluate(model, seen, unseen),
+        **evaluate(tested, seen, unseen),
+        "scenarios": scenario_verdicts(tested, archive.infos, [seen, unseen]),
     }
+    model, seen = trained([REFIT], rows, folder)
+    model.card = tested.card | model.card | {"spots": learned_spots(model, seen)}
+    tested.save()
     model.save()
     write_atomically(folder / "card.json", json.dumps(model.card, indent=1))
     write_atomically(folder / "card.md", render_card(model.card))
     shutil.rmtree(folder / CHECKPOINTS)
-    progress("Testing on later shots", 1, 1)
+    return model
+
+
+def blind_to(model: Model, archive: Archive, until: int, scratch: Path) -> Model:
+    """The model, or an earlier stage of it, of which no part has seen a shot after `until`."""
+    if max(model.trained_on) > until and (model.folder / BEFORE_REFIT).exists():
+        model = Model.load(model.folder / BEFORE_REFIT, model.accelerator)
+    if (last := max(model.trained_on)) > until:
+        raise InputError(
+            f"The model was trained on shots up to {last}, and those can't be replayed. Raise ",
+            Parameter("until"),
+            ", or train with ",
+            Parameter("until", until),
+            ".",
+        )
+    if "trust" in model.card or model.card["held_out"]["last"] <= until:
+        return model
+    # A model of version 1 took its trust and scatter from the card's shots.
+    own = sorted(model.trained_on.intersection(_usable_shots(archive, until)[0]))[-MAX_TESTED:]
+    model = Model.load(model.folder, model.accelerator)
+    if own:
+        sequences = Sequences.write(scratch / "sequences.f32", model.features, archive.read(own))
+        calibrate(model, sequences.batch(np.arange(len(own))))
+        model.folder = scratch
+        model.save()
     return model
 
 
@@ -143,11 +168,18 @@ def _usable_shots(archive: Archive, until: int | None) -> tuple[list[int], int]:
         if states & shot.signals.keys() and len(steps_at_risk(device, shot)) > 1
     )
     if len(numbers) < MIN_SHOTS:
-        scope = "" if until is None else f" up to shot {until} (--until takes a shot number)"
+        scope: Part = (
+            []
+            if until is None
+            else [f" up to shot {until} (", Parameter("until"), " takes a shot number)"]
+        )
         raise InputError(
             f"Training needs {MIN_SHOTS} shots with traces and a known outcome, and "
-            f"{archive.folder} has {len(numbers)}{scope}. Ingest more, or run a campaign on the "
-            "GP alone by leaving out --model."
+            f"{archive.folder} has {len(numbers)}",
+            scope,
+            ". Ingest more, or run a campaign on the GP alone by leaving out ",
+            Parameter("model"),
+            ".",
         )
     return numbers, len(offered) - len(numbers)
 

@@ -98,7 +98,7 @@ def test_shots_with_gaps_and_absent_signals_train(tmp_path, shots, name, write, 
     with_rotation = sum("rotation" in shot.signals for shot in shots) if name == "a.h5" else 0
     assert report["coverage"]["rotation"]["shots"] == with_rotation <= 0.8 * len(shots)
     model = train(Archive.open(tmp_path / "A"), tmp_path / "M", preset="tiny", workers=SERIAL)
-    assert len(model.trained_on) == 32
+    assert len(model.trained_on) == 40
     assert all(weights.isfinite().all() for weights in model.parameters())
 
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import torch
 
@@ -5,7 +7,7 @@ from nextshot.data_pipeline.deposition import cell_volumes, gaussian_deposition
 from nextshot.data_pipeline.device import load_device
 from nextshot.data_pipeline.shot import enclosed_volume
 from nextshot.models.fast.features import Codec, Features
-from nextshot.models.fast.network import Step
+from nextshot.models.fast.network import PRESETS, Step
 from nextshot.models.training.dataset import Batch
 from nextshot.models.training.hazard import fit_hazard
 
@@ -43,9 +45,12 @@ def test_finds_the_place_that_matters_and_follows_it_beyond_the_training_shots()
         *(rows[:, None].expand(-1, STEPS, -1) for rows in sequences),
         np.minimum(lasted, STEPS),
         lasted <= STEPS,
+        np.arange(500),
     )
     torch.manual_seed(0)
-    hazard = fit_hazard(FEATURES, constant_dynamics, [batch], 200, random)
+    hazard = fit_hazard(
+        FEATURES, constant_dynamics, [batch], replace(PRESETS["tiny"], hazard_updates=200), random
+    )
     aims = np.linspace(0.2, 0.8, 61)
     for state, best in ((0.0, 0.5), (-2.0, 0.3), (2.0, 0.7)):
         rates = hazard(torch.tensor([[state, 0.0]] * len(aims)), drive_for(aims), False)[0]

@@ -9,6 +9,7 @@ from kettles import DEVICE, kettle, trained
 from nextshot import InputError, Model, train
 from nextshot.data_pipeline.parallel import SERIAL
 from nextshot.models.fast import network as dynamics
+from nextshot.models.fast.model import BEFORE_REFIT
 from nextshot.models.fast.open_loop import BlindDynamics
 from nextshot.models.prior.rollouts import mix
 from nextshot.models.training import pipeline as training
@@ -33,6 +34,7 @@ def test_learns_the_dynamics_and_the_hazard(tmp_path, monkeypatch):
     assert card["rollouts"]["warmth"]["model"] < card["rollouts"]["warmth"]["persistence"] / 10
     assert 0.65 < card["rollouts"]["warmth"]["coverage"] < 0.95
     assert card["hazard"]["rollout"]["concordance"] > 0.7
+    assert [row["verdict"] for row in card["scenarios"]] == ["Yes."]
     assert "Concordance 0." in (tmp_path / "model" / "card.md").read_text()
 
 
@@ -50,10 +52,21 @@ def test_nothing_after_an_onset_or_held_out_or_labelling_reaches_the_weights(tmp
         signals = {name: values + 7 * hidden for name, values in shot.signals.items()}
         return replace(shot, signals=signals | {"bubbles": 1.0 * hidden})
 
-    assert same_weights(
-        model, trained(tmp_path, (tampered(kettle(n)) for n in range(70)), until=49)
-    )
-    assert max(model.trained_on) == 39
+    other = trained(tmp_path, (tampered(kettle(n)) for n in range(70)), until=49)
+    tested = [Model.load(each.folder / BEFORE_REFIT) for each in (model, other)]
+    assert same_weights(*tested)
+    assert torch.equal(tested[0].scatter, tested[1].scatter)
+    assert tested[0].trust == tested[1].trust
+    assert (max(tested[0].trained_on), max(model.trained_on)) == (39, 49)
+    assert not same_weights(model, other)
+
+
+def test_a_strided_network_never_looks_ahead():
+    states, drive = torch.arange(12.0).view(1, 12, 1), torch.arange(12.0).view(1, 12, 1)
+    steps = dynamics.network_steps(np.arange(12), 4)
+    for seen in dynamics.strided(states, drive, 4):
+        assert seen.shape[1] == steps[-1] + 1
+        assert (seen[0, steps, 0] <= torch.arange(12)).all()
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, model):
@@ -101,7 +114,7 @@ def test_batched_rollouts_equal_single_ones(model, states, threads):
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"until": 5}, "takes a shot number"), ({"accelerator": "abacus"}, "--accelerator cpu")],
+    [({"until": 5}, "takes a shot number"), ({"accelerator": "abacus"}, "accelerator='cpu'")],
 )
 def test_bad_requests_name_the_remedy(tmp_path, options, message):
     with pytest.raises(InputError, match=message):

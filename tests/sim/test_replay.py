@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from players import Spy
@@ -7,6 +9,8 @@ from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.parallel import SERIAL
 from nextshot.data_pipeline.shot import Shot, ShotInfo
+from nextshot.models.fast.model import BEFORE_REFIT, Model
+from nextshot.models.training.pipeline import blind_to
 from nextshot.sim.replay import OFFERS, replay_history
 from nextshot.sim.scoring import summarize
 
@@ -111,12 +115,37 @@ def test_the_pool_is_one_scenario_that_the_model_never_saw(virtual_archive, tiny
     replay, (spy,) = spied(virtual_archive, tiny_model, ["players:Spy"], seeds=1)
     infos = {info.shot: info for info in virtual_archive.infos}
     recipe = infos[replay.about["reference"]].provenance["recipe"]
-    later = [i for n, i in infos.items() if n > max(tiny_model.trained_on)]
+    tested = Model.load(tiny_model.folder / BEFORE_REFIT)
+    later = [i for n, i in infos.items() if n > max(tested.trained_on)]
     assert replay.about["pool"] == sum(info.provenance["recipe"] == recipe for info in later)
-    assert {seen.shot for seen in spy.scenario.history} <= tiny_model.trained_on
-    assert not {turn.shot for turn in replay.runs[0].turns} & tiny_model.trained_on
+    assert spy.scenario.model.digest == tested.digest
+    assert {seen.shot for seen in spy.scenario.history} <= tested.trained_on
+    assert not {turn.shot for turn in replay.runs[0].turns} & tested.trained_on
+    assert all(0 <= turn.expected_regret < 1 for turn in replay.runs[0].turns)
     with pytest.raises(InputError, match="trained on shots up to"):
         replay_history(virtual_archive, tiny_model, until=min(tiny_model.trained_on))
+
+
+def test_what_a_released_model_took_from_its_cards_shots_stays_out_of_a_replay(tmp_path):
+    release = Path(__file__).parents[1] / "release" / "399fc8e"
+    archive, found = Archive.open(release / "archive"), []
+    for slope in (0.1, 0.9):
+        model = Model.load(release / "model")
+        model.card["hazard"]["rollout"]["slope"], model.folder = slope, tmp_path / str(slope)
+        model.scatter *= slope
+        model.save()
+        blind = blind_to(model, archive, max(model.trained_on), tmp_path / f"blind-{slope}")
+        found.append((blind.trust, blind.scatter.tolist()))
+    assert found[0] == found[1]
+
+
+def test_history_and_kernels_are_swept(toy):
+    options = {"history": [0, 10], "kernel": ["rbf", "matern32"], "rounds": 2, "seeds": 1}
+    replay, spies = spied(toy, None, ["players:Spy"], **options)
+    started = [(spy.scenario.kernel, [o.shot for o in spy.scenario.history]) for spy in spies]
+    assert started == [(k, list(shots)) for k in options["kernel"] for shots in ([], range(50, 60))]
+    rows = summarize(replay.runs)["results"]
+    assert [(row["kernel"], row["history"]) for row in rows] == [(k, len(s)) for k, s in started]
 
 
 @pytest.mark.parametrize(
