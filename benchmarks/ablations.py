@@ -5,7 +5,7 @@ from functools import partial
 
 from nextshot.control.optimizers.default import Advisor
 from nextshot.models.observation import Observation
-from nextshot.models.slow.belief import Assumptions
+from nextshot.models.slow.assumptions import Assumptions
 from nextshot.models.slow.scenario import Scenario
 
 
@@ -13,27 +13,23 @@ def assuming(scenario: Scenario, seed: int, **changes: float) -> Advisor:
     return Advisor(scenario, seed, assumptions=Assumptions(**changes))
 
 
-def with_hyperparameters(scenario: Scenario, seed: int, **changes: object) -> Advisor:
-    return Advisor(replace(scenario, hyperparameters=scenario.hyperparameters | changes), seed)
-
-
 class WithoutTraces(Advisor):
     def tell(self, observation: Observation) -> None:
         super().tell(replace(observation, traces=None))
 
 
-class WithoutCensoring(Advisor):
-    """It takes each of the day's stable shots to have torn at its end."""
-
-    def tell(self, observation: Observation) -> None:
-        super().tell(replace(observation, event=True))
+def without_correction(scenario: Scenario, seed: int) -> Advisor:
+    kept = {
+        k: v for k, v in scenario.hyperparameters.items() if k not in ("shift", "scale", "bend")
+    }
+    return Advisor(replace(scenario, hyperparameters=kept), seed)
 
 
 ABLATIONS = {
     "no-traces": WithoutTraces,
-    "no-latent-changes": partial(assuming, change_chance=0, jitter=0),
-    "no-censoring": WithoutCensoring,
-    "no-drift": partial(with_hyperparameters, day=0.0, drift=0.0, fading=0.0),
+    "no-correction": without_correction,
+    "no-changes": partial(assuming, change_chance=0),
+    "no-harm": partial(assuming, harmful=0, weakened=0),
+    "no-readiness": partial(assuming, readiness=1),
     "no-lookahead": partial(assuming, lookahead=0),
-    "fixed-trust": partial(assuming, trust_spread=0),
 }

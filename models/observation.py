@@ -23,6 +23,7 @@ class Observation:
         reference: The reference shot in force when it was fired, if not the present one.
         off_scenario: It departed from its reference, so its outcome says less about the controls.
         traces: The shot's signals, if they were recorded and it is one of the latest.
+        heating_window: When its heating came on and went off, in s; by default as the scenario's.
     """
 
     shot: int
@@ -34,6 +35,7 @@ class Observation:
     off_scenario: bool = False
     knots: Knots = ()
     traces: Shot | None = field(default=None, compare=False, repr=False)
+    heating_window: Span | None = None
 
     @property
     def outcome(self) -> Outcome:
@@ -60,14 +62,19 @@ def observe(
     """What a shot teaches, or None if its settings or its outcome are unknown.
 
     Archived, recorded and simulated shots all come through here. A shot counts under its delivered
-    settings, and only up to a trip of its heating.
+    settings and its own heating window, and only up to a trip of its heating.
     """
     settings = complete_settings(device, info.settings)
     outcome = Outcome.of(info.onset, info.stable_until)
     if settings is None or outcome is None:
         return None
-    outcome = outcome.censored_at(trip_time(device, info, heating_window))
-    return Observation(info.shot, settings, outcome.time, outcome.event, info.day)
+    trip = trip_time(device, info, heating_window)
+    outcome, own = outcome.censored_at(trip), None
+    if info.heating_on is not None:
+        own = info.heating_on, (trip is None and info.heating_lost) or device.time.end
+    return Observation(
+        info.shot, settings, outcome.time, outcome.event, info.day, heating_window=own
+    )
 
 
 def trip_time(device: Device, info: ShotInfo, heating_window: Span | None) -> float | None:

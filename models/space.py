@@ -25,6 +25,35 @@ def sobol(count: int, dimensions: int, seed: int) -> Tensor:
     return engine.draw(count, dtype=torch.float64)
 
 
+def normals(count: int, dimensions: int, seed: int) -> Tensor:
+    """(count, dimensions) standard normal numbers, evenly spread."""
+    return torch.special.ndtri(sobol(count, dimensions, seed).clamp(1e-3, 1 - 1e-3))
+
+
+def heating_columns(device: Device) -> tuple[int, Tensor]:
+    """The column of the heating's power, and a (setting,) mask of its aim and width."""
+    assert device.heating is not None
+    names, aims = list(device.settings), (device.heating.center, device.heating.width)
+    return names.index(device.heating.power), torch.tensor([name in aims for name in names])
+
+
+def without_heating(device: Device, points: Tensor) -> Tensor:
+    """(..., setting) with no power, and mid-range standing in for the aim and the width."""
+    if device.heating is None:
+        return points
+    power, aims = heating_columns(device)
+    cold = torch.where(aims, setting_ranges(device).mean(0), points)
+    return cold * (torch.arange(len(aims)) != power)
+
+
+def canonical(device: Device, points: Tensor) -> Tensor:
+    """(..., setting) in which shots without power don't differ by their aim and width."""
+    if device.heating is None:
+        return points
+    heated = points[..., heating_columns(device)[0], None] > 0
+    return points if heated.all() else torch.where(heated, points, without_heating(device, points))
+
+
 def from_unit(box: Tensor, unit: Tensor) -> Tensor:
     """(..., setting) points of a (2, setting) box, from their place in the unit cube."""
     return torch.lerp(box[0], box[1], unit)

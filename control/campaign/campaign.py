@@ -265,11 +265,17 @@ class Campaign:
     def predict(
         self, settings: Settings, shot: int | None = None, *, day: str | None = None
     ) -> Forecast:
-        """Forecast a shot with exactly these settings, whatever the limits and the hardware."""
+        """Forecast a shot with exactly these settings, whatever the limits and the hardware.
+
+        The heating is one Gaussian; or, for the settings on the table, that plan's summed beams.
+        """
         state = self._log.read()
         whole, (shot, day) = self._whole(settings), questions.shot_and_day(state, shot, day)
+        plan = state.answers[state.on_the_table].plan if state.on_the_table else None
+        planned = plan and plan.settings == whole and not plan.knots
+        beams = plan.deposition(self.device) if plan and planned else None
         with self._proposer.advisor(state) as advisor:
-            return advisor.forecast(whole, shot, day)
+            return advisor.forecast(whole, shot, day, deposition=beams)
 
     def doubts(self, settings: Settings) -> list[str]:
         """Reasons to distrust a forecast for these settings, such as a lack of data there."""

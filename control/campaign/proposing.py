@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from nextshot.control.optimizers.default import Advisor
 
 ALTERNATIVES = 2
-TRACED_SHOTS = 32  # the latest whose traces are loaded; `Belief` looks back over 23 at most
+TRACED_SHOTS = 32  # the latest whose traces are loaded; `Belief` looks back over 31 at most
 
 
 def step_limits(device: Device, state: State) -> tuple[dict[str, Span], list[str]]:
@@ -121,6 +121,7 @@ class Proposer:
             reference=reference,
             off_scenario=departed or record.off_scenario is not None,
             knots=record.knots,
+            heating_window=state.scenarios[record.scenario].heating_window,
             traces=traces if recent and traces and traces.signals else None,
         )
 
@@ -135,7 +136,8 @@ class Proposer:
                 plan, warnings = self._own_plan(state, question)
                 alternatives = []
             shot, day = question.shot, question.day
-            forecast = advisor.forecast(plan.settings, shot, day, plan.knots)
+            deposition = plan.deposition(self.device)
+            forecast = advisor.forecast(plan.settings, shot, day, plan.knots, deposition)
             warnings += [advisor.outside_data(plan.settings) or "", *plan.warnings]
             warnings += [
                 *advisor.warnings,

@@ -1,4 +1,4 @@
-"""The worth of a shot: its own chance of staying stable, and what it teaches the later ones."""
+"""What a shot is worth: its own chance of staying stable, and what it teaches the later ones."""
 
 import torch
 from torch import Tensor
@@ -13,17 +13,19 @@ MAX_AHEAD = 8  # shots; what one shot teaches, later ones would have taught by t
 CAUTION = 1.0  # standard deviations given up at exploration 0
 
 
-def quick_worth(posterior: Posterior, points: Tensor, horizon: float, request: Request) -> Tensor:
-    """(point,) an optimistic screen, which keeps what is best under a minority of hypotheses."""
+def upper_bound(posterior: Posterior, points: Tensor, horizon: float, request: Request) -> Tensor:
+    """(point,) an upper confidence bound on the gain: mean + exploration × standard deviation.
+
+    It is a quick screen, which keeps what is best under a minority of the hypotheses.
+    """
     mean, variance = posterior.residual(points, request.shot, request.day)
-    log_rates = posterior.hypotheses[::3].log_rates(posterior.prior, points)
-    hopeful = (mean[::3] - request.exploration * variance.sqrt()).float()
-    stable, lasting = posterior.prior.model_survival(log_rates + hopeful[..., None], horizon)
-    gain = (stable + LASTING * lasting).double()
+    some = slice(None, None, 3)
+    hopeful = mean[some] - request.exploration * variance.sqrt()
+    gain = _gain(_survival(posterior, points, hopeful, horizon, request, some))
     return gain.mean(0) + request.exploration * gain.std(0)
 
 
-def worth(
+def knowledge_gradient(
     posterior: Posterior,
     points: Tensor,
     horizon: float,
@@ -31,27 +33,43 @@ def worth(
     lookahead: float,
     seed: int,
 ) -> Tensor:
-    """(point,) the stable shots expected today, up to a constant, if this one comes next.
+    """(point,) the stable shots expected today, up to a constant, if this one comes next:
+
+        E[gain(x)] + lookahead × later shots × E over outcomes[max over x' of E[gain(x') | outcome]]
 
     The shot tears in some stage, or stays stable. Each outcome reweighs joint draws from the
-    posterior, and the shots that remain are taken to run at the best point after that.
+    posterior. Shots on offer in a replay don't come again, so nothing is staked on repeating one.
     """
-    prior = posterior.prior
     mean, covariance = posterior.residual(points, request.shot, request.day, joint=True)
     generator = torch.Generator().manual_seed(seed)
     noise = torch.randn(DRAWS // 2, *mean.shape, generator=generator, dtype=torch.float64)
     wobble = noise @ torch.linalg.cholesky(covariance + 1e-5 * torch.eye(len(points))).T
-    multiplier = (mean + torch.cat([wobble, -wobble])).exp().float()
-    rates = posterior.hypotheses.log_rates(prior, points).exp()
-    times = torch.linspace(prior.edges[0], horizon, STAGES + 1)[1:]
-    onsets = (rates @ prior.shares(times).float().T * multiplier[..., None]).flatten(0, 1)
-    survival = (-onsets.double()).exp().movedim(-1, 0)
+    residuals = mean + torch.cat([wobble, -wobble])
+    survival = _survival(posterior, points, residuals, horizon, request).flatten(1, 2)
 
-    gain = survival[-1] + LASTING * survival.mean(0)
+    gain = _gain(survival)
     outcomes = torch.cat([1 - survival[:1], -survival.diff(dim=0), survival[-1:]])
     later = (outcomes.transpose(1, 2) @ gain).amax(-1).sum(0) / len(gain)
     caution = CAUTION * max(0.0, 1 - 2 * request.exploration)
-    curiosity = (
-        lookahead * (2 * request.exploration) ** 2 * min(max(request.shots_left - 1, 0), MAX_AHEAD)
-    )
+    ahead = 0 if request.offers else min(max(request.shots_left - 1, 0), MAX_AHEAD)
+    curiosity = lookahead * (2 * request.exploration) ** 2 * ahead
     return gain.mean(0) - caution * gain.std(0) + curiosity * later
+
+
+def _survival(
+    posterior: Posterior,
+    points: Tensor,
+    residuals: Tensor,
+    horizon: float,
+    request: Request,
+    rows: slice = slice(None),
+) -> Tensor:
+    """(stage, ..., hypothesis, point) to each stage's end; `residuals` lack the first axis."""
+    times = torch.linspace(posterior.prior.edges[0], horizon, STAGES + 1, dtype=torch.float64)[1:]
+    heated = posterior.rates(points, rows) @ posterior.shares(times)[0].float().T
+    unheated, _ = posterior.unheated_onsets(points, times, request.shot, request.day)
+    return torch.exp(-heated * residuals.exp()[..., None] - unheated[rows]).movedim(-1, 0)
+
+
+def _gain(survival: Tensor) -> Tensor:
+    return survival[-1] + LASTING * survival.mean(0)

@@ -9,7 +9,7 @@ from nextshot.models.observation import Observation
 
 Settings = Mapping[str, float]
 DEFAULT_OPTIMIZER = "nextshot"
-METHOD_VERSION = 1
+METHOD_VERSION = 2
 """Raise it whenever the same log would give another proposal or forecast."""
 
 

@@ -8,15 +8,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nextshot.control.optimizers.acquisition import quick_worth, worth
+from nextshot.control.optimizers.acquisition import knowledge_gradient, upper_bound
 from nextshot.control.optimizers.base import Request, Settings
 from nextshot.control.optimizers.explanations import describe_changes, outside_data
 from nextshot.control.optimizers.search import request_box, search
 from nextshot.models.forecast import Forecast
 from nextshot.models.observation import Knots, Observation
-from nextshot.models.slow.belief import Assumptions, Belief
+from nextshot.models.slow.assumptions import Assumptions
+from nextshot.models.slow.belief import Belief
 from nextshot.models.slow.scenario import Scenario
-from nextshot.models.space import as_points, as_settings, setting_ranges
+from nextshot.models.slow.spells import divide, trajectory_factors
+from nextshot.models.space import as_points, as_settings, canonical, setting_ranges, without_heating
 
 FINALISTS = 96
 DISTINCT = 0.2  # of a control's allowed span: an alternative differs by this much in one at least
@@ -56,8 +58,10 @@ class Advisor:
     def suggest(self, request: Request, count: int = 3) -> list[Settings]:
         """The best settings, then up to `count − 1` alternatives that really differ."""
         points = self._finalists(request)
-        posterior, horizon = self.belief.posterior, self.scenario.horizon
-        scores = worth(posterior, points, horizon, request, self.assumptions.lookahead, self.seed)
+        posterior, horizon = self.belief.posterior(request.day), self.scenario.horizon
+        scores = knowledge_gradient(
+            posterior, points, horizon, request, self.assumptions.lookahead, self.seed
+        )
         points = points[scores.argsort(descending=True, stable=True)]
         span = request_box(self.device, request).diff(dim=0)
         chosen = _spread_out(points, DISTINCT * span, count)
@@ -65,10 +69,10 @@ class Advisor:
 
     def _finalists(self, request: Request) -> Tensor:
         """(point, setting): the screen's best, and the best of each other promising region."""
-        posterior, horizon = self.belief.posterior, self.scenario.horizon
+        posterior, horizon = self.belief.posterior(request.day), self.scenario.horizon
 
         def screen(points: Tensor) -> Tensor:
-            return quick_worth(posterior, points, horizon, request)
+            return upper_bound(posterior, points, horizon, request)
 
         points = search(self.device, request, screen, self.seed)
         if len(points) <= FINALISTS:
@@ -109,20 +113,35 @@ class Advisor:
         return as_knots(path)
 
     def forecast(
-        self, settings: Settings, shot: int, day: str | None = None, knots: Knots = ()
+        self,
+        settings: Settings,
+        shot: int,
+        day: str | None = None,
+        knots: Knots = (),
+        deposition: np.ndarray | None = None,
     ) -> Forecast:
-        point = as_points(self.device, [settings])[0]
-        return self.belief.posterior.forecast(point, knots, self.scenario.horizon, shot, day)
+        """`deposition`, (time, rho) in MW/m³, is a plan's real one, in place of a Gaussian."""
+        scenario, posterior = self.scenario, self.belief.posterior(day)
+        spells = divide(self.device, scenario.edges, settings, knots, scenario.heating_window)
+        factors = torch.ones(len(spells), len(scenario.edges) - 1, dtype=torch.float64)
+        if scenario.rollouts is not None and (len(spells) > 1 or deposition is not None):
+            real = scenario.rollouts.actuators(settings, knots, deposition)
+            trust = min(float(posterior.surface.trust), 1.0)
+            factors = trajectory_factors(scenario.rollouts, real, spells) ** trust
+        return posterior.forecast(spells, factors, scenario.horizon, shot, day)
 
     def p_stable(
         self, points: np.ndarray, shot: int, day: str | None = None, *, prior_only: bool = False
     ) -> np.ndarray:
         """(point,) for (point, setting); `prior_only` asks the dynamics model alone."""
-        tensor, scenario = torch.as_tensor(points, dtype=torch.float64), self.scenario
-        if prior_only:
-            log_rates = scenario.prior.uncorrected(tensor)
-            return scenario.prior.model_survival(log_rates, scenario.horizon)[0].numpy()
-        return self.belief.posterior.p_stable(tensor, scenario.horizon, shot, day).numpy()
+        scenario, posterior = self.scenario, self.belief.posterior(day)
+        tensor = canonical(self.device, torch.as_tensor(points, dtype=torch.float64))
+        if not prior_only:
+            return posterior.p_stable(tensor, scenario.horizon, shot, day).numpy()
+        on, off = posterior.shares(torch.tensor(scenario.horizon, dtype=torch.float64))
+        heated = scenario.prior.uncorrected(tensor).exp() @ on
+        unheated = scenario.prior.uncorrected(without_heating(self.device, tensor)).exp() @ off
+        return (-heated - unheated).exp().numpy()
 
     def highest_context(self, name: str, chance: float, request: Request) -> Settings | None:
         """The highest value of a context at which some controls stay stable with `chance`.

@@ -3,53 +3,50 @@
 from collections.abc import Sequence
 
 import numpy as np
+from torch import Tensor
 
 from nextshot.control.optimizers.base import Settings
-from nextshot.control.wording import quantity
+from nextshot.control.wording import amount, label, quantity
 from nextshot.data_pipeline.device import Device
 from nextshot.models.observation import Observation
 from nextshot.models.slow.belief import Belief
+from nextshot.models.slow.changes import Changes
+from nextshot.models.slow.hypotheses import Kind
 from nextshot.models.slow.kernel import Sites
 from nextshot.models.space import as_points, setting_ranges
 
 NOTABLE_SHARE = 0.03  # of a control's range
 NOTABLE_FACTOR = 1.4
 FAR = 0.25  # from the nearest past shot, in ranges
+LIKELY = 0.5
+CAUSES = {
+    Kind.DELIVERED: "The shots fit a control that is delivered otherwise than logged.",
+    Kind.PLASMA: "The traces put this down to a plasma that differs from the reference.",
+}
 
 
 def describe_changes(belief: Belief, shot: int, day: str | None) -> list[str]:
+    scenario, posterior = belief.scenario, belief.posterior(day)
+    device, past = scenario.device, scenario.history + belief.observations
+    if not past:
+        return []
+    point = as_points(device, [past[-1].settings])
+    changes, kinds = posterior.changes[posterior.believed], posterior.kinds[posterior.believed]
+    sentences = _harm(device, changes)
+    if ((kinds != Kind.USUAL) & (kinds != Kind.CLIFF)).double().mean() > LIKELY:
+        traced = any(seen.traces for seen in belief.observations) or not belief.observations
+        sentences = _shifts(device, changes, kinds, point, traced) + sentences
+        sentences = sentences or ["The machine has probably changed, but it isn't yet clear how."]
+        if not belief.observations:
+            return ["The archive's last day showed a change, which is taken to last.", *sentences]
     if not belief.observations:
         return []
-    posterior, device = belief.posterior, belief.scenario.device
-    point = as_points(device, [belief.observations[-1].settings])
-    sentences = []
-    if belief.scenario.emulator is not None:
-        offsets = (posterior.hypotheses.changes.apply(point) - point)[:, 0]
-        plasma = (
-            point * 0
-            if belief.plasma_change is None
-            else belief.plasma_change.apply(point)[0] - point
+    trust = float(posterior.surface.trust * changes.gain.mean())
+    if scenario.emulator is not None and trust < 0.5:
+        sentences.append(
+            f"Only about {trust:.0%} of the differences that the dynamics model predicts show "
+            "in the shots, so the advice leans on the shots themselves."
         )
-        for column, (name, setting) in enumerate(device.settings.items()):
-            mean, spread = float(offsets[:, column].mean()), float(offsets[:, column].std())
-            if abs(mean) > max(spread, NOTABLE_SHARE * (setting.range[1] - setting.range[0])):
-                cause = (
-                    "The traces put this down to a plasma that differs from the reference."
-                    if plasma[0, column] / mean > 0.5
-                    else "A plasma that has changed the other way would look the same."
-                )
-                sentences.append(
-                    f"{setting.description or name} ({name}) acts as if it were "
-                    f"{quantity(float(f'{abs(mean):.2g}'), setting.unit)} "
-                    f"{'higher' if mean > 0 else 'lower'} than set, ±{float(f'{spread:.1g}'):g}. "
-                    f"{cause}"
-                )
-        trust = float(posterior.hypotheses.trust.mean())
-        if trust < 0.5:
-            sentences.append(
-                f"Only about {trust:.0%} of the differences that the dynamics model predicts show "
-                "in the shots, so the advice leans on the shots themselves."
-            )
     before = posterior.background.at(Sites.options(device, point, shot, day))[0]
     factor = float((posterior.residual(point, shot, day)[0] - before).mean().exp())
     if max(factor, 1 / factor) > NOTABLE_FACTOR:
@@ -58,6 +55,35 @@ def describe_changes(belief: Belief, shot: int, day: str | None) -> list[str]:
             "times what earlier shots led to expect. Wall condition is one possible cause."
         )
     return sentences
+
+
+def _shifts(
+    device: Device, changes: Changes, kinds: Tensor, point: Tensor, traced: bool
+) -> list[str]:
+    cause = "A plasma that has changed the other way would look the same."
+    if traced:
+        cause = CAUSES.get(Kind(int(kinds.mode().values)), "The traces don't show why.")
+    offsets, sentences = changes.apply(point) - point, []
+    for column, (name, setting) in enumerate(device.settings.items()):
+        mean, spread = float(offsets[:, column].mean()), float(offsets[:, column].std())
+        if abs(mean) > max(spread, NOTABLE_SHARE * (setting.range[1] - setting.range[0])):
+            sentences.append(
+                f"{label(device, name)} acts as if it were "
+                f"{quantity(float(f'{abs(mean):.2g}'), setting.unit)} "
+                f"{'higher' if mean > 0 else 'lower'} than set, ±{float(f'{spread:.1g}'):g}. "
+                f"{cause}"
+            )
+    return sentences
+
+
+def _harm(device: Device, changes: Changes) -> list[str]:
+    return [
+        f"{label(device, name)} seems to be harmful {side} about "
+        f"{quantity(float(changes.knot[harmed, column].median()), device.settings[name].unit, 2)}."
+        for column, name in enumerate(device.settings)
+        for sign, side in ((1, "above"), (-1, "below"))
+        if (harmed := sign * changes.slope[:, column] > 0).double().mean() > LIKELY
+    ]
 
 
 def outside_data(device: Device, past: Sequence[Observation], settings: Settings) -> str | None:
@@ -76,7 +102,7 @@ def outside_data(device: Device, past: Sequence[Observation], settings: Settings
     low = points.min(0, where=known, initial=np.inf)
     high = points.max(0, where=known, initial=-np.inf)
     beyond = [
-        f"{name} is {quantity(point[i], setting.unit)}, and past shots had "
+        f"{label(device, name)} is {amount(device, name, point[i])}, and past shots had "
         f"{quantity(low[i], '1')} to {quantity(high[i], setting.unit)}"
         for i, (name, setting) in enumerate(device.settings.items())
         if max(low[i] - point[i], point[i] - high[i]) > NOTABLE_SHARE * span[i]

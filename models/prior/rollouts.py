@@ -11,6 +11,7 @@ from scipy.special import logsumexp
 from nextshot.data_pipeline.shot import Shot
 from nextshot.models.fast.features import steps_at_risk, steps_between
 from nextshot.models.fast.model import Model
+from nextshot.models.observation import Knots
 from nextshot.models.prior.waveforms import planned_actuators
 
 CHUNK = 512  # settings whose actuators are in memory at once
@@ -49,7 +50,7 @@ class Rollouts:
 
     def anchored(self, shots: Sequence[Shot]) -> "Rollouts":
         errors = np.ma.masked_invalid(self.errors(shots))
-        offset = errors.mean(0).filled(0).astype(np.float32)
+        offset = np.ma.median(errors, 0).filled(0).astype(np.float32)
         return replace(self, offset=offset, anchors=len(shots))
 
     def errors(self, shots: Sequence[Shot]) -> np.ndarray:
@@ -66,7 +67,7 @@ class Rollouts:
         return np.ma.masked_invalid(states - predicted).mean(1).filled(np.nan)
 
     def bins(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Roll out (point, setting) settings.
+        """Roll out (point, setting) settings, with any heating on throughout.
 
         Returns:
             The (member, point, bin) log of the expected onsets in each bin, and the
@@ -81,10 +82,21 @@ class Rollouts:
 
     def in_bins(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Mid-bin (member, point, bin, state) states, without `offset`, and (point, bin, drive)."""
+        settings = dict(zip(self.model.device.settings, points.T, strict=True))
+        throughout = replace(self, heating_window=None).actuators(settings)
+        return self._in_bins(self._drive(throughout, len(points)))
+
+    def against_steady(self, actuators: Mapping[str, np.ndarray], points: np.ndarray) -> np.ndarray:
+        """(point, bin) the log hazard of real trajectories, less that of steady settings."""
+        settings = dict(zip(self.model.device.settings, points.T, strict=True))
+        steady = replace(self, heating_window=None).actuators(settings)
+        drive = np.concatenate([self._drive(actuators, 1), self._drive(steady, len(points))])
+        log_rates = mix(self.log_onsets(*self._in_bins(drive)))
+        return log_rates[0] - log_rates[1:]
+
+    def _in_bins(self, drive: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         bins = len(self.edges) - 1
         middles = ((np.arange(bins) + 0.5) / bins * len(self.steps)).astype(int)
-        settings = dict(zip(self.model.device.settings, points.T, strict=True))
-        drive = self._drive(self.actuators(settings), len(points))
         return self.model.roll_out(None, drive, middles), drive[:, middles]
 
     def log_onsets(self, states: np.ndarray, drive: np.ndarray) -> np.ndarray:
@@ -115,16 +127,26 @@ class Rollouts:
                 traces[name] = (("quantile", "time"), band[..., 0], about)
         return traces
 
-    def actuators(self, settings: Mapping[str, ArrayLike]) -> dict[str, np.ndarray]:
-        return planned_actuators(
+    def actuators(
+        self,
+        settings: Mapping[str, ArrayLike],
+        knots: Knots = (),
+        deposition: np.ndarray | None = None,
+    ) -> dict[str, np.ndarray]:
+        """`deposition`, (rho,) or (time, rho) in MW/m³, replaces the settings' Gaussian."""
+        actuators = planned_actuators(
             self.model.device,
             self.reference,
             settings,
             start=self.edges[0],
             end=self.edges[-1],
             heating_window=self.heating_window,
+            knots=knots,
             typical_steps=self.model.features.typical_steps,
         )
+        if deposition is not None and (heating := self.model.device.heating):
+            actuators[heating.profile] = deposition * (actuators[heating.total] > 0)[:, None]
+        return actuators
 
     def _drive(self, actuators: Mapping[str, np.ndarray], count: int) -> np.ndarray:
         features = self.model.features

@@ -1,52 +1,43 @@
 """Keeping the slow model up to date as a campaign's shots come in."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 
 import torch
 from torch import Tensor
 
 from nextshot.models.observation import Observation
-from nextshot.models.prior.emulator import Emulator, Prior
-from nextshot.models.prior.rollouts import Rollouts
-from nextshot.models.slow.changes import Changes, resample
-from nextshot.models.slow.kernel import Residual, Sites, split_scales
-from nextshot.models.slow.likelihood import Outcomes
-from nextshot.models.slow.posterior import Background, Hypotheses, Posterior
+from nextshot.models.slow import changepoints
+from nextshot.models.slow.assumptions import Assumptions
+from nextshot.models.slow.changes import Changes
+from nextshot.models.slow.evidence import Evidence
+from nextshot.models.slow.kernel import Sites
+from nextshot.models.slow.posterior import Background, Paths, Posterior
 from nextshot.models.slow.scenario import MAX_HISTORY, Scenario
-from nextshot.models.slow.trace_evidence import (
-    Reading,
-    plasma_change,
-    read_traces,
-    response_evidence,
-)
-from nextshot.models.space import sobol
+from nextshot.models.slow.spells import Spells, heated_span
+from nextshot.models.slow.surface import Surface
+from nextshot.models.slow.trace_evidence import read_surprise
 
-RECENT = 16  # at least so many of the latest shots speak of latent changes
+RECENT = 16  # at least so many of the latest shots are weighed jointly with the GP
 SETTLE_EVERY = 8  # older ones join the archive's, this many at a time
-TRACED = 6  # the latest shots whose traces are read
-POOL = 4096
-CARRIED = 48  # of the settled shots, the latest still weigh the hypotheses
-CARRIED_WEIGHT = 0.6  # their likelihood leaves the residual out, so it is discounted
-RENEWAL = 0.1  # the chance that the machine has changed again since them
-HYPOTHESES = 512
+CARRIED = 48  # the archive's latest shots, through which a change is followed into the campaign
+PATHS = 384
 
 
 @dataclass(frozen=True)
-class Assumptions:
-    """What the default optimizer assumes of a new campaign. Zero switches an ingredient off.
+class _Shot:
+    """A shot under its own reference, with its (hypothesis,) log likelihoods."""
 
-    Attributes:
-        change_chance: That a given control is shifted, and that it is scaled.
-        jitter: How far off the prior is otherwise, in a new scenario, as a share of such a change.
-        trust_spread: How far today's trust in the prior may be from the archive's.
-        lookahead: The weight of what a shot teaches, for each shot that follows it.
-    """
+    surface: Surface
+    spells: Spells
+    outcome: Tensor
+    traces: Tensor
 
-    change_chance: float = 0.22
-    jitter: float = 0.2
-    trust_spread: float = 0.2
-    lookahead: float = 0.5
+    def terms(self, changes: Changes) -> tuple[Tensor, Tensor]:
+        """(change, spell) its exposure, and its log hazard at the onset."""
+        log_rates = self.surface.log_rates(changes[:, None], self.spells.points)
+        return self.spells.outcomes.terms(log_rates.double())
 
 
 class Belief:
@@ -59,130 +50,139 @@ class Belief:
         assumptions: Assumptions,
         seed: int,
     ) -> None:
-        self.scenario, self.earlier = scenario, earlier
+        self.scenario, self.earlier, self.assumed, self.seed = scenario, earlier, assumptions, seed
         self.observations: list[Observation] = []
         self.warnings: list[str] = []
-        self.plasma_change: Changes | None = None
-        scales = split_scales(scenario.hyperparameters)
-        self._residual = Residual(scenario.kernel, scales)
-        self._trust = scenario.hyperparameters["trust"]
-        # The longer the history, the more of the model's error the residual has already learned.
-        jitter = assumptions.jitter / (1 + len(scenario.history) / 10) ** 0.25
-        doubts = torch.special.ndtri(sobol(POOL, 1, seed + 1)[:, 0].clamp(1e-3, 1 - 1e-3))
-        self._pool = Hypotheses(
-            Changes.draw(scenario.device, POOL, assumptions.change_chance, jitter, seed),
-            (self._trust + assumptions.trust_spread * doubts).clamp(min=0),
-        )[: POOL if scenario.emulator else 1]
-        self._readings: dict[int, Reading | None] = {}
-        self._weighed: tuple[list[int], Tensor, Changes] | None = None
-        self._settled: tuple[int, Background, Tensor | None] | None = None
-        self._posterior: tuple[int, Posterior] | None = None
+        self.archived = archived = scenario.archived
+        self.evidence = Evidence(archived, scenario.trace_model, assumptions, seed)
+        self._standing = archived.standing_errors(PATHS, assumptions, seed)
+        self._carried = scenario.history[-CARRIED:]
+        # With no prior and no shots to go by, there is nothing that could change.
+        informed = scenario.emulator is not None or archived.surface.learned is not None
+        rate = scenario.hyperparameters.get("change_chance", assumptions.change_chance)
+        self._rate = rate if informed and assumptions.change_chance else 0.0
+        self._shot = cache(self._weigh)
+        self._settled: tuple[int, Background, Tensor] | None = None
+        self._posteriors: dict[tuple[int, bool], Posterior] = {}
 
-    @property
-    def posterior(self) -> Posterior:
-        """After every observation; or, if that fit fails, after as many as can be fitted."""
-        total = len(self.observations)
-        if self._posterior is None or self._posterior[0] != total:
-            self._posterior = total, self._last_good_fit(total)
-        return self._posterior[1]
+    def posterior(self, day: str | None) -> Posterior:
+        """For a shot on that day, after every observation; or after as many as can be fitted."""
+        seen = self.observations
+        key = len(seen), not seen or day not in (None, seen[-1].day or day)
+        if key not in self._posteriors:
+            self._posteriors = {key: self._last_good_fit(*key)}
+        return self._posteriors[key]
 
-    def _last_good_fit(self, total: int) -> Posterior:
+    def _last_good_fit(self, total: int, after_night: bool) -> Posterior:
         self.warnings = []
-        for count in range(total, 0, -1):
+        for count in range(total, -1, -1):
             try:
-                return self._fit(count)
+                posterior = self._fit(count, after_night)
+                break
             except (ArithmeticError, torch.linalg.LinAlgError) as error:
+                if not count:
+                    raise
                 left_out = ", ".join(str(o.shot) for o in self.observations[count - 1 :])
                 self.warnings = [
                     f"The GP's fit failed ({error}), so this advice comes from the last good fit, "
                     f"without shot {left_out}. Check that record."
                 ]
-        return self._fit(0)
+        if not posterior.converged:
+            self.warnings.append(
+                "The GP's fit did not converge, so its chances are rough. Check the latest records."
+            )
+        return posterior
 
-    def _fit(self, count: int) -> Posterior:
-        scenario = self.scenario
+    def _fit(self, count: int, after_night: bool) -> Posterior:
         settled = max(0, count - RECENT) // SETTLE_EVERY * SETTLE_EVERY
         if self._settled is None or self._settled[0] != settled:
-            self._settled = settled, *self._settle(self.observations[:settled])
-        _, background, carried = self._settled
-        recent = self.observations[settled:count]
-        hypotheses = self._hypotheses(range(settled, count), carried)
-        priors = [self._prior(observation) for observation in recent]
-        return Posterior(scenario.device, scenario.prior, background, hypotheses, recent, priors)
+            self._settled = settled, *self._settle(settled)
+        _, background, start = self._settled
+        paths = self._paths(start, range(settled, count), after_night)
+        window = heated_span(self.scenario.edges, self.scenario.heating_window)
+        return Posterior(self.archived.surface, background, paths, window)
 
-    def _prior(self, observation: Observation) -> Prior:
-        if observation.reference is not None and observation.reference in self.earlier:
-            return self.earlier[observation.reference].prior
-        return self.scenario.prior
-
-    def _terms(self, hypotheses: Hypotheses, shots: list[Observation]) -> tuple[Tensor, ...]:
-        return hypotheses.terms(self.scenario.device, shots, [*map(self._prior, shots)])
-
-    def _settle(self, older: list[Observation]) -> tuple[Background, Tensor | None]:
-        """Condition the residual on the archive's shots and the campaign's older ones.
-
-        Those are taken under the hypothesis that suits them best. Their (hypothesis,) log weights
-        on the pool are returned too.
-        """
-        scenario, prior = self.scenario, self.scenario.prior
-        older, carried, best = older[-MAX_HISTORY:], None, self._pool[:1]
-        if older:
-            some = self._pool[: 2 * HYPOTHESES]
-            exposure, at_onsets, events = self._terms(some, older[-CARRIED:])
-            # A gamma-distributed level, shared by these shots, integrates out in closed form.
-            evidence = at_onsets.sum(1) - (2 + events.sum()) * (2 + exposure.sum(1)).log()
-            weights = (CARRIED_WEIGHT * evidence).softmax(0)
-            carried = ((1 - RENEWAL) * weights + RENEWAL / len(weights)).log()
-            best = some[weights.argmax()[None]]
-        exposure, _, events = self._terms(best, older)
-
-        first = max(0, len(scenario.history) + len(older) - MAX_HISTORY)
-        history = scenario.history[first:]
-        outcomes = Outcomes.of(prior, history)
-        contrast = scenario.history_log_rates[first:] - scenario.typical
-        archived, _ = outcomes.terms(prior.baseline + self._trust * contrast)
-        background = Background(
-            self._residual,
-            Sites.of(scenario.device, history + older),
-            torch.cat([archived, exposure[0]]),
-            torch.cat([outcomes.events, events]),
+    def _paths(self, start: Tensor, recent: range, after_night: bool) -> Paths:
+        """Drawn by the hidden Markov model, with weights that swap its outcomes for the GP's."""
+        pool, shots = self.evidence.pool, [self._shot(row) for row in recent]
+        nights = torch.cat([self._nights(recent.stop)[recent.start :], torch.tensor([after_night])])
+        chances = changepoints.change_chances(nights, self._rate, self.assumed)
+        likelihoods = torch.stack([*(s.outcome + s.traces for s in shots), 0 * pool.chances])
+        states, log_beliefs = changepoints.sample_paths(
+            start, pool.chances, chances, likelihoods, self.assumed.readiness, PATHS, self.seed
         )
-        return background, carried
+        exposures, log_weights = [torch.zeros(PATHS, 0)], torch.zeros(PATHS, dtype=torch.float64)
+        for shot, state in zip(shots, states.T, strict=False):
+            exposure, at_onsets = shot.terms(pool.changes[state].then(self._standing))
+            exposures.append(exposure)
+            log_weights += at_onsets.sum(1) - shot.outcome[state]
+        return Paths(
+            now=pool.changes[states[:, -1]].then(self._standing),
+            kinds=pool.kinds[states[:, -1]],
+            sites=Sites.joined([self.archived.spells.sites[:0], *(s.spells.sites for s in shots)]),
+            exposure=torch.cat(exposures, 1).double(),
+            events=torch.cat([torch.zeros(0), *(s.spells.outcomes.events for s in shots)]).double(),
+            log_weights=log_weights,
+            log_beliefs=log_beliefs,
+        )
 
-    def _hypotheses(self, recent: range, carried: Tensor | None) -> Hypotheses:
-        """Draws from the pool, given the recent shots' traces or else the older shots' outcomes."""
-        rollouts, emulator, pool = self.scenario.rollouts, self.scenario.emulator, self._pool
-        self.plasma_change = None
-        if rollouts and emulator and (readings := self._read(rollouts, recent)):
-            evidence, self.plasma_change = self._weigh(rollouts, emulator, readings)
-            drawn = Hypotheses(
-                pool.changes[resample(evidence, HYPOTHESES)], pool.trust[:HYPOTHESES]
-            )
-            return drawn.then(self.plasma_change)
-        if carried is None or emulator is None:
-            return pool[:HYPOTHESES]
-        return pool[resample(carried, HYPOTHESES // 2)]
+    def _settle(self, count: int) -> tuple[Background, Tensor]:
+        """The residual after the archive's shots and the campaign's first, and the belief then.
 
-    def _weigh(
-        self, rollouts: Rollouts, emulator: Emulator, readings: dict[int, Reading]
-    ) -> tuple[Tensor, Changes]:
-        """The (hypothesis,) evidence and the plasma's change, kept until other traces come."""
-        if self._weighed is None or self._weighed[0] != list(readings):
-            read, changes = list(readings.values()), self._pool.changes
-            self._weighed = (
-                list(readings),
-                response_evidence(emulator, rollouts.model.scatter.cpu(), read, changes),
-                plasma_change(rollouts, emulator, read, changes[:HYPOTHESES]),
-            )
-        return self._weighed[1:]
+        Each is taken under the likeliest state of the machine at its time.
+        """
+        pool, archived, rows = self.evidence.pool, self.archived, range(-len(self._carried), count)
+        start = pool.unchanged
+        if not rows:
+            return archived.background, start
+        shots = [self._shot(row) for row in rows]
+        # A campaign that is opened again loads only its latest traces, and must agree with this.
+        likelihoods = [
+            shot.outcome + shot.traces * (row < 0 or row >= count - SETTLE_EVERY)
+            for row, shot in zip(rows, shots, strict=True)
+        ]
+        nights = torch.cat(
+            [changepoints.nights([o.day for o in self._carried]), self._nights(count)]
+        )
+        chances = changepoints.change_chances(nights, self._rate, self.assumed)
+        beliefs, _ = changepoints.forward(start, pool.chances, chances, torch.stack(likelihoods))
+        path = changepoints.likeliest_path(beliefs, pool.chances, chances)
+        if not count and not path.any():
+            return archived.background, beliefs[-1]
 
-    def _read(self, rollouts: Rollouts, recent: range) -> dict[int, Reading]:
-        traced = [
-            row
-            for row in recent
-            if (o := self.observations[row]).traces is not None
-            and not (o.off_scenario or o.knots or o.reference in self.earlier)
-        ][-TRACED:]
-        for row in set(traced) - self._readings.keys():
-            self._readings[row] = read_traces(rollouts, self.observations[row])
-        return {row: reading for row in traced if (reading := self._readings[row])}
+        exposures, parts = [archived.exposure.clone()], [archived.spells]
+        for row, shot, state in zip(rows, shots, path.tolist(), strict=True):
+            if row >= 0:
+                exposures.append(shot.terms(pool.changes[[state]])[0][0])
+                parts.append(shot.spells)
+            elif state:
+                usual, changed = shot.terms(pool.changes[[0, state]])[0]
+                own = archived.spells.shots == len(self.scenario.history) + row
+                exposures[0][own] *= changed / usual.clamp(min=1e-12)
+        latest = slice(-MAX_HISTORY, None)
+        background = Background(
+            archived.background.residual,
+            Sites.joined([part.sites for part in parts])[latest],
+            torch.cat(exposures)[latest],
+            torch.cat([part.outcomes.events for part in parts])[latest],
+        )
+        return background, beliefs[-1]
+
+    def _nights(self, count: int) -> Tensor:
+        return changepoints.nights([seen.day for seen in self.observations[:count]])
+
+    def _weigh(self, row: int) -> _Shot:
+        """Negative rows are the archive's latest shots."""
+        scenario, surface = self.scenario, self.archived.surface
+        seen = self._carried[row] if row < 0 else self.observations[row]
+        own = self.earlier.get(seen.reference) if seen.reference is not None else None
+        if own is not None:
+            surface = replace(surface, prior=own.prior)
+        spells = Spells.of(scenario.device, surface.prior, [seen], (own or scenario).heating_window)
+        surprise = None
+        if row < 0 and scenario.trace_model is not None:
+            surprise = scenario.trace_model.archived(seen.shot)
+        elif scenario.rollouts is not None and own is None and not seen.off_scenario:
+            surprise = read_surprise(scenario.rollouts, seen)
+        outcome = self.evidence.of_outcome(surface, spells) * (not seen.off_scenario)
+        return _Shot(surface, spells, outcome, self.evidence.of_traces(surprise, spells))

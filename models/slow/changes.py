@@ -1,65 +1,86 @@
-"""Latent changes of the machine: each control may act as if it were shifted or scaled."""
+"""Ways in which the machine may differ from what the prior expects."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from nextshot.data_pipeline.device import Device
-from nextshot.models.space import setting_ranges, sobol
-
-SHIFT_SPREAD = 0.11  # of the control's range
-SCALE_SPREAD = 0.22  # likewise, at mid-range
-MAX_LOG_SCALE_SPREAD = 0.5
+from nextshot.models.space import setting_ranges
 
 
 @dataclass(frozen=True)
 class Changes:
-    """Hypotheses about the machine: settings x act as `x × scale + shift`.
+    """Settings x act as y = x × scale + shift, and the log hazard's contrast c(y) becomes
+
+        gain × c(y) + Σ max(0, slope × (y − knot))
 
     Attributes:
-        shift, scale: (hypothesis, setting).
+        shift, scale, knot, slope: (..., setting).
+        gain: (..., 1).
     """
 
     shift: Tensor
     scale: Tensor
+    gain: Tensor
+    knot: Tensor
+    slope: Tensor
 
     @classmethod
-    def draw(cls, device: Device, count: int, chance: float, jitter: float, seed: int) -> "Changes":
-        """Each shift and each scaling is there with the given chance, so most draws have few.
+    def of(cls, shift: Tensor, scale: Tensor, gain: Tensor | None = None) -> "Changes":
+        """With no harm."""
+        gain = torch.ones_like(shift[..., :1]) if gain is None else gain
+        return cls(shift, scale, gain, torch.zeros_like(shift), torch.zeros_like(shift))
 
-        One that is absent is still `jitter` times its usual size, since no prior is exact.
-        """
-        uniform = (
-            sobol(count, 2 * len(device.settings), seed).view(count, 2, -1).clamp(1e-6, 1 - 1e-6)
-        )
-        # One uniform number gives both whether and how much, which keeps the draws even.
-        present = (uniform < chance).double()
-        inner = torch.where(uniform < chance, uniform / chance, (uniform - chance) / (1 - chance))
-        sizes = torch.special.ndtri(inner.clamp(1e-3, 1 - 1e-3)) * (
-            present + jitter * (1 - present)
-        )
-        low, high = setting_ranges(device)
-        sizes = sizes * torch.tensor([name in device.controls for name in device.settings])
-        log_scale_spread = SCALE_SPREAD * (high - low) / ((high.abs() + low.abs()) / 2)
-        log_scale = sizes[:, 1] * log_scale_spread.clamp(max=MAX_LOG_SCALE_SPREAD)
-        return cls(sizes[:, 0] * SHIFT_SPREAD * (high - low), log_scale.exp())
+    @classmethod
+    def none(cls, device: Device, count: int = 1) -> "Changes":
+        zeros = torch.zeros(count, len(device.settings), dtype=torch.float64)
+        return cls.of(zeros, zeros + 1)
 
-    def __getitem__(self, rows: Tensor | slice) -> "Changes":
-        return Changes(self.shift[rows], self.scale[rows])
+    @classmethod
+    def joined(cls, parts: list["Changes"]) -> "Changes":
+        return cls(*(torch.cat([getattr(part, f.name) for part in parts]) for f in fields(cls)))
+
+    def __getitem__(self, rows: Any) -> "Changes":
+        return self._each(lambda values: values[rows])
 
     def __len__(self) -> int:
         return len(self.shift)
 
     def apply(self, points: Tensor) -> Tensor:
-        """(hypothesis, point, setting): how (point, setting) settings act."""
-        return points * self.scale[:, None] + self.shift[:, None]
+        """How (..., setting) settings act."""
+        return points * self.scale + self.shift
+
+    def harm(self, acting: Tensor) -> Tensor:
+        """(..., 1) added to the log hazard."""
+        return (self.slope * (acting - self.knot)).clamp(min=0).sum(-1, keepdim=True)
 
     def then(self, other: "Changes") -> "Changes":
-        return Changes(self.shift * other.scale + other.shift, self.scale * other.scale)
+        """Followed by one that has no harm."""
+        shift, scale = other.apply(self.shift), self.scale * other.scale
+        return Changes(shift, scale, self.gain * other.gain, self.knot, self.slope)
+
+    def _each(self, change: Callable[[Tensor], Tensor]) -> "Changes":
+        return Changes(*(change(getattr(self, field.name)) for field in fields(self)))
+
+
+def movable(device: Device) -> tuple[Tensor, Tensor]:
+    """(setting,) which may be shifted, and which scaled. No heating stays no heating."""
+    controls = torch.tensor([name in device.controls for name in device.settings])
+    power = device.heating and device.heating.power
+    return controls & torch.tensor([name != power for name in device.settings]), controls
+
+
+def stretched(device: Device, shifts: Tensor, log_scales: Tensor) -> Changes:
+    """From (..., setting) shifts in ranges, and scalings about mid-range; power's about zero."""
+    (low, high), (shiftable, scalable) = setting_ranges(device), movable(device)
+    scale = (log_scales * scalable).exp()
+    return Changes.of(shiftable * (shifts * (high - low) + (1 - scale) * (low + high) / 2), scale)
 
 
 def resample(log_weights: Tensor, count: int) -> Tensor:
-    """(count,) indices in proportion to the weights, systematically and so without chance."""
+    """(count,) indices in proportion to the weights: systematic resampling, with no chance."""
     marks = (torch.arange(count) + 0.5) / count
-    return torch.searchsorted(log_weights.double().softmax(0).cumsum(0), marks)
+    return torch.searchsorted(log_weights.double().softmax(0).cumsum(0), marks.double())

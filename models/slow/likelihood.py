@@ -6,7 +6,7 @@ the Gaussian nearest to the posterior is found by a few Newton steps.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -30,12 +30,17 @@ class Outcomes:
     onsets: Tensor
 
     @classmethod
-    def of(cls, prior: Prior, observations: Sequence[Observation]) -> "Outcomes":
+    def of(
+        cls, prior: Prior, observations: Sequence[Observation], begins: Sequence[float] = ()
+    ) -> "Outcomes":
+        """`begins`, in s, are for observations of only the later part of a shot."""
         times = torch.tensor([o.time for o in observations], dtype=torch.float64)
         events = torch.tensor([o.event and o.time <= prior.edges[-1] for o in observations])
         exposed = prior.shares(times)
         exposed[:, 0].clamp_(min=0.1)  # an onset before the first bin counts as early in it
         last = (exposed > 0).sum(1, keepdim=True) - 1
+        if begins:
+            exposed -= prior.shares(torch.tensor(begins, dtype=torch.float64))
         return cls(exposed, (torch.arange(BINS) == last) * events[:, None].double())
 
     @property
@@ -64,6 +69,7 @@ class Fit:
     weights: Tensor
     inverse: Tensor
     evidence: Tensor
+    converged: bool = False
 
 
 def fit_censored(
@@ -80,6 +86,7 @@ def fit_censored(
         fit = newton_step(covariance, exposure, events, mean, variance)
         moves = fit.mean - mean, (fit.variance - variance) / 2
         if not exposure.numel() or max(move.abs().max() for move in moves) < tolerance:
+            fit = replace(fit, converged=True)
             break
         # The likelihood is exponential in f, so a full step from far away would overshoot.
         mean = mean + moves[0].clamp(-2, 1)

@@ -1,9 +1,9 @@
 """The slow model: the prior, as corrected by the archive's shots and the campaign's own.
 
-    log hazard(t | x) = baseline(t) + trust × contrast(t | x × scale + shift) + f(x, shot, day)
+    log hazard(t | x) = surface(t | x, state of the machine) + f(x, shot, day)
 
-The latent changes and the trust are carried as weighted hypotheses. The residual f is a GP,
-which is integrated out for each of them.
+The machine's state is carried as a sample of hypotheses. The residual f is a GP, which is
+integrated out for each of them.
 """
 
 from collections.abc import Sequence
@@ -13,108 +13,91 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.schema import Span
 from nextshot.models.forecast import Forecast
-from nextshot.models.observation import Knots, Observation
-from nextshot.models.prior.emulator import BINS, Prior
+from nextshot.models.prior.emulator import BINS
 from nextshot.models.slow.changes import Changes, resample
 from nextshot.models.slow.kernel import Residual, Sites
-from nextshot.models.slow.likelihood import Outcomes, fit_censored
-from nextshot.models.space import as_points
+from nextshot.models.slow.likelihood import fit_censored
+from nextshot.models.slow.spells import Spell
+from nextshot.models.slow.surface import Surface
+from nextshot.models.space import as_points, canonical, without_heating
 
 KEPT = 96  # hypotheses that stand for the posterior
-NODES = torch.special.ndtri((torch.arange(32).double() + 0.5) / 32)
-NODES = NODES / NODES.square().mean().sqrt()
+
+
+def _nodes(count: int) -> Tensor:
+    """Equally likely values of a standard normal."""
+    nodes = torch.special.ndtri((torch.arange(count).double() + 0.5) / count)
+    return nodes / nodes.square().mean().sqrt()
+
+
+NODES, FEW_NODES = _nodes(32), _nodes(8)
+
+
+def _multipliers(variance: Tensor) -> Tensor:
+    """(point, node) equally likely values of exp(f − its mean)."""
+    return (variance.sqrt()[:, None] * NODES).exp()
 
 
 class Background:
-    """The residual, conditioned on shots whose prior is taken as it stands."""
+    """The residual, conditioned on spells whose prior is taken as it stands."""
 
     def __init__(self, residual: Residual, sites: Sites, exposure: Tensor, events: Tensor) -> None:
         self.residual, self.sites = residual, sites
         self.fit = fit_censored(residual.among(sites), exposure, events)
+        self.weights = self.fit.weights
 
     def at(self, sites: Sites) -> tuple[Tensor, Tensor, Tensor]:
-        """The (point,) mean, and two (point, shot) factors whose product is the covariance lost."""
+        """The (point,) mean, and two (point, spell) factors of the covariance that is lost."""
         cross = self.residual.between(sites, self.sites)
-        return cross @ self.fit.weights, cross @ self.fit.inverse, cross
+        return cross @ self.weights, cross @ self.fit.inverse, cross
 
 
 @dataclass(frozen=True)
-class Hypotheses:
-    """Equally likely states of the machine; `trust` is (hypothesis,)."""
+class Paths:
+    """Histories of the machine through the recent spells, up to the coming shot.
 
-    changes: Changes
-    trust: Tensor
+    Attributes:
+        now, kinds: (path,) its state at the coming shot, and that state's `Kind`.
+        exposure, events: (path, spell) the onsets that it expects, and (spell,) those that came.
+        log_weights: (path,) all that weighs it, but for the GP's evidence.
+        log_beliefs: (path,) what further turns a readiness for change into a belief.
+    """
 
-    def __getitem__(self, rows: Tensor | slice) -> "Hypotheses":
-        return Hypotheses(self.changes[rows], self.trust[rows])
-
-    def then(self, change: Changes) -> "Hypotheses":
-        return Hypotheses(self.changes.then(change), self.trust)
-
-    def log_rates(self, prior: Prior, points: Tensor) -> Tensor:
-        """(hypothesis, point, bin) for constant (point, setting) settings."""
-        contrast = prior.contrast(self.changes.apply(points))
-        return prior.baseline.float() + self.trust[:, None, None].float() * contrast
-
-    def shot_log_rates(self, device: Device, prior: Prior, point: Tensor, knots: Knots) -> Tensor:
-        """(hypothesis, bin) for one shot. Moving controls act in each bin as if held there."""
-        if not knots:
-            return self.log_rates(prior, point[None])[:, 0]
-        points, middles = point.repeat(BINS, 1), (prior.edges[1:] + prior.edges[:-1]) / 2
-        for column, name in enumerate(device.settings):
-            if name in knots[0][1]:
-                path = np.interp(middles, [t for t, _ in knots], [at[name] for _, at in knots])
-                points[:, column] = torch.from_numpy(path)
-        return self.log_rates(prior, points).diagonal(dim1=1, dim2=2)
-
-    def terms(
-        self, device: Device, observations: Sequence[Observation], priors: Sequence[Prior]
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """Exposures and log hazards at onset, (hypothesis, shot), and (shot,) events."""
-        shape = len(self.trust), len(observations)
-        exposure, at_onsets = torch.zeros(2, *shape, dtype=torch.float64)
-        events = torch.zeros(len(observations), dtype=torch.float64)
-        points = as_points(device, [o.settings for o in observations])
-        for prior in {id(prior): prior for prior in priors}.values():
-            rows = [row for row, own in enumerate(priors) if own is prior]
-            log_rates = self.log_rates(prior, points[rows])
-            for column, row in enumerate(rows):
-                if knots := observations[row].knots:
-                    log_rates[:, column] = self.shot_log_rates(device, prior, points[row], knots)
-            outcomes = Outcomes.of(prior, [observations[row] for row in rows])
-            exposure[:, rows], at_onsets[:, rows] = outcomes.terms(log_rates.double())
-            events[rows] = outcomes.events
-        return exposure, at_onsets, events
+    now: Changes
+    kinds: Tensor
+    sites: Sites
+    exposure: Tensor
+    events: Tensor
+    log_weights: Tensor
+    log_beliefs: Tensor
 
 
 class Posterior:
-    """What is believed after the recent shots, each of which has the prior of its own reference."""
+    """What is held of the coming shot.
+
+    Attributes:
+        changes, kinds: (hypothesis,) equally likely states of the machine, as choices take them.
+        believed: (hypothesis,) indices into those, in the proportions that forecasts take.
+        window: When the heating is on.
+    """
 
     def __init__(
-        self,
-        device: Device,
-        prior: Prior,
-        background: Background,
-        hypotheses: Hypotheses,
-        recent: Sequence[Observation],
-        priors: Sequence[Prior],
+        self, surface: Surface, background: Background, paths: Paths, window: Span | None
     ) -> None:
-        self.device, self.prior, self.background = device, prior, background
-        self.sites = Sites.of(device, recent)
+        self.surface, self.background, self.window = surface, background, window
+        self.device, self.prior, self.sites = surface.device, surface.prior, paths.sites
         mean, left, self._cross = background.at(self.sites)
         covariance = background.residual.among(self.sites) - left @ self._cross.T
-        exposure, at_onsets, events = hypotheses.terms(device, recent, priors)
-        exposure = exposure * mean.exp()
-        if recent:
-            # A rough fit is enough to weigh the hypotheses; those that are kept get a close one.
-            rough = fit_censored(covariance, exposure, events, tolerance=0.5)
-            kept = resample(rough.evidence + at_onsets.sum(1), KEPT)
-        else:
-            kept = torch.arange(KEPT) % len(exposure)
-        self.hypotheses = hypotheses[kept]
-        fit = fit_censored(covariance, exposure[kept], events)
+        exposure = paths.exposure * mean.exp()
+        # A rough fit is enough to weigh the paths; those that are kept get a close one.
+        rough = fit_censored(covariance, exposure, paths.events, tolerance=0.5)
+        kept = resample(rough.evidence + paths.log_weights, KEPT)
+        self.changes, self.kinds = paths.now[kept], paths.kinds[kept]
+        self.believed = resample(paths.log_beliefs[kept], KEPT)
+        fit = fit_censored(covariance, exposure[kept], paths.events)
+        self.converged = fit.converged and background.fit.converged
         self._weights, self._inverse = fit.weights, fit.inverse.mean(0)
 
     def residual(
@@ -132,27 +115,61 @@ class Posterior:
             spread = (kernel.variance - (left * right).sum(1)).clamp(min=0)
         return mean + self._weights @ cross.T, spread
 
+    def rates(self, points: Tensor, rows: Tensor | slice = slice(None)) -> Tensor:
+        """(hypothesis, point, bin) the expected onsets without f, for steady (point, setting)."""
+        return self.surface.log_rates(self.changes[rows][:, None], points).clamp_(max=20).exp_()
+
+    def shares(self, times: Tensor) -> tuple[Tensor, Tensor]:
+        """(time, bin) how much of each bin has passed with the heating on, and with it off."""
+        passed = self.prior.shares(times)
+        if self.window is None:
+            return passed, torch.zeros_like(passed)
+        heated = self.prior.shares(times.clamp(*self.window)) - self.prior.shares(self.window[0])
+        return heated, passed - heated
+
+    def unheated_onsets(
+        self, points: Tensor, times: Tensor, shot: int, day: str | None
+    ) -> tuple[Tensor, Tensor]:
+        """(hypothesis, point, time) expected outside the window, and the (point,) variance of f."""
+        shares = self.shares(times)[1]
+        if not shares.any():
+            return torch.zeros(KEPT, len(points), len(times)), torch.zeros(len(points))
+        cold, rows = without_heating(self.device, points).unique(dim=0, return_inverse=True)
+        mean, variance = self.residual(cold, shot, day)
+        return (self.rates(cold).double() @ shares.T * mean.exp()[..., None])[:, rows], variance[
+            rows
+        ]
+
     def p_stable(self, points: Tensor, horizon: float, shot: int, day: str | None) -> Tensor:
         """(point,) the chance of reaching the horizon."""
-        chances = []
+        chances, time = [], torch.tensor([horizon], dtype=torch.float64)
         for chunk in points.split(512):
             mean, variance = self.residual(chunk, shot, day)
-            rates = self.hypotheses.log_rates(self.prior, chunk).exp()
-            onsets = (rates @ self.prior.shares(horizon).float()).double() * mean.exp()
-            multipliers = (variance.sqrt()[:, None] * NODES).exp()
-            chances.append((-onsets[..., None] * multipliers).exp().mean((0, 2)))
+            heated = (self.rates(chunk) @ self.shares(time)[0].float().T) * mean.exp()[..., None]
+            unheated, own = self.unheated_onsets(chunk, time, shot, day)
+            onsets = heated * _multipliers(variance) + unheated * _multipliers(own)
+            chances.append(torch.exp(-onsets[self.believed]).mean((0, 2)))
         return torch.cat(chances)
 
     def forecast(
-        self, point: Tensor, knots: Knots, horizon: float, shot: int, day: str | None
+        self, spells: Sequence[Spell], factors: Tensor, horizon: float, shot: int, day: str | None
     ) -> Forecast:
-        mean, variance = self.residual(point[None], shot, day)
-        rates = self.hypotheses.shot_log_rates(self.device, self.prior, point, knots).double().exp()
-        edges = self.prior.edges
-        times = np.union1d(np.linspace(edges[0], edges[-1], 2 * BINS + 1), [horizon])
-        onsets = (rates * mean.exp()) @ self.prior.shares(torch.from_numpy(times)).T
-        survival = (-onsets[:, None] * (variance.sqrt() * NODES).exp()[:, None]).exp()
-        chances = survival[..., np.searchsorted(times, horizon)]
+        """For one shot, whose hazard has these further (spell, bin) factors."""
+        prior, edges = self.prior, self.prior.edges
+        points = canonical(self.device, as_points(self.device, [s.settings for s in spells]))
+        mean, variance = self.residual(points, shot, day)
+        rates = (self.rates(points).double() * mean.exp()[..., None])[self.believed] * factors
+        marks = [horizon, *(spell.begin for spell in spells[1:])]
+        times = np.union1d(np.linspace(edges[0], edges[-1], 2 * BINS + 1), marks)
+        clock = torch.from_numpy(times)
+        lived = [prior.shares(clock.clamp(s.begin, s.end)) - prior.shares(s.begin) for s in spells]
+        onsets = torch.einsum("hsb,stb->hts", rates, torch.stack(lived))
+        curve = torch.exp(-onsets @ _multipliers(variance)).mean((0, 2))
+
+        # A shot's own luck is part of its true chance, and no doubt about it.
+        luck = self.background.residual.scales["shot"]
+        doubt = (variance - luck**2).clamp(min=0)
+        final = onsets[:, np.searchsorted(times, horizon)] @ _multipliers(doubt)
+        chances = torch.exp(-final[..., None] * (luck * FEW_NODES).exp()).mean(-1)
         low, high = np.quantile(chances.numpy(), [0.1, 0.9]).tolist()
-        curve = survival.mean((0, 1)).tolist()
-        return Forecast(tuple(times.tolist()), tuple(curve), horizon, (low, high))
+        return Forecast(tuple(times.tolist()), tuple(curve.tolist()), horizon, (low, high))

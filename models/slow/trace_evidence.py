@@ -1,8 +1,8 @@
 """What a shot's traces say about the machine, beyond its one onset time.
 
-Two things are read. The plasma's *response* may be that of other settings than the logged ones,
-as when heating lands elsewhere. And the *plasma* itself may differ from the reference in a way
-that moves the model's best settings, as when the current profile has changed.
+A shot's *surprise* is its measured state less the model's, averaged up to its onset. It may be the
+response to other settings than the logged ones, as when heating lands elsewhere. Or the plasma
+itself may differ in a way that moves the best settings, as when the current profile has changed.
 """
 
 from collections.abc import Sequence
@@ -12,105 +12,122 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.shot import Shot
 from nextshot.models.fast.features import steps_at_risk
 from nextshot.models.observation import Observation
 from nextshot.models.prior.emulator import Emulator
 from nextshot.models.prior.rollouts import Rollouts, mix
-from nextshot.models.slow.changes import Changes
-from nextshot.models.space import as_points, from_unit, setting_ranges, sobol
+from nextshot.models.slow.assumptions import ASSUMED, Assumptions
+from nextshot.models.slow.changes import movable
+from nextshot.models.space import from_unit, normals, setting_ranges, sobol
 
-PROBES = 48
-MIN_STEPS = 5
-RESPONSE_WEIGHT = 0.7  # the model's errors recur from shot to shot, so its evidence is discounted
-STANDS_OUT = 2.0  # squared standard deviations
-TAILS = 4.0  # degrees of freedom: one strange shot must not settle the matter
+PROBES = 48  # settings, the safest of eight times as many, at which sensitivities are measured
+STATE_STEP, SETTING_STEP = 0.4, 0.02  # for finite differences: in spreads, and in ranges
+EMULATOR_ERROR = 0.05  # of a state's spread
 
 
 @dataclass(frozen=True)
-class Reading:
-    """One shot's traces against the model.
+class TraceModel:
+    """How surprises scatter on the usual machine, and what a lasting one would mean.
 
     Attributes:
-        point: (setting,) as logged.
-        surprise: (state,) measured less expected, averaged over time; NaN where unmeasured.
+        shots, surprises: (shot,) and (shot, state) for the archive's latest; NaN if unmeasured.
+        centre, covariance: (state,) and (state, state) of a surprise.
+        shifts: (setting, state) the shift of the controls that mimics a unit offset of each state.
     """
 
-    point: Tensor
-    surprise: Tensor
+    shots: Tensor
+    surprises: Tensor
+    centre: Tensor
+    covariance: Tensor
+    shifts: Tensor
+
+    @classmethod
+    def fit(cls, rollouts: Rollouts, emulator: Emulator, shots: Sequence[Shot]) -> "TraceModel":
+        """The model's own scatter, refined by those of the scenario's `shots` that have traces."""
+        size = len(rollouts.offset)
+        shots = [shot for shot in shots if len(steps_at_risk(rollouts.model.device, shot))]
+        errors = rollouts.errors(shots) - rollouts.offset if shots else np.zeros((0, size))
+        surprises = torch.from_numpy(errors).double()
+        centre = torch.cat([surprises, torch.zeros(1, size)]).nanmedian(0).values
+        usual = rollouts.model.scatter.cpu() * (1 + 1 / rollouts.anchors)
+        rows = (surprises - centre).nan_to_num()
+        known = surprises.isfinite().double()
+        covariance = usual
+        for _ in range(3):  # Student's weights keep the shots of a troubled day from widening it
+            distances = (rows * torch.linalg.solve(covariance, rows.T).T).sum(1)
+            weights = (ASSUMED.trace_tails + size) / (ASSUMED.trace_tails + distances)
+            root = (known.sum(0) + size).sqrt()
+            moments = rows.T * weights.clamp(max=1) @ rows + size * usual
+            covariance = moments / root[:, None] / root
+        covariance = covariance + EMULATOR_ERROR**2 * torch.eye(size)
+        numbers = torch.tensor([shot.info.shot for shot in shots], dtype=torch.long)
+        return cls(numbers, surprises, centre, covariance, _mimicking_shifts(rollouts, emulator))
+
+    def archived(self, shot: int) -> Tensor | None:
+        found = self.surprises[self.shots == shot]
+        return found[0] if len(found) else None
+
+    def plasma_changes(
+        self, device: Device, count: int, assumed: Assumptions, seed: int
+    ) -> tuple[Tensor, Tensor]:
+        """(count, setting) shifts, and the likeliest (count, state) offsets to cause them."""
+        span = setting_ranges(device).diff(dim=0)
+        draws = normals(count, 1 + span.shape[1], seed + 4)
+        offsets = draws[:, 1:] / span @ self.shifts @ self.covariance
+        shifts = offsets @ self.shifts.T
+        sizes = (shifts / span).norm(dim=1, keepdim=True).clamp(min=1e-9)
+        factors = draws[:, :1] * assumed.shift_spread / sizes
+        return factors * shifts, factors * offsets
+
+    def log_likelihood(self, surprise: Tensor, expected: Tensor, tails: float) -> Tensor:
+        """(hypothesis,) of a (state,) surprise, by Student's t about (hypothesis, state) ones."""
+        known = surprise.isfinite()
+        factor = torch.linalg.cholesky(self.covariance[known][:, known])
+        errors = (surprise - self.centre - expected)[:, known]
+        distances = torch.linalg.solve_triangular(factor, errors.T, upper=False).square().sum(0)
+        return -(tails + known.sum()) / 2 * (distances / tails).log1p()
 
 
-def read_traces(rollouts: Rollouts, observation: Observation) -> Reading | None:
-    """None if the shot has too little to read."""
-    shot, device = observation.traces, rollouts.model.device
-    if shot is None:
+def read_surprise(rollouts: Rollouts, observation: Observation) -> Tensor | None:
+    """(state,), or None if the shot has nothing to read."""
+    if (shot := observation.traces) is None:
         return None
     # The recorded outcome counts, not the label that came with the traces.
-    outcome = {
-        "onset": None,
-        "stable_until": observation.time,
-        "settings": dict(observation.settings),
-    }
-    logged = rollouts.actuators(observation.settings)
+    settings = dict(observation.settings)
+    outcome = {"onset": None, "stable_until": observation.time, "settings": settings}
+    window = observation.heating_window or rollouts.heating_window
+    logged = replace(rollouts, heating_window=window).actuators(settings, observation.knots)
     shot = replace(shot, info=shot.info.model_copy(update=outcome), signals=logged | shot.signals)
-    if len(steps_at_risk(device, shot)) < MIN_STEPS:
+    if not len(steps_at_risk(rollouts.model.device, shot)):
         return None
     surprise = torch.from_numpy(rollouts.errors([shot])[0] - rollouts.offset).double()
-    point = as_points(device, [observation.settings])[0]
-    return Reading(point, surprise) if surprise.isfinite().any() else None
+    return surprise if surprise.isfinite().any() else None
 
 
-def response_evidence(
-    emulator: Emulator, covariance: Tensor, readings: Sequence[Reading], changes: Changes
-) -> Tensor:
-    """(hypothesis,) log likelihood of the surprises, given their (state, state) covariance."""
-    total = torch.zeros(len(changes), dtype=torch.float64)
-    for reading in readings:
-        point = reading.point[None]
-        expected = emulator.mean_state(changes.apply(point))[:, 0] - emulator.mean_state(point)
-        distance, size = _mahalanobis(reading.surprise - expected, covariance)
-        total -= (TAILS + size) / 2 * (distance / (TAILS + size)).log1p()
-    return total * RESPONSE_WEIGHT / len(readings) ** 0.5
-
-
-def plasma_change(
-    rollouts: Rollouts, emulator: Emulator, readings: Sequence[Reading], changes: Changes
-) -> Changes:
-    """The one change of the controls that best mimics the difference in the plasma itself."""
+def _mimicking_shifts(rollouts: Rollouts, emulator: Emulator) -> Tensor:
+    """Regress the log hazard's slopes in each state on its slopes in the controls."""
     device = rollouts.model.device
-    departure = torch.stack([reading.surprise for reading in readings]).nanmean(0)
-    offset = rollouts.offset + _believed(departure, rollouts, len(readings)).float().numpy()
+    ranges, shiftable = setting_ranges(device), movable(device)[0]
+    span, usual = ranges.diff(dim=0)[0], rollouts.reference.info.settings
+    probes = from_unit(ranges, sobol(8 * PROBES, len(span), 0))
+    for column, name in enumerate(device.settings):
+        if name in device.context and name in usual:
+            probes[:, column] = usual[name]
+    probes = probes[emulator(probes).logsumexp(-1).argsort()[: 2 * PROBES : 2]]
+    states, drive = (part[..., 2::5, :] for part in rollouts.in_bins(probes.numpy()))
 
-    is_control = torch.tensor([name in device.controls for name in device.settings])
-    probes = from_unit(setting_ranges(device), sobol(PROBES, len(is_control), 0))
-    probes = torch.where(is_control, probes, readings[-1].point)
-    rolled = rollouts.in_bins(probes.numpy())
-    before, after = (
-        torch.from_numpy(np.logaddexp.reduce(mix(each.log_onsets(*rolled)), axis=-1))
-        for each in (rollouts, replace(rollouts, offset=offset))
-    )
-    mimicked = emulator(changes.apply(probes)).logsumexp(-1) - emulator(probes).logsumexp(-1)
-    misfit = (mimicked - (after - before)).var(1)
-    weights = (-8 * (misfit + 0.002).log()).softmax(0).double()[None]
-    return Changes(weights @ changes.shift, weights @ changes.scale)
+    def with_offset(step: np.ndarray) -> Tensor:
+        moved = replace(rollouts, offset=rollouts.offset + step.astype(np.float32))
+        return torch.from_numpy(mix(moved.log_onsets(states, drive))).logsumexp(-1).double()
 
-
-def _believed(departure: Tensor, rollouts: Rollouts, shots: int) -> Tensor:
-    """(state,) how much of the shots' mean departure the next one will share.
-
-    Along each axis of the usual scatter, what stands out is believed, and the rest is pooled
-    with the anchors.
-    """
-    known = departure.isfinite()
-    variances, axes = torch.linalg.eigh(rollouts.model.scatter.cpu()[known][:, known])
-    along = departure[known] @ axes
-    by_chance = variances * (1 / shots + 1 / rollouts.anchors) / along.square()
-    shares = (1 - STANDS_OUT * by_chance).clamp(min=shots / (shots + rollouts.anchors))
-    return torch.zeros_like(departure).masked_scatter(known, axes @ (along * shares))
-
-
-def _mahalanobis(errors: Tensor, covariance: Tensor) -> tuple[Tensor, int]:
-    """(row,) squared distances over the known columns of (row, state), and how many those are."""
-    known = errors[0].isfinite()
-    errors = errors[:, known]
-    solved = torch.linalg.solve(covariance[known][:, known], errors.T).T
-    return (errors * solved).sum(1), int(known.sum())
+    steps = STATE_STEP * np.eye(len(rollouts.offset))
+    by_state = torch.stack([with_offset(s) - with_offset(-s) for s in steps], 1) / (2 * STATE_STEP)
+    moves = (SETTING_STEP * span * shiftable).diag()
+    ahead, behind = (emulator(probes[:, None] + s * moves).logsumexp(-1) for s in (1, -1))
+    by_control = (ahead - behind).double() / (2 * SETTING_STEP)
+    by_control, by_state = by_control - by_control.mean(0), by_state - by_state.mean(0)
+    ridge = 0.5 * PROBES * torch.eye(len(span))  # a control that hardly matters mimics nothing
+    fitted = torch.linalg.solve(by_control.T @ by_control + ridge, by_control.T @ by_state)
+    return span[:, None] * fitted

@@ -6,9 +6,10 @@ import toy
 
 from nextshot.control.optimizers.default import Advisor
 from nextshot.models.observation import Observation
-from nextshot.models.slow import kernel as residual
+from nextshot.models.slow import likelihood
 from nextshot.models.slow import posterior as slow
-from nextshot.models.slow.belief import Assumptions
+from nextshot.models.slow.assumptions import ASSUMED, Assumptions
+from nextshot.models.space import as_points
 
 ON_TARGET = {"load": 0.5, "aim": 0.5}
 
@@ -26,7 +27,7 @@ def tore(count, **options):
 
 def test_with_no_data_the_posterior_is_the_prior():
     advisor = told([], assumptions=Assumptions(change_chance=0, jitter=0, trust_spread=0))
-    spread = np.sqrt(3 * 0.3**2 + 2 * 0.25**2 + residual.LEVEL_SPREAD**2)
+    spread = np.sqrt(3 * 0.3**2 + 2 * 0.25**2 + ASSUMED.level_spread**2)
     multipliers = np.random.default_rng(0).lognormal(0, spread, 200_000)
     for aim in (0.3, 0.42, 0.5):
         forecast = advisor.forecast({"load": 0.5, "aim": aim}, 1)
@@ -41,7 +42,7 @@ def test_the_posterior_agrees_with_importance_sampling():
     scenario = toy.scenario(shot=1e-3, fading_shots=1e9, drift_shots=1e9)
     shots = [*tore(2), Observation(2, ON_TARGET, 1.0, False, "today")]
     advisor = told(shots, scenario, assumptions=Assumptions(0, 0, 0))
-    spread = np.sqrt(3 * 0.3**2 + 0.25**2 + residual.LEVEL_SPREAD**2)
+    spread = np.sqrt(3 * 0.3**2 + 0.25**2 + ASSUMED.level_spread**2)
     rate = np.exp(toy.log_onsets(0.5, 0.5)) * np.random.default_rng(0).lognormal(0, spread, 400_000)
     expected = np.average(np.exp(-rate), weights=rate**2 * np.exp(-1.2 * rate))
     assert advisor.forecast(ON_TARGET, 3, "today").p_stable == pytest.approx(expected, abs=0.01)
@@ -49,9 +50,78 @@ def test_the_posterior_agrees_with_importance_sampling():
 
 @pytest.mark.parametrize("best", [0.35, 0.65])
 def test_a_wrong_prior_is_corrected_within_a_day(best):
-    late = [np.mean(toy.play(told([]), 8, best, seed)[-3:]) for seed in range(6)]
+    late = [np.mean(toy.play(told([]), 8, best, seed)[-3:]) for seed in range(10)]
     assert toy.true_chance(ON_TARGET, best) < 0.1
     assert np.mean(late) > 0.6
+
+
+def good_day(day="yesterday"):
+    return [Observation(shot - 16, ON_TARGET, 1.0, False, day) for shot in range(16)]
+
+
+def test_a_good_day_does_not_rule_out_a_change_overnight():
+    late = [np.mean(toy.play(told(good_day()), 8, 0.65, seed)[-3:]) for seed in range(6)]
+    assert np.mean(late) > 0.5
+
+
+def test_a_change_is_likelier_overnight_than_between_two_shots():
+    overnight, midday = (told([*good_day(day), *tore(1)]) for day in ("yesterday", "today"))
+    chances = [advisor.forecast(ON_TARGET, 1, "today").p_stable for advisor in (overnight, midday)]
+    assert chances[0] < chances[1] - 0.1
+
+
+def test_a_change_that_the_archives_last_day_shows_is_carried_on():
+    random = np.random.default_rng(0)
+    days = [(day, 0.5) for day in "abc" for _ in range(20)] + [("last", 0.65)] * 24
+    history = [
+        replace(
+            toy.fire(n - 100, {"load": 0.5, "aim": random.uniform(0.4, 0.75)}, random, best),
+            day=day,
+        )
+        for n, (day, best) in enumerate(days)
+    ]
+    log_rates = toy.toy_prior(as_points(toy.DEVICE, [seen.settings for seen in history])).double()
+    advisor = told([], replace(toy.scenario(), history=history, history_log_rates=log_rates))
+    assert advisor.ask(toy.request())["aim"] == pytest.approx(0.65, abs=0.05)
+    assert "last day showed a change" in advisor.hypotheses(1, "today")[0]
+
+
+def test_a_control_that_has_turned_harmful_is_named_and_backed_off():
+    def more_is_better(points):
+        return (
+            (-3 * points[..., 1:] - np.log(toy.BINS)).expand(*points.shape[:-1], toy.BINS).float()
+        )
+
+    outcomes = [
+        (1.0, 0.05),
+        (0.9, 0.1),
+        (0.5, 1.0),
+        (0.8, 0.1),
+        (0.55, 1.0),
+        (0.9, 0.03),
+        (0.5, 1.0),
+    ]
+    shots = [
+        Observation(n, {"load": 0.5, "aim": aim}, time, time < 1, "today")
+        for n, (aim, time) in enumerate(outcomes)
+    ]
+    advisor = told(shots, toy.scenario(more_is_better))
+    assert advisor.ask(toy.request(7))["aim"] < 0.65
+    assert "aim seems to be harmful above" in advisor.hypotheses(7, "today")[0]
+
+
+def test_nothing_is_staked_on_repeating_an_offer():
+    offers = tuple({"load": 0.5, "aim": aim} for aim in np.linspace(0.3, 0.7, 10).tolist())
+    advisor = told(tore(2))
+    keen, last = (toy.request(2, offers=offers, shots_left=n, exploration=1.0) for n in (9, 1))
+    assert advisor.suggest(keen, 3) == advisor.suggest(last, 3)
+
+
+def test_a_fit_that_does_not_converge_says_so(monkeypatch):
+    monkeypatch.setattr(likelihood, "MAX_ITERATIONS", 1)
+    advisor = told(tore(2))
+    advisor.forecast(ON_TARGET, 2)
+    assert "did not converge" in advisor.warnings[0]
 
 
 def test_a_right_prior_is_kept():

@@ -3,16 +3,21 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+import toy
 from campaigns import REFERENCE, SETTINGS, small_archive
 
 from nextshot import Archive, InputError, Model, Scenario
 from nextshot.control.optimizers.default import Advisor
-from nextshot.models.observation import observe
+from nextshot.models.observation import Observation, observe
 from nextshot.models.prior.emulator import Emulator
 from nextshot.models.prior.rollouts import mix
-from nextshot.models.slow.belief import Assumptions
-from nextshot.models.slow.changes import Changes
-from nextshot.models.slow.trace_evidence import Reading, read_traces, response_evidence
+from nextshot.models.slow import correction
+from nextshot.models.slow.assumptions import Assumptions
+from nextshot.models.slow.evidence import Evidence
+from nextshot.models.slow.hypotheses import Kind
+from nextshot.models.slow.scenario import building
+from nextshot.models.slow.spells import Spells
+from nextshot.models.slow.trace_evidence import read_surprise
 from nextshot.models.space import as_points
 
 
@@ -45,12 +50,12 @@ def test_a_training_shots_prior_is_from_the_member_that_left_it_out(scenario, ti
 
 def test_with_no_history_a_trusted_models_hazard_is_the_mean(virtual_archive, tiny_model):
     model = Model.load(tiny_model.folder)
-    model.card["hazard"]["rollout"]["slope"] = 1.0
+    model.card["trust"] = 1.0
     new = Scenario.build(virtual_archive, model, virtual_archive.infos[0].shot, history=())
     point = as_points(new.device, [SETTINGS])
-    posterior = Advisor(new, assumptions=Assumptions(0, 0, 0)).belief.posterior
+    posterior = Advisor(new, assumptions=Assumptions(0, 0, 0)).belief.posterior(None)
     mean, variance = posterior.residual(point, 1, None)
-    rates = posterior.hypotheses.log_rates(new.prior, point)[0] + mean[0] + variance / 2
+    rates = posterior.rates(point)[0].log() + mean[0] + variance / 2
     assert rates.numpy() == pytest.approx(new.emulator(point).numpy(), abs=1e-4)
 
 
@@ -75,16 +80,76 @@ def test_traces_after_the_recorded_onset_are_not_read(scenario):
     observation = replace(observe(scenario.device, shot.info), traces=shot, time=2.5, event=True)
     spoiled = {name: (values.T + 50 * (times > 2.5)).T for name, values in shot.signals.items()}
     altered = replace(observation, traces=replace(shot, signals=spoiled))
-    readings = [read_traces(scenario.rollouts, o).surprise for o in (observation, altered)]
+    readings = [read_surprise(scenario.rollouts, o) for o in (observation, altered)]
     assert torch.equal(*(reading.nan_to_num() for reading in readings))
 
 
 def test_a_response_points_to_the_change_that_caused_it(scenario):
-    changes = Changes.draw(scenario.device, 64, 0.5, 0.1, seed=0)
+    evidence = Evidence(scenario.archived, scenario.trace_model, Assumptions(), seed=0)
     point, state = as_points(scenario.device, [SETTINGS]), scenario.emulator.mean_state
-    reading = Reading(point[0], (state(changes.apply(point)[17]) - state(point))[0].double())
-    evidence = response_evidence(scenario.emulator, scenario.model.scatter, [reading], changes)
-    assert evidence.argmax() == 17
+    response = (state(evidence.pool.shown[17].apply(point)) - state(point))[0].double()
+    spells = Spells.of(scenario.device, scenario.prior, [Observation(1, SETTINGS, 3.0, True)], None)
+    likelihoods = evidence.of_traces(scenario.trace_model.centre + response, spells)
+    assert likelihoods[evidence.pool.kinds == Kind.DELIVERED].argmax() == 17
+    assert likelihoods.max() > likelihoods[0]
+
+
+def test_heating_does_nothing_outside_its_window_or_at_zero_power(scenario):
+    advisor = Advisor(replace(scenario, heating_window=(3.0, 4.0)))
+    aims = [SETTINGS | {"ech_center": aim} for aim in (0.25, 0.46)]
+    cold = [advisor.forecast(aim | {"ech_power": 0.0}, 1) for aim in aims]
+    assert cold[0] == cold[1]
+    heated = [advisor.forecast(aim, 1) for aim in aims]
+    early = [float(each.survival.interp(time=2.85)) for each in (*heated, cold[0])]
+    assert early == pytest.approx([early[0]] * 3, abs=0.002)
+    assert heated[0].p_stable != heated[1].p_stable
+    mapped = advisor.p_stable(as_points(scenario.device, aims).numpy(), 1)
+    assert mapped == pytest.approx([each.p_stable for each in heated], abs=0.03)
+
+
+def test_a_shot_counts_under_its_own_heating_window(scenario):
+    late = Observation(1, SETTINGS, 4.5, True, heating_window=(3.0, 7.0))
+    spells = Spells.of(scenario.device, scenario.prior, [late], scenario.heating_window)
+    seconds = spells.outcomes.exposed.sum(1) * np.diff(scenario.edges)[0]
+    assert seconds.tolist() == pytest.approx([3.0 - scenario.start, 1.5])
+    assert spells.points[:, -1].tolist() == [0, SETTINGS["ech_power"]]
+    assert spells.outcomes.events.tolist() == [0, 1]
+
+
+def test_a_plans_real_deposition_is_what_is_forecast(scenario):
+    advisor, device = Advisor(scenario), scenario.device
+    own, other = (
+        scenario.actuators(SETTINGS | {"ech_center": aim})[device.heating.profile]
+        for aim in (SETTINGS["ech_center"], 0.15)
+    )
+    usual = advisor.forecast(SETTINGS, 1).p_stable
+    assert advisor.forecast(SETTINGS, 1, deposition=own).p_stable == pytest.approx(usual, abs=1e-3)
+    assert advisor.forecast(SETTINGS, 1, deposition=other).p_stable < usual - 0.01
+
+
+def test_the_archive_corrects_a_prior_that_aims_wrong():
+    random = np.random.default_rng(0)
+    shots = [toy.fire(n, {"load": 0.5, "aim": random.random()}, random, 0.58) for n in range(150)]
+    log_rates = toy.toy_prior(as_points(toy.DEVICE, [seen.settings for seen in shots])).double()
+    values, warnings = building.fitted(
+        toy.DEVICE, toy.scenario().prior, "matern52", 1.0, shots, log_rates
+    )
+    assert 0.58 * values["scale"][1] + values["shift"][1] == pytest.approx(0.5, abs=0.02)
+    assert warnings == []
+
+
+def test_a_fit_to_the_archive_that_does_not_converge_says_so(tmp_path, monkeypatch):
+    monkeypatch.setattr(correction, "MAX_ITERATIONS", 2)
+    scenario = Scenario.build(small_archive(tmp_path), None, REFERENCE)
+    assert "did not converge" in scenario.warnings[0]
+
+
+@pytest.mark.parametrize("name", ["scenario.json", "prior.safetensors"])
+def test_a_truncated_scenario_is_refused(scenario, tiny_model, tmp_path, name):
+    scenario.save(tmp_path)
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:200])
+    with pytest.raises(InputError, match="damaged"):
+        Scenario.load(tmp_path, tiny_model)
 
 
 def test_altering_a_hidden_outcome_changes_no_forecast(tmp_path):

@@ -9,6 +9,7 @@ import surface
 from release import contents
 
 from nextshot import Archive, Campaign, ingest
+from nextshot.control.optimizers.base import METHOD_VERSION
 
 FIXTURES = Path(__file__).parent / "399fc8e"
 PINNED = (FIXTURES / "surface.txt").read_text().splitlines()
@@ -43,13 +44,14 @@ def test_all_that_it_stored_reads_the_same(stored):
     assert list(differences(then, contents(stored))) == []
 
 
-def test_its_proposals_recompute_the_same(stored):
+def test_its_proposals_recompute_and_name_the_method_as_the_cause_of_a_difference(stored):
     campaign = Campaign.open(stored / "campaign")
     assert len(campaign.proposals) == 7
     for logged in campaign.proposals:
         again = campaign.recompute(logged)
-        assert again.settings == pytest.approx(logged.settings, abs=1e-3)
-        assert again.forecast.p_stable == pytest.approx(logged.forecast.p_stable, abs=1e-3)
+        assert (logged.method, again.method) == (1, METHOD_VERSION)
+        assert again.forecast.p_stable == pytest.approx(logged.forecast.p_stable, abs=0.25)
+        assert "version 1" in again.why_it_differs(logged)
 
 
 def test_its_campaign_carries_on(stored):

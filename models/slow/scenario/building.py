@@ -1,0 +1,189 @@
+"""From an archive and a model to the parts of a scenario."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nextshot.data_pipeline.archive import Archive
+from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.errors import InputError, Parameter
+from nextshot.data_pipeline.schema import Span
+from nextshot.data_pipeline.shot import Shot, ShotInfo
+from nextshot.models.fast.features import steps_at_risk
+from nextshot.models.fast.model import Model
+from nextshot.models.observation import Observation, observe
+from nextshot.models.prior.emulator import BINS, Emulator, Prior
+from nextshot.models.prior.rollouts import Rollouts, mix
+from nextshot.models.slow import changepoints
+from nextshot.models.slow.archived import Archived, member_departures
+from nextshot.models.slow.assumptions import ASSUMED
+from nextshot.models.slow.correction import fit_hyperparameters
+from nextshot.models.slow.evidence import Evidence
+from nextshot.models.slow.kernel import Residual, expected_hyperparameters, split_scales
+from nextshot.models.slow.similar_shots import nearest_in_scenario, usual_heating_window
+from nextshot.models.slow.spells import Spells
+from nextshot.models.slow.surface import Surface
+from nextshot.models.slow.trace_evidence import TraceModel
+from nextshot.models.space import as_points, from_unit, setting_ranges, sobol
+
+MAX_HISTORY = 1200  # the latest similar shots, on which the GP is conditioned
+MAX_FITTED = 400  # the latest of the history, which set the hyperparameters
+MAX_TRACED = 256  # the latest, whose traces are read, and which tell how often the machine changes
+POOR_EMULATOR = 0.3  # its mean error in the log hazard
+NO_MODEL_LOG_RATE = float(-np.log(BINS))  # one onset a shot is expected, at no special time
+
+
+def check_parts(device: Device, model: Model | None, reference: Shot | None) -> None:
+    if not device.controls:
+        raise InputError(
+            f"{device.name} has nothing to control: its device file declares no control, so there "
+            "is no setting to propose. Its shots can still train a model. For a campaign, add "
+            'settings with role = "control" to the device file and ingest again.'
+        )
+    if model is None:
+        return
+    shared = ("name", "time", "rho_points", "settings", "waveforms")
+    if any(getattr(model.device, part) != getattr(device, part) for part in shared):
+        raise InputError(
+            f"The model's device ({model.device.name}) is described differently from the "
+            f"archive's ({device.name}). Train a model on this archive."
+        )
+    if reference is None:
+        raise InputError(
+            "A model needs a reference shot to roll out from. Give ", Parameter("reference"), "."
+        )
+    info = reference.info
+    if info.start is None or not reference.signals.keys() & model.features.states.keys():
+        raise InputError(
+            f"Shot {info.shot} has no traces to roll out from. Choose another reference shot."
+        )
+    if not len(steps_at_risk(device, reference)):
+        raise InputError(
+            f"Shot {info.shot} has no stretch of flat-top that is known to be free of the event. "
+            "Give it a label, or choose another reference shot."
+        )
+
+
+def observed(archive: Archive, infos: Sequence[ShotInfo], window: Span | None) -> list[Observation]:
+    """The latest shots, each under its own heating window; if unknown, heated throughout."""
+    device = archive.device
+    pairs = [(i, seen) for i in infos if (seen := observe(device, i, window))][-MAX_HISTORY:]
+    if (heating := device.heating) is None:
+        return [seen for _, seen in pairs]
+    # Archives of version 1 don't list when the heating came on, but their traces show it.
+    unlisted = [
+        seen.shot
+        for info, seen in pairs
+        if not seen.heating_window and seen.settings[heating.power] and info.start is not None
+    ]
+    whole = device.time.start, device.time.end
+    shown = {s.info.shot: usual_heating_window(device, s, *whole) for s in archive.read(unlisted)}
+    return [
+        replace(seen, heating_window=seen.heating_window or shown.get(seen.shot, whole))
+        for _, seen in pairs
+    ]
+
+
+def no_prior(history: Sequence[Observation]) -> dict[str, Any]:
+    return {
+        "history_log_rates": torch.full((len(history), BINS), NO_MODEL_LOG_RATE).double(),
+        "typical": torch.full((BINS,), NO_MODEL_LOG_RATE).double(),
+        "rollouts": None,
+        "emulator": None,
+        "hyperparameters": {},
+    }
+
+
+def rolled_out_prior(
+    archive: Archive,
+    bare: Rollouts,
+    similar: Sequence[ShotInfo],
+    history: Sequence[Observation],
+    seed: int,
+) -> dict[str, Any]:
+    """The fields of `no_prior`, and the trace model, from rollouts that have no anchors yet."""
+    device, model, reference = archive.device, bare.model, bare.reference
+    others = [info for info in similar if info.shot != reference.info.shot]
+    anchors = [reference, *archive.read(nearest_in_scenario(device, others, reference.info))]
+    rollouts = bare.anchored([shot for shot in anchors if len(steps_at_risk(device, shot))])
+    emulator = Emulator(device, model.features.state_size)
+    error = emulator.fit(rollouts, seed, effort=min(1, model.size.epochs / 20))
+    points = as_points(device, [seen.settings for seen in history])
+    log_rates = torch.zeros(len(history), BINS, dtype=torch.float64)
+    if history:
+        by_member = rollouts.bins(points.numpy())[0]
+        # The last of these, the whole ensemble, serves for shots that no member saw.
+        choices = np.concatenate([by_member, mix(by_member)[None]])
+        unseen_by = [model.left_out_by.get(seen.shot, -1) for seen in history]
+        log_rates[:] = torch.from_numpy(choices[unseen_by, np.arange(len(points))])
+    # A few spread-out settings keep "typical" sensible when the history is short.
+    spread = from_unit(setting_ranges(device), sobol(8, len(device.settings), seed))
+    traced = list(archive.read([seen.shot for seen in history[-MAX_TRACED:]]))
+    return {
+        "history_log_rates": log_rates,
+        "typical": emulator(torch.cat([points, spread])).mean(0).double(),
+        "rollouts": rollouts,
+        "emulator": emulator,
+        "hyperparameters": {"emulator_error": error},
+        "trace_model": TraceModel.fit(rollouts, emulator, traced),
+    }
+
+
+def fitted(
+    device: Device,
+    prior: Prior,
+    kernel: str,
+    trust: float | None,
+    history: Sequence[Observation],
+    log_rates: Tensor,
+) -> tuple[dict[str, Any], list[str]]:
+    """The hyperparameters, and any warning. `trust` is the model's own, if there is one."""
+    trust = trust and float(np.clip(trust, 0, 1))
+    values = expected_hyperparameters(len(device.settings), trust)
+    if trust:
+        # The model's hazard is already a mean; a residual centred in the log would raise it.
+        variance = Residual(kernel, split_scales(values)).variance
+        values["baseline_shift"] = [-trust * variance / 2] * BINS
+    if not (latest := history[-MAX_FITTED:]):
+        return values, []
+    spells = Spells.of(device, prior, latest, None)
+    departures = member_departures(device, prior, latest, log_rates[-MAX_FITTED:], spells)
+    try:
+        surface = Surface.of(device, prior, values)
+        values, converged = fit_hyperparameters(values, kernel, surface, spells, departures)
+    except (ArithmeticError, torch.linalg.LinAlgError) as error:
+        return values, [f"Fitting the GP to the archive failed ({error}); it uses its defaults."]
+    unsettled = (
+        "The GP's fit to the archive did not converge, so its chances are rough. Check the "
+        "archive's labels, or try another kernel."
+    )
+    return values, [] if converged else [unsettled]
+
+
+def emulator_warnings(error: float) -> list[str]:
+    rough = (
+        f"The emulator misses the model's own hazard by a factor of {np.exp(error):.1f} on "
+        "average, so the prior is rough. Narrower ranges in the device file would help."
+    )
+    return [rough] if error > POOR_EMULATOR else []
+
+
+def change_chance(
+    archived: Archived, traces: TraceModel | None, history: Sequence[Observation], seed: int
+) -> float:
+    """That the machine changes between two run days, by the archive's latest."""
+    if not (latest := history[-MAX_TRACED:]):
+        return ASSUMED.change_chance
+    evidence, surface, likelihoods = Evidence(archived, traces, ASSUMED, seed), archived.surface, []
+    for seen in latest:
+        spells = Spells.of(archived.device, surface.prior, [seen], None)
+        shown = evidence.of_traces(traces.archived(seen.shot) if traces else None, spells)
+        likelihoods.append(evidence.of_outcome(surface, spells) + shown)
+    nights = changepoints.nights([seen.day for seen in latest])
+    return changepoints.change_rate(
+        evidence.pool.unchanged, evidence.pool.chances, nights, torch.stack(likelihoods), ASSUMED
+    )
