@@ -11,6 +11,7 @@ import xarray as xr
 from nextshot.control import checks
 from nextshot.control.campaign import changes, create, queries, questions
 from nextshot.control.campaign.gate import Candidate, Gate
+from nextshot.control.campaign.highest import Highest, search_highest
 from nextshot.control.campaign.proposal import Proposal
 from nextshot.control.campaign.proposing import Proposer
 from nextshot.control.export import files as export
@@ -279,10 +280,10 @@ class Campaign:
 
     def doubts(self, settings: Settings) -> list[str]:
         """Reasons to distrust a forecast for these settings, such as a lack of data there."""
-        with self._proposer.advisor(self._log.read()) as advisor:
-            return list(
-                filter(None, [advisor.outside_data(self._whole(settings)), *advisor.warnings])
-            )
+        state = self._log.read()
+        with self._proposer.advisor(state) as advisor:
+            doubts = [advisor.outside_data(self._whole(settings)), *advisor.warnings]
+        return [*filter(None, doubts), *self._proposer.early_onsets(state)]
 
     def what_if(self, settings: Settings) -> Proposal:
         """What `edit` would give, without logging it."""
@@ -295,9 +296,13 @@ class Campaign:
         self, name: str | None = None, chance: float = 0.8, context: Settings | None = None
     ) -> Proposal | None:
         """The shot with the highest value of a context that stays stable with that chance."""
-        state = self._log.read()
-        answer = queries.highest(self._proposer, state, name, chance, context or {})
-        return None if answer is None else Proposal(self._files, self._log, answer, None)
+        return self.search_highest(name, chance, context).proposal
+
+    def search_highest(
+        self, name: str | None = None, chance: float = 0.8, context: Settings | None = None
+    ) -> Highest:
+        """`highest`, with the range that was searched and an interval for the answer."""
+        return search_highest(self._proposer, self._log, name, chance, context or {})
 
     def recompute(self, proposal: Proposal | int | None = None) -> Proposal:
         """Work a past proposal out again, from the log as it stood then."""
@@ -322,6 +327,10 @@ class Campaign:
     def nearest(self, settings: Settings, count: int = 5) -> list[Observation]:
         with self._proposer.advisor(self._log.read()) as advisor:
             return advisor.nearest(self._whole(settings), count)
+
+    def trips(self) -> dict[int, float]:
+        """For each archived or recorded shot that counts only up to a gyrotron's trip, its time."""
+        return queries.trips(self._files, self._log.read())
 
     def hypotheses(self) -> list[str]:
         """What seems to have changed on the machine, in words."""

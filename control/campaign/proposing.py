@@ -19,7 +19,15 @@ from nextshot.control.optimizers.base import (
 )
 from nextshot.control.plans.plan import Plan
 from nextshot.control.plans.planning import envelope, make_plan, max_rates, plan_exactly
-from nextshot.control.wording import amount, label, named, range_text, settings_text, shots_text
+from nextshot.control.wording import (
+    amount,
+    label,
+    named,
+    quantity,
+    range_text,
+    settings_text,
+    shots_text,
+)
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.schema import Span
@@ -30,6 +38,7 @@ if TYPE_CHECKING:
 
 ALTERNATIVES = 2
 TRACED_SHOTS = 32  # the latest whose traces are loaded; `Belief` looks back over 31 at most
+MUCH_EARLIER = 0.2  # of the time at risk
 
 
 def step_limits(device: Device, state: State) -> tuple[dict[str, Span], list[str]]:
@@ -125,16 +134,18 @@ class Proposer:
             traces=traces if recent and traces and traces.signals else None,
         )
 
-    def answer(self, state: State, question: Question) -> Answer:
+    def answer(self, state: State, question: Question, chosen: Plan | None = None) -> Answer:
         """Depends on nothing but its arguments and the folder, so it can be recomputed."""
         self.folder.require_device(state.setup.scenario)
         self._check_context(state, question.settings)
         with self.advisor(state) as advisor:
-            if question.origin == "optimizer":
+            alternatives: list[Alternative] = []
+            if chosen is not None:
+                plan, warnings = chosen, step_limits(self.device, state)[1]
+            elif question.origin == "optimizer":
                 plan, alternatives, warnings = self._optimize(advisor, state, question)
             else:
                 plan, warnings = self._own_plan(state, question)
-                alternatives = []
             shot, day = question.shot, question.day
             deposition = plan.deposition(self.device)
             forecast = advisor.forecast(plan.settings, shot, day, plan.knots, deposition)
@@ -143,6 +154,7 @@ class Proposer:
                 *advisor.warnings,
                 *state.setup.scenario.warnings,
                 *self._unused_shots(state),
+                *self.early_onsets(state),
             ]
             if shot in state.records and state.records[shot].fired:
                 warnings.append(f"Shot {shot} is already recorded. The next is {state.next_shot}.")
@@ -173,17 +185,17 @@ class Proposer:
         if (name := state.setup.optimizer) != DEFAULT_OPTIMIZER:
             if question.knot_times:
                 raise InputError(f"The optimizer '{name}' can't move controls. Give no knots.")
-            return self._plan(state, _ask_another(name, advisor, request), limits), [], warnings
+            return self.plan(state, _ask_another(name, advisor, request), limits), [], warnings
         best, *others = advisor.suggest(request, 1 + ALTERNATIVES)
         knots: Knots = ()
         if question.knot_times:
             rates = max_rates(self.device, state.setup.hardware)
             knots = advisor.suggest_knots(request, question.knot_times, rates)
-        plan = self._plan(state, best, limits, knots)
+        plan = self.plan(state, best, limits, knots)
         shown, alternatives = [plan.settings], []
         for wanted in others:
             try:
-                settings = self._plan(state, wanted, limits).settings
+                settings = self.plan(state, wanted, limits).settings
             except InputError:
                 continue  # an alternative that can't be run is not one
             if not any(same_settings(self.device, settings, other) for other in shown):
@@ -198,7 +210,7 @@ class Proposer:
         if question.origin == "edit":
             plan = plan_exactly(self.device, question.settings, **self._conditions(state))
         else:
-            plan = _plan_to_reuse(state, question) or self._plan(
+            plan = _plan_to_reuse(state, question) or self.plan(
                 state, question.settings, state.setup.limits, question.knots
             )
         warnings = self._long_steps(state, plan.settings)
@@ -209,9 +221,10 @@ class Proposer:
             )
         return plan, warnings
 
-    def _plan(
+    def plan(
         self, state: State, settings: Settings, limits: Mapping[str, Span], knots: Knots = ()
     ) -> Plan:
+        """The deliverable plan nearest to `settings`, within `limits`."""
         conditions = self._conditions(state)
         return make_plan(self.device, settings, within=limits, knots=knots, **conditions)
 
@@ -241,6 +254,21 @@ class Proposer:
             f"{amount(self.device, name, size)}."
             for name, size in state.setup.max_step.items()
             if abs(settings[name] - state.last_settings.get(name, settings[name])) > size
+        ]
+
+    def early_onsets(self, state: State) -> list[str]:
+        """A warning if shots have had the event much earlier than any in the archive."""
+        scenario = state.setup.scenario
+        history = self.folder.scenario(scenario).history
+        first = min((seen.time for seen in history if seen.event), default=scenario.start)
+        limit = first - MUCH_EARLIER * (scenario.horizon - scenario.start)
+        early = [shot.shot for shot in state.shots if shot.onset and shot.onset < limit]
+        if not early:
+            return []
+        return [
+            f"The {self.device.event.name} came much earlier in {shots_text(early)} than the "
+            f"archive has it, from {quantity(first, 's')}. The forecast's timing leans on the "
+            "archive, so the onset may come sooner than it says."
         ]
 
     def _unused_shots(self, state: State) -> list[str]:

@@ -1,4 +1,4 @@
-"""Questions about a campaign that log nothing: its status, maps, and the inverse question."""
+"""Questions about a campaign that log nothing: its status, its maps and its trips."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,17 +7,12 @@ import numpy as np
 import xarray as xr
 
 from nextshot.control import checks
-from nextshot.control.campaign import questions
-from nextshot.control.campaign.proposing import Proposer, step_limits
-from nextshot.control.log.entries import Answer
+from nextshot.control.campaign.proposing import Proposer
 from nextshot.control.log.folder import Folder
 from nextshot.control.log.staleness import staleness
 from nextshot.control.log.state import State
 from nextshot.data_pipeline.errors import InputError
-
-BACK_OFF_STEPS = 12
-BACK_OFF = 0.01
-"""The first step down, as a share of the range. Each is half as long again as the last."""
+from nextshot.models.observation import trip_time
 
 
 def status(folder: Folder, state: State) -> dict[str, Any]:
@@ -80,29 +75,11 @@ def stability_map(
     )
 
 
-def highest(
-    proposer: Proposer, state: State, name: str | None, chance: float, others: Mapping[str, float]
-) -> Answer | None:
-    """The advisor's answer, lowered until the settings that can be delivered keep that chance."""
-    device, chance = proposer.device, checks.share("chance", chance)
-    if not device.context:
-        raise InputError(f"{device.name} has no context setting whose highest value to ask for.")
-    name = checks.known(device, name or device.context[0], device.context, "context setting")
-    low, high = device.settings[name].range
-    floor, ceiling = np.clip(state.setup.limits.get(name, (low, high)), low, high).tolist()
-    question = questions.for_optimizer(device, state, {**others, name: floor}, shots_left=1)
-    limits, _ = step_limits(device, state)
-    with proposer.advisor(state) as advisor:
-        best = advisor.highest_context(name, chance, proposer.request(state, question, limits))
-    if best is None:
-        return None
-    value = min(best[name], ceiling)
-    for step in range(BACK_OFF_STEPS):
-        context = question.settings | {name: max(value, floor)}
-        answer = proposer.answer(state, question.model_copy(update={"settings": context}))
-        if answer.forecast.p_stable >= chance:
-            return answer
-        if value <= floor:
-            break
-        value -= BACK_OFF * 1.5**step * (high - low)
-    return None
+def trips(folder: Folder, state: State) -> dict[int, float]:
+    """By shot, the time of a trip of the heating that came before the outcome was settled."""
+    window, found = state.setup.scenario.heating_window, {}
+    for info in folder.archive.infos:
+        time = trip_time(folder.device, info, window)
+        if time is not None and time < (info.survived or 0) and info.shot not in state.settled:
+            found[info.shot] = time
+    return found | {shot.shot: shot.trip for shot in state.shots if shot.trip and shot.tripped}

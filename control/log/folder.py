@@ -24,7 +24,7 @@ from nextshot.data_pipeline.files import CAMPAIGN_LOG, atomic_path, campaign_hol
 from nextshot.data_pipeline.progress import Progress
 from nextshot.data_pipeline.shot import Shot
 from nextshot.models.observation import observe
-from nextshot.models.slow.similar_shots import similar_shots
+from nextshot.models.slow.similar_shots import known_horizon, similar_shots
 
 if TYPE_CHECKING:
     from nextshot.models.fast.model import Model
@@ -104,11 +104,12 @@ class Folder:
         """Build and store a scenario. `own_shot` is its reference, if the campaign fired that."""
         from nextshot.models.slow.scenario import Scenario
 
+        horizon, doubts = self._horizon(recipe, own_shot)
         scenario = Scenario.build(
             self.archive,
             self.model,
             own_shot or recipe.reference,
-            horizon=recipe.horizon,
+            horizon=horizon,
             heating_window=recipe.heating_window,
             kernel=recipe.kernel,
             history=self.history(recipe.until),
@@ -129,8 +130,31 @@ class Folder:
             launch=scenario.launch,
             similar_shots=len(scenario.history),
             hyperparameters=scenario.hyperparameters,
-            warnings=(*scenario.warnings, *self._archive_warnings(recipe, scenario)),
+            warnings=(*scenario.warnings, *doubts, *self._archive_warnings(recipe, scenario)),
         )
+
+    def _horizon(self, recipe: Recipe, own_shot: Shot | None) -> tuple[float | None, list[str]]:
+        """The horizon, unless the archive's shots are to give it, and any warning about it."""
+        if recipe.horizon is not None or self.device.time.horizon is not None:
+            return recipe.horizon, []
+        history, infos = self.history(recipe.until), {i.shot: i for i in self.archive.infos}
+        reference = own_shot.info if own_shot else infos.get(recipe.reference or -1)
+        similar = similar_shots(self.device, [infos[shot] for shot in sorted(history)], reference)
+        known = known_horizon(self.device, similar, reference)
+        remedy = "Set the horizon in the campaign's setup."
+        if known is None and recipe.heating_window:
+            return recipe.heating_window[1], []
+        if known is None:
+            return None, [
+                "No archived shot shows how long a shot should last, so the horizon is the end of "
+                f"the clock. {remedy}"
+            ]
+        if any(info.end is None and (info.onset or 0) > known for info in similar):
+            return None, [
+                f"The horizon, {known:.4g} s, is how long the archive's stable shots lasted. Some "
+                f"shots had a {self.device.event.name} after that, and count as stable. {remedy}"
+            ]
+        return None, []
 
     def _archive_warnings(self, recipe: Recipe, scenario: "Scenario") -> Iterator[str]:
         history = self.history(recipe.until)

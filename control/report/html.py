@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib import resources
 from typing import Any
@@ -17,7 +17,7 @@ from nextshot.control.log.staleness import setup_facts
 from nextshot.control.log.state import State
 from nextshot.control.report import figures
 from nextshot.control.report.logbook import logbook, logbook_csv, to_csv
-from nextshot.control.report.statistics import Counted, Rate, comparable, count_shots
+from nextshot.control.report.statistics import Comparison, Counted, Rate, compare, count_shots
 from nextshot.control.wording import chance_text, digits, label, quantity
 from nextshot.data_pipeline.device import Device
 
@@ -31,18 +31,12 @@ class Exhibit:
 
 
 def render_report(folder: Folder, state: State) -> str:
-    device, scenario = folder.device, state.setup.scenario
+    device = folder.device
     counted, entries = count_shots(device, state), logbook(device, state)
-    history = folder.scenario(scenario).without(state.settled).history
-    similar = comparable(device, history, counted)
-    own = Rate.of("This campaign", (shot.stable for shot in counted))
-    past = Rate.of(
-        "Similar archive shots",
-        (o.outcome.is_stable(device, scenario.horizon) for o in similar),
+    comparisons = compare(
+        device, state, counted, lambda then: folder.scenario(then).without(state.settled).history
     )
-    followed = Rate.of("Proposal followed", (s.stable for s in counted if s.choice == "followed"))
-    rates = [own, *[followed] * (followed.shots != own.shots), past]
-    rates = [rate for rate in rates if rate.shots]
+    rates = [rate for each in comparisons for rate in _rates(each, len(comparisons) > 1)]
     template = resources.files("nextshot.control.report").joinpath("report.html").read_text("utf-8")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters.update(chance=chance_text, quantity=quantity, label=partial(label, device))
@@ -53,9 +47,7 @@ def render_report(folder: Folder, state: State) -> str:
         state=state,
         facts=setup_facts(device, state.setup),
         counted=counted,
-        own=own,
-        past=past,
-        similar=len(similar),
+        comparisons=comparisons,
         choices=Counter(shot.choice for shot in counted if shot.record.fired),
         rejected=sum(state.verdict(number) == "rejected" for number in state.answers),
         skill=_skill(counted),
@@ -63,6 +55,16 @@ def render_report(folder: Folder, state: State) -> str:
         entries=entries,
         entries_csv=_data_uri("text/csv", logbook_csv(entries)),
     )
+
+
+def _rates(comparison: Comparison, one_of_several: bool) -> list[Rate]:
+    own, followed, scenario = comparison.own, comparison.followed, comparison.scenario
+    rates = (
+        [own, comparison.past] if followed.shots == own.shots else [own, followed, comparison.past]
+    )
+    reference = "" if scenario.reference is None else f", reference {scenario.reference}"
+    under = f"{reference}, to {quantity(scenario.horizon, 's')}" if one_of_several else ""
+    return [replace(rate, name=rate.name + under) for rate in rates if rate.shots]
 
 
 def _exhibits(

@@ -1,12 +1,12 @@
 """Counting a campaign: which shots count, who chose their settings, and the stable rate."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.stats import binomtest, fisher_exact
 
-from nextshot.control.log.entries import RecordedShot
+from nextshot.control.log.entries import RecordedShot, ScenarioSummary
 from nextshot.control.log.recording import same_settings
 from nextshot.control.log.state import State
 from nextshot.data_pipeline.device import Device
@@ -15,6 +15,8 @@ from nextshot.models.observation import Observation
 
 SIMILAR_CONTEXT = 0.1
 """An archived shot is comparable within this share of a context's range from the campaign's."""
+UNCHANGED = 0.005
+"""An edit within this share of each range from the optimizer's proposal only retypes it."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class Counted:
     Attributes:
         stable: Whether it reached its horizon; None if it is excluded, for the reason `exclusion`.
         choice: "followed", "overridden" or "no proposal".
-        as_planned: It ran the settings that were forecast.
+        as_planned: It ran the settings that were forecast, to the horizon that it is judged by.
         p_range: The 80% interval of the forecast before firing.
     """
 
@@ -63,6 +65,45 @@ class Counted:
     choice: str
     as_planned: bool
     p_range: tuple[float, float] | None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The shots fired under one reference and horizon, beside the archive's like them.
+
+    Attributes:
+        left_out: Similar archive shots that ended stable before the horizon.
+    """
+
+    scenario: ScenarioSummary
+    own: Rate
+    followed: Rate
+    past: Rate
+    left_out: int
+
+
+def compare(
+    device: Device,
+    state: State,
+    counted: list[Counted],
+    history: Callable[[ScenarioSummary], Iterable[Observation]],
+) -> list[Comparison]:
+    """One for each reference and horizon that shots count under, whatever the setup is now."""
+    groups: dict[tuple[int | None, float], list[Counted]] = {}
+    for shot in counted:
+        if shot.stable is not None:
+            scenario = state.scenarios[shot.record.scenario]
+            groups.setdefault((scenario.reference, scenario.horizon), []).append(shot)
+    comparisons = []
+    for shots in list(groups.values()) or [[]]:
+        scenario = state.scenarios[shots[0].record.scenario] if shots else state.setup.scenario
+        similar = comparable(device, history(scenario), shots)
+        verdicts = (seen.outcome.is_stable(device, scenario.horizon) for seen in similar)
+        past = Rate.of("Similar archive shots", verdicts)
+        own = Rate.of("This campaign", (shot.stable for shot in shots))
+        followed = Rate.of("Proposal followed", (s.stable for s in shots if s.choice == "followed"))
+        comparisons.append(Comparison(scenario, own, followed, past, len(similar) - past.shots))
+    return comparisons
 
 
 def count_shots(device: Device, state: State) -> list[Counted]:
@@ -79,7 +120,9 @@ def count_shots(device: Device, state: State) -> list[Counted]:
                 None if exclusion else stable,
                 exclusion,
                 _choice(device, state, record),
-                bool(record.planned and same_settings(device, record.planned, record.settings)),
+                answer is not None
+                and answer.forecast.horizon == horizon
+                and same_settings(device, answer.plan.settings, record.settings),
                 answer.forecast.p_range if answer else None,
             )
         )
@@ -118,7 +161,7 @@ def _choice(device: Device, state: State, record: RecordedShot) -> str:
         answer.question.origin == "optimizer" and answer.question.shot == record.shot
         for answer in state.answers.values()
     )
-    if record.proposal is None or state.answers[record.proposal].question.origin != "optimizer":
+    if record.proposal is None or not _is_optimizers(device, state, record.proposal):
         return "overridden" if offered else "no proposal"
     accepted = state.verdict(record.proposal) == "accepted"
     chosen = {
@@ -127,3 +170,21 @@ def _choice(device: Device, state: State, record: RecordedShot) -> str:
         if not (accepted and record.origins[name] == "traces")
     }
     return "followed" if same_settings(device, chosen, record.planned or {}) else "overridden"
+
+
+def _is_optimizers(device: Device, state: State, proposal: int) -> bool:
+    """Whether the optimizer made it, or it is an edit that retypes the proposal before it."""
+    answer = state.answers[proposal]
+    before = max((number for number in state.answers if number < proposal), default=None)
+    if answer.question.origin != "edit" or before is None:
+        return answer.question.origin == "optimizer"
+    offered = state.answers[before]
+    return (
+        offered.question.origin == "optimizer"
+        and not offered.plan.knots
+        and all(
+            abs(offered.plan.settings[name] - value)
+            <= UNCHANGED * np.ptp(device.settings[name].range)
+            for name, value in answer.question.settings.items()
+        )
+    )

@@ -10,6 +10,7 @@ from nextshot.data_pipeline.shot import Shot, ShotInfo
 from nextshot.models.observation import departures, scenario_distances
 
 ANCHORS = 32
+RAMP_UP = 0.2  # the share of a shot that is left unheated if its flat-top's start is unknown
 
 
 def similar_shots(
@@ -48,27 +49,31 @@ def typical_shot(device: Device, infos: Sequence[ShotInfo]) -> int:
 def usual_span(
     device: Device, similar: Sequence[ShotInfo], reference: ShotInfo | None
 ) -> tuple[float, float]:
-    """When the risk starts, and the time that a shot should reach; in s."""
-    onsets = [info.onset for info in similar if info.onset is not None]
+    """When the risk starts, and the time that a shot should reach; in s.
+
+    Past onsets bound neither, since a later shot may tear earlier or later than any so far. Where
+    nothing else tells, they are the ends of the clock.
+    """
     starts = [info.start for info in similar if info.start is not None]
     if reference is not None and reference.start is not None:
-        start = reference.start
-    elif starts:
-        start = float(np.median(starts))
-    else:
-        start = device.time.start + 0.9 * (min(onsets, default=0.0) - device.time.start) * bool(
-            onsets
-        )
+        starts = [reference.start]
+    start = float(np.median(starts)) if starts else device.time.start
+    return start, known_horizon(device, similar, reference) or device.time.end
+
+
+def known_horizon(
+    device: Device, similar: Sequence[ShotInfo], reference: ShotInfo | None
+) -> float | None:
+    """In s, the device's horizon or else how long its shots last, if any shot shows that."""
     if device.time.horizon is not None:
-        return start, device.time.horizon
+        return device.time.horizon
     # A shot that tore or was cut short may have a shorter flat-top than was planned.
     own = None if reference is None else reference.end or reference.stable_until
-    if reference is not None and own is not None and reference.stable_until is not None:
-        return start, own
+    if reference is not None and reference.stable_until is not None:
+        return own
     ends = [info.stable_until for info in similar if info.stable_until is not None]
     ends = ends or [info.end for info in similar if info.end is not None]
-    usual = float(np.median(ends)) if ends else max(onsets, default=device.time.end)
-    return start, max(usual, own or usual)
+    return max(float(np.median(ends)), own or 0.0) if ends else own
 
 
 def usual_heating_window(
@@ -77,6 +82,8 @@ def usual_heating_window(
     """On when the reference's heating came on, if that was before its onset; off at the end."""
     if device.heating is None:
         return None
+    if device.flat_top is not None and start <= device.time.start:
+        start += RAMP_UP * (end - start)
     if reference is not None and device.heating.total in reference.signals:
         before = device.times < min(reference.info.survived or end, end)
         power = np.nan_to_num(reference.signals[device.heating.total]) * before

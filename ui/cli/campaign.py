@@ -161,13 +161,13 @@ def highest(
     as_json: JsonOption = False,
 ) -> None:
     """Find the highest beta_n that stays stable with a given chance. Nothing is logged."""
-    proposal = open_campaign(folder).highest(name, chance, parse_settings(settings))
-    if proposal is not None:
-        print_proposal(proposal, as_json)
-    elif as_json:
-        print_json(None)
-    else:
-        print(f"No allowed settings stay stable with a chance of {chance:.0%}. Try a lower one.")
+    found = open_campaign(folder).search_highest(name, chance, parse_settings(settings))
+    print(found.describe(), file=sys.stderr if as_json else sys.stdout)
+    if as_json:
+        print_json(found.proposal and found.proposal.summary() | {"search": found.summary()})
+    elif found.proposal:
+        print()
+        print_proposal(found.proposal)
 
 
 @app.command()
