@@ -69,6 +69,9 @@ Part: TypeAlias = "str | Term | NextshotError | Iterable[Part]"
 class NextshotError(Exception):
     """Base of every deliberate error. Its message names the cause and the remedy."""
 
+    temporary = False
+    """The same request may work later."""
+
     def __init__(self, *parts: Part) -> None:
         self.parts = tuple(_flattened(parts))
         super().__init__(self.worded(str))

@@ -15,7 +15,16 @@ trap 'rm -rf "$scratch"' EXIT
 # The log goes first: every file that it mentions is already there, and never changes.
 python3 - "$1/log.sqlite" "$scratch/log.sqlite" <<'PYTHON'
 import sqlite3, sys
-sqlite3.connect(sys.argv[1], timeout=30).backup(sqlite3.connect(sys.argv[2]))
+copy = sqlite3.connect(sys.argv[2])
+try:
+    sqlite3.connect(sys.argv[1], timeout=30).backup(copy)
+    (entries,) = copy.execute("SELECT count(*) FROM entries").fetchone()
+    (verdict,) = copy.execute("PRAGMA integrity_check").fetchone()
+    fault = verdict if verdict != "ok" else None if entries else "it has no entries"
+except sqlite3.Error as error:
+    fault = error
+if fault:
+    sys.exit(f"{sys.argv[1]} is empty or damaged ({fault}). No backup was made: keep the last.")
 PYTHON
 tar -cf "$scratch/backup.tar" -C "$scratch" log.sqlite
 # Status 1 means that a folder gained a newer file while it was read.

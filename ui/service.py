@@ -17,7 +17,7 @@ from nextshot.control.report.logbook import LogbookRow
 from nextshot.data_pipeline.errors import InputError, NextshotError
 from nextshot.ui import messages
 from nextshot.ui.guard import Guard
-from nextshot.ui.uploads import read_upload
+from nextshot.ui.upload_process import read_in_time
 
 PROBLEMS: dict[int | str, dict[str, Any]] = {
     status: {"model": messages.Problem, "description": description}
@@ -27,7 +27,7 @@ PROBLEMS: dict[int | str, dict[str, Any]] = {
         403: "The request came from another origin's page.",
         413: "The body is too large.",
         422: "Bad input. Nothing was stored.",
-        503: "The log can't be used just now. Nothing was stored; try again.",
+        503: "The log or the reader is busy or can't be used. Nothing was stored; try again.",
     }.items()
 }
 CONFLICT: dict[int | str, dict[str, Any]] = {
@@ -204,7 +204,7 @@ def upload(
     proposal: Annotated[int | None, Query(description="The one that it ran, or 0.")] = None,
 ) -> Any:
     """Record a shot from a file, which is the body."""
-    fetched = read_upload(campaign, "upload", content, shot)
+    fetched = read_in_time(campaign, "upload", content, shot)
     return campaign.record(shot, source=fetched, proposal=proposal, correct=correct).summary()
 
 

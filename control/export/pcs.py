@@ -4,6 +4,7 @@ The control system steers its own gyrotrons to match a target, so the file holds
 the delivered controls, and not the sum of the planned beams.
 """
 
+import csv
 from collections.abc import Callable
 from pathlib import PurePath
 
@@ -56,4 +57,8 @@ def csv_bytes(table: pd.DataFrame) -> bytes:
 
     text = table.select_dtypes(exclude="number").map(inert)
     safe = table.assign(**text).rename(columns=inert)
-    return safe.to_csv(index=False, lineterminator="\n", float_format="%.9g").encode()
+    # A spreadsheet starts a row at a bare carriage return, which minimal quoting leaves bare.
+    bare = any("\r" in str(cell) for cell in (*safe.columns, *text.to_numpy().flat))
+    quoting = csv.QUOTE_ALL if bare else csv.QUOTE_MINIMAL
+    options = {"index": False, "lineterminator": "\n", "float_format": "%.9g"}
+    return safe.to_csv(quoting=quoting, **options).encode()

@@ -53,7 +53,9 @@ class LogError(NextshotError):
 
 
 class LogBusyError(LogError):
-    """Another program holds the log locked, so the same request may work later."""
+    """Another program holds the log locked."""
+
+    temporary = True
 
 
 class Transaction:

@@ -1,11 +1,13 @@
 """The archive: past shots on one time step, in netCDF blocks that are replaced atomically."""
 
 import json
+import warnings
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from filelock import FileLock
+from pydantic import ValidationError
 
 from nextshot.data_pipeline.archive.block_file import read_block, read_infos, write_block
 from nextshot.data_pipeline.device import Device
@@ -37,7 +39,7 @@ class Archive:
     def create(cls, folder: str | Path, device: Device) -> Self:
         folder = Path(folder)
         require_free(folder)
-        _write_manifest(folder, device)
+        _write_manifest(folder, {"device": _described(device), "blocks": []})
         return cls(folder, device)
 
     @classmethod
@@ -46,13 +48,9 @@ class Archive:
         remedy = (Command("ingest"), " and ", Command("simulate"), " make an archive.")
         require_folder(folder, "an archive", MANIFEST, remedy)
         try:
-            manifest = json.loads((folder / MANIFEST).read_text("utf-8"))
-            require_format(f"The archive {folder}", manifest["format"], FORMAT)
-            return cls(folder, Device.model_validate(manifest["device"]))
-        except InputError:
-            raise
-        except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{folder / MANIFEST} is damaged. Restore it from a copy.") from error
+            return cls(folder, Device.model_validate(_read_manifest(folder)["device"]))
+        except ValidationError as error:
+            raise _damaged(folder) from error
 
     def require_compatible(self, device: Device) -> None:
         """Refuse a description under which the stored shots would have come out differently."""
@@ -71,7 +69,9 @@ class Archive:
         """Keep a compatible description's sources and hardware for later use."""
         self.require_compatible(device)
         if device != self.device:
-            _write_manifest(self.folder, device)
+            with FileLock(self.folder / ".lock"):
+                described = {"device": _described(device)}
+                _write_manifest(self.folder, _read_manifest(self.folder) | described)
             self.device = device
 
     @property
@@ -81,12 +81,30 @@ class Archive:
     def _refresh(self) -> dict[int, tuple[Path, ShotInfo]]:
         """Read the list of shots from each block that has changed since it was last seen."""
         entries, stamps = dict(self._entries), {}
-        for path in sorted(self.folder.glob("block-*.nc")):
+        for path in self._block_files():
             stamps[path] = _stamp(path)
             if self._stamps.get(path) != stamps[path]:
                 entries |= {info.shot: (path, info) for info in read_infos(path)}
         self._entries, self._stamps = entries, stamps
         return entries
+
+    def _block_files(self) -> list[Path]:
+        """Every block, checked against the manifest. An older manifest lists none."""
+        listed = _read_manifest(self.folder).get("blocks")
+        paths = sorted(self.folder.glob("block-*.nc"))
+        names = {path.name for path in paths}
+        if missing := sorted(set(listed or ()) - names):
+            raise InputError(
+                f"{self.folder} lacks {', '.join(missing)}. Restore it from a copy. To do without "
+                f'its shots, delete its name under "blocks" in {MANIFEST}.'
+            )
+        if listed is None and (gaps := {_block_name(n) for n in range(len(paths))} - names):
+            warnings.warn(
+                f"{self.folder} lacks {min(gaps)}, so shots may be missing. Restore it from a "
+                "copy, or ingest its shots again.",
+                stacklevel=2,
+            )
+        return paths
 
     @property
     def infos(self) -> list[ShotInfo]:
@@ -132,7 +150,7 @@ class Archive:
 
     def _store(self, batch: dict[int, Shot]) -> None:
         paths = [path for path, _ in self._index.values()]
-        last = max(paths, default=self.folder / "block-00000.nc")
+        last = max(paths, default=self.folder / _block_name(0))
         filled = paths.count(last)
         changes: dict[Path, dict[int, Shot]] = {}
         for number, shot in batch.items():
@@ -140,7 +158,7 @@ class Archive:
                 path = self._index[number][0]
             else:
                 if filled >= BLOCK_SHOTS:
-                    last, filled = last.with_stem(f"block-{int(last.stem[6:]) + 1:05d}"), 0
+                    last, filled = last.with_name(_block_name(int(last.stem[6:]) + 1)), 0
                 path, filled = last, filled + 1
             changes.setdefault(path, {})[number] = shot
         for path, changed in changes.items():
@@ -149,6 +167,13 @@ class Archive:
             write_block(path, self.device, list(merged.values()))
             self._entries |= {number: (path, shot.info) for number, shot in changed.items()}
             self._stamps[path] = _stamp(path)
+        manifest, names = _read_manifest(self.folder), sorted(path.name for path in self._stamps)
+        if changes and manifest.get("blocks") != names:
+            _write_manifest(self.folder, manifest | {"blocks": names})
+
+
+def _block_name(number: int) -> str:
+    return f"block-{number:05d}.nc"
 
 
 def _stamp(path: Path) -> tuple[int, int]:
@@ -165,6 +190,26 @@ def require_free(folder: Path) -> None:
         raise InputError(f"{folder} already holds something else. Name a new folder.")
 
 
-def _write_manifest(folder: Path, device: Device) -> None:
-    manifest = {"format": FORMAT, "device": device.model_dump(mode="json", exclude_none=True)}
-    write_atomically(folder / MANIFEST, json.dumps(manifest, indent=1))
+def _described(device: Device) -> dict[str, Any]:
+    return device.model_dump(mode="json", exclude_none=True)
+
+
+def _damaged(folder: Path) -> InputError:
+    return InputError(f"{folder / MANIFEST} is damaged. Restore it from a copy.")
+
+
+def _read_manifest(folder: Path) -> dict[str, Any]:
+    try:
+        manifest = json.loads((folder / MANIFEST).read_text("utf-8"))
+        version, blocks = manifest["format"], manifest.get("blocks", [])
+    except (ValueError, KeyError, TypeError) as error:
+        raise _damaged(folder) from error
+    require_format(f"The archive {folder}", version, FORMAT)
+    is_list = isinstance(blocks, list) and all(isinstance(name, str) for name in blocks)
+    if not (is_list and "device" in manifest):
+        raise _damaged(folder)
+    return manifest
+
+
+def _write_manifest(folder: Path, manifest: dict[str, Any]) -> None:
+    write_atomically(folder / MANIFEST, json.dumps({"format": FORMAT} | manifest, indent=1))

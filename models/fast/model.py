@@ -67,15 +67,18 @@ class Model(torch.nn.Module):
         try:
             with safe_open(path, "pt") as file:
                 about = json.loads(file.metadata()["nextshot"])
-        except (SafetensorError, KeyError, TypeError) as error:
-            raise InputError(f"{path} is damaged ({error}). Restore it, or train again.") from error
-        require_format(f"The model {folder}", about["format"], FORMAT)
-        features = Features.from_json(about["features"])
-        model = cls(path.parent, features, Size(**about["size"]), dict(about["left_out_by"]))
-        model.card = about["card"]
-        # Version 1 has no weights from the initial state, which is what zeros amount to.
-        zeros = {"dynamics.from_start": model.dynamics.from_start} if about["format"] == 1 else {}
-        model.load_state_dict(zeros | load_file(path))
+            require_format(f"The model {folder}", about["format"], FORMAT)
+            features = Features.from_json(about["features"])
+            model = cls(path.parent, features, Size(**about["size"]), dict(about["left_out_by"]))
+            model.card = about["card"]
+            # Version 1 has no weights from the initial state, which is what zeros amount to.
+            zeros = {"dynamics.from_start": model.dynamics.from_start}
+            model.load_state_dict((zeros if about["format"] == 1 else {}) | load_file(path))
+        except InputError:
+            raise
+        except (SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
+            cause = str(error).partition("\n")[0]
+            raise InputError(f"{path} is damaged ({cause}). Restore it, or train again.") from error
         return model.to(check_accelerator(accelerator))
 
     def save(self) -> None:

@@ -7,7 +7,9 @@ from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import response_schema_conformance, status_code_conformance
 
+from nextshot.ui import service
 from nextshot.ui.service import create_service
+from nextshot.ui.uploads import read_upload
 
 BEARER = {"Authorization": "Bearer secret"}
 CHECKS = [not_a_server_error, status_code_conformance, response_schema_conformance]
@@ -34,7 +36,8 @@ def statuses_of(operation):
     return seen
 
 
-def test_no_request_causes_a_server_error(tmp_path):
+def test_no_request_causes_a_server_error(tmp_path, monkeypatch):
+    monkeypatch.setattr(service, "read_in_time", read_upload)  # a process for each is too slow
     campaign = new_campaign(tmp_path)
     campaign.propose(CONTEXT)
     app = create_service(campaign, token="secret")

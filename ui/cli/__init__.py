@@ -1,12 +1,15 @@
 """The `nextshot` command. Each command imports what it needs, so that `--help` is instant."""
 
 import io
+import os
 import sys
+import warnings
 
 import typer
 
 from nextshot.data_pipeline.errors import NextshotError
 from nextshot.ui.cli import campaign, control_room, data, plans, simulation, training
+from nextshot.ui.cli.common import printable
 from nextshot.ui.cli.errors import Commands
 
 app = typer.Typer(
@@ -21,11 +24,15 @@ for module in (simulation, data, training, campaign, plans, control_room):
 
 
 def main() -> None:
-    """Run a command. Bad input, or a file that can't be used, exits with 2 and no traceback."""
+    """Run a command. Bad input, or a file that can't be used, exits with 2 and no traceback.
+
+    A log that is locked exits with 75, which tells a supervisor to try again.
+    """
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal has every letter
     try:
         app(prog_name="nextshot")
     except (NextshotError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
-        sys.exit(2)
+        print(printable(f"Error: {error}"), file=sys.stderr)
+        sys.exit(os.EX_TEMPFAIL if getattr(error, "temporary", False) else 2)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from nextshot.ui.cli.common import count, print_json, print_table
+from nextshot.ui.cli.common import count, print_json, print_table, say
 
 if TYPE_CHECKING:
     from nextshot.control.campaign import Campaign
@@ -29,17 +29,17 @@ def print_proposal(proposal: "Proposal", as_json: bool = False) -> None:
     device, changes = proposal.device, proposal.changes
     title = f"{ORIGINS[proposal.origin]} {proposal.id}" if proposal.id else "Settings"
     marks = [mark for mark in (proposal.decision, "simulated" * proposal.simulated) if mark]
-    print(f"{title} for shot {proposal.shot}" + f" ({', '.join(marks)})" * bool(marks))
+    say(f"{title} for shot {proposal.shot}" + f" ({', '.join(marks)})" * bool(marks))
     for name, value in proposal.settings.items():
         last = f"  (last shot: {amount(device, name, changes[name][0])})" if name in changes else ""
-        print(f"  {settings_text(device, {name: value}, keys=True)}{last}")
-    print(forecast_text(device, proposal.forecast))
+        say(f"  {settings_text(device, {name: value}, keys=True)}{last}")
+    say(forecast_text(device, proposal.forecast))
     _section(
         "Moving controls",
         (f"{t:g} s: {settings_text(device, c, keys=True)}" for t, c in proposal.knots),
     )
     if beams := proposal.plan.steps[0].beams:
-        print(f"\nGyrotrons, {proposal.plan.launch} launch" + ", first knot" * bool(proposal.knots))
+        say(f"\nGyrotrons, {proposal.plan.launch} launch" + ", first knot" * bool(proposal.knots))
         rows = [(b.name, b.angle, f"{b.duty:.2f}", f"{b.power:.2f}") for b in beams]
         print_table(["name", "angle (deg)", "duty", "power (MW)"], rows)
     _section(
@@ -54,7 +54,7 @@ def print_proposal(proposal: "Proposal", as_json: bool = False) -> None:
     own = f" and {shots_text(proposal.shots_used)}" if proposal.shots_used else ""
     left = f" Shots left today: {proposal.shots_left}." if proposal.id else ""
     archived = count(proposal.setup.scenario.similar_shots, "archived shot")
-    print(f"\nLearned from {archived}{own}.{left}")
+    say(f"\nLearned from {archived}{own}.{left}")
 
 
 def print_record(device: "Device", record: "RecordedShot", before: list["RecordedShot"]) -> None:
@@ -62,9 +62,9 @@ def print_record(device: "Device", record: "RecordedShot", before: list["Recorde
 
     amended = any(earlier.shot == record.shot for earlier in before)
     verb = "Already recorded" if record in before else "Amended" if amended else "Recorded"
-    print(f"{verb} shot {record.shot}: {record.describe(device)}")
+    say(f"{verb} shot {record.shot}: {record.describe(device)}")
     if record.planned and record.p_stable is not None and record.fired:
-        print(
+        say(
             f"Planned in proposal {record.proposal}: {settings_text(device, record.planned)}; "
             f"chance of staying stable {chance_text(record.p_stable)}"
         )
@@ -80,12 +80,12 @@ def print_status(campaign: "Campaign", as_json: bool = False) -> None:
         print_json(campaign.status())
         return
     device, setup = campaign.device, campaign.setup
-    print(f"Campaign {campaign.folder.name} on {device.name}" + " (simulated)" * campaign.simulated)
+    say(f"Campaign {campaign.folder.name} on {device.name}" + " (simulated)" * campaign.simulated)
     for name, value in setup_facts(device, setup).items():
-        print(f"  {name}: {value}")
+        say(f"  {name}: {value}")
     prior = "the model and " if setup.model else "the GP alone, on "
     kind = "archived shot" if setup.scenario.reference is None else "similar archived shot"
-    print(f"  advice from {prior}{count(setup.scenario.similar_shots, kind)}")
+    say(f"  advice from {prior}{count(setup.scenario.similar_shots, kind)}")
     _section("Warnings", setup.scenario.warnings)
     _section("Shots", (f"{shot.shot}: {shot.describe(device)}" for shot in campaign.shots))
     if proposal := campaign.proposal:
@@ -97,9 +97,9 @@ def print_status(campaign: "Campaign", as_json: bool = False) -> None:
                 *(f"stale: {reason}" for reason in proposal.stale),
             ],
         )
-    print(f"\nNext shot: {campaign.next_shot}. Shots left today: {campaign.shots_left}.")
+    say(f"\nNext shot: {campaign.next_shot}. Shots left today: {campaign.shots_left}.")
 
 
 def _section(title: str, lines: Iterable[str]) -> None:
     if body := [f"  {line}" for line in lines]:
-        print("", title, *body, sep="\n")
+        say("\n".join(["", title, *body]))

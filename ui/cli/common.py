@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from nextshot.models.fast.model import Model
 
 LONG_TABLE = 1000  # rows; Rich, which wraps cells, takes a second for so many
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
 SeedOption = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
@@ -64,6 +66,16 @@ def count(number: int, noun: str = "shot") -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
 
 
+def printable(text: str) -> str:
+    """With each character spelled out that would move the cursor or instruct the terminal."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def say(text: str = "") -> None:
+    """Print a line that may hold what people or files said."""
+    print(printable(text))
+
+
 def print_json(result: Any) -> None:
     print(json.dumps(result, indent=2, allow_nan=False))
 
@@ -71,7 +83,7 @@ def print_json(result: Any) -> None:
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], title: str = "") -> None:
     """Print cells as plain text, with a dash for what is absent."""
     if title:
-        print(title)
+        say(title)
     cells = [[_cell(value) for value in row] for row in rows]
     if len(cells) > LONG_TABLE:
         widths = [max(map(len, column)) for column in zip(header, *cells, strict=True)]
@@ -94,7 +106,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], title: str
 def _cell(value: Any) -> str:
     if value is None:
         return "-"
-    return f"{value:.5g}" if isinstance(value, float) else str(value)
+    return f"{value:.5g}" if isinstance(value, float) else printable(str(value))
 
 
 @contextmanager

@@ -11,7 +11,7 @@ def draw(visit: Visit) -> None:
     card, replays = st.tabs(["Model card", "Replay reports"])
     with card:
         if folder := visit.campaign.model_folder:
-            text = (folder / "card.md").read_text("utf-8")
+            text = (folder / "card.md").read_text("utf-8", errors="replace")
             st.markdown(f"\n{text}".replace("\n#", "\n####"), width=900)
         else:
             parts.notice(
