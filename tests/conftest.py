@@ -35,3 +35,13 @@ def tiny_model(tmp_path_factory, virtual_archive):
         train(virtual_archive, folder, preset="tiny", workers=SERIAL)
 
     return Model.load(_made_once(tmp_path_factory, "tiny-model", make))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+    from room import find_chromium
+
+    path = find_chromium()
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)

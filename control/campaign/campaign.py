@@ -197,6 +197,12 @@ class Campaign:
         return None if state.on_the_table is None else self._view(state, state.on_the_table)
 
     @property
+    def accepted(self) -> Proposal | None:
+        """The accepted plan that the coming shot is taken to run. It may be stale."""
+        proposal = self.proposal_behind(self.next_shot)
+        return proposal if proposal and proposal.decision == "accepted" else None
+
+    @property
     def proposals(self) -> list[Proposal]:
         state = self._log.read()
         return [self._view(state, number) for number in state.answers]

@@ -73,8 +73,11 @@ class Operator:
         self.page.get_by_role("option", name=option).click()
         self.settle()
 
+    def field(self, label):
+        return self.page.get_by_label(label, exact=True)
+
     def type(self, label, value):
-        field = self.page.get_by_label(label, exact=True)
+        field = self.field(label)
         field.fill(str(value))
         field.press("Enter")
         self.settle()

@@ -11,6 +11,7 @@ import xarray as xr
 
 from nextshot.control.campaign.proposal import Proposal
 from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.schema import Span
 from nextshot.data_pipeline.shot import Shot
 from nextshot.models.forecast import Forecast
 from nextshot.models.observation import Observation
@@ -169,6 +170,19 @@ def stability_map(
     return figure.update_layout(legend_itemsizing="constant").update_traces(
         marker_line_color=INK, selector=-1
     )
+
+
+def shade_outside(
+    figure: go.Figure, device: Device, limits: Mapping[str, Span], x: str, y: str | None
+) -> None:
+    """Grey out the parts of a map that the limits on its axes forbid."""
+    style = {"fillcolor": GREY, "opacity": 0.45, "line": {"color": INK, "width": 1}}
+    for name, add in ((x, figure.add_vrect), (y, figure.add_hrect)):
+        if name is not None and name in limits:
+            (least, most), (low, high) = device.settings[name].range, limits[name]
+            for start, end in ((least, low), (high, most)):
+                if start < end:
+                    add(start, end, **style)
 
 
 def _placed(device: Device, shots: Sequence[Observation], *axes: str | None) -> list[Observation]:

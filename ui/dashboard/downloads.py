@@ -1,67 +1,60 @@
-"""The buttons that download a proposal's files."""
+"""The buttons that download a proposal's files.
 
-from contextlib import suppress
+They are plain buttons. Streamlit's own would hand the file over before the page has seen what was
+typed, and whether or not the export could be logged.
+"""
+
+import json
+import uuid
+from base64 import b64encode
+from collections.abc import Callable
 from functools import partial
 
 import streamlit as st
 
-from nextshot.control.campaign import Campaign
 from nextshot.control.campaign.proposal import Proposal
-from nextshot.control.export.files import FORMATS, as_zip
-from nextshot.data_pipeline.errors import InputError
-from nextshot.ui.dashboard.visit import Visit
+from nextshot.control.export.files import FORMATS, SIDECAR, as_zip
+from nextshot.ui.dashboard.visit import Seen, Visit
 
 TARGETS = ("pcs", "plain")
+SAVE = """<script>if (window.nextshotSaved !== "{once}") {{
+  window.nextshotSaved = "{once}";
+  const link = document.createElement("a");
+  const bytes = Uint8Array.from(atob("{content}"), (letter) => letter.charCodeAt(0));
+  link.href = URL.createObjectURL(new Blob([bytes], {{type: "application/octet-stream"}}));
+  link.download = {name};
+  link.click();
+}}</script>"""
 
 
-def draw(visit: Visit, proposal: Proposal | None) -> str | None:
-    """Disabled without a proposal. Returns why its files can't be made, if they can't."""
+def draw(visit: Visit, proposal: Proposal | None, seen: Seen) -> Callable[[], None] | None:
+    """Disabled without a proposal. Returns the download that was asked for, if one was."""
     campaign, device = visit.campaign, visit.campaign.device
     has_target = device.heating is not None and device.hardware is not None
     practice = campaign.simulated or bool(device.hardware and device.hardware.illustrative)
     label = "Waveforms" if not has_target else "Practice target" if practice else "Target file"
-    button = partial(st.download_button, icon=":material/download:")
-    main = "pcs" if has_target else "csv"
-    if not proposal:
-        button(label, b"", disabled=True)
-        st.popover("More files", disabled=True)
-        return None
-    stem = f"shot-{proposal.shot}{'-practice' * practice}"
-    make = partial(_content, campaign, proposal, practice)
-    accept = partial(_accept, campaign, proposal)
-    alone = None if has_target and proposal.knots else stem + FORMATS[main].suffix
-    button(
-        label,
-        partial(make, main, alone),
-        alone or f"{stem}.zip",
-        key=f"get-{proposal.id}",
-        on_click=accept,
-    )
-    with st.popover("More files"), st.container(gap="xxsmall"):
+    button = partial(visit.button, seen=seen, icon=":material/download:", disabled=not proposal)
+    download, asked = partial(_download, visit, proposal, practice), None
+    if button(label):
+        asked = partial(download, "pcs" if has_target else "csv", zipped=False)
+    with st.popover("More files", disabled=not proposal), st.container(gap="xxsmall"):
         st.caption("Each is a zip, with a record of its origin. Downloading accepts the proposal.")
         for name, format in FORMATS.items():
-            if has_target or name not in TARGETS:
-                button(
-                    format.description,
-                    partial(make, name, None),
-                    f"{stem}-{name}.zip",
-                    key=f"get-{proposal.id}-{name}",
-                    on_click=accept,
-                    type="tertiary",
-                )
-    return None
+            if (has_target or name not in TARGETS) and button(format.description, type="tertiary"):
+                asked = partial(download, name, zipped=True)
+    return asked
 
 
-def _content(
-    campaign: Campaign, proposal: Proposal, practice: bool, format: str, alone: str | None
-) -> bytes:
-    """Made at the click, so that a proposal that has just gone stale is refused."""
-    files = campaign.export_files(format, practice=practice, proposal=proposal)
-    return files[alone] if alone else as_zip(files)
-
-
-def _accept(campaign: Campaign, proposal: Proposal) -> None:
-    """As on the command line, the log takes an exported proposal to be the one that runs."""
-    if proposal.decision is None:
-        with suppress(InputError):  # it went stale, which the redrawn page says
-            campaign.accept(proposal, why="downloaded")
+def _download(
+    visit: Visit, proposal: Proposal | None, practice: bool, format: str, *, zipped: bool
+) -> None:
+    proposal = visit.campaign.get_proposal(proposal)
+    files = visit.campaign.export_files(format, practice=practice, proposal=proposal)
+    name, *others = (name for name in files if not name.endswith(SIDECAR))
+    content = files[name]
+    if zipped or others:
+        stem = f"shot-{proposal.shot}" + ("-practice" if practice else "")
+        name, content = f"{stem}-{format}.zip" if zipped else f"{stem}.zip", as_zip(files)
+    visit.download = SAVE.format(
+        once=uuid.uuid4().hex, content=b64encode(content).decode(), name=json.dumps(name)
+    )

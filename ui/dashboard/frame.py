@@ -5,6 +5,7 @@ from importlib import resources
 from urllib.parse import quote, unquote
 
 import streamlit as st
+from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from nextshot.data_pipeline.errors import NextshotError
 from nextshot.ui.dashboard import logbook, model, next_shot, record, setup, start, what_if, why
@@ -31,6 +32,11 @@ MARK = (
     '<circle cx="19" cy="16" r="5"/>'
 )
 NAME = '<text x="38" y="24" font-size="23" font-family="sans-serif" textLength="94">nextshot</text>'
+# A server with a new token refuses the page's WebSocket, which would only say "Connecting".
+ASK_TO_SIGN_IN = """window.nextshotSignIn ??= setInterval(async () => {
+  const reply = await fetch("/_stcore/host-config").catch(() => null);
+  if (reply?.status === 401) location.reload();
+}, 3000);"""
 ICON, LOGO = SVG.format(32, MARK), SVG.format(146, MARK + NAME)
 
 
@@ -55,16 +61,25 @@ def _draw_page(visit: Visit) -> None:
         for path, (title, page) in shown.items()
     }
     page = st.navigation(list(pages.values()), position="top")
-    if visit.goto:
-        path, visit.goto = visit.goto, None
-        st.switch_page(pages[path])
+    path = next(path for path in pages if pages[path] is page)
+    if visit.goto in pages and visit.goto != path:
+        st.switch_page(pages[visit.goto])  # `goto` stays, since a refresh can overtake the switch
+    visit.goto = None
+    visit.turn_to(path)
+    pulse = _pulse(visit.room)
+    visit.follow_job()
     with st.container(key="corner", horizontal=True, vertical_alignment="center", width="content"):
         if visit.room.campaign and visit.campaign.simulated:
             st.html(badge("Simulated: not a real machine", "warning"), width="content")
         _ask_name(visit)
-        _follow(visit.room, _pulse(visit.room))
+        _follow(visit, pulse, _asked_page())
+    status = st.container(key="busy-status")
     with st.container():
         page.run()
+    visit.drop_click()
+    with status:
+        notice(f"{visit.job.what} {visit.job.stage}" if visit.job else "")
+        notice(visit.refusal or "", "error")
     if visit.news:
         st.toast(visit.news)
         visit.news = None
@@ -83,21 +98,34 @@ def _ask_name(visit: Visit) -> None:
     )
     cookie = f"{NAME_COOKIE}={quote(visit.who, safe='')}; path=/; samesite=lax"
     with st.container(key="hidden"):
-        st.html(f"<script>document.cookie = '{cookie}'</script>", unsafe_allow_javascript=True)
+        script = f"<script>document.cookie = '{cookie}'; {ASK_TO_SIGN_IN}</script>"
+        st.html(script, unsafe_allow_javascript=True)
+        if visit.download:
+            st.html(visit.download, unsafe_allow_javascript=True)
 
 
 def _pulse(room: Room) -> object:
     """Changes whenever a page would look different."""
     inbox, revision = room.inbox, room.campaign and room.campaign.revision
     arrivals = [held.id for held in inbox.waiting.values()]
-    return revision, arrivals, inbox.watching, str(inbox.last_refusal)
+    work = room.job and (room.job.stage, room.job.finished.is_set())
+    return revision, arrivals, inbox.watching, str(inbox.last_refusal), work
+
+
+def _asked_page() -> str | None:
+    """The page that the browser was on when it asked for this run."""
+    context = get_script_run_ctx()
+    return context.page_script_hash if context else None
 
 
 @st.fragment(run_every=REFRESH_S)
-def _follow(room: Room, drawn: object) -> None:
+def _follow(visit: Visit, drawn: object, page: str | None) -> None:
     """Redraw when another browser, the command line or the service has written."""
+    if _asked_page() != page:  # sent before a switch of page, this refresh has blanked the new one
+        visit.goto = visit.page
+        st.rerun()
     try:
-        changed = _pulse(room) != drawn
+        changed = _pulse(visit.room) != drawn
     except NextshotError:
         changed = True
     if changed:

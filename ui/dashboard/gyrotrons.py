@@ -17,12 +17,22 @@ def draw(visit: Visit) -> None:
     ):
         with column:
             parts.quiet(text)
-    for row in campaign.hardware_state.table(campaign.device):
+    rows = campaign.hardware_state.table(campaign.device)
+    for row in rows:
         name, before = row["name"], {field: row[field] for field in ("out", "power", "stuck")}
-        key = f"gyrotron-{name}-{before}"
+        key = f"gyrotron-{name}"
         first, second, third = st.columns(COLUMNS, vertical_alignment="center")
+        with second:
+            power = parts.number_input(
+                f"{name} power (MW)",
+                float(row["power"]),
+                f"{key}-power",
+                step=0.05,
+                format="%.2f",
+                label_visibility="collapsed",
+            )
         with third:
-            stuck = parts.clearable_number(
+            stuck = parts.number_input(
                 f"{name} stuck at (°)",
                 row["stuck"],
                 f"{key}-stuck",
@@ -32,24 +42,22 @@ def draw(visit: Visit) -> None:
                 label_visibility="collapsed",
             )
         after: dict[str, Any] = {
-            "out": not first.toggle(name, not row["out"], key=f"{key}-on"),
-            "power": second.number_input(
-                f"{name} power (MW)",
-                value=float(row["power"]),
-                step=0.05,
-                key=f"{key}-power",
-                label_visibility="collapsed",
-            ),
+            "out": not first.toggle(name, key=parts.following(f"{key}-on", not row["out"])),
+            "power": power,
             "stuck": stuck,
         }
         if after != before:
             changes[name] = after
-    # A new proposal would take the place of the one that a waiting shot really ran.
-    fired = campaign.next_shot in visit.room.inbox.waiting
-    if st.button("Save" if fired else "Save and propose again", type="primary"):
-        with visit.doing("Saving…"):
-            for name, after in changes.items():  # refuse any before one is logged
-                campaign.hardware_state.change(campaign.device, name, restore=True, **after)
-            for name, after in changes.items():
-                campaign.set_gyrotron(name, restore=True, **after)
-            visit.propose_again = bool(changes) and not fired
+    fired = campaign.next_shot in visit.room.inbox.waiting  # so it needs no new proposal
+
+    def save() -> None:
+        for name, after in changes.items():  # refuse any before one is logged
+            campaign.hardware_state.change(campaign.device, name, restore=True, **after)
+        for name, after in changes.items():
+            campaign.set_gyrotron(name, restore=True, **after)
+        visit.propose_again = bool(changes) and not fired
+
+    visit.announce(("change",), "The fields that you have not touched show it.")
+    label = "Save" if fired else "Save and propose again"
+    if visit.button(label, {"the gyrotrons": rows}, "save-gyrotrons", type="primary"):
+        visit.do("Saving…", save)

@@ -7,11 +7,11 @@ import streamlit as st
 from nextshot.control.report.logbook import LogbookRow
 from nextshot.control.wording import chance_text
 from nextshot.ui.dashboard import parts, views, words
-from nextshot.ui.dashboard.visit import Visit
+from nextshot.ui.dashboard.visit import PLANS, Visit
 
 FILTERS = {
     "All": (),
-    "Proposals": ("proposal", "edit", "repeat", "accepted", "rejected"),
+    "Proposals": PLANS,
     "Shots": ("outcome", "correction", "withdrawal"),
     "Changes": ("start", "change"),
     "Notes": ("note",),
@@ -49,14 +49,20 @@ def draw(visit: Visit) -> None:
 
 
 def _add_note(visit: Visit) -> None:
-    form = st.form("note", clear_on_submit=True, border=False)
-    with form.container(horizontal=True, vertical_alignment="bottom"):
-        text = st.text_input("Add a note")
-        shot = st.number_input("About shot", value=None, step=1, placeholder="Optional", width=150)
+    key = f"note-{visit.saves}"
+    with st.form("note", border=False).container(horizontal=True, vertical_alignment="bottom"):
+        text = st.text_input("Add a note", key=key)
+        shot = parts.number_input(
+            "About shot", None, f"{key}-shot", step=1, placeholder="Optional", width=150
+        )
         added = st.form_submit_button("Add")
+
+    def add() -> None:
+        visit.campaign.note(text, shot)
+        visit.saves += 1
+
     if added:
-        with visit.doing("Adding the note…"):
-            visit.campaign.note(text, shot)
+        visit.do("Adding the note…", add)
 
 
 def _cells(row: LogbookRow) -> list[object]:

@@ -1,6 +1,7 @@
 """The first page: what to run next, and the decision on it."""
 
 import math
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -9,11 +10,11 @@ from markupsafe import Markup
 
 from nextshot.control.campaign.proposal import Proposal
 from nextshot.control.checks import EXPLORATION
-from nextshot.control.wording import chance_text
+from nextshot.control.wording import chance_text, settings_text
 from nextshot.data_pipeline.errors import InputError
 from nextshot.sim.practice import fire_practice_shot, is_practice
 from nextshot.ui.dashboard import charts, downloads, gyrotrons, parts, views, words
-from nextshot.ui.dashboard.visit import Visit
+from nextshot.ui.dashboard.visit import PLANS, Visit
 
 # What fits a screen of 1440 by 900 pixels without scrolling.
 CHART_HEIGHT = 280
@@ -25,10 +26,10 @@ def draw(visit: Visit) -> None:
     campaign = visit.campaign
     proposal = campaign.proposal
     stale = proposal.stale if proposal else []
-    context = _request(visit, urgent=proposal is None or bool(stale))
+    retyped = _request(visit, urgent=proposal is None or bool(stale))
     tiles = views.proposal_tiles(proposal, campaign.shots) if proposal else []
     parts.tiles(tiles + _gyrotron_tile(visit), faded=bool(stale))
-    _decision(visit, proposal, stale, context)
+    _decision(visit, proposal, stale, retyped)
     left, right = st.columns([6, 5], gap="large")
     step = 0
     if proposal:
@@ -37,54 +38,64 @@ def draw(visit: Visit) -> None:
             _notes(visit, proposal)
     with right if proposal else left:
         _tables(visit, proposal, step)
-    if visit.dialog == "gyrotrons":
-        st.dialog("Gyrotrons", width="medium", on_dismiss=visit.close)(gyrotrons.draw)(visit)
-    elif visit.dialog == "reject" and proposal:
-        st.dialog("Reject this proposal", on_dismiss=visit.close)(_reject)(visit, proposal)
+    match visit.dialog:
+        case "gyrotrons", _:
+            st.dialog("Gyrotrons", width="medium", on_dismiss=visit.close)(gyrotrons.draw)(visit)
+        case "reject", int(number):
+            st.dialog(f"Reject proposal {number}", on_dismiss=visit.close)(_reject)(visit, number)
 
 
-def _request(visit: Visit, *, urgent: bool) -> dict[str, float | None]:
-    """The title, and the fields that ask for a proposal. Returns the context as typed."""
-    campaign, proposals = visit.campaign, visit.campaign.proposals
-    device, key = campaign.device, f"request-{len(proposals)}-{campaign.next_shot}"
-    last = next((p for p in reversed(proposals) if p.origin == "optimizer"), None)
+def _request(visit: Visit, *, urgent: bool) -> list[str]:
+    """The title, and the fields that ask for a proposal. Returns those that were changed."""
+    campaign, key = visit.campaign, f"request-{visit.saves}"
+    device, coming, defaults = campaign.device, campaign.next_shot, campaign.default_context
+    last = next((p for p in reversed(campaign.proposals) if p.origin == "optimizer"), None)
+    habit = min(
+        EXPLORATION, key=lambda n: abs(EXPLORATION[n] - (last.exploration if last else 0.5))
+    )
+    moving = ", ".join(f"{time:g}" for time, _ in last.knots) if last else ""
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        left = campaign.shots_left
-        parts.title(f"Shot {campaign.next_shot}", f"{device.name} · {left} left today")
-        context: dict[str, Any] = {}
-        for name, value in campaign.default_context.items():
+        parts.title(f"Shot {coming}", f"{device.name} · {campaign.shots_left} left today")
+        context = {}
+        for name, value in defaults.items():
             with st.container(width=150):
-                context[name] = parts.setting_input(device, name, value, key, prefix="Target ")
-        habit = min(
-            EXPLORATION, key=lambda n: abs(EXPLORATION[n] - (last.exploration if last else 0.5))
-        )
-        approach = st.segmented_control(
+                context[name] = parts.setting_input(device, name, value, key, "Target ")
+        approach: Any = st.segmented_control(
             "Approach",
             list(EXPLORATION),
-            default=habit,
             required=True,
             format_func=words.sentence,
-            key=f"{key}-approach",
+            key=parts.following(f"{key}-approach", habit),
         )
         with st.popover("Options"):
-            shot = st.number_input("Shot number", value=campaign.next_shot, key=f"{key}-shot")
-            knots = st.text_input(
+            shot = parts.number_input("Shot number", coming, f"{key}-shot", step=1)
+            knots = parts.text_input(
                 "Let the controls move between these times (s)",
-                ", ".join(f"{time:g}" for time, _ in last.knots) if last else "",
-                key=f"{key}-knots",
+                moving,
+                f"{key}-knots",
                 placeholder="Constant",
             )
-        urgent = urgent or context != proposals[-1].context
-        asked = st.button("Propose", type="primary" if urgent else "secondary", key="propose")
+        differs = {
+            "target": context != defaults,
+            "approach": approach != habit,
+            "shot number": shot != coming,
+            "list of times": knots != moving,
+        }
+        retyped = [name for name in differs if differs[name]]
+        asked = visit.button("Propose", {}, type="primary" if urgent or retyped else "secondary")
+
+    def propose() -> None:
+        visit.propose_again = False
+        if campaign.shots and shot <= (past := campaign.shots[-1].shot):
+            raise InputError(
+                f"Shots up to {past} are past. Under Options, give a later number than {shot}."
+            )
+        campaign.propose(context, exploration=approach, shot=shot, knots=_times(knots))
+        visit.saves += 1
+
     if asked or visit.propose_again:
-        with visit.doing("Working out the proposal…"):
-            visit.propose_again = False
-            if campaign.shots and shot <= (past := campaign.shots[-1].shot):
-                raise InputError(
-                    f"Shots up to {past} are past. Under Options, give a later number than {shot}."
-                )
-            campaign.propose(context, exploration=approach, shot=shot, knots=_times(knots))
-    return context
+        visit.do("Working out the proposal…", propose)
+    return retyped
 
 
 def _times(text: str) -> list[float]:
@@ -102,45 +113,48 @@ def _gyrotron_tile(visit: Visit) -> list[Markup]:
 
 
 def _decision(
-    visit: Visit, proposal: Proposal | None, stale: list[str], context: dict[str, float | None]
+    visit: Visit, proposal: Proposal | None, stale: list[str], retyped: list[str]
 ) -> None:
-    """A button's key names what the operator saw, so a late click can't act on anything newer."""
-    campaign, seen = visit.campaign, proposal.id if proposal else None
-    holds = proposal is not None and not stale and context == proposal.context
+    campaign, number = visit.campaign, proposal.id if proposal else None
+    seen = {"the proposal": (number, stale), "what you ask for": retyped}
+    holds = proposal is not None and not stale and not retyped
     accepted = holds and proposal is not None and proposal.decision == "accepted"
+    last = {"the last shot": campaign.shots[-1:], "the proposal": number}
     with st.container(horizontal=True, vertical_alignment="center"):
-        parts.notice(*_standing(visit, proposal, stale, holds))
-        accept = st.button(
-            "Accept", f"accept-{seen}", type="primary", disabled=accepted or not holds
-        )
+        parts.notice(*_standing(visit, proposal, stale, retyped))
+        accept = visit.button("Accept", seen, type="primary", disabled=accepted or not holds)
         edit = st.button("Edit")
-        repeat = st.button(
-            "Repeat last shot", f"repeat-{campaign.next_shot}", disabled=not campaign.shots
+        repeat = visit.button("Repeat last shot", last, disabled=not campaign.shots)
+        reject = partial(visit.open, "reject", number)
+        st.button("Reject", f"reject-{number}", on_click=reject, disabled=not proposal)
+        download = downloads.draw(visit, proposal if holds else None, seen)
+        fire = is_practice(campaign) and visit.button(
+            "Fire the shot", seen, type="primary", disabled=not accepted
         )
-        st.button("Reject", on_click=visit.open, args=("reject",), disabled=proposal is None)
-        refusal = downloads.draw(visit, proposal if holds else None)
-        fire = is_practice(campaign) and st.button(
-            "Fire the shot", f"fire-{seen}", type="primary", disabled=not accepted
-        )
-    if refusal:
-        parts.notice(refusal, "error")
+
+    def repeat_last() -> None:
+        campaign.repeat()
+        visit.saves += 1
+
+    def fire_shot() -> None:
+        visit.room.inbox.hold(fire_practice_shot(campaign, proposal), "simulated")
+        visit.goto = "record"
+
     if edit:
         visit.goto = "what-if"
         st.rerun()
     if accept:
-        with visit.doing("Accepting…"):
-            campaign.accept(seen)
+        visit.do("Accepting…", partial(campaign.accept, number))
     if repeat:
-        with visit.doing("Planning the repeat…"):
-            campaign.repeat()
+        visit.do("Planning the repeat…", repeat_last)
+    if download:
+        visit.do("Exporting…", download)
     if fire:
-        with visit.doing("Firing on the virtual tokamak…"):
-            visit.room.inbox.hold(fire_practice_shot(campaign, proposal), "simulated")
-            visit.goto = "record"
+        visit.do("Firing on the virtual tokamak…", fire_shot)
 
 
 def _standing(
-    visit: Visit, proposal: Proposal | None, stale: list[str], holds: bool
+    visit: Visit, proposal: Proposal | None, stale: list[str], retyped: list[str]
 ) -> tuple[str, parts.Tone]:
     if (number := visit.campaign.next_shot) in visit.room.inbox.waiting:
         return f"Shot {number} has arrived. Review it under Record.", "good"
@@ -150,20 +164,30 @@ def _standing(
         return "No proposal yet. Press Propose.", "info"
     if stale:
         why = stale[0] + (", and more" if stale[1:] else "")
-        return f"Out of date ({why}). Propose again.", "warning"
-    if not holds:
-        return "The target has changed. Propose again.", "warning"
+        unspent = proposal == visit.campaign.accepted
+        remedy = "Propose again, or Edit to keep these settings." if unspent else "Propose again."
+        return f"Out of date ({why}). {remedy}", "warning"
+    if retyped:
+        return f"The {retyped[0]} has changed. Propose again.", "warning"
     if proposal.decision != "accepted":
-        return "Proposed. Waiting for your decision.", "info"
-    what = {"edit": "your own settings", "repeat": "a repeat of the last shot"}
+        by = "" if proposal.who == visit.name else f" by {proposal.who}"
+        return f"Proposed{by}. Waiting for your decision.", "info"
+    own = "your" if proposal.who == visit.name else f"{proposal.who}'s"
+    what = {"edit": f"{own} own settings", "repeat": "a repeat of the last shot"}
     return f"Accepted: {what.get(proposal.origin, 'the settings as proposed')}.", "good"
 
 
-def _reject(visit: Visit, proposal: Proposal) -> None:
-    why = st.text_input("Why? This goes in the logbook.")
-    if st.button("Reject it", f"reject-{proposal.id}", type="primary"):
-        with visit.doing("Rejecting…"):
-            visit.campaign.reject(proposal, why=why)
+def _reject(visit: Visit, number: int) -> None:
+    """It stays about the proposal that it was opened for."""
+    campaign, proposal = visit.campaign, visit.campaign.get_proposal(number)
+    parts.quiet(f"For shot {proposal.shot}: {settings_text(campaign.device, proposal.settings)}")
+    newest = campaign.get_proposal().id
+    parts.notice(f"Proposal {newest} has replaced it, and stays." if newest != number else "")
+    visit.announce(PLANS, f"This rejects only proposal {number}.")
+    why = st.text_input("Why? This goes in the logbook.", key="reject-why")
+    seen = {"the proposal": (newest, proposal.decision)}
+    if visit.button("Reject it", seen, type="primary"):
+        visit.do("Rejecting…", partial(campaign.reject, number, why=why))
 
 
 def _chart(proposal: Proposal) -> int:
@@ -224,7 +248,12 @@ def _alternatives(proposal: Proposal) -> None:
 
 def _notes(visit: Visit, proposal: Proposal) -> None:
     """Warnings first, then what the last shot's record and the model have to say."""
-    notes: dict[str, parts.Tone] = dict.fromkeys(views.warnings(proposal), "warning")
+    notes: dict[str, parts.Tone] = {}
+    if (accepted := visit.campaign.accepted) and accepted != proposal:
+        notes[f"Until you accept this, the shot is taken to run proposal {accepted.id}."] = (
+            "warning"
+        )
+    notes |= dict.fromkeys(views.warnings(proposal), "warning")
     for shot in visit.campaign.shots[-1:]:
         notes |= {f"Shot {shot.shot}: {text}": "warning" for text in shot.warnings}
     notes |= dict.fromkeys(proposal.hypotheses, "info")

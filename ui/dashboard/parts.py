@@ -36,6 +36,10 @@ def quiet(text: str) -> None:
 
 
 def notice(text: str, tone: Tone = "info") -> None:
+    """With no text it holds the place, since a field that is moved loses what is being typed."""
+    if not text:
+        st.empty()
+        return
     role = "alert" if tone == "error" else "status"
     st.html(Markup('<div class="notice {}" role="{}">{}</div>').format(tone, role, text))
 
@@ -75,42 +79,38 @@ def _each(template: str, items: Iterable[str]) -> Markup:
     return Markup().join(Markup(template).format(item) for item in items)
 
 
-def clearable_number(label: str, value: float | None, key: str, **options: Any) -> float | None:
-    """Streamlit lets a field be emptied only if its default is None, so preset it instead."""
-    st.session_state.setdefault(key, value)
-    return st.number_input(label, value=None, key=key, **options)
+def following(key: str, stored: object) -> str:
+    """The key of a field that shows `stored`, and follows it until something else is typed."""
+    state, last = st.session_state, f"{key}-stored"
+    if key not in state or state[key] == state.get(last) != stored:
+        state[key] = stored
+    state[last] = stored
+    return key
+
+
+def number_input(label: str, stored: float | None, key: str, **options: Any) -> Any:
+    """A `following` number. With a `placeholder` it may be empty; without, empty is `stored`."""
+    optional = "placeholder" in options
+    if not optional and stored is not None:
+        options["placeholder"] = options.get("format", "%d") % stored
+    typed = st.number_input(label, value=None, key=following(key, stored), **options)
+    return typed if optional or typed is not None else stored
+
+
+def text_input(label: str, stored: str, key: str, **options: Any) -> str:
+    return st.text_input(label, key=following(key, stored), **options)
 
 
 def setting_input(
-    device: Device,
-    setting: str,
-    value: float | None,
-    key: str,
-    *,
-    prefix: str = "",
-    placeholder: str | None = None,
-) -> float | None:
-    """It has no bounds, since the campaign refuses bad values. A `placeholder` lets it be empty."""
+    device: Device, setting: str, stored: float | None, key: str, prefix: str = "", **options: Any
+) -> Any:
+    """It has no bounds, since the campaign refuses bad values."""
     places = decimals(device, setting)
-    label, key = words.label(device, setting, prefix), f"{key}-{setting}"
-    options: dict[str, Any] = {
-        "step": 5 * 10.0**-places if places else 10.0,
-        "format": f"%.{places}f",
-    }
-    if placeholder is None and value is not None:
-        return st.number_input(label, value=value, key=key, **options)
-    return clearable_number(label, value, key, placeholder=placeholder, **options)
+    options |= {"step": 5 * 10.0**-places if places else 10.0, "format": f"%.{places}f"}
+    return number_input(words.label(device, setting, prefix), stored, f"{key}-{setting}", **options)
 
 
-def time_input(
-    device: Device, label: str, value: float | None, key: str, placeholder: str | None = None
-) -> float | None:
+def time_input(device: Device, label: str, stored: float | None, key: str, **options: Any) -> Any:
     places = len(f"{device.time.step:.9f}".rstrip("0").partition(".")[2])
-    return st.number_input(
-        f"{label} (s)",
-        value=value,
-        step=device.time.step,
-        format=f"%.{places}f",
-        key=key,
-        placeholder=placeholder,
-    )
+    options |= {"step": device.time.step, "format": f"%.{places}f"}
+    return number_input(f"{label} (s)", stored, key, **options)

@@ -1,19 +1,21 @@
 """Recording a shot, or correcting its record."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import streamlit as st
 
 from nextshot.control.log.entries import RecordedShot
-from nextshot.control.log.recording import ConflictError
+from nextshot.control.log.recording import CLEARABLE, NO_PROPOSAL, ConflictError
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.shot import Shot, ShotInfo
 from nextshot.ui.dashboard import charts, parts, words
-from nextshot.ui.dashboard.visit import Visit
-from nextshot.ui.uploads import read_upload
+from nextshot.ui.dashboard.visit import PLANS, Visit
+from nextshot.ui.upload_process import read_in_time
 
+OFFERED_PLANS = 20
 NEW, CORRECT = "New shot", "Correct a shot"
 FIELDS = {"event": "onset", "stable": "stable_until", "fault": "fault", "not_fired": "not_fired"}
 QUESTIONS = {
@@ -30,22 +32,27 @@ def draw(visit: Visit) -> None:
     held = visit.room.inbox.waiting.get(number)
     traces = held.shot if held else campaign.traces(number) if earlier else None
     known = held.shot.info if held else earlier
-    key = f"record-{number}-{held and held.id}-{earlier and hash(earlier.model_dump_json())}"
+    key = f"record-{number}" if earlier else "record"
     left, right = st.columns([4, 7], gap="large")
     with left, st.container(border=True):
-        outcome = _outcome(device, known, key)
+        with st.container():
+            outcome = _outcome(device, known, key)
         extras = _extras(device, earlier, key)
         actions = st.container()
     with right:
-        _traces(visit, traces, outcome)
-        settings = _settings(visit, number, held.shot if held else None, earlier, key)
-    given = {"settings": settings, "source": held and held.shot, **outcome, **extras}
+        with st.container():
+            _traces(visit, traces, outcome)
+        plan = _plan(visit, number, key)
+        settings = _settings(visit, plan, held.shot if held else None, earlier, key)
+    given = {"settings": settings, "source": held and held.shot, "proposal": plan}
+    given |= outcome | extras
+    seen = {"the traces": held and held.id, "the record": earlier, "the plan that it ran": plan}
     with actions:
         label = f"Save the correction to {number}" if earlier else f"Record shot {number}"
-        if st.button(label, f"{key}-save", type="primary", width="stretch"):
-            _save(visit, number, given, correct=earlier is not None)
+        if visit.button(label, seen, "save-record", type="primary", width="stretch"):
+            visit.do("Recording…", partial(_save, visit, number, given, correct=bool(earlier)))
         if earlier:
-            _withdraw(visit, number)
+            _withdraw(visit, earlier)
     if visit.conflict and visit.conflict.recorded.shot == number:
         title = f"Shot {number} is already recorded, differently"
         st.dialog(title, width="medium", dismissible=False)(_conflict)(visit, visit.conflict, given)
@@ -77,21 +84,25 @@ def _choose_shot(visit: Visit) -> tuple[int, RecordedShot | None]:
         with st.popover("Upload", icon=":material/upload:", key=f"file-{held and held.id}"):
             file = st.file_uploader("A file that holds this shot", key=f"upload-{number}")
             read = st.button("Read the file", disabled=file is None, type="primary")
+    inbox = visit.room.inbox
     if fetch:
-        with visit.doing(f"Fetching shot {number}…"):
-            visit.room.inbox.fetch(campaign, number)
+        visit.do(f"Fetching shot {number}…", partial(inbox.fetch, campaign, number))
     if read and file:
-        with visit.doing("Reading the file…"):
-            visit.room.inbox.hold(
-                read_upload(campaign, file.name, file.getvalue(), number), "uploaded"
-            )
+        upload = partial(read_in_time, campaign, file.name, file.getvalue(), number)
+        visit.do("Reading the file…", lambda: inbox.hold(upload(), "uploaded"))
+    text = ""
+    tone: parts.Tone = "warning"
     if number in records:
-        result = words.result(campaign.device, records[number])
-        parts.notice(f"Shot {number} is on record: {result}.", "info" if correcting else "warning")
-    elif campaign.proposals and number != (coming := campaign.next_shot):
-        parts.notice(f"The shot that is due is {coming}, not {number}. Check it.", "warning")
-    elif refusal := visit.room.inbox.last_refusal:
-        parts.notice(f"Still watching. The last try said: {words.refusal(refusal)}")
+        text = f"Shot {number} is on record: {words.result(campaign.device, records[number])}."
+        tone = "info" if correcting else "warning"
+    elif campaign.proposals and number != campaign.next_shot:
+        text = f"The shot that is due is {campaign.next_shot}, not {number}. Check it."
+    elif inbox.last_refusal:
+        text, tone = (
+            f"Still watching. The last try said: {words.refusal(inbox.last_refusal)}",
+            "info",
+        )
+    parts.notice(text, tone)
     return number, records[number] if correcting else None
 
 
@@ -120,7 +131,7 @@ def _outcome(device: Device, known: ShotInfo | RecordedShot | None, key: str) ->
     kind = st.radio(
         "How did it go?",
         list(names),
-        list(names).index(was) if was in names else None,
+        None,
         format_func=names.__getitem__,
         captions=[
             "The model learns when it began.",
@@ -128,24 +139,28 @@ def _outcome(device: Device, known: ShotInfo | RecordedShot | None, key: str) ->
             "Fired, but says nothing about stability.",
             "Doesn't count against the day's shots.",
         ],
-        key=f"{key}-kind",
+        key=parts.following(f"{key}-kind", was if was in names else None),
     )
     if kind is None:
         return {}
     question, key = QUESTIONS[kind], f"{key}-{kind}"
     if kind in ("fault", "not_fired"):
-        return {FIELDS[kind]: st.text_input(question, why if kind == was else "", key=key)}
+        return {FIELDS[kind]: parts.text_input(question, why if kind == was else "", key)}
     time = known.survived if known and kind == was else None
-    return {FIELDS[kind]: parts.time_input(device, question, time, key)}
+    return {FIELDS[kind]: parts.time_input(device, question, time, key, placeholder="")}
 
 
 def _extras(device: Device, earlier: RecordedShot | None, key: str) -> dict[str, Any]:
     trip, reason = (earlier.trip, earlier.off_scenario) if earlier else (None, None)
     with st.expander("Anything unusual?"):
         if device.hardware:
-            trip = parts.time_input(device, "A gyrotron tripped at", trip, f"{key}-trip", "No trip")
-        reason = st.text_input("It left the scenario, because", reason or "", key=f"{key}-off")
-    return {"trip": trip, "off_scenario": reason.strip() or None}
+            trip = parts.time_input(
+                device, "A gyrotron tripped at", trip, f"{key}-trip", placeholder="No trip"
+            )
+        reason = parts.text_input("It left the scenario, because", reason or "", f"{key}-off")
+    typed = {"trip": trip, "off_scenario": reason.strip() or None}
+    emptied = [name for name in CLEARABLE if typed[name] is None and getattr(earlier, name, None)]
+    return typed | {"clear": emptied}
 
 
 def _traces(visit: Visit, shot: Shot | None, outcome: Mapping[str, Any]) -> None:
@@ -176,20 +191,43 @@ def _traces(visit: Visit, shot: Shot | None, outcome: Mapping[str, Any]) -> None
         parts.notice(words.sentence(flag), "warning")
 
 
+def _plan(visit: Visit, number: int, key: str) -> int | None:
+    """The proposal that the shot ran. It starts as the log's, or as None if that is in doubt."""
+    campaign = visit.campaign
+    behind, in_doubt = campaign.proposal_behind(number), campaign.proposals_in_doubt(number)
+    known = [*campaign.proposals[-OFFERED_PLANS:], *in_doubt, *filter(None, [behind])]
+    names = {p.id or 0: f"Proposal {p.id}, for shot {p.shot}, by {p.who}" for p in known}
+    names[NO_PROPOSAL] = "None of them"
+    stored = behind.id if behind else None if in_doubt else NO_PROPOSAL
+    visit.announce(PLANS, "Check the plan that it ran.")
+    doubt = " or ".join(f"proposal {proposal.id}" for proposal in in_doubt)
+    parts.notice(doubt and f"It may have run {doubt}. Choose the plan that it ran.", "warning")
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        parts.heading("Settings")
+        return st.selectbox(
+            "Plan that it ran",
+            sorted(names, reverse=True),
+            None,
+            names.__getitem__,
+            key=parts.following(f"{key}-plan", stored),
+            width=380,
+        )
+
+
 def _settings(
-    visit: Visit, number: int, fetched: Shot | None, earlier: RecordedShot | None, key: str
+    visit: Visit, plan: int | None, fetched: Shot | None, earlier: RecordedShot | None, key: str
 ) -> dict[str, float]:
     """Planned beside delivered. Returns those that the operator typed."""
-    device, proposal = visit.campaign.device, visit.campaign.proposal_behind(number)
+    device, proposal = visit.campaign.device, visit.campaign.get_proposal(plan) if plan else None
     planned = proposal.settings if proposal else {}
     delivered = fetched.info.settings if fetched else earlier.settings if earlier else {}
-    parts.heading("Settings")
+    row = "Planned" if not proposal or proposal.decision == "accepted" else "Planned, not accepted"
     parts.table(
         ["", *(words.name(device, name) for name in device.settings)],
         (
             [title, *(words.amount(device, name, values.get(name)) for name in device.settings)]
-            for title, values in (("Planned", planned), ("Delivered", delivered))
-            if values or title == "Planned"
+            for title, values in ((row, planned), ("Delivered", delivered))
+            if values or title == row
         ),
     )
     typed = {}
@@ -204,46 +242,51 @@ def _settings(
 
 
 def _save(visit: Visit, number: int, given: dict[str, Any], *, correct: bool) -> None:
-    with visit.doing("Recording…"):
-        visit.conflict = None
-        kind = next((kind for kind, field in FIELDS.items() if field in given), None)
-        if kind is None:
-            raise InputError("Choose how the shot went.")
-        if given[FIELDS[kind]] in (None, ""):
-            raise InputError(f"Fill in '{QUESTIONS[kind]}' first.")
-        try:
-            visit.campaign.record(number, correct=correct, **given)
-        except ConflictError as conflict:
-            visit.conflict = conflict
-        else:
-            visit.room.inbox.discard(number)
-            _return(visit, f"Shot {number} is {'corrected' if correct else 'recorded'}.")
+    visit.conflict = None
+    kind = next((kind for kind, field in FIELDS.items() if field in given), None)
+    if kind is None:
+        raise InputError("Choose how the shot went.")
+    if given[FIELDS[kind]] in (None, ""):
+        raise InputError(f"Fill in '{QUESTIONS[kind]}' first.")
+    try:
+        visit.campaign.record(number, correct=correct, **given)
+    except ConflictError as conflict:
+        visit.conflict = conflict
+    else:
+        visit.room.inbox.discard(number)
+        _return(visit, f"Shot {number} is {'corrected' if correct else 'recorded'}.")
 
 
 def _conflict(visit: Visit, conflict: ConflictError, given: dict[str, Any]) -> None:
     device, number = visit.campaign.device, conflict.recorded.shot
-    versions = {"On record": conflict.recorded, "Yours": conflict.offered}
+    records = {shot.shot: shot for shot in visit.campaign.shots}
+    versions = {"On record": records.get(number, conflict.recorded), "Yours": conflict.offered}
     parts.table(
         ["Version", "Outcome and settings"],
         ([name, version.describe(device)] for name, version in versions.items()),
     )
     with st.container(horizontal=True):
-        replace, keep = st.button("Replace it with mine"), st.button("Keep the record")
+        replace = visit.button("Replace it with mine", {"the record": versions["On record"]})
+        keep = st.button("Keep the record")
     if replace:
-        _save(visit, number, given, correct=True)
+        visit.do("Recording…", partial(_save, visit, number, given, correct=True))
     if keep:
         visit.conflict, visit.goto = None, "next"
         st.rerun()
 
 
-def _withdraw(visit: Visit, number: int) -> None:
+def _withdraw(visit: Visit, record: RecordedShot) -> None:
+    def withdraw() -> None:
+        visit.campaign.withdraw(record.shot, why)
+        _return(visit, f"Shot {record.shot} is withdrawn.")
+
     with st.expander("Recorded under the wrong number?"):
-        why = st.text_input("Why withdraw it?", key=f"withdraw-why-{number}")
-        if st.button(f"Withdraw shot {number}", f"withdraw-{number}"):
-            with visit.doing("Withdrawing…"):
-                visit.campaign.withdraw(number, why)
-                _return(visit, f"Shot {number} is withdrawn.")
+        why = st.text_input("Why withdraw it?", key=f"withdraw-why-{record.shot}")
+        if visit.button(f"Withdraw shot {record.shot}", {"the record": record}):
+            visit.do("Withdrawing…", withdraw)
 
 
 def _return(visit: Visit, news: str) -> None:
-    visit.news, visit.goto, visit.propose_again = news, "next", bool(visit.campaign.proposals)
+    """To a new proposal, unless a plan is already accepted for the coming shot."""
+    visit.news, visit.goto = news, "next"
+    visit.propose_again = bool(visit.campaign.proposals) and visit.campaign.accepted is None

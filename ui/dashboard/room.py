@@ -1,7 +1,7 @@
 """What every browser shares: the campaign, and the places named on the server's command line."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from nextshot.control.campaign import Campaign
@@ -11,6 +11,7 @@ from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.progress import Progress
 from nextshot.sim.practice import start_practice
+from nextshot.ui.dashboard.jobs import Job
 
 
 class Room:
@@ -34,7 +35,8 @@ class Room:
                 f"{missing[0]} is not a replay's report. Make one with `nextshot replay`."
             )
         self.inbox = Inbox(source)
-        self.starting = threading.Lock()
+        self.job: Job | None = None
+        self._beginning = threading.Lock()
         self._campaign: Campaign | None = None
 
     @property
@@ -51,6 +53,13 @@ class Room:
         if not self.folder.exists():
             return bool(self.archives)
         return self.folder.is_dir() and not any(self.folder.iterdir())
+
+    def begin(self, what: str, news: str, who: str, work: Callable[[Progress], object]) -> None:
+        """Start slow work, of which the room does one at a time."""
+        with self._beginning:
+            if self.job and not self.job.finished.is_set():
+                raise InputError(f"{self.job.what.rstrip('…')} is under way. Wait for that first.")
+            self.job = Job(what, news, who, work)
 
     def start_practice(self, progress: Progress) -> None:
         """Open a practice day, with its first proposal waiting."""

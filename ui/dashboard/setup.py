@@ -8,13 +8,15 @@ import streamlit as st
 from nextshot.control import checks
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.progress import Progress
 from nextshot.data_pipeline.schema import Span
 from nextshot.ui.dashboard import parts, words
-from nextshot.ui.dashboard.visit import Visit, progress_bar
+from nextshot.ui.dashboard.visit import Visit
 
 
 def draw(visit: Visit) -> None:
     parts.title("Setup", "each change is logged, and calls for a new proposal")
+    visit.announce(("change",), "The fields that you have not touched show it.")
     left, right = st.columns([7, 4], gap="large")
     with left, st.container(border=True):
         _limits(visit)
@@ -62,30 +64,33 @@ def limit_fields(
 
 def _limits(visit: Visit) -> None:
     campaign, setup, device = visit.campaign, visit.campaign.setup, visit.campaign.device
-    key = f"limits-{setup.limits}-{setup.max_step}-{setup.shots_per_day}"
-    parts.heading("Limits", "no proposal or edit goes outside them")
-    limits, steps = limit_fields(device, setup.limits, setup.max_step, key)
+    parts.heading("Limits", "no plan goes outside them")
+    limits, steps = limit_fields(device, setup.limits, setup.max_step, "limits")
+    parts.quiet("Proposals keep to the largest steps. Your own settings may exceed one, and warn.")
     with st.columns(3)[0]:
-        shots = st.number_input("Shots a day", 1, 1000, setup.shots_per_day, key=f"{key}-shots")
-    if st.button("Save the limits", type="primary"):
-        with visit.doing("Saving…"):
-            checks.steps(device, steps)  # refuse before the limits are logged
-            campaign.set_limits({name: limits.get(name) for name in device.settings})
-            campaign.configure(
-                max_step={name: steps.get(name) for name in device.controls}, shots_per_day=shots
-            )
-            visit.news = "The limits are saved."
+        shots = parts.number_input("Shots a day", setup.shots_per_day, "limits-shots", step=1)
+
+    def save() -> None:
+        checks.steps(device, steps)  # refuse these before the limits are logged
+        checks.shot_count("shots_per_day", shots)
+        campaign.set_limits({name: limits.get(name) for name in device.settings})
+        campaign.configure(
+            max_step={name: steps.get(name) for name in device.controls}, shots_per_day=shots
+        )
+        visit.news = "The limits are saved."
+
+    seen = {"the limits": (setup.limits, setup.max_step, setup.shots_per_day)}
+    if visit.button("Save the limits", seen, type="primary"):
+        visit.do("Saving…", save)
 
 
 def _scenario(visit: Visit) -> None:
     campaign, device, now = visit.campaign, visit.campaign.device, visit.campaign.setup.scenario
-    key = f"scenario-{now.name}"
+    key = "scenario"
     launch = f", {now.launch} launch" if device.heating else ""
     parts.heading("Scenario", f"{now.similar_shots} similar shots{launch}")
     typed: dict[str, Any] = {
-        "reference": st.number_input(
-            "Reference shot", value=now.reference, step=1, placeholder="None", key=f"{key}-shot"
-        ),
+        "reference": parts.number_input("Reference shot", now.reference, f"{key}-shot", step=1),
         "horizon": parts.time_input(
             device, "A shot must stay stable to", now.horizon, f"{key}-end"
         ),
@@ -95,13 +100,13 @@ def _scenario(visit: Visit) -> None:
             parts.time_input(device, label, time, f"{key}-{label}")
             for label, time in zip(("ECH on at", "ECH off at"), now.heating_window, strict=True)
         )
-    for warning in now.warnings:
-        parts.notice(warning, "warning")
+    parts.notice("\n".join(now.warnings), "warning")
     changes = {name: value for name, value in typed.items() if value != getattr(now, name)}
-    if st.button("Rebuild the scenario"):
-        progress = progress_bar()
-        with visit.doing("Rebuilding the scenario…"):
-            if not changes:
-                raise InputError("Nothing has changed. Edit a field above first.")
-            campaign.configure(**changes, progress=progress)
-            visit.news = "The scenario is rebuilt."
+
+    def rebuild(progress: Progress) -> None:
+        if not changes:
+            raise InputError("Nothing has changed. Edit a field above first.")
+        campaign.configure(**changes, progress=progress)
+
+    if visit.button("Rebuild the scenario", {"the scenario": now.name}):
+        visit.do_slowly("Rebuilding the scenario…", "The scenario is rebuilt.", rebuild)

@@ -5,9 +5,12 @@ from pathlib import Path
 import streamlit as st
 
 from nextshot.control.campaign import Campaign
+from nextshot.data_pipeline.progress import Progress
 from nextshot.ui.dashboard import parts
 from nextshot.ui.dashboard.setup import limit_fields
-from nextshot.ui.dashboard.visit import Visit, progress_bar
+from nextshot.ui.dashboard.visit import Visit
+
+STARTED = "The campaign has started."
 
 
 def draw(visit: Visit) -> None:
@@ -26,10 +29,8 @@ def draw(visit: Visit) -> None:
             "A day on the virtual tokamak, with a button that fires the shot. It fills this "
             "folder, and takes a few minutes to set up."
         )
-        if st.button("Start a practice day"):
-            progress = progress_bar()
-            with visit.doing("Setting up the practice day…"), room.starting:
-                room.start_practice(progress)
+        if visit.button("Start a practice day", {}):
+            visit.do_slowly("Setting up the practice day…", STARTED, room.start_practice)
 
 
 def _from_archive(visit: Visit) -> None:
@@ -52,17 +53,18 @@ def _from_archive(visit: Visit) -> None:
     limits, steps = limit_fields(archive.device, {}, {}, f"start-{index}")
     with st.columns(3)[0]:
         shots = st.number_input("Shots a day", 1, 1000, 8)
-    if st.button("Start the campaign", type="primary"):
-        progress = progress_bar()
-        with visit.doing("Starting the campaign…"), room.starting:
-            if room.campaign is None:
-                Campaign.create(
-                    room.folder,
-                    archive,
-                    model if isinstance(model, Path) else None,
-                    reference,
-                    limits=limits,
-                    max_step=steps,
-                    shots_per_day=shots,
-                    progress=progress,
-                )
+
+    def create(progress: Progress) -> None:
+        Campaign.create(
+            room.folder,
+            archive,
+            model if isinstance(model, Path) else None,
+            reference,
+            limits=limits,
+            max_step=steps,
+            shots_per_day=shots,
+            progress=progress,
+        )
+
+    if visit.button("Start the campaign", {}, type="primary"):
+        visit.do_slowly("Starting the campaign…", STARTED, create)

@@ -8,7 +8,7 @@ from nextshot.control.campaign import Campaign
 from nextshot.control.wording import chance_text
 from nextshot.data_pipeline.errors import InputError
 from nextshot.ui.dashboard import charts, parts, views, words
-from nextshot.ui.dashboard.visit import Visit, busy
+from nextshot.ui.dashboard.visit import PLANS, Visit, busy
 
 
 def draw(visit: Visit) -> None:
@@ -16,33 +16,42 @@ def draw(visit: Visit) -> None:
     starts = _starting_points(campaign)
     with st.container(horizontal=True, vertical_alignment="bottom"):
         parts.title("What if", "nothing is logged until you accept")
-        start = st.segmented_control(
-            "Start from", list(starts), default=next(iter(starts)), required=True
+        first = next(iter(starts))
+        chosen = st.segmented_control(
+            "Start from", list(starts), required=True, key=parts.following("what-if", first)
         )
+    start = chosen if chosen and chosen in starts else first
+    visit.announce(PLANS, "The fields that you have not touched follow the newest proposal.")
     settings: dict[str, Any] = {}
     with st.container(horizontal=True, vertical_alignment="bottom"):
         for name, value in starts[start].items():
             with st.container(width=170):
                 settings[name] = parts.setting_input(device, name, value, f"what-if-{start}")
-        why = st.text_input("Why these? For the logbook.", placeholder="Optional")
-        accept = st.button("Accept these settings", type="primary")
+        why = st.text_input(
+            "Why these? For the logbook.", key="what-if-why", placeholder="Optional"
+        )
+        plans = [(proposal.id, proposal.decision) for proposal in campaign.proposals[-1:]]
+        seen = {"the proposal": plans, "the shot": campaign.next_shot, "the setup": campaign.setup}
+        accept = visit.button("Accept these settings", seen, type="primary")
+
+    def edit() -> None:
+        campaign.edit(settings, why=why)
+        visit.goto = "next"
+
     if accept:
-        with visit.doing("Accepting…"):
-            campaign.edit(settings, why=why)
-            visit.goto = "next"
+        visit.do("Accepting…", edit)
     with st.container():
         if not accept:
             _forecast(campaign, settings)
     if device.context:
-        _highest(campaign)
+        _highest(visit)
 
 
 def _starting_points(campaign: Campaign) -> dict[str, dict[str, float]]:
     defaults, proposal = campaign.default_settings, campaign.proposal
-    rejected = "Rejected proposal" if campaign.proposals else None
-    starts = {"Proposal" if proposal else rejected or "Default settings": defaults}
+    starts = {"Proposal" if campaign.proposals else "Default settings": defaults}
     for number, other in enumerate(proposal.alternatives if proposal else [], 1):
-        starts[f"Alternative {number} ({chance_text(other.p_stable)})"] = defaults | other.controls
+        starts[f"Alternative {number}"] = defaults | other.controls
     if fired := [shot for shot in campaign.shots if shot.fired]:
         starts["Last shot"] = defaults | fired[-1].settings
     return starts
@@ -72,17 +81,23 @@ def _forecast(campaign: Campaign, settings: dict[str, float]) -> None:
             parts.notice(warning, "warning")
 
 
-def _highest(campaign: Campaign) -> None:
+def _highest(visit: Visit) -> None:
+    campaign = visit.campaign
     device, name = campaign.device, campaign.device.context[0]
     with st.expander(f"How high can {words.name(device, name)} go?"):
         with st.container(horizontal=True, vertical_alignment="bottom"):
-            chance = st.number_input("Least chance of staying stable (%)", 1, 99, 80, 5, width=260)
-            if not st.button("Find it"):
-                return
-        others = {key: value for key, value in campaign.default_context.items() if key != name}
-        with busy("Searching…"):
-            found = campaign.highest(name, chance / 100, others)
-        if found is None:
-            parts.notice(f"No shot within the limits has a chance of {chance}%.", "warning")
-        else:
-            parts.tiles(views.proposal_tiles(found, campaign.shots))
+            percent = st.number_input("Least chance of staying stable (%)", 1, 99, 80, 5, width=260)
+            asked = visit.button("Find it", {})
+
+        def search() -> None:
+            others = {key: value for key, value in campaign.default_context.items() if key != name}
+            visit.highest = campaign.revision, campaign.search_highest(name, percent / 100, others)
+
+        if asked:
+            visit.do("Searching…", search)
+        if visit.highest and visit.highest[1].chance == percent / 100:
+            revision, found = visit.highest
+            old = " The log has changed since this search." if revision != campaign.revision else ""
+            parts.notice(found.describe() + old, "info" if found.proposal else "warning")
+            if found.proposal:
+                parts.tiles(views.proposal_tiles(found.proposal, campaign.shots))

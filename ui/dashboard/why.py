@@ -4,6 +4,7 @@ import streamlit as st
 
 from nextshot.control.campaign import Campaign
 from nextshot.control.campaign.proposal import Proposal
+from nextshot.models.observation import Observation
 from nextshot.ui.dashboard import charts, parts, words
 from nextshot.ui.dashboard.visit import Visit, busy
 
@@ -58,6 +59,7 @@ def _maps(campaign: Campaign, proposal: Proposal) -> None:
         with column:
             parts.heading(title)
             figure = charts.stability_map(device, chances[name], best, proposal, archived, own)
+            charts.shade_outside(figure, device, campaign.limits, x, y)
             charts.show(figure, name, 360)
     held = ", ".join(
         f"{words.name(device, name)} {words.amount(device, name, value)}"
@@ -66,12 +68,20 @@ def _maps(campaign: Campaign, proposal: Proposal) -> None:
     )
     parts.quiet(
         "Small marks are the archive's shots, and large ones this campaign's. "
+        + ("Grey is outside the limits. " if campaign.limits.keys() & {x, y} else "")
         + (f"The maps hold {held}; past shots had other values." if held else "")
     )
 
 
 def _nearest(campaign: Campaign, proposal: Proposal) -> None:
     device, names = campaign.device, words.outcomes(campaign.device)
+    trips = campaign.trips()
+
+    def result(shot: Observation) -> str:
+        if shot.shot in trips:
+            return f"Unknown after a gyrotron trip at {words.time(trips[shot.shot])}"
+        return (f"{names['event']} at " if shot.event else "Stable until ") + words.time(shot.time)
+
     parts.heading("The nearest past shots")
     parts.table(
         ["Shot", *(words.label(device, name) for name in device.settings), "Result"],
@@ -79,8 +89,7 @@ def _nearest(campaign: Campaign, proposal: Proposal) -> None:
             [
                 shot.shot,
                 *(words.number(device, name, shot.settings[name]) for name in device.settings),
-                (f"{names['event']} at " if shot.event else "Stable until ")
-                + words.time(shot.time),
+                result(shot),
             ]
             for shot in campaign.nearest(proposal.settings)
         ),

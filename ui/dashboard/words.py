@@ -1,7 +1,10 @@
 """A device's settings and times as an operator reads them."""
 
+from collections.abc import Sequence
+
 from nextshot.control import wording
 from nextshot.control.log.entries import RecordedShot
+from nextshot.control.report.logbook import LogbookRow
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import Command, NextshotError, Parameter, Term
 
@@ -11,6 +14,7 @@ FIELDS = {
     "horizon": "the time to stay stable to",
     "knots": "the list of times under Options",
     "onset": "the onset",
+    "proposal": "'Plan that it ran'",
     "reference": "the reference shot",
     "shot": "the shot number",
     "stable_until": "'Stable until'",
@@ -19,6 +23,16 @@ FIELDS = {
     "why": "the reason",
 }
 PAGES = {"configure": "Setup", "logbook": "the Logbook", "predict": "What if", "propose": "Propose"}
+DEEDS = {
+    "proposal": "proposed",
+    "edit": "chose",
+    "repeat": "chose to repeat",
+    "change": "changed",
+    "outcome": "recorded",
+    "correction": "corrected a shot to",
+    "withdrawal": "withdrew a shot:",
+    "note": "noted:",
+}
 
 
 def sentence(text: str) -> str:
@@ -73,6 +87,12 @@ def outcomes(device: Device) -> dict[str, str]:
 def result(device: Device, record: RecordedShot) -> str:
     off_scenario = record.off_scenario or record.departures
     return sentence(record.result(device)) + (", off scenario" if off_scenario else "")
+
+
+def entries(rows: Sequence[LogbookRow]) -> str:
+    """Who did what, for the last two of them."""
+    told = "; ".join(f"{r.who} {DEEDS.get(r.kind, r.kind)} {r.text}" for r in rows[-2:])
+    return told + (f" (after {len(rows) - 2} more)" if rows[2:] else "")
 
 
 def refusal(error: Exception) -> str:

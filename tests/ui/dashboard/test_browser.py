@@ -7,23 +7,15 @@ import sys
 import zipfile
 
 import httpx
-import pytest
 from campaigns import CONTEXT, NEXT, new_campaign, traced
 from native_layouts import long_frame
-from playwright.sync_api import expect, sync_playwright
-from room import Operator, find_chromium, server
+from playwright.sync_api import expect
+from room import Operator, server
 
 from nextshot import Campaign
 
 UNDECIDED = "Waiting for your decision"
 NOTE = "=SUM(A1) <img src=x onerror=alert(1)> **bold** [link](x) :red[red] $x$"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = find_chromium()
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
 
 
 def test_a_three_shot_day(browser, tmp_path, virtual_archive, tiny_model):

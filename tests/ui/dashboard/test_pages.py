@@ -1,6 +1,7 @@
 """Every control, worked without a browser."""
 
 import html
+import json
 import re
 import time
 
@@ -29,6 +30,7 @@ def script():
 
     visit = st.session_state.visit
     st.session_state.page, visit.goto = visit.goto or st.session_state.page, None
+    visit.turn_to(st.session_state.page)
     (PAGES[st.session_state.page][1] if visit.room.campaign else start.draw)(visit)
 
 
@@ -117,7 +119,7 @@ def test_accept_reject_and_repeat(campaign):
 def test_a_click_never_accepts_a_proposal_that_was_not_on_the_screen(campaign):
     screen = look_at(campaign)
     campaign.propose({"beta_n": 3.1})
-    screen.click("Accept")
+    assert "the proposal had just changed" in screen.click("Accept").text
     assert [proposal.decision for proposal in campaign.proposals] == [None, None]
 
 
@@ -126,7 +128,7 @@ def test_a_stale_proposal_says_why_and_cannot_be_taken(campaign):
     screen = look_at(campaign)
     assert re.search("Out of date .*G4 is out", screen.text)
     assert screen.control("Accept").disabled
-    assert screen.app.get("download_button")[0].proto.disabled
+    assert screen.control("Practice target").disabled
 
 
 def test_gyrotron_changes_are_saved_together_or_not_at_all(campaign):
@@ -162,7 +164,7 @@ def test_what_if_forecasts_without_logging_and_then_edits(campaign):
         f"{campaign.what_if(SETTINGS | {'ech_center': 0.6}).forecast.p_stable:.0%}" in screen.text
     )
     screen.set("Least chance of staying stable (%)", 99).click("Find it")
-    assert "No shot within the limits" in screen.text
+    assert "No shot was found" in screen.text
     screen.set("Least chance of staying stable (%)", 10).click("Find it")
     assert screen.text.count("Chance of staying stable") == 2
     assert "0.62" in screen.set("ECH aim (ρ)", 0.66).click("Accept these settings").text
@@ -278,6 +280,53 @@ def test_why_maps_any_two_settings(campaign):
     screen = look_at(campaign, "why").set("Across", "beta_n").set("Up", "ech_width")
     assert re.search("The maps hold ECH aim .* ECH power", screen.text)
     assert str(campaign.nearest(campaign.proposal.settings)[0].shot) in screen.text
+
+
+def test_why_shows_the_limits_and_a_trip(campaign):
+    campaign.record(NEXT, onset=3.0, trip=2.2)
+    campaign.set_limits({"ech_center": (0.3, 0.6)})
+    screen = look_at(campaign, "why")
+    assert re.search(f"{NEXT} [^A-Z]*Unknown after a gyrotron trip at 2.2 s", screen.text)
+    shapes = json.loads(screen.app.get("plotly_chart")[0].proto.spec)["layout"]["shapes"]
+    assert [(shape["x0"], shape["x1"]) for shape in shapes] == [(0.1, 0.3), (0.6, 0.8)]
+
+
+def test_setup_says_what_a_largest_step_binds(campaign):
+    campaign.record(NEXT, SETTINGS, onset=3.0)
+    campaign.configure(max_step={"ech_power": 0.1})
+    assert "largest step" in " ".join(campaign.edit(SETTINGS | {"ech_power": 1.0}).warnings)
+    assert "Your own settings may exceed one" in look_at(campaign, "setup").text
+
+
+def test_record_asks_which_plan_ran_and_corrects_it(campaign):
+    first = campaign.accept()
+    second = campaign.accept(campaign.propose({"beta_n": 3.2}, shot=NEXT + 1))
+    screen = look_at(campaign, "record").set("Shot number", NEXT).set("How did it go?", "event")
+    assert "Name the one" in screen.set("Onset (s)", 3.0).click(f"Record shot {NEXT}").text
+    screen.set("Plan that it ran", second.id).click(f"Record shot {NEXT}")
+    assert campaign.shots[0].settings == second.settings
+    screen.turn_to("record").set("Record", "Correct a shot").set("Plan that it ran", first.id)
+    screen.click(f"Save the correction to {NEXT}")
+    assert campaign.shots[0].settings == first.settings
+
+
+def test_fire_keeps_a_jumped_number(tmp_path, virtual_archive):
+    campaign = Campaign.create(tmp_path / "c", virtual_archive, reference=199000)
+    campaign.accept(campaign.propose(CONTEXT, shot=200005))
+    screen = look_at(campaign).click("Fire the shot")
+    assert (
+        list(screen.visit.room.inbox.waiting) == [screen.control("Shot number").value] == [200005]
+    )
+
+
+def test_no_page_shows_a_setting_s_key(campaign):
+    campaign.set_limits({"ech_center": (0.3, 0.79)})
+    campaign.configure(max_step={"ech_center": 0.01})
+    campaign.record(NEXT, SETTINGS | {"ech_center": 0.1}, onset=2.0)
+    campaign.edit(SETTINGS | {"beta_n": 4.0, "ech_center": 0.66})
+    screen = look_at(campaign)
+    for page in PAGES:
+        assert not re.findall("|".join(SETTINGS), screen.turn_to(page).text), page
 
 
 def test_a_map_of_slim_chances_still_has_contours(campaign):
