@@ -18,6 +18,7 @@ dashboard: $(READY)  ## Open a practice day on the virtual tokamak, in practice/
 	$(BIN)/nextshot dashboard practice --practice
 
 test: $(READY)
+	bash .ci/install-chromium
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 # Static tools can't follow the editable install, so they get a copy.

@@ -125,7 +125,8 @@ def search_highest(
         answer = proposer.answer(state, asked, scan.found[top][0])
         proposal = Proposal(proposer.folder, log, answer, None)
     history = proposer.folder.scenario(state.setup.scenario).history
-    past = [shot.settings[name] for shot in (*history, *state.shots) if name in shot.settings]
+    fired = [seen.settings for seen in history] + [shot.settings for shot in state.shots]
+    past = [settings[name] for settings in fired if name in settings]
     low, high = (scan.last_crossing(end, chance) for end in (0, 1))
     if top is not None:  # a skewed forecast's mean can lie outside its own interval
         low, high = None if low is None else min(low, top), max(high or top, top)

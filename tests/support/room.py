@@ -14,9 +14,9 @@ expect.set_options(timeout=PATIENCE_MS)
 
 
 @contextmanager
-def server(*arguments, token=None):
+def server(*arguments, token=None, program=("-m", "nextshot.ui")):
     """Run `nextshot ARGUMENTS` on a free port, and yield its address. It is killed, not asked."""
-    command = [sys.executable, "-m", "nextshot.ui", *map(str, arguments)]
+    command = [sys.executable, *program, *map(str, arguments)]
     command += [] if "--port" in command else ["--port", "0"]
     environment = os.environ | {"NEXTSHOT_TOKEN": token or "", "NEXTSHOT_SOURCE": ""}
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as process:
