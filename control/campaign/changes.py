@@ -57,8 +57,11 @@ def of_options(
     if optimizer is not None:
         fields["optimizer"] = create.checked_optimizer(optimizer, has_model=bool(before.model))
     recipe = create.checked_recipe(device, before.scenario.recipe, **recipe_fields)
-    if recipe != before.scenario.recipe:
-        folder.require_device(before.scenario)
+    named = any(value is not None for value in recipe_fields.values())
+    whole = not named or folder.is_whole(before.scenario)
+    if recipe != before.scenario.recipe or not whole:
+        if whole:
+            folder.require_device(before.scenario)
         record = None if recipe.reference is None else state.records.get(recipe.reference)
         own_shot = folder.traces(record) if record else None
         fields["scenario"] = folder.build_scenario(recipe, before.seed, progress, own_shot)

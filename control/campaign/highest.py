@@ -163,7 +163,12 @@ class _Scan:
         except InputError as refusal:
             self.refusal = refusal
             return -1.0
-        forecast = self.advisor.forecast(plan.settings, request.shot, request.day)
+        # The lower of the plan's own forecast and that of `predict`, so that both keep the chance.
+        forecasts = (
+            self.advisor.forecast(plan.settings, request.shot, request.day, deposition=beams)
+            for beams in (plan.deposition(self.device), None)
+        )
+        forecast = min(forecasts, key=lambda each: each.p_stable)
         self.found[value] = plan, forecast
         return forecast.p_stable
 

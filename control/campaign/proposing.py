@@ -141,7 +141,9 @@ class Proposer:
         with self.advisor(state) as advisor:
             alternatives: list[Alternative] = []
             if chosen is not None:
-                plan, warnings = chosen, step_limits(self.device, state)[1]
+                plan, (limits, warnings) = chosen, step_limits(self.device, state)
+                others = advisor.suggest(self.request(state, question, limits), 1 + ALTERNATIVES)
+                alternatives = self._alternatives(advisor, state, question, plan, others[1:])
             elif question.origin == "optimizer":
                 plan, alternatives, warnings = self._optimize(advisor, state, question)
             else:
@@ -192,7 +194,17 @@ class Proposer:
             rates = max_rates(self.device, state.setup.hardware)
             knots = advisor.suggest_knots(request, question.knot_times, rates)
         plan = self.plan(state, best, limits, knots)
-        shown, alternatives = [plan.settings], []
+        return plan, self._alternatives(advisor, state, question, plan, others), warnings
+
+    def _alternatives(
+        self,
+        advisor: "Advisor",
+        state: State,
+        question: Question,
+        plan: Plan,
+        others: list[Settings],
+    ) -> list[Alternative]:
+        limits, shown, alternatives = step_limits(self.device, state)[0], [plan.settings], []
         for wanted in others:
             try:
                 settings = self.plan(state, wanted, limits).settings
@@ -203,7 +215,7 @@ class Proposer:
                 chance = advisor.forecast(settings, question.shot, question.day).p_stable
                 controls = {name: settings[name] for name in self.device.controls}
                 alternatives.append(Alternative(controls=controls, p_stable=chance))
-        return plan, alternatives, warnings
+        return alternatives
 
     def _own_plan(self, state: State, question: Question) -> tuple[Plan, list[str]]:
         """An edit is planned as typed or refused. A repeat comes as close as is now possible."""

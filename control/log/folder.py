@@ -196,6 +196,14 @@ class Folder:
                 self._scenarios[summary.name] = Scenario.load(place, self.model)
             return self._scenarios[summary.name]
 
+    def is_whole(self, summary: ScenarioSummary) -> bool:
+        """Whether a scenario's files can be read."""
+        try:
+            self.scenario(summary)
+        except InputError:
+            return False
+        return True
+
     def require_device(self, summary: ScenarioSummary) -> None:
         """Refuse to plan for a machine other than the one that the log's scenario was built for."""
         logged = self.scenario(summary).device

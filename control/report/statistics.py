@@ -94,9 +94,10 @@ def compare(
         if shot.stable is not None:
             scenario = state.scenarios[shot.record.scenario]
             groups.setdefault((scenario.reference, scenario.horizon), []).append(shot)
+    latest = {(each.reference, each.horizon): each for each in state.scenarios.values()}
     comparisons = []
-    for shots in list(groups.values()) or [[]]:
-        scenario = state.scenarios[shots[0].record.scenario] if shots else state.setup.scenario
+    pairs = [(latest[key], shots) for key, shots in groups.items()]
+    for scenario, shots in pairs or [(state.setup.scenario, [])]:
         similar = comparable(device, history(scenario), shots)
         verdicts = (seen.outcome.is_stable(device, scenario.horizon) for seen in similar)
         past = Rate.of("Similar archive shots", verdicts)

@@ -82,7 +82,7 @@ def usual_heating_window(
     """On when the reference's heating came on, if that was before its onset; off at the end."""
     if device.heating is None:
         return None
-    if device.flat_top is not None and start <= device.time.start:
+    if device.flat_top and start <= device.time.start and not (reference and reference.signals):
         start += RAMP_UP * (end - start)
     if reference is not None and device.heating.total in reference.signals:
         before = device.times < min(reference.info.survived or end, end)

@@ -180,10 +180,12 @@ def test_the_hardware_never_changes_without_an_entry(tmp_path):
             act()
 
 
-def test_a_lost_reference_stops_planning(campaign):
+def test_a_lost_reference_stops_planning_until_it_is_set_again(campaign):
     next(campaign.folder.glob("scenarios/*/reference.nc")).unlink()
     with pytest.raises(InputError, match=r"reference\.nc is missing"):
         campaign.edit(SETTINGS)
+    campaign.configure(reference=REFERENCE)
+    assert campaign.edit(SETTINGS).reference_shot.info.shot == REFERENCE
 
 
 def test_a_density_that_is_a_control_stays_below_cutoff(tmp_path):
