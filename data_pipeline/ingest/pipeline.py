@@ -23,6 +23,8 @@ from nextshot.data_pipeline.progress import Progress, silent
 from nextshot.data_pipeline.shot import NO_FACTS, Facts, Shot, ShotInfo
 from nextshot.data_pipeline.sources.base import Reading, ShotTable, Source
 
+JUDGEMENTS = " is read |^ignored, like all"
+"""The notes on a file that bear on each of its shots."""
 LOCK = ".ingest.lock"
 FILE_BATCH = 50
 # A server gives a shot in seconds, so little is lost when a run is interrupted.
@@ -120,7 +122,7 @@ def fetch_shot(source: str | Path, device: Device, number: int, *, timeout: floa
     shot, offered, notes, flags = None, set[int](), list[str](), list[str]()
     for one in open_source(source, device, [number], timeout, notes):
         offered.update(own := one.facts if isinstance(one, ShotTable) else one.numbers)
-        flags += [note for note in one.notes if number in own and " is read " in note]
+        flags += [note for note in one.notes if number in own and re.search(JUDGEMENTS, note)]
         try:
             if isinstance(one, ShotTable):
                 if number in one.refused:

@@ -93,7 +93,7 @@ def launch_direction(reading: Reading) -> Launch | None:
     current = reading.traces.get(device.flat_top.current) if device.flat_top else None
     sign = 0.0 if current is None else np.sign(np.nansum(current.values))
     energy: dict[Launch, float] = {"co": 0.0, "counter": 0.0, "radial": 0.0}
-    for beam, power in zip(reading.beams, _powers(reading), strict=True):
+    for beam, power in zip(reading.beams, _powers(reading) if reading.beams else (), strict=True):
         power = np.where(power > 0.05, power, 0.0)
         if (angle := _angle(beam.toroidal, device.times)) is not None:
             # Waves drive current against their own toroidal direction, clockwise above 180°.

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import h5py
@@ -34,6 +34,8 @@ def member(group: h5py.Group, name: str) -> h5py.h5g.GroupID | h5py.h5d.DatasetI
     if "/" in name or not links.exists(key):
         return None
     if links.get_info(key).type == h5py.h5l.TYPE_HARD:
+        with suppress(KeyError):
+            return h5py.h5d.open(group.id, key)
         found = h5py.h5o.open(group.id, key)
         if not isinstance(found, h5py.h5g.GroupID) or h5py.h5o.get_info(found).rc == 1:
             return found
@@ -63,9 +65,10 @@ def read_numbers(
     data = checked(group, name, most)
     if data is None or data.get_type().get_class() not in (h5py.h5t.FLOAT, h5py.h5t.INTEGER):
         return None
+    values = np.empty(data.shape)
     if allowance is not None:
-        allowance.spend(math.prod(data.shape))
-    if (values := np.empty(data.shape)).size:
+        allowance.spend(values.size)
+    if values.size:
         data.read(h5py.h5s.ALL, h5py.h5s.ALL, values, h5py.h5t.NATIVE_DOUBLE)
     return values
 

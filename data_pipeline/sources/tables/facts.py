@@ -143,7 +143,7 @@ class Statements:
             why = f"{next(iter(column.problems.values()))}, so the column's coding is unknown"
             if needed:
                 raise InputError(f"{self.columns.table.name}, {why}. Write 1 for yes and 0 for no.")
-            self.tell(f"ignored: {why}")
+            self.tell(f"ignored, like all of its column: {why}")
             return None
         return column if event else column._replace(values=1 - column.values)
 

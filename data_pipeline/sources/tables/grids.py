@@ -6,7 +6,7 @@ import io
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice, product
+from itertools import chain, islice, product, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -170,11 +170,12 @@ def _sheet_rows(parser: Any, allowance: Allowance) -> list[Row]:
 def _table(name: str, rows: Iterator[Row]) -> Table:
     """Cells are kept end to end, so that short rows under a long header cost nothing."""
     header = next(rows)[1]
-    if (width := len(headings := [plain(cell) for cell in header])) > MOST_COLUMNS:
+    if len(headings := [plain(cell) for cell in header]) > MOST_COLUMNS:
         raise InputError(f"{name} has over {MOST_COLUMNS} columns. Remove those not needed.")
     rows = (r for r in rows if any(r[1]) and r[1] != header and not _COMMENT.match(r[1][0]))
-    first = [row for row in islice(rows, 1) if not _take_units(headings, row[1])]
-    rows, lines, lengths, overlong, blocks = chain(first, rows), list[int](), list[int](), set(), []
+    first = [row for row in islice(rows, 1) if not _continues(headings, row[1])]
+    rows, width = chain(first, rows), len(headings)
+    lines, lengths, overlong, blocks = list[int](), list[int](), set(), []
     while batch := list(islice(rows, 2000)):
         overlong |= {i for i, r in enumerate(batch, len(lines)) if "".join(r[1][width:]).strip()}
         lines += [line for line, _ in batch]
@@ -191,14 +192,21 @@ def _table(name: str, rows: Iterator[Row]) -> Table:
     return Table(name, headings, cells, lines, overlong, sample(flat))
 
 
-def _take_units(headings: list[str], cells: list[str]) -> bool:
-    """Add a row of units under the header to the headings, if that is what `cells` are."""
-    units = [plain(cell).strip("()[]") for cell in cells[: len(headings)]]
-    if any(re.fullmatch(r"(?!1$)[#+-]?\d[\d.,' ]*(e[+-]\d+)?", unit) for unit in units):
+def _continues(headings: list[str], cells: list[str]) -> bool:
+    """Take in a header's second row: of units, or of the names under a row of merged groups."""
+    texts = [plain(cell).strip("()[]") for cell in cells[:MOST_COLUMNS]]
+    if any(re.fullmatch(r"(?!1$)[#+-]?\d[\d.,' ]*+(e[+-]\d+)?", text) for text in texts):
         return False
-    if not any(known_unit(unit) for unit in set(units) - {"1"}):
+    pairs = list(zip_longest(headings, texts, fillvalue=""))
+    if any(known_unit(new) for old, new in pairs if new not in (old, "1")):
+        stated = (
+            not new or old == new or old.endswith((f"({new})", f"[{new}]")) for old, new in pairs
+        )
+        headings[:] = [o if s else f"{o} ({n})" for s, (o, n) in zip(stated, pairs, strict=True)]
+    elif any(new and new == old for old, new in pairs):
+        headings[:] = [
+            plain(n) or o for o, n in zip_longest(headings, cells[:MOST_COLUMNS], fillvalue="")
+        ]
+    else:
         return False
-    for index, unit in enumerate(units):
-        if unit and not headings[index].endswith((f"({unit})", f"[{unit}]")):
-            headings[index] += f" ({unit})"
     return True

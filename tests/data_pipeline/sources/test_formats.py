@@ -124,6 +124,20 @@ def test_merged_cells_apply_to_each_of_their_rows(tmp_path):
     assert [(one.fault, one.launch) for one in facts] == expected
 
 
+@pytest.mark.parametrize(
+    "rows", [(["ech_power", "onset"], ["kW", "ms"]), (["Outcome"], ["ech_power (kW)", "onset_ms"])]
+)
+def test_a_header_on_two_rows_with_merged_names(tmp_path, rows):
+    sheet = (book := openpyxl.Workbook()).active
+    for row in (["shot", "beta_n", *rows[0]], [None, None, *rows[1]], [1, 3, 1500, 2500]):
+        sheet.append(row)
+    sheet.merge_cells("A1:A2")
+    sheet.merge_cells("B1:B2")
+    book.save(tmp_path / "a.xlsx")
+    facts = read_labels(tmp_path / "a.xlsx", DEVICE)[0].facts[1]
+    assert (facts.settings, facts.onset) == ({"beta_n": 3, "ech_power": 1.5}, 2.5)
+
+
 @pytest.fixture
 def grid():
     """Two shots on one clock, with time as the first dimension."""
