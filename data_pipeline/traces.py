@@ -98,10 +98,10 @@ def onto_rho(values: np.ndarray, rho: np.ndarray, grid: np.ndarray) -> np.ndarra
         inside = np.clip(grid, rho[:, :1], rho[:, -1:])
         position = np.interp(inside + shift, (rho + shift).ravel(), columns)
         position[~usable[:, None] | (np.abs(inside - grid) > 1e-3)] = np.nan
-    left = np.clip(np.nan_to_num(position).astype(int), 0, values.shape[1] - 2)
+    left = np.clip(np.fmax(position, 0).astype(int), 0, values.shape[1] - 2)
     share = position - left
-    rows = np.arange(len(values))[:, None]
-    return values[rows, left] * (1 - share) + values[rows, left + 1] * share
+    left = left + values.shape[1] * np.arange(len(values))[:, None]
+    return values.take(left) * (1 - share) + values.take(left + 1) * share
 
 
 def onto_cells(values: np.ndarray, rho: np.ndarray, points: int) -> np.ndarray:

@@ -117,9 +117,11 @@ def true_unit(values: np.ndarray, unit: str, signal: "Signal", can_idle: bool = 
     Raises:
         InputError: They are too large, and no single other unit explains it.
     """
+    if signal.typical is None:
+        return unit
+    values = values[:, ::4] if values.ndim == 2 else values  # a few radii tell a profile's size
     known = values[np.isfinite(values)]
-    sizes = np.abs(known[known != 0])
-    if signal.typical is None or not len(sizes):
+    if not len(sizes := np.abs(known[known != 0])):
         return unit
     rank = int(0.98 * (len(sizes) - 1))
     level = float(np.partition(sizes, rank)[rank])

@@ -1,6 +1,7 @@
 """The device description: all that nextshot knows about one tokamak."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Final, Literal, Self
 
@@ -187,12 +188,12 @@ class Device(Strict):
     def times(self) -> np.ndarray:
         """(time,) in s. The value at t uses no sample later than t."""
         steps = round((self.time.end - self.time.start) / self.time.step)
-        return self.time.start + self.time.step * np.arange(steps + 1)
+        return _grid(self.time.start, self.time.step, steps).copy()
 
     @property
     def rho(self) -> np.ndarray:
         """(rho,) normalised minor radius, from 0 to 1."""
-        return np.linspace(0.0, 1.0, self.rho_points)
+        return _radii(self.rho_points).copy()
 
     @property
     def latest_time(self) -> float:
@@ -245,6 +246,16 @@ class Device(Strict):
     def heating(self) -> GaussianWaveform | None:
         """The waveform that deposits power against rho, if the device has one."""
         return next((w for w in self.waveforms if isinstance(w, GaussianWaveform)), None)
+
+
+@lru_cache(16)
+def _grid(start: float, step: float, steps: int) -> np.ndarray:
+    return start + step * np.arange(steps + 1)
+
+
+@lru_cache(16)
+def _radii(points: int) -> np.ndarray:
+    return np.linspace(0.0, 1.0, points)
 
 
 def load_device(path: str | Path | None = None) -> Device:

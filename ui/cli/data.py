@@ -137,14 +137,14 @@ def _together(sources: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 def _print_skipped(skipped: list[dict[str, Any]]) -> None:
     """Reasons that differ only in their numbers are told once, with all of their shots."""
-    from nextshot.control.wording import shots_text
-
     alike: dict[str, list[dict[str, Any]]] = {}
     for one in skipped:
         alike.setdefault(re.sub(r"-?\b\d[\d.]*(e[-+]\d+)?", "", one["why"]), []).append(one)
     for first, *others in alike.values():
         print(f"  {first['shot']}: {first['why']}")
         if others:
+            from nextshot.control.wording import shots_text
+
             listed = shots_text(one["shot"] for one in others)
             print(textwrap.indent(textwrap.fill(f"likewise {listed}", 96), "    "))
 
