@@ -23,8 +23,9 @@ CASED = {unit.lower(): unit for unit in (*GUESSED, "V", "kV", "mV", "mT", "MHz",
 DEFINITIONS = ("Gs = 1e-4 * tesla", "psin = [normalised_flux]", "fwhm = [full_width]")
 ALIASES = {
     r"(?i)^%\W*(m\W*T|T\W*m)\W*MA(\^?-1)?$": "1",  # the customary unit of beta_n
-    r"(?i)^(a\.? ?u\.?|arb.*|norm(ali[sz]ed|\.)?|(rho|ρ)(_?(n|t|tor|norm))?)$": "1",
-    r"(?i)^(rho\W+)?1?-? ?(σ|sigma)(\W+rho)?$": "1",
+    r"(?i)^(a\.? ?u\.?|arb.*|(norm(ali[sz]ed|\.)? ?)?(rho|ρ)(_?(n|t|tor|norm))?)$": "1",
+    r"(?i)^norm(ali[sz]ed|\.)?$": "1",
+    r"(?i)^(rho\W+)?1?-? ?(σ|sigma|std)(\W+rho)?$": "1",
     r"(?i)(psi|ψ)_?n(orm)?": "psin",
     r"\b([kmμ]?)(G|(?i:gauss))\b": r"\1Gs",
     r"\bNt?-?m\b": "N m",
@@ -32,7 +33,10 @@ ALIASES = {
     "(?i)amps": "A",
     r"\bM(s|T)\b": r"m\1",
 }
-_REMARKS = r"^in |\bsince\b.*|\b(measured|achieved|delivered|target|total|mean|average|efit\w*)\b"
+_REMARKS = (
+    r"^in |\b(since|blank|empty)\b.*|\b(efit\w*|set(point)?|target|requested|programmed"
+    r"|measured|achieved|actual|delivered|total|mean|average|approx)\b"
+)
 _POWER_OF_TEN = r"(?:[x×*]? ?(?:(?:1\.?0*)?[eE]|10\^|10(?=[12]\d|-))([+-]?\d\d?)|1)?[ x×*]*+"
 _TERM = r"(/?) ?([^\W\d_]++|[%°])\^?(-?\d)?[ *·⋅._-]*+"
 _PLAIN = str.maketrans("−", "-", "{}()[]$\0")

@@ -16,6 +16,7 @@ from nextshot.data_pipeline.units import conversion
         *[("N / m^2", "kPa", 1e-3), ("Nt-m", "N m", 1), ("Nm", "N m", 1), ("%", "1", 0.01)],
         *[("mbar l/s", "Pa m^3/s", 0.1), ("Torr-L/s", "Torr L/s", 1), ("W/cm**3", "MW/m^3", 1)],
         *[("% m T/MA", "1", 1), ("ρ", "rho", 1), ("sigma", "rho", 1), ("arb. units", "a.u.", 1)],
+        *[("normalized rho", "rho", 1), ("normalised", "1", 1), ("std", "rho", 1)],
         *[("rad", "degrees", 57.29577951), ("°", "degrees", 1), ("Widgets", "widgets", 1)],
     ],
 )

@@ -41,6 +41,7 @@ def read(tmp_path, content):
         CLEAN.replace("\n", "\n,,MW,s,s\n", 1).replace("2.845", "2845 ms"),
         "shot,BetaN,ECH power [kW],onset_ms,stable until (ms)\n"
         "199601,3.2,2125,2845,-\n199602,3,500,-,5500",
+        CLEAN.replace("beta_n", "beta_n (requested)").replace("onset", "onset [s; blank if none]"),
         "shot beta_n ech_power time event\n199601  3.2 2.125 2.845 1\n199602  3   0.5   5.5   0\n",
         "shot,beta_n,ech_power,onset,censored\n199601,3.2,2.125,2.845,no\n199602,3,.5,5.5,yes\n",
     ],
