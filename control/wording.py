@@ -15,6 +15,12 @@ def label(device: Device, name: str) -> str:
     return SYMBOLS.get(name) or device.settings[name].description or name
 
 
+def signal_label(device: Device, signal: str) -> str:
+    """What operators call a signal: its symbol, or else the first clause of its description."""
+    description = device.signals[signal].description or signal
+    return SYMBOLS.get(signal) or description.partition(",")[0].partition(";")[0]
+
+
 def named(device: Device, name: str) -> SettingName:
     """A setting as part of an error."""
     return SettingName(name, label(device, name))

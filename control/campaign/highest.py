@@ -71,7 +71,7 @@ class Highest:
             lower = f"below {text(self.searched[0])}" if low is None else text(low)
             upper = f"{text(top)} or more" if high in (None, top) else text(high or 0.0)
             found = (
-                f"The chance is {goal} or more at the very top, so the limit lies higher"
+                f"The chance is {goal} or more at the very top, so a limit may lie higher"
                 if value == top
                 else f"The highest with a chance of {goal} is {text(value)}"
             )

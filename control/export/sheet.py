@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from nextshot.control.export.bundle import Bundle
-from nextshot.control.wording import amount, forecast_text, label, span_text
+from nextshot.control.wording import amount, forecast_text, label, signal_label, span_text
 
 _WIDTH, _HEIGHT, _MARGIN = 8.5, 11.0, 0.6  # inches
 _PLOTS = 3.9  # The least height kept for the plots, in inches.
@@ -209,4 +209,5 @@ def _trace(bundle: Bundle, name: str, axes: Axes) -> None:
         axes.fill_between(data["time"], low, high, color=_GREY, alpha=0.25, lw=0)
         axes.plot(data["time"], np.median(values, axis=0), color=_GREY, lw=0.9, label="predicted")
     axes.set_xlim(bundle.device.time.start, bundle.device.time.end)
-    _label(axes, name if unit in ("", "1") else f"{name} ({unit})")
+    title = signal_label(bundle.device, name)
+    _label(axes, title if unit in ("", "1") else f"{title} ({unit})")

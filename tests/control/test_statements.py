@@ -60,7 +60,7 @@ def test_highest_looks_beyond_the_archive_and_says_where(campaign):
     assert (found.interval[0] or 1) <= found.proposal.context["beta_n"] <= found.interval[1]
     assert re.search(r"from 1 to 4\.2.*80% interval.*shots had 2\.8 to 3\.\d", found.describe())
     campaign.set_limits({"beta_n": (3.5, 3.5)})
-    assert "so the limit lies higher" in campaign.search_highest(chance=0.001).describe()
+    assert "so a limit may lie higher" in campaign.search_highest(chance=0.001).describe()
     assert "No shot was found" in campaign.search_highest(chance=1.0).describe()
 
 

@@ -10,6 +10,7 @@ import streamlit as st
 import xarray as xr
 
 from nextshot.control.campaign.proposal import Proposal
+from nextshot.control.wording import signal_label
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.schema import Span
 from nextshot.data_pipeline.shot import Shot
@@ -81,7 +82,7 @@ def survival(device: Device, forecasts: Mapping[str, Forecast]) -> go.Figure:
 
 def predicted(device: Device, signal: str, band: xr.DataArray, reference: Shot | None) -> go.Figure:
     """`band` is (quantile, time), from low to high."""
-    label = words.with_unit(words.signal_name(device, signal), device.signals[signal].unit)
+    label = words.with_unit(signal_label(device, signal), device.signals[signal].unit)
     figure = _figure(TIME, label)
     times, (low, median, high) = band["time"].values, band.values
     figure.add_scatter(x=times, y=low, mode="lines", line_width=0, showlegend=False, name="10%")
@@ -99,7 +100,7 @@ def predicted(device: Device, signal: str, band: xr.DataArray, reference: Shot |
 
 def amplitude(device: Device, shot: Shot, signal: str, marks: Mapping[str, float]) -> go.Figure:
     """The signal that shows the event, with the detected time and then the operator's."""
-    name, rule = words.signal_name(device, signal), device.event.rule
+    name, rule = signal_label(device, signal), device.event.rule
     figure = _figure(TIME, words.with_unit(name, device.signals[signal].unit))
     _line(figure, device.times, shot.signals[signal], escape(name), BLUE, width=1.8)
     if rule and rule.signal == signal:

@@ -188,7 +188,7 @@ def _traces(visit: Visit, shot: Shot | None, outcome: Mapping[str, Any]) -> None
     else:
         parts.notice("It has no mode amplitude to show.")
     for flag in info.flags:
-        parts.notice(words.sentence(flag), "warning")
+        parts.notice(words.flag(device, flag), "warning")
 
 
 def _plan(visit: Visit, number: int, key: str) -> int | None:

@@ -4,6 +4,7 @@ import streamlit as st
 
 from nextshot.control.campaign import Campaign
 from nextshot.control.campaign.proposal import Proposal
+from nextshot.control.wording import signal_label
 from nextshot.models.observation import Observation
 from nextshot.ui.dashboard import charts, parts, words
 from nextshot.ui.dashboard.visit import Visit, busy
@@ -105,7 +106,7 @@ def _predicted(proposal: Proposal) -> None:
         signal = st.selectbox(
             "Signal",
             [str(name) for name, band in traces.items() if "rho" not in band.dims],
-            format_func=lambda name: words.signal_name(device, name),
+            format_func=lambda name: signal_label(device, name),
             label_visibility="collapsed",
             width=240,
         )

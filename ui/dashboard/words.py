@@ -56,12 +56,6 @@ def label(device: Device, setting: str, prefix: str = "") -> str:
     return with_unit(name(device, setting, prefix), device.settings[setting].unit)
 
 
-def signal_name(device: Device, signal: str) -> str:
-    """The first clause of its description."""
-    description = device.signals[signal].description or signal
-    return wording.SYMBOLS.get(signal) or description.partition(",")[0].partition(";")[0]
-
-
 def number(device: Device, setting: str, value: float | None) -> str:
     return "–" if value is None else f"{value:.{wording.decimals(device, setting)}f}"
 
@@ -87,6 +81,12 @@ def outcomes(device: Device) -> dict[str, str]:
 def result(device: Device, record: RecordedShot) -> str:
     off_scenario = record.off_scenario or record.departures
     return sentence(record.result(device)) + (", off scenario" if off_scenario else "")
+
+
+def flag(device: Device, stored: str) -> str:
+    """A source's remark on a shot. It is stored with the keys of the device file."""
+    labels = {key: wording.label(device, key) for key in device.settings}
+    return sentence(" ".join(labels.get(word, word) for word in stored.split(" ")))
 
 
 def entries(rows: Sequence[LogbookRow]) -> str:

@@ -325,6 +325,8 @@ def test_no_page_shows_a_setting_s_key(campaign):
     campaign.record(NEXT, SETTINGS | {"ech_center": 0.1}, onset=2.0)
     campaign.edit(SETTINGS | {"beta_n": 4.0, "ech_center": 0.66})
     screen = look_at(campaign)
+    screen.visit.room.inbox.hold(traced(NEXT + 1, trip=3.0), "fetched")
+    assert "ECH power fell" in screen.turn_to("record").text
     for page in PAGES:
         assert not re.findall("|".join(SETTINGS), screen.turn_to(page).text), page
 
