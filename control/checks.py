@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import date
 from difflib import get_close_matches
 from typing import Any
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from nextshot.control.wording import amount, named, range_text
 from nextshot.data_pipeline.device import Device
@@ -95,6 +96,21 @@ def day(value: str | date) -> str:
             Parameter("day"), f" is {value!r:.40}. Give a date, as in 2025-03-14."
         ) from None
     return parsed.isoformat()[:10]
+
+
+def time_zone(value: Any) -> str:
+    try:
+        return ZoneInfo(text("time_zone", value)).key
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise InputError(
+            Parameter("time_zone"), f" is {value!r:.40}. Name one, as in America/Los_Angeles."
+        ) from None
+
+
+def choice(name: str, value: Any, among: Collection[str]) -> Any:
+    if not isinstance(value, str) or value not in among:
+        raise InputError(Parameter(name), f" is {value!r:.40}. Choose from {', '.join(among)}.")
+    return value
 
 
 def time(device: Device, name: str, value: Any) -> float:

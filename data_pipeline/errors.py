@@ -25,8 +25,11 @@ _IN_PYTHON = {
     "logbook": "Campaign.logbook",
     "predict": "Campaign.predict",
     "propose": "Campaign.propose",
+    "queue": "Campaign.queue",
     "shots": "Archive.infos",
+    "status": "Campaign.status",
     "train": "nextshot.train",
+    "update": "Campaign.update",
 }
 
 

@@ -12,16 +12,23 @@ from nextshot.control import checks
 from nextshot.control.campaign import changes, create, queries, questions
 from nextshot.control.campaign.gate import Candidate, Gate
 from nextshot.control.campaign.highest import Highest, search_highest
+from nextshot.control.campaign.ladder import advise, plan_ladder
 from nextshot.control.campaign.proposal import Proposal
 from nextshot.control.campaign.proposing import Proposer
+from nextshot.control.experiment import knowledge, queue, stopping
+from nextshot.control.experiment.ladder import Ladder, Series
+from nextshot.control.experiment.update import Update, prepare_update
 from nextshot.control.export import files as export
 from nextshot.control.log import decisions
 from nextshot.control.log.entries import (
+    ROLES,
     Note,
     Question,
+    Queued,
     Recipe,
     RecordedShot,
     Setup,
+    Told,
     Withdrawal,
 )
 from nextshot.control.log.folder import LOG, Folder
@@ -56,10 +63,9 @@ class Campaign:
         require_folder(Path(folder), "a campaign", LOG, (Command("init"), " starts a campaign."))
         self.folder = Path(folder).absolute()
         self._log = Log(self.folder / LOG)
-        self._files = Folder(self.folder, self.setup.model)
+        self._files = Folder(self.folder, self._log.read().setups[0].model)
         self._who = login()
         self.device = self._files.device
-        self.model_folder = self._files.model_folder
         self._proposer = Proposer(self._files)
 
     @classmethod
@@ -79,6 +85,8 @@ class Campaign:
         until: int | None = None,
         seed: int = 0,
         optimizer: str = DEFAULT_OPTIMIZER,
+        prior: str | None = None,
+        time_zone: str | None = None,
         progress: Progress = silent,
     ) -> Self:
         """Start a campaign in a new folder, which gets its own copy of the archive and the model.
@@ -94,6 +102,8 @@ class Campaign:
             horizon: The time that a shot must reach; by default, the end of flat-top.
             until: Learn from no later shot of the archive.
             optimizer: What chooses the controls: a built-in name, or `package.module:factory`.
+            prior: Your own predictor in place of a model, as `package.module:function`.
+            time_zone: That of run days, as in "America/Los_Angeles"; by default the host's.
         """
         archive = archive if isinstance(archive, Archive) else Archive.open(archive)
         create.require_controls(archive)
@@ -106,6 +116,7 @@ class Campaign:
             horizon=horizon,
             kernel=kernel,
             until=until,
+            prior=prior,
         )
         options = {
             "limits": checks.limits(device, limits or {}),
@@ -113,6 +124,7 @@ class Campaign:
             "shots_per_day": checks.shot_count("shots_per_day", shots_per_day),
             "seed": checks.whole("seed", seed, 0, 2**32 - 1),
             "optimizer": create.checked_optimizer(optimizer, has_model=model is not None),
+            "time_zone": None if time_zone is None else checks.time_zone(time_zone),
         }
         create.create_campaign(
             Path(folder).resolve(), archive, model, recipe, options, login(), progress
@@ -146,6 +158,10 @@ class Campaign:
     @property
     def setup(self) -> Setup:
         return self._log.read().setup
+
+    @property
+    def model_folder(self) -> Path | None:
+        return self._sources.model_folder
 
     @property
     def limits(self) -> dict[str, Span]:
@@ -242,8 +258,11 @@ class Campaign:
         shot: int | None = None,
         day: str | None = None,
         knots: Sequence[float] = (),
+        skip_queue: bool = False,
     ) -> Proposal:
         """Propose the next shot, and log that. Asking the same again returns the same entry.
+
+        A queued shot comes first, with its own context, unless `skip_queue` is set.
 
         Args:
             context: What the experiment dictates, such as `{"beta_n": 3.2}`.
@@ -251,18 +270,19 @@ class Campaign:
             shots_left: Today, this one included; by default, what remains of `shots_per_day`.
             knots: Times between which the controls may move; by default, they are constant.
         """
-        state = self._log.read()
+        state, context = self._log.read(), {} if context is None else context
+        queued = bool(state.queue) and not skip_queue
         question = questions.for_optimizer(
             self.device,
             state,
-            {} if context is None else context,
+            self.default_context | dict(context) if queued else context,
             exploration=exploration,
             shots_left=shots_left,
             shot=shot,
             day=day,
             knots=knots,
         )
-        answer = self._candidate(state, question)
+        answer = self._candidate(state, queue.in_turn(state, question) if queued else question)
         if not isinstance(answer, int):
             state = self._log.append(
                 self._who, lambda now: decisions.log_answer(self.device, now, answer)
@@ -427,6 +447,7 @@ class Campaign:
         proposal: Proposal | int | None = None,
         clear: Collection[str] = (),
         correct: bool = False,
+        role: str | None = None,
     ) -> RecordedShot:
         """Record how a shot went. The same record again changes nothing.
 
@@ -441,6 +462,7 @@ class Campaign:
             proposal: The one that it ran, or 0 for none; by default, the one accepted for it.
             clear: "trip" or "off_scenario", to remove that from the record.
             correct: Amend an earlier record, keeping whatever is not given.
+            role: "optimized", "control", "scan" or "reference"; by default, its proposal's.
 
         Raises:
             ConflictError: The shot is already recorded, differently.
@@ -460,7 +482,8 @@ class Campaign:
             proposal=None if proposal is None else checks.shot_number(proposal, "proposal"),
             clear=to_clear(clear, trip=trip, off_scenario=off_scenario),
             correct=correct,
-            archived=shot in self._files.history(self.setup.scenario.recipe.until),
+            archived=shot in self._sources.history(self.setup.scenario.recipe.until),
+            role=None if role is None else checks.choice("role", role, ROLES),
         )
         if source is not None:
             fetched = source if isinstance(source, Shot) else self.fetch(source, shot)
@@ -526,6 +549,7 @@ class Campaign:
         horizon: float | None = None,
         kernel: str | None = None,
         optimizer: str | None = None,
+        time_zone: str | None = None,
         progress: Progress = silent,
     ) -> Setup:
         """Change what `create` set, keeping the log.
@@ -539,6 +563,7 @@ class Campaign:
             max_step=max_step or {},
             shots_per_day=shots_per_day,
             optimizer=optimizer,
+            time_zone=time_zone,
             progress=progress,
             reference=reference,
             heating_window=heating_window,
@@ -546,6 +571,126 @@ class Campaign:
             kernel=kernel,
         )
         return self._change(change)
+
+    # The whole experiment
+
+    def plan(
+        self,
+        ladder: Series | None = None,
+        context: Settings | None = None,
+        *,
+        shots: int | None = None,
+        without: Sequence[str | Sequence[str]] | None = None,
+        day: str | None = None,
+        progress: Progress = silent,
+    ) -> Ladder:
+        """Rehearse a day on each rung of a ladder, such as "beta_n=2.8:3.4:0.2". Nothing is logged.
+
+        Args:
+            context: The rest of the context; by default, as it last was.
+            shots: In a day; by default, `shots_per_day`.
+            without: Sets of gyrotrons to rehearse without; by default the strongest one and two.
+        """
+        held = checks.context(self.device, self.default_context | dict(context or {}))
+        options: dict[str, Any] = {"shots": shots, "without": without, "day": day}
+        state = self._log.read()
+        return plan_ladder(self._files, state, ladder, held, **options, progress=progress)
+
+    @property
+    def queue(self) -> dict[int, Queued]:
+        """The shots that wait, in order, by their entry in the log."""
+        return dict(self._log.read().queue)
+
+    def enqueue(
+        self, role: str, settings: Settings | None = None, *, count: int = 1, why: str = ""
+    ) -> dict[int, Queued]:
+        """Queue shots, and return the queue. What is not given is as in the last optimized one.
+
+        A "control" has no heating, unless controls are given. A "reference" repeats the reference
+        shot's settings. Of an "optimized" shot, only the context is fixed.
+        """
+        state, role = self._log.read(), checks.choice("role", role, ROLES)
+        usual = questions.usual_settings(self.device, state)
+        shot = queue.one_shot(self.device, state, role, settings or {}, usual, checks.reason(why))
+        shots = [shot] * checks.shot_count("count", count)
+        return dict(self._log.append(self._who, partial(queue.with_room, shots=shots)).queue)
+
+    def scan(
+        self, scan: Series, settings: Settings | None = None, *, why: str = ""
+    ) -> dict[int, Queued]:
+        """Queue a shot for each value of one setting, such as "ech_center=0.4:0.5:0.05"."""
+        state = self._log.read()
+        usual = questions.usual_settings(self.device, state)
+        shots = queue.scan(self.device, state, scan, settings or {}, usual, checks.reason(why))
+        return dict(self._log.append(self._who, partial(queue.with_room, shots=shots)).queue)
+
+    def dequeue(self, entry: int | None = None) -> dict[int, Queued]:
+        """Take one shot out of the queue, or all of them."""
+        return dict(self._log.append(self._who, partial(queue.removal, entry=entry)).queue)
+
+    @property
+    def told(self) -> dict[int, Told]:
+        """What people have told of the machine, by its entry in the log."""
+        return dict(self._log.read().told)
+
+    def tell(
+        self,
+        *,
+        changed: bool = False,
+        offset: Settings | None = None,
+        q2: float | None = None,
+        since: int | None = None,
+        why: str = "",
+    ) -> dict[int, Told]:
+        """Say what you know of the machine. Later shots may still overrule it.
+
+        Args:
+            changed: It has just been worked on, with an effect that is not known.
+            offset: How much higher than set a control comes out.
+            q2: The measured radius of the q=2 surface, in rho.
+            since: The first shot for which this holds; by default, the coming one.
+        """
+        told = knowledge.statements(
+            self.device,
+            self._log.read(),
+            lambda: self._usual_shot().surfaces.get("q=2"),
+            changed=changed,
+            offset=offset or {},
+            q2=q2,
+            since=since,
+            why=checks.reason(why),
+        )
+        return dict(self._log.append(self._who, partial(knowledge.entries, told=told)).told)
+
+    def retract(self, entry: int) -> dict[int, Told]:
+        """Take back something that was told."""
+        return dict(self._log.append(self._who, partial(knowledge.retraction, entry=entry)).told)
+
+    def advice(self, context: Settings | None = None) -> stopping.Advice:
+        """Whether more shots at this context, by default the latest, are likely to add anything."""
+        held = checks.context(self.device, self.default_context | dict(context or {}))
+        return advise(self._proposer, self._log.read(), held)
+
+    def update(
+        self,
+        archive: Archive | str | Path | None = None,
+        model: "Model | str | Path | None" = None,
+        *,
+        force: bool = False,
+        progress: Progress = silent,
+    ) -> Update:
+        """Take a newer archive or model; or with neither, fine-tune on the campaign's shots.
+
+        A model that forecasts worse than the present one is taken only with `force`.
+        """
+        from nextshot.models.fast.model import Model
+
+        archive = Archive.open(archive) if isinstance(archive, str | Path) else archive
+        model = Model.load(model) if isinstance(model, str | Path) else model
+        state = self._log.read()
+        update = prepare_update(self._files, state, archive, model, force=force, progress=progress)
+        self._log.append(self._who, update.entries)
+        return update
 
     # Writing up
 
@@ -568,6 +713,16 @@ class Campaign:
 
     def _change(self, change: changes.Change) -> Setup:
         return self._log.append(self._who, partial(changes.entries, change)).setup
+
+    @property
+    def _sources(self) -> Folder:
+        return self._files.under(self.setup.scenario.recipe)
+
+    def _usual_shot(self) -> Proposal:
+        """The optimizer's choice at the latest context, not logged."""
+        state = self._log.read()
+        question = questions.for_optimizer(self.device, state, self.default_context)
+        return Proposal(self._files, self._log, self._proposer.answer(state, question), None)
 
     @property
     def _gate(self) -> Gate:

@@ -41,6 +41,7 @@ def of_options(
     max_step: Mapping[str, float | None],
     shots_per_day: int | None,
     optimizer: str | None,
+    time_zone: str | None,
     progress: Progress,
     **recipe_fields: Any,
 ) -> Change:
@@ -54,6 +55,8 @@ def of_options(
     fields: dict[str, Any] = {}
     if shots_per_day is not None:
         fields["shots_per_day"] = checks.shot_count("shots_per_day", shots_per_day)
+    if time_zone is not None:
+        fields["time_zone"] = checks.time_zone(time_zone)
     if optimizer is not None:
         fields["optimizer"] = create.checked_optimizer(optimizer, has_model=bool(before.model))
     recipe = create.checked_recipe(device, before.scenario.recipe, **recipe_fields)
@@ -64,5 +67,7 @@ def of_options(
             folder.require_device(before.scenario)
         record = None if recipe.reference is None else state.records.get(recipe.reference)
         own_shot = folder.traces(record) if record else None
-        fields["scenario"] = folder.build_scenario(recipe, before.seed, progress, own_shot)
+        fields["scenario"] = folder.under(recipe).build_scenario(
+            recipe, before.seed, progress, own_shot, state.settled
+        )
     return lambda setup: fields | {"max_step": steps(setup)}

@@ -55,6 +55,7 @@ def checked_recipe(device: Device, recipe: Recipe, **changes: Any) -> Recipe:
         "heating_window": lambda value: checks.heating_window(device, value),
         "horizon": lambda value: checks.elapsed(device, "horizon", value),
         "kernel": lambda value: checks.text("kernel", value),
+        "prior": lambda value: checks.text("prior", value),
     }
     given = {name: check[name](value) for name, value in changes.items() if value is not None}
     return recipe.model_copy(update=given)

@@ -28,7 +28,7 @@ PLAIN_ATTRIBUTES = (
     *("id", "when", "who", "origin", "shot", "day", "shots_left", "exploration"),
     *("context", "controls", "settings", "wanted"),
     *("warnings", "hypotheses", "shots_used", "decision", "stale", "simulated"),
-    *("optimizer", "method"),
+    *("optimizer", "method", "role", "queued"),
 )
 
 
@@ -37,7 +37,8 @@ class Proposal:
 
     Attributes:
         id: Its entry in the log, as are `when` and `who`; all are None if it was not logged.
-        origin: "optimizer", or "edit" or "repeat" for an operator's choice.
+        origin: "optimizer"; or "edit", "repeat" or "queue" for an operator's choice.
+        role: What the shot is for. `queued` is the entry that queued it, if one did.
         controls: What the hardware can deliver. `forecast` is for these.
         wanted: The controls before the hardware had its say.
         method: The version of the method that made it.
@@ -52,6 +53,7 @@ class Proposal:
         self.who = entry.who if entry else None
         question, plan = answer.question, answer.plan
         self.origin, self.shot, self.day = question.origin, question.shot, question.day
+        self.role, self.queued = question.role, question.queued
         self.shots_left, self.exploration = question.shots_left, question.exploration
         self.context = {name: plan.settings[name] for name in device.context}
         self.controls = {name: plan.settings[name] for name in device.controls}
@@ -138,7 +140,9 @@ class Proposal:
     @property
     def changes(self) -> dict[str, tuple[float, float]]:
         """The last shot's value and this one's, for each setting that differs."""
-        last, shown = self._then.last_settings, partial(digits, self.device)
+        fired = (shot.settings for shot in self._then.shots if shot.fired)
+        last = {name: value for settings in fired for name, value in settings.items()}
+        shown = partial(digits, self.device)
         return {
             name: (last[name], value)
             for name, value in self.settings.items()

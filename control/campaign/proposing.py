@@ -35,6 +35,7 @@ from nextshot.models.observation import Knots, Observation, departures
 
 if TYPE_CHECKING:
     from nextshot.control.optimizers.default import Advisor
+    from nextshot.models.slow.hints import Hint
 
 ALTERNATIVES = 2
 TRACED_SHOTS = 32  # the latest whose traces are loaded; `Belief` looks back over 31 at most
@@ -92,6 +93,7 @@ class Proposer:
                 known, new = self._new_advisor(state), state.shots
             for observation in self.observations(state, new):
                 known.tell(observation)
+            known.belief.hear(_hints(state))
             self._advisor, self._records = known, state.shots
             self._scenario_name = state.setup.scenario.name
             yield known
@@ -225,7 +227,7 @@ class Proposer:
             plan = _plan_to_reuse(state, question) or self.plan(
                 state, question.settings, state.setup.limits, question.knots
             )
-        warnings = self._long_steps(state, plan.settings)
+        warnings = [] if question.role == "control" else self._long_steps(state, plan.settings)
         if not same_settings(self.device, plan.settings, question.settings):
             warnings.append(
                 f"These settings can't be run as they are: "
@@ -292,6 +294,12 @@ class Proposer:
         if not waiting:
             return []
         return [f"Not used, for want of an outcome or settings: {shots_text(waiting)}."]
+
+
+def _hints(state: State) -> list["Hint"]:
+    from nextshot.models.slow.hints import Hint
+
+    return [Hint(t.since, t.setting, t.offset, t.about == "q2") for t in state.told.values()]
 
 
 def _ask_another(name: str, advisor: "Advisor", request: Request) -> Settings:

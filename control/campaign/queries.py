@@ -41,6 +41,10 @@ def status(folder: Folder, state: State) -> dict[str, Any]:
             include={"limits", "max_step", "shots_per_day", "seed", "model", "optimizer"},
         ),
         "hardware": setup.hardware.describe(),
+        "time_zone": setup.time_zone,
+        "run_day": state.run_day,
+        "queue": [{"entry": n, **q.model_dump(exclude={"kind"})} for n, q in state.queue.items()],
+        "told": [{"entry": n, **t.model_dump(exclude={"kind"})} for n, t in state.told.items()],
         "next_shot": state.next_shot,
         "shots_left": state.shots_left(state.run_day),
         "shots": [record.summary() for record in state.shots],
@@ -78,7 +82,7 @@ def stability_map(
 def trips(folder: Folder, state: State) -> dict[int, float]:
     """By shot, the time of a trip of the heating that came before the outcome was settled."""
     window, found = state.setup.scenario.heating_window, {}
-    for info in folder.archive.infos:
+    for info in folder.under(state.setup.scenario.recipe).archive.infos:
         time = trip_time(folder.device, info, window)
         if time is not None and time < (info.survived or 0) and info.shot not in state.settled:
             found[info.shot] = time

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from nextshot.control import checks
-from nextshot.control.log.entries import Question
+from nextshot.control.log.entries import Answer, Question, RecordedShot
 from nextshot.control.log.recording import same_settings
 from nextshot.control.log.staleness import staleness
 from nextshot.control.log.state import State
@@ -45,7 +45,25 @@ def default_settings(device: Device, state: State) -> dict[str, float]:
     settings = {name: round(value, decimals(device, name)) for name, value in measured.items()}
     settings |= state.last_settings
     if (newest := state.newest_proposal) is not None:
-        settings |= state.answers[newest].plan.settings
+        answer = state.answers[newest]
+        if answer.question.role != "control" or newest not in state.ran:
+            settings |= answer.plan.settings
+    return settings
+
+
+def usual_settings(device: Device, state: State) -> dict[str, float]:
+    """Those of the newest optimized proposal or shot, to which other shots are compared."""
+    spans = {name: spec.range for name, spec in device.settings.items()} | state.setup.limits
+    settings = {name: sum(span) / 2 for name, span in spans.items()}
+    if reference := state.setup.scenario.reference_info:
+        settings |= {
+            n: round(value, decimals(device, n)) for n, value in reference.settings.items()
+        }
+    for entry in state.entries:
+        if isinstance(body := entry.body, Answer) and body.question.role == "optimized":
+            settings |= body.plan.settings
+        elif isinstance(body, RecordedShot) and body.role == "optimized" and not body.proposal:
+            settings |= body.settings
     return settings
 
 
@@ -60,7 +78,10 @@ def for_edit(device: Device, state: State, settings: Mapping[str, float]) -> Que
         if unchanged and not staleness(device, state, answer.basis):
             return answer.question
     left = state.shots_left(day)
-    return Question(origin="edit", shot=shot, day=day, settings=filled, shots_left=left)
+    # It takes the place of a queued shot that is on the table, and so its role.
+    coming = state.coming if state.on_the_table else None
+    purpose = coming.model_dump(include={"role", "queued"}) if coming else {}
+    return Question(origin="edit", shot=shot, day=day, settings=filled, shots_left=left, **purpose)
 
 
 def for_repeat(device: Device, state: State) -> Question:
@@ -82,6 +103,7 @@ def for_repeat(device: Device, state: State) -> Question:
         settings=settings,
         shots_left=state.shots_left(day),
         knots=tuple(knots),
+        role=last.role,
     )
 
 

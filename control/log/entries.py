@@ -1,14 +1,14 @@
 """What a campaign's log holds. These classes are its stored format: add fields, remove none."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field, TypeAdapter
 
 from nextshot.control.optimizers.base import DEFAULT_OPTIMIZER
 from nextshot.control.plans.plan import Plan
 from nextshot.control.plans.state import HardwareState
-from nextshot.control.wording import label, quantity, settings_text
+from nextshot.control.wording import amount, label, quantity, settings_text
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.schema import Span, Strict
 from nextshot.data_pipeline.shot import ShotInfo
@@ -18,6 +18,8 @@ from nextshot.models.observation import Knots, Observation, observe
 OutcomeKind = Literal["event", "stable", "fault", "not_fired", "unresolved"]
 Origin = Literal["traces", "typed", "corrected", "assumed"]
 Verdict = Literal["accepted", "rejected"]
+Role = Literal["optimized", "control", "scan", "reference"]
+ROLES: tuple[Role, ...] = get_args(Role)
 
 
 class Recipe(Strict):
@@ -28,6 +30,11 @@ class Recipe(Strict):
     horizon: float | None = None
     kernel: str = "matern52"
     until: int | None = None
+    prior: str | None = None
+    """A predictor in place of a model, as package.module:function."""
+    archive: str | None = None
+    model: str | None = None
+    """The digests of an archive and of a model that updates brought in place of the first."""
 
 
 class ScenarioSummary(Strict):
@@ -72,12 +79,14 @@ class Setup(Strict):
     archive_digest: str
     first_shot: int
     simulated: bool
+    time_zone: str | None = None
+    """That of run days, by its IANA name; by default the host's."""
 
 
 class Question(Strict):
     """A request for a proposal, with every default filled in."""
 
-    origin: Literal["optimizer", "edit", "repeat"]
+    origin: Literal["optimizer", "edit", "repeat", "queue"]
     shot: int
     day: str
     settings: dict[str, float]
@@ -87,6 +96,9 @@ class Question(Strict):
     knot_times: tuple[float, ...] = ()
     knots: Knots = ()
     """The moving controls of a shot that is repeated."""
+    role: Role = "optimized"
+    queued: int | None = None
+    """The entry that queued the shot."""
 
 
 class Alternative(Strict):
@@ -158,6 +170,7 @@ class RecordedShot(Strict):
     scenario: str
     traces: str | None = None
     simulated: bool = False
+    role: Role = "optimized"
 
     @property
     def assumed(self) -> list[str]:
@@ -203,6 +216,8 @@ class RecordedShot(Strict):
     def describe(self, device: Device) -> str:
         """The outcome and the settings, on one line."""
         parts = [self.result(device), settings_text(device, self.settings)]
+        if self.role != "optimized":
+            parts.append(f"{self.role} shot")
         if self.assumed:
             assumed = ", ".join(label(device, name) for name in self.assumed)
             parts.append(f"assumed from the proposal: {assumed}")
@@ -230,7 +245,56 @@ class Note(Strict):
     shot: int | None = None
 
 
-Body = Setup | Answer | Decision | RecordedShot | Withdrawal | Note
+class Queued(Strict):
+    """A shot to come. `settings` are its context if it is to be optimized, or else all of them."""
+
+    kind: Literal["queued"] = "queued"
+    role: Role
+    settings: dict[str, float]
+    why: str = ""
+
+    def describe(self, device: Device) -> str:
+        settings = settings_text(device, self.settings)
+        return ": ".join(filter(None, [f"{self.role} shot", settings, self.why]))
+
+
+class Told(Strict):
+    """What a person knows of the machine, from the shot `since` on.
+
+    Attributes:
+        setting, offset: The control acts as if it were so much higher than set.
+        radius: That of the q=2 surface, in rho, from which the offset of the aim follows.
+    """
+
+    kind: Literal["told"] = "told"
+    about: Literal["change", "offset", "q2"]
+    since: int
+    setting: str | None = None
+    offset: float = 0.0
+    radius: float | None = None
+    why: str = ""
+
+    def describe(self, device: Device) -> str:
+        fact = "the machine has been changed"
+        if self.radius is not None:
+            fact = (
+                f"q=2 is at rho {self.radius:g}, against {self.radius + self.offset:.3g} expected"
+            )
+        elif self.setting is not None:
+            size = amount(device, self.setting, abs(self.offset))
+            side = "lower" if self.offset < 0 else "higher"
+            fact = f"{label(device, self.setting)} comes out {size} {side} than set"
+        return f"from shot {self.since}, {fact}" + (f" ({self.why})" if self.why else "")
+
+
+class Retraction(Strict):
+    """Takes back an entry that queued a shot or told something."""
+
+    kind: Literal["retraction"] = "retraction"
+    entry: int
+
+
+Body = Setup | Answer | Decision | RecordedShot | Withdrawal | Note | Queued | Told | Retraction
 BODY: TypeAdapter[Body] = TypeAdapter(Annotated[Body, Field(discriminator="kind")])
 
 

@@ -3,6 +3,7 @@
 Only the log ever changes. All else is written once, under a new name, before the log mentions it.
 """
 
+import copy
 import hashlib
 import os
 import shutil
@@ -19,7 +20,7 @@ from nextshot.control.log.entries import Recipe, RecordedShot, ScenarioSummary
 from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.archive.block_file import read_block, write_block
 from nextshot.data_pipeline.archive.store import MANIFEST
-from nextshot.data_pipeline.errors import InputError, Parameter
+from nextshot.data_pipeline.errors import Command, InputError, Parameter
 from nextshot.data_pipeline.files import CAMPAIGN_LOG, atomic_path, campaign_holding
 from nextshot.data_pipeline.progress import Progress
 from nextshot.data_pipeline.shot import Shot
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 
 LOG = CAMPAIGN_LOG
 TRACES_KEPT = 64  # shots in memory
+UPDATES = "updates"
 ONE_SCENARIO = 0.8  # the share of an archive that must be alike for it to count as one scenario
 
 
@@ -46,21 +48,48 @@ class Folder:
         self._scenarios: dict[str, Scenario] = {}
         self.read_traces = lru_cache(TRACES_KEPT)(self._read_traces)
         self._lock = threading.Lock()
+        self._views: dict[tuple[str | None, str | None], Folder] = {(None, None): self}
 
     @classmethod
     def fill(cls, path: Path, archive: Path, model: "Model | None") -> "Folder":
         """Copy the archive and the model into a new folder."""
-        (path / "archive").mkdir(parents=True)
-        shutil.copyfile(archive / MANIFEST, path / "archive" / MANIFEST)  # people edit this one
-        for file in archive.glob("block-*.nc"):
-            _link_or_copy(file, path / "archive" / file.name)
+        _copy_archive(archive, archive / MANIFEST, path / "archive")
         if model is None:
             return cls(path, None)
-        (path / "model").mkdir()
-        for file in model.folder.iterdir():
-            if file.is_file() and not file.name.startswith("."):
-                shutil.copyfile(file, path / "model" / file.name)
+        _copy_model(model, path / "model")
         return cls(path, model.digest, model.accelerator)
+
+    def keep_archive(self, archive: Archive) -> str:
+        """Copy a newer archive in, under the campaign's own device, and return its digest."""
+        digest = archive.digest
+        if not (place := self._update("archive", digest)).exists():
+            with atomic_path(place) as scratch:
+                _copy_archive(archive.folder, self.path / "archive" / MANIFEST, scratch)
+        return digest
+
+    def keep_model(self, model: "Model") -> str:
+        """Likewise."""
+        if not (place := self._update("model", model.digest)).exists():
+            with atomic_path(place) as scratch:
+                _copy_model(model, scratch)
+        return model.digest
+
+    def under(self, recipe: Recipe) -> "Folder":
+        """The same folder, with the archive and the model that a scenario is built from."""
+        if (key := (recipe.archive, recipe.model)) not in self._views:
+            view = copy.copy(self._views[None, None])
+            for cached in ("model", "archived"):
+                vars(view).pop(cached, None)
+            if recipe.archive:
+                view.archive = Archive.open(self._existing(self._update("archive", recipe.archive)))
+            if recipe.model:
+                view._model_digest = recipe.model
+                view.model_folder = self._update("model", recipe.model)
+            self._views[key] = view
+        return self._views[key]
+
+    def _update(self, kind: str, digest: str) -> Path:
+        return self.path / UPDATES / f"{kind}-{digest[:12]}"
 
     def holds(self, path: Path) -> bool:
         return campaign_holding(path) == self.path.resolve()
@@ -74,8 +103,10 @@ class Folder:
         model = Model.load(self._existing(self.model_folder), self._accelerator)
         if model.digest != self._model_digest:
             raise InputError(
-                f"{self.model_folder} is not the model that this campaign began with. Put that "
-                "one back, or start a new campaign with the new one."
+                f"{self.model_folder} is not the model that this campaign began with, or took in "
+                "an update. Put that one back, and bring in the new one with ",
+                Command("update"),
+                ".",
             )
         return model
 
@@ -85,9 +116,7 @@ class Folder:
         return frozenset(info.shot for info in self.archive.infos)
 
     def archive_digest(self) -> str:
-        """SHA-256 of every archived shot's settings, outcome and provenance."""
-        text = "\n".join(info.model_dump_json() for info in self.archive.infos)
-        return hashlib.sha256(text.encode()).hexdigest()
+        return self.archive.digest
 
     def history(self, until: int | None) -> Collection[int]:
         """The archive's shots that the campaign may learn from."""
@@ -99,10 +128,19 @@ class Folder:
         return shots
 
     def build_scenario(
-        self, recipe: Recipe, seed: int, progress: Progress, own_shot: Shot | None = None
+        self,
+        recipe: Recipe,
+        seed: int,
+        progress: Progress,
+        own_shot: Shot | None = None,
+        recorded: Collection[int] = (),
     ) -> ScenarioSummary:
-        """Build and store a scenario. `own_shot` is its reference, if the campaign fired that."""
+        """Build and store a scenario, from this folder's archive less the `recorded` shots.
+
+        `own_shot` is its reference, if the campaign fired that.
+        """
         from nextshot.models.slow.scenario import Scenario
+        from nextshot.models.slow.scenario.predictor import find_predictor
 
         horizon, doubts = self._horizon(recipe, own_shot)
         scenario = Scenario.build(
@@ -112,7 +150,8 @@ class Folder:
             horizon=horizon,
             heating_window=recipe.heating_window,
             kernel=recipe.kernel,
-            history=self.history(recipe.until),
+            history=set(self.history(recipe.until)).difference(recorded),
+            predictor=find_predictor(recipe.prior) if recipe.prior else None,
             seed=seed,
             progress=progress,
         )
@@ -193,7 +232,9 @@ class Folder:
                 place = self._existing(self.path / "scenarios" / summary.name)
                 if summary.reference is not None:
                     self._existing(place / "reference.nc")  # or access would go unchecked
-                self._scenarios[summary.name] = Scenario.load(place, self.model)
+                self._scenarios[summary.name] = Scenario.load(
+                    place, self.under(summary.recipe).model
+                )
             return self._scenarios[summary.name]
 
     def is_whole(self, summary: ScenarioSummary) -> bool:
@@ -243,6 +284,20 @@ class Folder:
         if not path.exists():
             raise InputError(f"{path} is missing. Restore it, or copy the whole campaign again.")
         return path
+
+
+def _copy_archive(archive: Path, manifest: Path, target: Path) -> None:
+    target.mkdir(parents=True)
+    shutil.copyfile(manifest, target / MANIFEST)  # people edit this one, so it is no link
+    for file in archive.glob("block-*.nc"):
+        _link_or_copy(file, target / file.name)
+
+
+def _copy_model(model: "Model", target: Path) -> None:
+    target.mkdir()
+    for file in model.folder.iterdir():
+        if file.is_file() and not file.name.startswith("."):
+            shutil.copyfile(file, target / file.name)
 
 
 def _link_or_copy(source: Path, target: Path) -> None:

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
-from datetime import date
 from typing import Any
 
 import numpy as np
 
 from nextshot.control.log.decisions import find_proposal
-from nextshot.control.log.entries import Origin, RecordedShot, ScenarioSummary
+from nextshot.control.log.entries import Origin, RecordedShot, Role, ScenarioSummary
 from nextshot.control.log.state import State
 from nextshot.control.log.ties import Tie, find_tie
 from nextshot.control.wording import label, named, quantity, settings_text
@@ -59,6 +58,7 @@ class Account:
     clear: frozenset[str] = frozenset()
     correct: bool = False
     archived: bool = False
+    role: Role | None = None
 
     def with_traces(self, device: Device, shot: Shot, store: Callable[[Shot], str]) -> "Account":
         if shot.info.shot != self.shot:
@@ -130,10 +130,12 @@ def to_clear(names: Collection[str], **given: object) -> frozenset[str]:
     return chosen
 
 
-def same_settings(device: Device, one: dict[str, float], other: dict[str, float]) -> bool:
+def same_settings(
+    device: Device, one: dict[str, float], other: dict[str, float], share: float = SAME_SETTING
+) -> bool:
     """Whether the settings that both have differ by no more than delivery usually does."""
     return all(
-        abs(one[name] - other[name]) <= SAME_SETTING * np.ptp(device.settings[name].range)
+        abs(one[name] - other[name]) <= share * np.ptp(device.settings[name].range)
         for name in one.keys() & other.keys()
     )
 
@@ -227,7 +229,7 @@ class Recorder:
         )
         record = RecordedShot(
             shot=account.shot,
-            day=self._given_or_earlier("day") or (info and info.day) or date.today().isoformat(),
+            day=self._given_or_earlier("day") or self.state.day_of_shot(info.day if info else None),
             **label,
             trip=trip,
             no_trip=denied and trip is None,
@@ -241,9 +243,19 @@ class Recorder:
             scenario=self.scenario.name,
             traces=account.file or (self.earlier.traces if self.earlier else None),
             simulated=bool(info and info.simulated),
+            role=self._role(),
         )
         self._require_settings(record)
         return record.model_copy(update={"warnings": tuple(self._warnings(record))})
+
+    def _role(self) -> Role:
+        """As given, or else as on record, unless the shot is newly tied to a proposal."""
+        earlier, number = self.earlier, self.proposal
+        if self.account.role:
+            return self.account.role
+        if earlier and number in (None, earlier.proposal):
+            return earlier.role
+        return self.state.answers[number].question.role if number else "optimized"
 
     def _given_or_earlier(self, name: str) -> Any:
         if name in self.account.clear:
@@ -392,6 +404,7 @@ class Recorder:
                 fuller or all(earlier.settings.get(n, v) == v for n, v in account.settings.items())
             )
             and account.day in (None, earlier.day)
+            and account.role in (None, earlier.role)
             and account.trip in (None, earlier.trip)
             and account.off_scenario in (None, earlier.off_scenario)
             and all(getattr(earlier, name) is None for name in account.clear)

@@ -1,6 +1,6 @@
 """Changes to a campaign, in words, and which of them make a proposal stale."""
 
-from nextshot.control.log.entries import RecordedShot, Setup, Withdrawal
+from nextshot.control.log.entries import RecordedShot, Retraction, Setup, Told, Withdrawal
 from nextshot.control.log.state import State
 from nextshot.control.optimizers.base import DEFAULT_OPTIMIZER
 from nextshot.control.wording import amount, label, quantity, range_text, shots_text, span_text
@@ -28,6 +28,14 @@ def setup_facts(device: Device, setup: Setup) -> dict[str, str]:
     }
     if setup.optimizer != DEFAULT_OPTIMIZER:
         facts["optimizer"] = setup.optimizer
+    recipe = scenario.recipe
+    optional = {
+        "time zone": setup.time_zone,
+        "prior": recipe.prior,
+        "updated archive": recipe.archive and recipe.archive[:12],
+        "updated model": recipe.model and recipe.model[:12],
+    }
+    facts |= {name: value for name, value in optional.items() if value}
     if scenario.heating_window:
         facts["heating window"] = span_text(scenario.heating_window, "s")
     if device.hardware:
@@ -42,13 +50,17 @@ def setup_facts(device: Device, setup: Setup) -> dict[str, str]:
 def staleness(device: Device, state: State, basis: int) -> list[str]:
     """Why a proposal that saw the log up to entry `basis` no longer holds; empty if it does."""
     since = [entry.body for entry in state.entries[basis:]]
-    if not any(isinstance(body, Setup | RecordedShot | Withdrawal) for body in since):
+    if not any(
+        isinstance(body, Setup | RecordedShot | Withdrawal | Told | Retraction) for body in since
+    ):
         return []
     then = state.as_of(basis)
     old = then.setup.model_copy(update={"shots_per_day": state.setup.shots_per_day})
     reasons = setup_changes(device, old, state.setup)
     if old != state.setup and not reasons:
         reasons = ["the setup has changed"]
+    if then.told != state.told:
+        reasons.append("what is known of the machine has changed")
     before, now = ({s.shot: s for s in side.shots if s.fired} for side in (then, state))
     if added := now.keys() - before.keys():
         reasons.append(f"recorded since: {shots_text(added)}")

@@ -2,17 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from datetime import date, datetime
+from datetime import datetime
 from functools import cached_property
 
+from nextshot.control.log import run_days
 from nextshot.control.log.entries import (
     Answer,
     Decision,
     Entry,
     Question,
+    Queued,
     RecordedShot,
+    Retraction,
     ScenarioSummary,
     Setup,
+    Told,
     Withdrawal,
 )
 
@@ -133,13 +137,18 @@ class State:
 
     @property
     def run_day(self) -> str:
-        """Today, unless the last shot was recorded today under another run day."""
-        today = date.today()
-        if self.shots:
-            last = self.shots[-1]
-            if datetime.fromisoformat(self.recorded_at[last.shot]).astimezone().date() == today:
-                return last.day
-        return today.isoformat()
+        """The coming shot's: that of the last shot while the run goes on, or else today."""
+        return run_days.coming_day(self._last_recorded, self.setup.time_zone)
+
+    def day_of_shot(self, stated: str | None) -> str:
+        """For a shot that is recorded now, whose source may have stated a date."""
+        return run_days.recording_day(self._last_recorded, self.setup.time_zone, stated)
+
+    @property
+    def _last_recorded(self) -> run_days.LastShot:
+        if not self.shots:
+            return None
+        return self.shots[-1].day, datetime.fromisoformat(self.recorded_at[self.shots[-1].shot])
 
     def shots_left(self, day: str) -> int:
         """The next shot included, so never fewer than one."""
@@ -148,12 +157,30 @@ class State:
 
     @cached_property
     def last_settings(self) -> dict[str, float]:
-        """Each setting as the last fired shot that had it delivered it."""
+        """Each setting as the last fired shot that had it delivered it. Controls don't count."""
         settings: dict[str, float] = {}
         for shot in self.shots:
-            if shot.fired:
+            if shot.fired and shot.role != "control":
                 settings |= shot.settings
         return settings
+
+    @cached_property
+    def queue(self) -> dict[int, Queued]:
+        """The shots that wait, by entry. One that was lost to a fault waits on."""
+        ran = (s.proposal for s in self.shots if s.fired and s.outcome != "fault")
+        done = self._retracted | {self.answers[n].question.queued for n in ran if n}
+        waiting = (entry for entry in self.entries if entry.id not in done)
+        return {entry.id: entry.body for entry in waiting if type(entry.body) is Queued}
+
+    @cached_property
+    def told(self) -> dict[int, Told]:
+        """What people have told and not taken back, by entry."""
+        standing = (entry for entry in self.entries if entry.id not in self._retracted)
+        return {entry.id: entry.body for entry in standing if type(entry.body) is Told}
+
+    @cached_property
+    def _retracted(self) -> set[int]:
+        return {entry.body.entry for entry in self.entries if type(entry.body) is Retraction}
 
     def verdict(self, proposal: int) -> str | None:
         return self.decisions[proposal].verdict if proposal in self.decisions else None

@@ -19,9 +19,10 @@ from pydantic import ValidationError
 from nextshot.control.log.entries import BODY, Body, Entry, Setup
 from nextshot.control.log.state import State
 from nextshot.data_pipeline.errors import NextshotError, require_format
+from nextshot.data_pipeline.files import LOG_FORMAT
 from nextshot.data_pipeline.schema import explain
 
-FORMAT = 2
+FORMAT = LOG_FORMAT
 """It only adds to version 1, so an older log becomes version 2 with its next entry."""
 LOCK_WAIT_S = 30.0
 SCHEMA = f"""

@@ -37,6 +37,8 @@ def describe_changes(belief: Belief, shot: int, day: str | None) -> list[str]:
         traced = any(seen.traces for seen in belief.observations) or not belief.observations
         sentences = _shifts(device, changes, kinds, point, traced) + sentences
         sentences = sentences or ["The machine has probably changed, but it isn't yet clear how."]
+        if belief.hints and not belief.observations:
+            return sentences
         if not belief.observations:
             return ["The archive's last day showed a change, which is taken to last.", *sentences]
     if not belief.observations:

@@ -12,6 +12,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from nextshot.control.wording import label
 from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.figure import ShownFigure
 
 Rows = list[dict[str, Any]]
 
@@ -35,12 +36,18 @@ LEAST_SPAN = 0.1  # of a setting's range, so that rounding is not drawn as a dep
 _drawing = threading.Lock()  # matplotlib's style is global
 
 
-def to_svg(draw: Callable[[Figure], None], height: float, simulated: bool) -> str:
+def to_figure(draw: Callable[[Figure], None], height: float, simulated: bool) -> Figure:
     with _drawing, matplotlib.rc_context(STYLE):
-        figure = Figure((9, height), layout="constrained")
+        figure = ShownFigure((9, height), layout="constrained")
         draw(figure)
         if simulated:
             figure.suptitle("Simulated data", x=0.99, ha="right", fontsize=9, color="#666666")
+    return figure
+
+
+def to_svg(draw: Callable[[Figure], None], height: float, simulated: bool) -> str:
+    figure = to_figure(draw, height, simulated)
+    with _drawing, matplotlib.rc_context(STYLE):
         svg = io.StringIO()
         figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
     return svg.getvalue()

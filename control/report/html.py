@@ -37,13 +37,11 @@ def render_report(folder: Folder, state: State) -> str:
         device, state, counted, lambda then: folder.scenario(then).without(state.settled).history
     )
     rates = [rate for each in comparisons for rate in _rates(each, len(comparisons) > 1)]
-    template = resources.files("nextshot.control.report").joinpath("report.html").read_text("utf-8")
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    environment.filters.update(chance=chance_text, quantity=quantity, label=partial(label, device))
-    environment.globals.update(digits=partial(digits, device))
-    return environment.from_string(template).render(
+    return render_template(
+        "nextshot.control.report",
+        "report.html",
+        device,
         name=folder.path.name,
-        device=device,
         state=state,
         facts=setup_facts(device, state.setup),
         counted=counted,
@@ -53,8 +51,16 @@ def render_report(folder: Folder, state: State) -> str:
         skill=_skill(counted),
         exhibits=_exhibits(device, state.simulated, rates, counted),
         entries=entries,
-        entries_csv=_data_uri("text/csv", logbook_csv(entries)),
+        entries_csv=data_uri("text/csv", logbook_csv(entries)),
     )
+
+
+def render_template(package: str, file: str, device: Device, **values: Any) -> str:
+    template = resources.files(package).joinpath(file).read_text("utf-8")
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+    environment.filters.update(chance=chance_text, quantity=quantity, label=partial(label, device))
+    environment.globals.update(digits=partial(digits, device))
+    return environment.from_string(template).render(device=device, **values)
 
 
 def _rates(comparison: Comparison, one_of_several: bool) -> list[Rate]:
@@ -74,7 +80,7 @@ def _exhibits(
         drawing: Callable[[Figure], None] = partial(draw, rows=rows)
         table = to_csv([row | {"simulated": simulated} for row in rows])
         svg = figures.to_svg(drawing, height, simulated)
-        return Exhibit(_data_uri("image/svg+xml", svg), _data_uri("text/csv", table))
+        return Exhibit(data_uri("image/svg+xml", svg), data_uri("text/csv", table))
 
     exhibits, shots = {}, [_shot_row(device, shot) for shot in counted]
     if rates:
@@ -120,5 +126,5 @@ def _skill(counted: list[Counted]) -> dict[str, float] | None:
     return {"shots": len(pairs), "expected": chances.sum(), "stable": stable.sum(), "brier": brier}
 
 
-def _data_uri(kind: str, text: str) -> str:
+def data_uri(kind: str, text: str) -> str:
     return f"data:{kind};charset=utf-8,{quote(text, safe='/:=,;() ')}".replace(" ", "%20")

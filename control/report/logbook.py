@@ -11,8 +11,11 @@ from nextshot.control.log.entries import (
     Decision,
     Entry,
     Note,
+    Queued,
     RecordedShot,
+    Retraction,
     Setup,
+    Told,
     Withdrawal,
 )
 from nextshot.control.log.staleness import setup_changes, setup_facts
@@ -65,11 +68,12 @@ class _Writer:
                 return LogbookRow(*head, "change" if self.setup else "start", None, self._set(body))
             case Answer():
                 origin, ran = body.question.origin, self.ran.get(entry.id)
+                role = "" if body.question.role == "optimized" else f"{body.question.role} shot: "
                 return LogbookRow(
                     *head,
-                    "proposal" if origin == "optimizer" else origin,
+                    "proposal" if origin in ("optimizer", "queue") else origin,
                     ran.shot if ran else body.question.shot,
-                    settings_text(device, body.plan.settings),
+                    role + settings_text(device, body.plan.settings),
                     body.forecast.p_stable,
                     ran.result(device) if ran else None,
                 )
@@ -88,6 +92,13 @@ class _Writer:
                 return LogbookRow(*head, "withdrawal", body.shot, body.why)
             case Note():
                 return LogbookRow(*head, "note", body.shot, body.text)
+            case Queued():
+                return LogbookRow(*head, "queued", None, body.describe(device))
+            case Told():
+                return LogbookRow(*head, "told", body.since, body.describe(device))
+            case Retraction():
+                taken_back = self.row(self.state.entries[body.entry - 1]).text
+                return LogbookRow(*head, "retraction", None, f"entry {body.entry}, {taken_back}")
 
     def _set(self, setup: Setup) -> str:
         earlier, self.setup = self.setup, setup

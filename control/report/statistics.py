@@ -54,7 +54,7 @@ class Counted:
 
     Attributes:
         stable: Whether it reached its horizon; None if it is excluded, for the reason `exclusion`.
-        choice: "followed", "overridden" or "no proposal".
+        choice: "followed", "overridden", "queued" or "no proposal".
         as_planned: It ran the settings that were forecast, to the horizon that it is judged by.
         p_range: The 80% interval of the forecast before firing.
     """
@@ -88,10 +88,10 @@ def compare(
     counted: list[Counted],
     history: Callable[[ScenarioSummary], Iterable[Observation]],
 ) -> list[Comparison]:
-    """One for each reference and horizon that shots count under, whatever the setup is now."""
+    """One for each reference and horizon that optimized shots count under."""
     groups: dict[tuple[int | None, float], list[Counted]] = {}
     for shot in counted:
-        if shot.stable is not None:
+        if shot.stable is not None and shot.record.role == "optimized":
             scenario = state.scenarios[shot.record.scenario]
             groups.setdefault((scenario.reference, scenario.horizon), []).append(shot)
     latest = {(each.reference, each.horizon): each for each in state.scenarios.values()}
@@ -158,6 +158,8 @@ def _exclusion(record: RecordedShot, stable: bool | None, horizon: float) -> str
 
 def _choice(device: Device, state: State, record: RecordedShot) -> str:
     """Traces that stray from an accepted proposal show a fault of delivery, not an override."""
+    if record.proposal and state.answers[record.proposal].question.origin == "queue":
+        return "queued"
     offered = any(
         answer.question.origin == "optimizer" and answer.question.shot == record.shot
         for answer in state.answers.values()

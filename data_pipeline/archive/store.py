@@ -1,5 +1,6 @@
 """The archive: past shots on one time step, in netCDF blocks that are replaced atomically."""
 
+import hashlib
 import json
 import warnings
 from collections.abc import Collection, Iterable, Iterator
@@ -54,8 +55,7 @@ class Archive:
 
     def require_compatible(self, device: Device) -> None:
         """Refuse a description under which the stored shots would have come out differently."""
-        free = ("sources", "hardware")
-        if differing := [k for k, v in device if k not in free and v != getattr(self.device, k)]:
+        if differing := differences(device, self.device):
             raise InputError(
                 f"{self.folder} holds {self.device.name} shots, and the device file differs from "
                 f"theirs in: {', '.join(differing)}. Leave out ",
@@ -114,6 +114,12 @@ class Archive:
     @property
     def simulated(self) -> bool:
         return any(info.simulated for info in self.infos)
+
+    @property
+    def digest(self) -> str:
+        """SHA-256 of every shot's settings, outcome and provenance."""
+        text = "\n".join(info.model_dump_json() for info in self.infos)
+        return hashlib.sha256(text.encode()).hexdigest()
 
     def shot(self, number: int) -> Shot:
         if number not in self._index:
@@ -174,6 +180,11 @@ class Archive:
 
 def _block_name(number: int) -> str:
     return f"block-{number:05d}.nc"
+
+
+def differences(one: Device, other: Device) -> list[str]:
+    """The sections that differ, of those that decide how stored shots come out."""
+    return [k for k, v in one if k not in ("sources", "hardware") and v != getattr(other, k)]
 
 
 def _stamp(path: Path) -> tuple[int, int]:

@@ -11,9 +11,10 @@ from filelock import FileLock
 
 from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.archive.block_file import read_block
-from nextshot.data_pipeline.archive.store import BLOCK_SHOTS, MANIFEST, require_free
+from nextshot.data_pipeline.archive.store import BLOCK_SHOTS, MANIFEST, differences, require_free
 from nextshot.data_pipeline.device import Device, load_device
 from nextshot.data_pipeline.errors import InputError, Parameter
+from nextshot.data_pipeline.ingest.campaigns import CampaignShots
 from nextshot.data_pipeline.ingest.detect import is_url, open_source, read_labels
 from nextshot.data_pipeline.ingest.report import IngestReport, Result
 from nextshot.data_pipeline.ingest.shot_lists import parse_shots
@@ -56,7 +57,7 @@ def ingest(
     """Add shots to the archive in `folder`, which is made if need be.
 
     Args:
-        sources: Files, folders of files and `mdsplus://` URLs.
+        sources: Files, folders of files, campaigns and `mdsplus://` URLs.
         device: The archive's own, or DIII-D for a new one, if None. Given alone, it replaces
             the archive's sources and hardware.
         labels: A table of outcomes and settings that win over the traces.
@@ -79,13 +80,18 @@ def ingest(
             " for the shots already stored.",
         )
     with _sole_use(folder, progress) as archive:
-        device = device or (archive.device if archive else load_device())
+        found = {source: CampaignShots.find(source) for source in sources}
+        campaigns, sources = [c for c in found.values() if c], [s for s in sources if not found[s]]
+        described = [each.device for each in (archive, *campaigns) if each]
+        device = device or (described[0] if described else load_device())
         if archive is not None:
             archive.require_compatible(device)
         run = _Run(folder, archive, device, shots, workers, progress)
         given = [] if labels is None else read_labels(Path(labels), device)
         wanted, notes = sorted(shots or ()), run.report.notes
         opened = [part for s in sources for part in open_source(s, device, wanted, timeout, notes)]
+        for campaign in campaigns:
+            run.take_campaign(campaign)
         tables = [source for source in opened if isinstance(source, ShotTable)]
         for table in tables + given:
             run.take_labels(table)
@@ -166,6 +172,7 @@ class _Run:
         self.workers, self.progress = workers, progress
         self.labels: dict[int, Facts] = {}
         self.refused: dict[int, str] = {}
+        self.read_already: set[int] = set()
         self.report = IngestReport(str(folder), device)
 
     def take_labels(self, table: ShotTable) -> None:
@@ -174,6 +181,29 @@ class _Run:
             self.labels[number] = self.labels.get(number, NO_FACTS).updated(table.facts[number])
         for number in self._wanted(table.refused):
             self.refused[number] = f"{Path(table.name).name}, {table.refused[number]}"
+
+    def take_campaign(self, campaign: CampaignShots) -> None:
+        if differing := differences(campaign.device, self.device):
+            raise InputError(
+                f"The campaign {campaign.folder} describes its device differently, in: "
+                f"{', '.join(differing)}. Name the archive that it began from, or a new one."
+            )
+        numbers = self._wanted({*campaign.records, *campaign.withdrawn})
+        self.report.add_source(str(campaign.folder), "campaign", len(numbers), [])
+        held = (
+            [n for each in self.archive.blocks(numbers).values() for n in each]
+            if self.archive
+            else []
+        )
+        stored = {shot.info.shot: shot for shot in self.archive.read(held)} if self.archive else {}
+        results = [
+            _result(self.device, n, campaign.shot(n, stored.get(n)), stored) for n in numbers
+        ]
+        for result, _ in results:
+            self.report.add(result)
+        if shots := [shot for _, shot in results if shot is not None]:
+            self.archive = self.archive or Archive.create(self.folder, self.device)
+            self.archive.add(shots)
 
     def read(self, sources: list[Source], refresh: bool) -> None:
         """Store the shots of one server, or of files that have no shot in common."""
@@ -201,7 +231,7 @@ class _Run:
     def apply_labels(self, own_shots: set[int]) -> None:
         """Label the stored shots that no source had, and store the shots that only a table has."""
         stored = {info.shot: info for info in self.archive.infos} if self.archive else {}
-        rest = sorted(self.labels.keys() - self.report.results.keys() - self.refused.keys())
+        rest = sorted(self.labels.keys() - self.read_already - self.refused.keys())
         known = [n for n in rest if n in stored or n in own_shots]
         if strangers := sorted(set(rest) - set(known)):
             self.report.notes.append(
@@ -237,6 +267,7 @@ class _Run:
             waiting += [shot for _, shot in results if shot is not None]
             for result, _ in results:
                 self.report.add(result)
+                self.read_already.add(result.shot)
             done += len(results)
             if len(waiting) >= store_every or (waiting and done == total):
                 self.archive = self.archive or Archive.create(self.folder, self.device)
@@ -287,16 +318,17 @@ def _prepare(batch: _Batch) -> list[tuple[Result, Shot | None]]:
     device = batch.device
     blocks = (read_block(path, device, set(numbers)) for path, numbers in batch.blocks.items())
     stored = {shot.info.shot: shot for block in blocks for shot in block}
-    results: list[tuple[Result, Shot | None]] = []
-    for number, outcome in _assembled(batch, stored):
-        if isinstance(outcome, str):
-            results.append((Result(number, "skipped", outcome), None))
-        elif number in stored and _same(stored[number], outcome):
-            results.append((Result.of(outcome, "unchanged", device), None))
-        else:
-            status = "updated" if number in stored else "added"
-            results.append((Result.of(outcome, status, device), outcome))
-    return results
+    return [_result(device, *pair, stored) for pair in _assembled(batch, stored)]
+
+
+def _result(
+    device: Device, number: int, outcome: Shot | str, stored: Mapping[int, Shot]
+) -> tuple[Result, Shot | None]:
+    if isinstance(outcome, str):
+        return Result(number, "skipped", outcome), None
+    if number in stored and _same(stored[number], outcome):
+        return Result.of(outcome, "unchanged", device), None
+    return Result.of(outcome, "updated" if number in stored else "added", device), outcome
 
 
 def _assembled(batch: _Batch, stored: Mapping[int, Shot]) -> Iterator[tuple[int, Shot | str]]:

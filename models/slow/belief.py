@@ -1,6 +1,6 @@
 """Keeping the slow model up to date as a campaign's shots come in."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -12,12 +12,14 @@ from nextshot.models.slow import changepoints
 from nextshot.models.slow.assumptions import Assumptions
 from nextshot.models.slow.changes import Changes
 from nextshot.models.slow.evidence import Evidence
+from nextshot.models.slow.hints import Hint, with_hints
 from nextshot.models.slow.kernel import Sites
 from nextshot.models.slow.posterior import Background, Paths, Posterior
 from nextshot.models.slow.scenario import MAX_HISTORY, Scenario
-from nextshot.models.slow.spells import Spells, heated_span
+from nextshot.models.slow.spells import Spells, heated_span, out_of_sample
 from nextshot.models.slow.surface import Surface
 from nextshot.models.slow.trace_evidence import read_surprise
+from nextshot.models.space import as_points, setting_ranges
 
 RECENT = 16  # at least so many of the latest shots are weighed jointly with the GP
 SETTLE_EVERY = 8  # older ones join the archive's, this many at a time
@@ -52,6 +54,7 @@ class Belief:
     ) -> None:
         self.scenario, self.earlier, self.assumed, self.seed = scenario, earlier, assumptions, seed
         self.observations: list[Observation] = []
+        self.hints: Sequence[Hint] = []
         self.warnings: list[str] = []
         self.archived = archived = scenario.archived
         self.evidence = Evidence(archived, scenario.trace_model, assumptions, seed)
@@ -64,6 +67,25 @@ class Belief:
         self._shot = cache(self._weigh)
         self._settled: tuple[int, Background, Tensor] | None = None
         self._posteriors: dict[tuple[int, bool], Posterior] = {}
+
+    def hear(self, hints: Sequence[Hint]) -> None:
+        """These take the place of any earlier hints."""
+        if hints != self.hints:
+            self.hints, self._settled, self._posteriors = hints, None, {}
+
+    def _hinted(self) -> list[tuple[int, Tensor]]:
+        """Each hint's row among the observations, and its (hypothesis,) log likelihood."""
+        if not self.hints:
+            return []
+        device, past = self.scenario.device, [seen.settings for seen in self._carried]
+        usual = as_points(device, past) if past else setting_ranges(device)
+        return [
+            (
+                sum(seen.shot < hint.since for seen in self.observations),
+                hint.log_likelihood(device, self.evidence.pool, usual.quantile(0.5, dim=0)),
+            )
+            for hint in self.hints
+        ]
 
     def posterior(self, day: str | None) -> Posterior:
         """For a shot on that day, after every observation; or after as many as can be fitted."""
@@ -108,6 +130,8 @@ class Belief:
         nights = torch.cat([self._nights(recent.stop)[recent.start :], torch.tensor([after_night])])
         chances = changepoints.change_chances(nights, self._rate, self.assumed)
         likelihoods = torch.stack([*(s.outcome + s.traces for s in shots), 0 * pool.chances])
+        steps = range(recent.start, recent.stop + 1)
+        chances, likelihoods = with_hints(self._hinted(), steps, chances, likelihoods)
         states, log_beliefs = changepoints.sample_paths(
             start, pool.chances, chances, likelihoods, self.assumed.readiness, PATHS, self.seed
         )
@@ -145,7 +169,8 @@ class Belief:
             [changepoints.nights([o.day for o in self._carried]), self._nights(count)]
         )
         chances = changepoints.change_chances(nights, self._rate, self.assumed)
-        beliefs, _ = changepoints.forward(start, pool.chances, chances, torch.stack(likelihoods))
+        chances, weighed = with_hints(self._hinted(), rows, chances, torch.stack(likelihoods))
+        beliefs, _ = changepoints.forward(start, pool.chances, chances, weighed)
         path = changepoints.likeliest_path(beliefs, pool.chances, chances)
         if not count and not path.any():
             return archived.background, beliefs[-1]
@@ -179,6 +204,8 @@ class Belief:
         if own is not None:
             surface = replace(surface, prior=own.prior)
         spells = Spells.of(scenario.device, surface.prior, [seen], (own or scenario).heating_window)
+        if row >= 0 and (rollouts := (own or scenario).rollouts) is not None:
+            spells = out_of_sample(rollouts, spells, seen.shot, float(surface.trust))
         surprise = None
         if row < 0 and scenario.trace_model is not None:
             surprise = scenario.trace_model.archived(seen.shot)

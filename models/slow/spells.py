@@ -12,7 +12,7 @@ from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.schema import Span
 from nextshot.models.observation import Knots, Observation
 from nextshot.models.prior.emulator import Prior
-from nextshot.models.prior.rollouts import Rollouts
+from nextshot.models.prior.rollouts import Rollouts, mix
 from nextshot.models.slow.kernel import Sites
 from nextshot.models.slow.likelihood import Outcomes
 from nextshot.models.space import as_points, canonical
@@ -124,3 +124,16 @@ class Spells:
             Sites.of(device, parts),
             Outcomes.of(prior, parts, [spell.begin for spell in spells]),
         )
+
+
+def out_of_sample(rollouts: Rollouts, spells: Spells, shot: int, trust: float) -> Spells:
+    """One shot's spells, exposed as the member that never saw it expects, if the others did.
+
+    A model that was fine-tuned on a shot half expects its outcome, which would then count twice.
+    """
+    if (member := rollouts.model.left_out_by.get(shot)) is None or not len(spells.points):
+        return spells
+    by_member = rollouts.bins(spells.points.numpy())[0]
+    factors = torch.from_numpy(min(trust, 1) * (by_member[member] - mix(by_member))).double().exp()
+    outcomes = replace(spells.outcomes, exposed=spells.outcomes.exposed * factors)
+    return replace(spells, outcomes=outcomes)

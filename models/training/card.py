@@ -23,6 +23,12 @@ def render_card(card: Mapping[str, Any]) -> str:
         f"({later['first']} to {later['last']}), {later['onsets']} of them with an onset"
         f"{', and then learned from those too' if 'trust' in card else ''}.",
     ]
+    if tuned := card.get("fine_tuned", {}).get("shots"):
+        lines += [
+            "",
+            f"It has since been fine-tuned on {len(tuned)} more shots ({tuned[0]} to {tuned[-1]}). "
+            "The figures below are from before that.",
+        ]
     if later["onsets"] < FEW_ONSETS:
         lines += ["", "**That is too few onsets to judge the hazard**, whatever its intervals say."]
     if card["skipped_shots"]:

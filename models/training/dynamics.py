@@ -37,6 +37,7 @@ class MemberRound:
 
     Attributes:
         rows: The shots of `sequences` that this member learns from.
+        rate: Scales the learning rates of the refit round.
     """
 
     features: Features
@@ -48,6 +49,7 @@ class MemberRound:
     round: int
     seed: int
     accelerator: str
+    rate: float = 1.0
 
     @property
     def checkpoint(self) -> Path:
@@ -76,7 +78,7 @@ def run_round(task: MemberRound) -> None:
             _fit_dynamics(task, dynamics, {}, generator)
             hazard = Hazard(1, features).float().to(task.accelerator)
             hazard.load_state_dict(with_prefix(stored, "hazard."))
-            refit_hazard(hazard, dynamics, batches, task.size, generator)
+            refit_hazard(hazard, dynamics, batches, task.size, generator, task.rate)
             tensors = hazard.state_dict(prefix="hazard.")
         tensors |= dynamics.state_dict(prefix="dynamics.")
     write_atomically(task.checkpoint, save({name: t.cpu() for name, t in tensors.items()}))
@@ -111,7 +113,7 @@ def _fit_dynamics(
     rounds, rate = DYNAMICS_ROUNDS, size.learning_rate
     update = task.round * epochs * batches
     if task.round == REFIT:
-        rounds, rate, update = 1, REFIT_RATE * rate, 0
+        rounds, rate, update = 1, task.rate * REFIT_RATE * rate, 0
     for _ in range(epochs):
         for batch in task.sequences.batches(task.rows, BATCH_SHOTS, task.accelerator, generator):
             update += 1

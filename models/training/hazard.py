@@ -58,15 +58,16 @@ def refit_hazard(
     batches: Iterable[Batch],
     size: Size,
     generator: np.random.Generator,
+    rate: float = 1.0,
 ) -> None:
     """Train on from where it is, with the spot that it chose."""
     rows = _sample_rows(dynamics, batches, size.stride, generator)
-    _descend(hazard, rows, size.hazard_updates // 2, 1536)
+    _descend(hazard, rows, size.hazard_updates // 2, 1536, rate)
 
 
-def _descend(hazard: Hazard, rows: _Rows, updates: int, batch: int) -> Tensor:
+def _descend(hazard: Hazard, rows: _Rows, updates: int, batch: int, rate: float = 1.0) -> Tensor:
     """Maximise the penalised likelihood, and return each member's (member,) final loss."""
-    optimizer = torch.optim.Adam(hazard.parameters(), lr=0.03)
+    optimizer = torch.optim.Adam(hazard.parameters(), lr=0.03 * rate)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, updates)
     # Chance gradients grow as the root of the onsets, so the penalty that ignores them must too.
     sparsity = SPARSITY * float(rows.onsets.sum() + 1) ** 0.5

@@ -44,6 +44,9 @@ StepOption = Annotated[
     list[str] | None,
     Option(metavar="NAME=SIZE", help="A control's largest step from the last shot. Repeatable."),
 ]
+ZoneOption = Annotated[
+    str | None, Option(metavar="NAME", help="That of run days, as in America/Los_Angeles.")
+]
 OPTIMIZER_HELP = "What chooses the controls: a built-in name, or package.module:factory."
 KERNEL_HELP = "The GP's kernel: matern12, matern32, matern52, rbf."
 
@@ -66,6 +69,11 @@ def init(
         int | None, Option(metavar="SHOT", help="Learn from no later shot of the archive.")
     ] = None,
     optimizer: Annotated[str, Option(metavar="NAME", help=OPTIMIZER_HELP)] = "nextshot",
+    prior: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Your predictor in place of a model: package.module:function."),
+    ] = None,
+    time_zone: ZoneOption = None,
     accelerator: AcceleratorOption = "cpu",
     seed: SeedOption = 0,
     as_json: JsonOption = False,
@@ -88,6 +96,8 @@ def init(
             kernel=kernel,
             until=until,
             seed=seed,
+            prior=prior,
+            time_zone=time_zone,
             optimizer=optimizer,
             progress=progress,
         )
@@ -114,19 +124,26 @@ def propose(
     ] = None,
     shot: ShotOption = None,
     day: DayOption = None,
+    skip_queue: Annotated[
+        bool, Option("--skip-queue", help="Optimize this shot, and leave the queue waiting.")
+    ] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Propose the next shot's controls, for the context given with --set."""
-    context = parse_settings(settings)
-    proposal = open_campaign(folder).propose(
+    """Propose the next shot: the first in the queue, or else the best for the --set context."""
+    context, campaign = parse_settings(settings), open_campaign(folder)
+    proposal = campaign.propose(
         context,
         exploration=exploration,
         shots_left=shots_left,
         shot=shot,
         day=day,
         knots=knot or (),
+        skip_queue=skip_queue,
     )
     print_proposal(proposal, as_json)
+    if not as_json and proposal.role == "optimized":
+        advice = campaign.advice(proposal.context)
+        print("" if advice.verdict == "go on" else f"\n{advice}\n", end="")
 
 
 @app.command()
@@ -225,6 +242,9 @@ def record(
         Option(metavar="WHAT", help="With --correct, remove its trip or off-scenario."),
     ] = None,
     correct: Annotated[bool, Option("--correct", help="Amend an earlier record.")] = False,
+    role: Annotated[
+        str | None, Option(help="optimized, control, scan or reference; by default, as proposed.")
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Record how a shot went. Settings come from its traces, else --set, else the proposal."""
@@ -244,6 +264,7 @@ def record(
         proposal=proposal,
         clear=[name.replace("-", "_") for name in clear or ()],
         correct=correct,
+        role=role,
     )
     if as_json:
         print_json(recorded.summary())
@@ -284,6 +305,7 @@ def configure(
     shots_per_day: Annotated[int | None, Option(help="Shots in a run day.")] = None,
     kernel: Annotated[str | None, Option(help=KERNEL_HELP)] = None,
     optimizer: Annotated[str | None, Option(metavar="NAME", help=OPTIMIZER_HELP)] = None,
+    time_zone: ZoneOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Change the reference shot or another option of `init`, keeping the log."""
@@ -297,6 +319,7 @@ def configure(
             horizon=horizon,
             kernel=kernel,
             optimizer=optimizer,
+            time_zone=time_zone,
             progress=progress,
         )
     print_status(campaign, as_json)

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from nextshot.control.log.entries import RecordedShot
     from nextshot.data_pipeline.device import Device
 
-ORIGINS = {"optimizer": "Proposal", "edit": "Edit", "repeat": "Repeat"}
+ORIGINS = {"optimizer": "Proposal", "edit": "Edit", "repeat": "Repeat", "queue": "Proposal"}
 
 
 def print_proposal(proposal: "Proposal", as_json: bool = False) -> None:
@@ -28,7 +28,8 @@ def print_proposal(proposal: "Proposal", as_json: bool = False) -> None:
         return
     device, changes = proposal.device, proposal.changes
     title = f"{ORIGINS[proposal.origin]} {proposal.id}" if proposal.id else "Settings"
-    marks = [mark for mark in (proposal.decision, "simulated" * proposal.simulated) if mark]
+    role = f"queued {proposal.role} shot" if proposal.queued else None
+    marks = [mark for mark in (role, proposal.decision, "simulated" * proposal.simulated) if mark]
     say(f"{title} for shot {proposal.shot}" + f" ({', '.join(marks)})" * bool(marks))
     for name, value in proposal.settings.items():
         last = f"  (last shot: {amount(device, name, changes[name][0])})" if name in changes else ""
@@ -83,11 +84,14 @@ def print_status(campaign: "Campaign", as_json: bool = False) -> None:
     say(f"Campaign {campaign.folder.name} on {device.name}" + " (simulated)" * campaign.simulated)
     for name, value in setup_facts(device, setup).items():
         say(f"  {name}: {value}")
-    prior = "the model and " if setup.model else "the GP alone, on "
+    prior = "your predictor and " if setup.scenario.recipe.prior else "the GP alone, on "
+    prior = "the model and " if setup.model else prior
     kind = "archived shot" if setup.scenario.reference is None else "similar archived shot"
     say(f"  advice from {prior}{count(setup.scenario.similar_shots, kind)}")
     _section("Warnings", setup.scenario.warnings)
     _section("Shots", (f"{shot.shot}: {shot.describe(device)}" for shot in campaign.shots))
+    _section("Told", (f"entry {n}: {t.describe(device)}" for n, t in campaign.told.items()))
+    _section("Queue", (f"entry {n}: {q.describe(device)}" for n, q in campaign.queue.items()))
     if proposal := campaign.proposal:
         chance = chance_text(proposal.forecast.p_stable)
         _section(

@@ -40,7 +40,7 @@ def ingest(
     sources: Annotated[
         list[str] | None,
         typer.Argument(
-            help="CSV, xlsx, Parquet, HDF5 or netCDF, folders, or mdsplus://HOST[:PORT]."
+            help="CSV, xlsx, Parquet, HDF5 or netCDF, folders, campaigns, or mdsplus://HOST[:PORT]."
         ),
     ] = None,
     device: DeviceOption = None,

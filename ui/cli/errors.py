@@ -8,7 +8,7 @@ from nextshot.data_pipeline.errors import Command, NextshotError, Parameter, Set
 
 FLAGS = {"knots": "--knot", "limits": "--limit", "settings": "--set", "source": "--from"}
 """Those that are not simply the Python name with dashes."""
-POSITIONAL = {"shot": "The shot's number", "text": "The note"}
+POSITIONAL = {"shot": "The shot's number", "text": "The note", "scan": "The scan"}
 
 
 def word(term: Term) -> str:

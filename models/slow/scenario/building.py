@@ -37,6 +37,15 @@ POOR_EMULATOR = 0.3  # its mean error in the log hazard
 NO_MODEL_LOG_RATE = float(-np.log(BINS))  # one onset a shot is expected, at no special time
 
 
+def require_same_device(device: Device, model: Model) -> None:
+    shared = ("name", "time", "rho_points", "settings", "waveforms")
+    if any(getattr(model.device, part) != getattr(device, part) for part in shared):
+        raise InputError(
+            f"The model's device ({model.device.name}) is described differently from the "
+            f"archive's ({device.name}). Train a model on this archive."
+        )
+
+
 def check_parts(device: Device, model: Model | None, reference: Shot | None) -> None:
     if not device.controls:
         raise InputError(
@@ -46,12 +55,7 @@ def check_parts(device: Device, model: Model | None, reference: Shot | None) -> 
         )
     if model is None:
         return
-    shared = ("name", "time", "rho_points", "settings", "waveforms")
-    if any(getattr(model.device, part) != getattr(device, part) for part in shared):
-        raise InputError(
-            f"The model's device ({model.device.name}) is described differently from the "
-            f"archive's ({device.name}). Train a model on this archive."
-        )
+    require_same_device(device, model)
     if reference is None:
         raise InputError(
             "A model needs a reference shot to roll out from. Give ", Parameter("reference"), "."

@@ -36,9 +36,10 @@ PLAIN_FIELDS = (
 
 def write_fields(folder: Path, fields: Mapping[str, Any]) -> None:
     tensors = {name: fields[name] for name in ("history_log_rates", "typical")}
-    if (rollouts := fields["rollouts"]) is not None and fields["emulator"] is not None:
+    if (rollouts := fields["rollouts"]) is not None:
         tensors["offset"] = torch.from_numpy(rollouts.offset)
         tensors["anchors"] = torch.tensor(rollouts.anchors)
+    if fields["emulator"] is not None:
         tensors |= fields["emulator"].state_dict(prefix="emulator.")
     if (traces := fields["trace_model"]) is not None:
         tensors |= {f"traces.{name}": part.contiguous() for name, part in vars(traces).items()}
@@ -81,10 +82,12 @@ def read_fields(folder: Path, model: Model | None) -> dict[str, Any]:
     }
     if not (weights := with_prefix(tensors, "emulator.")):
         return fields | {"rollouts": None, "emulator": None}
-    if model is None or reference is None:
-        raise InputError(f"{folder} needs the model and reference that it was built with.")
     emulator = Emulator(device, len(weights["state.bias"]))
     emulator.load_state_dict(weights)
+    if "offset" not in tensors:  # it learned from a predictor
+        return fields | {"rollouts": None, "emulator": emulator}
+    if model is None or reference is None:
+        raise InputError(f"{folder} needs the model and reference that it was built with.")
     edges = np.linspace(about["start"], about["end"], BINS + 1)
     anchoring = tensors["offset"].numpy(), int(tensors["anchors"])
     rollouts = Rollouts(model, reference, edges, fields["heating_window"], *anchoring)

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.device import Device
-from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.errors import InputError, Parameter
 from nextshot.data_pipeline.progress import Progress, silent
 from nextshot.data_pipeline.shot import Launch, Shot, ShotInfo
 from nextshot.models.fast.model import Model
@@ -25,6 +25,7 @@ from nextshot.models.slow.archived import Archived
 from nextshot.models.slow.kernel import make_kernel
 from nextshot.models.slow.scenario import building
 from nextshot.models.slow.scenario.file import read_fields, write_fields
+from nextshot.models.slow.scenario.predictor import TRUST, Predictor, predicted_prior
 from nextshot.models.slow.similar_shots import (
     similar_shots,
     typical_shot,
@@ -74,12 +75,17 @@ class Scenario:
         heating_window: tuple[float, float] | None = None,
         kernel: str = "matern52",
         history: Collection[int] | None = None,
+        predictor: Predictor | None = None,
         seed: int = 0,
         progress: Progress = silent,
     ) -> "Scenario":
         """Roll the prior out, and fit the GP to the archive or only to its `history` shots."""
         device = archive.device
         make_kernel(kernel)
+        if model is not None and predictor is not None:
+            raise InputError(
+                "Give ", Parameter("model"), " or ", Parameter("prior"), " as the prior, not both."
+            )
         shot = reference if isinstance(reference, Shot | None) else archive.shot(reference)
         building.check_parts(device, model, shot)
         info = None if shot is None else shot.info
@@ -108,6 +114,9 @@ class Scenario:
             edges, states = np.linspace(start, end, BINS + 1), model.features.state_size
             bare = Rollouts(model, shot, edges, heating_window, np.zeros(states), 1)
             parts = building.rolled_out_prior(archive, bare, similar, past, seed)
+        elif predictor is not None:
+            edges = np.linspace(start, end, BINS + 1)
+            parts = predicted_prior(device, predictor, edges, horizon, past, seed)
         progress("Preparing the prior", 1, 2)
         simulated = archive.simulated or (model is not None and model.simulated)
         times = start, horizon, end, heating_window
@@ -125,7 +134,7 @@ class Scenario:
 
     def _fitted(self, seed: int) -> "Scenario":
         uncorrected = Prior(self.edges, self.emulator, self.typical, self.typical)
-        trust = None if self.model is None else self.model.trust
+        trust = self.model.trust if self.model else None if self.emulator is None else TRUST
         values, warnings = building.fitted(
             self.device, uncorrected, self.kernel, trust, self.history, self.history_log_rates
         )

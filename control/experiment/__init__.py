@@ -1,0 +1,1 @@
+"""An experiment beyond its next shot: the plan, the queue, and updates between run days."""

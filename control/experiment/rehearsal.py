@@ -1,0 +1,123 @@
+"""Rehearsing whole days in worlds that are drawn from the slow model's own uncertainty."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.optimize import brentq
+from torch import Tensor
+
+from nextshot.control.optimizers.base import Request, Settings
+from nextshot.control.optimizers.default import Advisor
+from nextshot.models.slow.posterior import FEW_NODES, Posterior
+from nextshot.models.space import as_points, normals, sobol
+
+SPREAD_POINTS, NEAR_POINTS = 384, 128  # all over the bounds, and about the first shot
+NEAR = 0.08  # of each control's allowed span
+FAVOURITES = 24  # the best on average, kept beside the best under each hypothesis
+DRAWS = 12  # of the residual, for each hypothesis
+STAGES = 4  # of a shot, in which an onset may come
+DAYS = 2304  # the sampling error of a chance is then about one point
+MAX_LOG_FACTOR = 2.0
+
+
+@dataclass(frozen=True)
+class Worlds:
+    """Ways that the machine may be today, and how some choices of settings fare in each.
+
+    Attributes:
+        points: (point, setting) the choices. The first is the day's first shot.
+        real: (stage, world, point) the chance of lasting through each stage, in equally likely
+            worlds.
+        imagined: The same in other worlds, which stand for what the optimizer knows. If it knew
+            the real ones, a few outcomes would single one out.
+    """
+
+    names: list[str]
+    points: Tensor
+    real: Tensor
+    imagined: Tensor
+
+    @classmethod
+    def draw(cls, advisor: Advisor, request: Request, first: Settings, chance: float) -> "Worlds":
+        """The worlds are scaled to `chance`, the first shot's forecast with its real beams."""
+        posterior, horizon = advisor.belief.posterior(request.day), advisor.scenario.horizon
+        times = torch.linspace(advisor.scenario.start, horizon, STAGES + 1).double()[1:]
+        points = _choices(advisor, request, first, times[-1:])
+        mean, covariance = posterior.residual(points, request.shot, request.day, joint=True)
+        factor = torch.linalg.cholesky(covariance + 1e-5 * torch.eye(len(points)))
+        generator = torch.Generator().manual_seed(advisor.seed)
+        noise = torch.randn(2, DRAWS, *mean.shape, generator=generator, dtype=torch.float64)
+        real, imagined = _onsets(posterior, request, points, times, mean + noise @ factor.T)
+        real = real[:, posterior.believed]
+        luck = (posterior.background.residual.scales["shot"] * FEW_NODES).exp().float()
+
+        def survival(onsets: Tensor, log_factor: float) -> Tensor:
+            rates = onsets.flatten(0, 1).movedim(-1, 0).float() * np.exp(log_factor)
+            return sum(torch.exp(-rates * each) for each in luck) / len(luck)
+
+        def excess(log_factor: float) -> float:
+            return float(survival(real[:, :, :1], log_factor)[-1].mean()) - chance
+
+        ends = -MAX_LOG_FACTOR, MAX_LOG_FACTOR
+        matched = brentq(excess, *ends, xtol=1e-3) if excess(ends[0]) * excess(ends[1]) < 0 else 0.0
+        names = list(advisor.device.settings)
+        return cls(names, points, survival(real, matched), survival(imagined, matched))
+
+    @property
+    def best_now(self) -> float:
+        """The chance of the settings that are best on what is known."""
+        return float(self.real[-1].mean(0).max())
+
+    @property
+    def best_possible(self) -> float:
+        """The chance that would be had, on average, by knowing the machine exactly."""
+        return float(self.real[-1].amax(1).mean())
+
+    def rehearse(self, shots: int, max_step: Mapping[str, float], seed: int) -> np.ndarray:
+        """(shots + 1,) the chance of at least 0, 1, ... stable shots in a day.
+
+        After the first, each shot has the best chance given the day's outcomes so far, by Bayes'
+        rule over the imagined worlds. Traces would teach more, and are not rehearsed.
+        """
+        generator = torch.Generator().manual_seed(seed)
+        steps = torch.tensor([max_step.get(name, np.inf) for name in self.names])
+        too_far = ((self.points[:, None] - self.points).abs() > steps).any(-1)
+        lasted = self.imagined
+        endings = torch.cat([1 - lasted[:1], -lasted.diff(dim=0), lasted[-1:]]).clamp(min=1e-6).mT
+        world = torch.arange(DAYS) % self.real.shape[1]
+        weights = torch.ones(DAYS, lasted.shape[1], dtype=torch.float32)
+        choice, stable = torch.zeros(2, DAYS, dtype=torch.long)
+        for _ in range(shots):
+            luck = torch.rand(DAYS, generator=generator, dtype=torch.float32)
+            stage = (luck < self.real[:, world, choice]).sum(0)
+            stable = stable + (stage == STAGES)
+            weights *= endings[stage, choice]
+            weights = (weights / weights.sum(1, keepdim=True)).clamp_(min=1e-20)
+            choice = (weights @ lasted[-1]).masked_fill(too_far[choice], -1).argmax(1)
+        return (stable[:, None] >= torch.arange(shots + 1)).double().mean(0).numpy()
+
+
+def _choices(advisor: Advisor, request: Request, first: Settings, horizon: Tensor) -> Tensor:
+    """(point, setting) the first shot, and the settings that some hypothesis finds best."""
+    device, posterior = advisor.device, advisor.belief.posterior(request.day)
+    start = as_points(device, [first])
+    spans = [request.bounds.get(name, (first[name], first[name])) for name in device.settings]
+    low, high = torch.tensor(spans, dtype=torch.float64).T
+    spread = torch.lerp(low, high, 1.3 * sobol(SPREAD_POINTS, len(low), advisor.seed) - 0.15)
+    near = start + NEAR * (high - low) * normals(NEAR_POINTS, len(low), advisor.seed)
+    points = torch.cat([spread, near]).clamp(low, high)
+    mean, _ = posterior.residual(points, request.shot, request.day)
+    onsets = _onsets(posterior, request, points, horizon, mean)[..., 0]
+    favourites = torch.exp(-onsets).mean(0).topk(FAVOURITES).indices
+    return torch.cat([start, points[torch.cat([onsets.argmin(1), favourites]).unique()]])
+
+
+def _onsets(
+    posterior: Posterior, request: Request, points: Tensor, times: Tensor, residuals: Tensor
+) -> Tensor:
+    """(..., hypothesis, point, time) expected, for (..., hypothesis, point) residuals."""
+    heated = posterior.rates(points) @ posterior.shares(times)[0].float().T
+    unheated, _ = posterior.unheated_onsets(points, times, request.shot, request.day)
+    return heated * residuals.exp()[..., None] + unheated

@@ -1,0 +1,93 @@
+"""Training a model a little further on new shots, and comparing two models out of sample."""
+
+import json
+import tempfile
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import load_file, save_file
+
+from nextshot.data_pipeline.files import write_atomically
+from nextshot.data_pipeline.progress import Progress, silent
+from nextshot.data_pipeline.shot import Shot
+from nextshot.models.fast.features import steps_at_risk
+from nextshot.models.fast.model import Model
+from nextshot.models.training.card import render_card
+from nextshot.models.training.dataset import Sequences
+from nextshot.models.training.dynamics import REFIT, MemberRound, run_round
+
+EFFORT = 0.3  # of the refit round's updates, which are a fifth of a training's
+RATE = 0.25  # of that round's learning rates
+
+
+def can_learn_from(model: Model, shot: Shot) -> bool:
+    has_states = bool(shot.signals.keys() & model.features.states.keys())
+    return has_states and len(steps_at_risk(model.device, shot)) > 1
+
+
+def fine_tune(
+    base: Model, shots: Iterable[Shot], folder: Path, seed: int = 0, progress: Progress = silent
+) -> Model:
+    """Train on from `base`, briefly, and save the result in `folder`.
+
+    Args:
+        shots: The new shots among old ones, which keep it from forgetting. Each counts once, and
+            is left out by one member; an old one by the same member as before.
+    """
+    members, features = base.size.members, base.features
+    size = replace(
+        base.size,
+        epochs=round(EFFORT * base.size.epochs),
+        min_updates=round(EFFORT * base.size.min_updates),
+        hazard_updates=round(EFFORT * base.size.hazard_updates),
+    )
+    weights = {name: t.cpu() for name, t in base.state_dict().items() if "." in name}
+    with tempfile.TemporaryDirectory() as scratch:
+        usable = (shot for shot in shots if can_learn_from(base, shot))
+        sequences = Sequences.write(Path(scratch, "sequences.f32"), features, usable)
+        new = sorted(set(sequences.shots.tolist()) - base.trained_on)
+        left_out_by = base.left_out_by | {shot: k % members for k, shot in enumerate(new)}
+        folds = np.array([left_out_by[shot] for shot in sequences.shots.tolist()])
+        trained = []
+        for member in range(members):
+            progress("Fine-tuning", member, members)
+            rows, where = np.flatnonzero(folds != member), base.accelerator
+            task = MemberRound(
+                features, sequences, rows, size, Path(scratch), member, REFIT, seed, where, RATE
+            )
+            own = {name: tensor[[member]] for name, tensor in weights.items()}
+            save_file(own, replace(task, round=REFIT - 1).checkpoint)
+            if len(rows):
+                run_round(task)
+            trained.append(load_file(task.checkpoint) if len(rows) else own)
+    progress("Fine-tuning", members, members)
+    model = Model(folder, features, base.size, left_out_by)
+    joined = {name: torch.cat([member[name] for member in trained]) for name in weights}
+    model.load_state_dict(base.state_dict() | joined)
+    model.card = base.card | {"fine_tuned": {"base": base.digest, "shots": new}}
+    model.save()
+    write_atomically(folder / "card.json", json.dumps(model.card, indent=1))
+    write_atomically(folder / "card.md", render_card(model.card))
+    return model.to(base.accelerator)
+
+
+def log_scores(model: Model, shots: Sequence[Shot]) -> np.ndarray:
+    """(shot,) the log likelihood of each outcome, as forecast from the shot's initial state.
+
+    A shot that the model trained on is scored by the member that left it out. Any other gets the
+    members' mean score, so that having seen a shot is neither a help nor a handicap.
+    """
+    with tempfile.TemporaryDirectory() as scratch:
+        sequences = Sequences.write(Path(scratch, "sequences.f32"), model.features, shots)
+        batch = sequences.batch(rows := np.arange(len(shots)))
+    times = np.arange(batch.drive.shape[1])
+    log_rates = model.log_hazard(
+        model.roll_out(batch.states[:, :1], batch.drive, times), batch.drive
+    )
+    expected = (np.exp(log_rates) * (times < batch.lengths[:, None])).sum(-1)
+    scores = log_rates[:, rows, batch.lengths - 1] * batch.events - expected
+    members = [model.left_out_by.get(shot, -1) for shot in batch.shots.tolist()]
+    return np.vstack([scores, scores.mean(0)])[members, rows]

@@ -1,0 +1,195 @@
+"""Commands for an experiment as a whole: its plan, its queue, and the time between run days."""
+
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.files import require_not_campaigns, write_atomically
+from nextshot.ui.cli.campaign import DayOption, Folder, WhyOption, open_campaign
+from nextshot.ui.cli.common import (
+    JsonOption,
+    SetOption,
+    parse_settings,
+    print_json,
+    print_table,
+    say,
+    show_progress,
+)
+
+if TYPE_CHECKING:
+    from nextshot.control.campaign import Campaign
+
+app = typer.Typer()
+SERIES = "NAME=FIRST:LAST:STEP"
+
+
+@app.command()
+def plan(
+    folder: Folder,
+    ladder: Annotated[
+        str | None, Option(metavar=SERIES, help="The rungs, as in beta_n=2.8:3.4:0.2.")
+    ] = None,
+    settings: SetOption = None,
+    shots: Annotated[int | None, Option(help="In a day; by default, the campaign's.")] = None,
+    without: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME,...",
+            help="Gyrotrons out; by default the strongest one, and two. Repeatable.",
+        ),
+    ] = None,
+    day: DayOption = None,
+    page: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write one HTML page, for a proposal.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Rehearse a day on each rung of a ladder. Nothing is logged."""
+    if page is not None:
+        require_not_campaigns(page)
+        if page.suffix.lower() not in (".html", ".htm"):
+            raise InputError("The page is HTML. End its name with .html; a browser prints it.")
+    campaign, context = open_campaign(folder), parse_settings(settings)
+    with show_progress() as progress:
+        planned = campaign.plan(
+            ladder, context, shots=shots, without=without, day=day, progress=progress
+        )
+    if as_json:
+        print_json(planned.summary())
+    else:
+        for title, header, rows in planned.tables():
+            print_table(header, rows, title + " (simulated)" * planned.simulated)
+            print()
+        for warning in planned.warnings:
+            say(f"Warning: {warning}")
+    if page is not None:
+        write_atomically(page, planned.page())
+        print(f"Wrote {page}", file=sys.stderr if as_json else sys.stdout)
+
+
+@app.command()
+def queue(
+    folder: Folder,
+    role: Annotated[
+        str | None,
+        Argument(metavar="[ROLE]", help="Add a shot: control, reference, scan or optimized."),
+    ] = None,
+    settings: SetOption = None,
+    count: Annotated[int, Option(help="Add it this many times.")] = 1,
+    remove: Annotated[int | None, Option(metavar="ENTRY", help="Take one shot out.")] = None,
+    clear: Annotated[bool, Option("--clear", help="Take all of them out.")] = False,
+    why: WhyOption = "",
+    as_json: JsonOption = False,
+) -> None:
+    """Show or change the shots that `propose` gives first. A control has no ECH, unless set."""
+    if (role is not None) + (remove is not None) + clear > 1:
+        raise InputError("Give one of a role, --remove and --clear.")
+    if role is None and (settings or count != 1):
+        raise InputError("Name the role of the shot to add, as in: queue CAMPAIGN control.")
+    campaign = open_campaign(folder)
+    if role is not None:
+        campaign.enqueue(role, parse_settings(settings), count=count, why=why)
+    elif clear or remove is not None:
+        campaign.dequeue(remove)
+    _print_queue(campaign, as_json)
+
+
+@app.command()
+def scan(
+    folder: Folder,
+    values: Annotated[str, Argument(metavar=SERIES, help="As in ech_center=0.4:0.5:0.05.")],
+    settings: SetOption = None,
+    why: WhyOption = "",
+    as_json: JsonOption = False,
+) -> None:
+    """Queue a shot for each value of one setting. The rest are as in the last optimized shot."""
+    campaign = open_campaign(folder)
+    campaign.scan(values, parse_settings(settings), why=why)
+    _print_queue(campaign, as_json)
+
+
+def _print_queue(campaign: "Campaign", as_json: bool) -> None:
+    names = list(campaign.device.settings)
+    rows = [
+        [entry, shot.role, *map(shot.settings.get, names), shot.why]
+        for entry, shot in campaign.queue.items()
+    ]
+    if as_json:
+        print_json(campaign.status()["queue"])
+    elif rows:
+        print_table(["entry", "role", *names, "why"], rows)
+    else:
+        print("The queue is empty.")
+
+
+@app.command()
+def tell(
+    folder: Folder,
+    changed: Annotated[
+        bool, Option("--changed", help="The machine has just been worked on.")
+    ] = False,
+    offset: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=SIZE", help="A control comes out this much higher than set."),
+    ] = None,
+    q2: Annotated[
+        float | None, Option("--q2", metavar="RHO", help="The measured radius of q=2.")
+    ] = None,
+    since: Annotated[
+        int | None, Option(metavar="SHOT", help="From this shot on; by default, the next.")
+    ] = None,
+    retract: Annotated[
+        int | None, Option(metavar="ENTRY", help="Take back something that was told.")
+    ] = None,
+    why: WhyOption = "",
+    as_json: JsonOption = False,
+) -> None:
+    """Tell the model what you know of the machine. It is logged, and shots may overrule it."""
+    campaign, offsets = open_campaign(folder), parse_settings(offset)
+    if retract is None:
+        campaign.tell(changed=changed, offset=offsets, q2=q2, since=since, why=why)
+    elif changed or offsets or q2 is not None:
+        raise InputError("Give --retract on its own.")
+    else:
+        campaign.retract(retract)
+    if as_json:
+        print_json(campaign.status()["told"])
+        return
+    lines = [f"Entry {n}: {told.describe(campaign.device)}" for n, told in campaign.told.items()]
+    say("\n".join(lines) or "Nothing that was told still stands.")
+
+
+@app.command()
+def advise(folder: Folder, settings: SetOption = None, as_json: JsonOption = False) -> None:
+    """Say whether to go on, move on or stop, at the latest context or the one that is set."""
+    campaign = open_campaign(folder)
+    advice = campaign.advice(parse_settings(settings))
+    if as_json:
+        print_json(asdict(advice) | {"simulated": campaign.simulated})
+    else:
+        say(advice.text + " (simulated)" * campaign.simulated)
+
+
+@app.command()
+def update(
+    folder: Folder,
+    archive: Annotated[Path | None, Option(help="A newer archive, in place of its own.")] = None,
+    model: Annotated[Path | None, Option(help="A newer model, from `train`.")] = None,
+    force: Annotated[
+        bool, Option("--force", help="Take the new model even if it forecasts worse.")
+    ] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Fine-tune the model on the campaign's shots, or take a newer archive or model."""
+    campaign = open_campaign(folder)
+    with show_progress() as progress:
+        done = campaign.update(archive, model, force=force, progress=progress)
+    if as_json:
+        print_json(done.summary() | {"simulated": campaign.simulated})
+    else:
+        say(done.text)
