@@ -50,7 +50,7 @@ def assemble(reading: Reading, label: Facts = NO_FACTS, stored: Shot | None = No
     if stored is not None:
         label = stored.info.label.updated(label)
         _keep_stored(reading, stored, signals)
-    if not signals and (reading.flags or label == NO_FACTS):
+    if not signals and (reading.flags or (label == NO_FACTS and not reading.stated.has_outcome)):
         raise InputError("; ".join(reading.flags) or "it has no data")
     _prefer_labelled_aim(reading, label, signals)
     prepare = partial(

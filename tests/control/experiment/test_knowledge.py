@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 import toy
 from campaigns import CONTEXT, END, NEXT, REFERENCE, SETTINGS, new_campaign, shared_archive
 
@@ -20,14 +21,18 @@ def after_good_shots(count, *hints):
 @pytest.mark.parametrize("offset", [-0.15, 0.05])
 def test_a_known_offset_moves_the_aim_at_once(offset):
     advisor = after_good_shots(4, Hint(4, "aim", offset))
-    assert advisor.ask(toy.request(4, shots_left=1))["aim"] == pytest.approx(0.5 - offset, abs=0.025)
+    assert advisor.ask(toy.request(4, shots_left=1))["aim"] == pytest.approx(
+        0.5 - offset, abs=0.025
+    )
 
 
 def test_an_offset_outlasts_the_settling_of_old_shots():
     advisor = after_good_shots(0, Hint(0, "aim", 0.15))
     for shot in range(26):  # too short to show anything
         advisor.tell(Observation(shot, {"load": 0.5, "aim": 0.35}, 0.01, False, "today"))
-    assert advisor.ask(toy.request(26, shots_left=1))["aim"] == pytest.approx(0.35, abs=0.025)
+    posterior = advisor.belief.posterior("today")
+    acting = posterior.changes[posterior.believed].apply(torch.tensor([0.5, 0.5]))
+    assert float(acting[:, 1].median()) == pytest.approx(0.65, abs=0.02)
 
 
 def test_word_of_a_change_voids_what_good_shots_had_shown():
@@ -63,7 +68,7 @@ def test_advice_waits_for_evidence_and_then_says_to_move_on_or_stop(tmp_path):
         assert shot > NEXT + 2 or good.advice(CONTEXT).verdict == "go on"
         good.record(shot, SETTINGS, stable_until=END)
         bad.record(shot, SETTINGS | {"ech_center": 0.3}, onset=1.6)
-    bad.set_limits({"ech_center": (0.28, 0.32)})
+    bad.set_limits({"ech_center": (0.29, 0.31), "ech_width": (0.055, 0.065), "ech_power": (2, 2)})
     assert (good.advice().verdict, good.advice().stable) == ("move on", 6)
     assert bad.advice().verdict == "stop"
     assert good.advice({"beta_n": 3.3}).shots == 0
@@ -85,7 +90,9 @@ def test_a_predictor_serves_as_the_prior_and_is_not_needed_afterwards(tmp_path, 
     assert campaign.propose(CONTEXT).settings["ech_center"] == pytest.approx(0.55, abs=0.05)
     prior = campaign.stability_map(SETTINGS, "ech_center", points=15)["prior"]
     asked = SETTINGS | {"ech_center": prior["ech_center"].values}
-    assert prior.values == pytest.approx(narrow_beams_at_055(asked, np.array([END]))[:, 0], abs=0.05)
+    assert prior.values == pytest.approx(
+        narrow_beams_at_055(asked, np.array([END]))[:, 0], abs=0.05
+    )
     with pytest.raises(InputError, match="Can't load"):
         Campaign.create(tmp_path / "d", shared_archive(tmp_path), **options)
 
