@@ -57,7 +57,8 @@ def plan_ladder(
         (then, questions.for_optimizer(device, then, held, shots_left=shots, day=day))
         for then, held in starts
     ]
-    proposer, rungs = Proposer(folder), []  # its own, so that live proposals needn't wait
+    proposer = Proposer(folder)  # its own, so that live proposals needn't wait
+    rungs: list[Rung] = []
     for then, question in asked:
         progress("Rehearsing days", len(rungs), len(asked))
         answer, outlook = _rehearse(proposer, then, question)

@@ -81,7 +81,7 @@ def removal(state: State, entry: int | None) -> list[Retraction]:
 def in_turn(state: State, question: Question) -> Question:
     """The question for the first queued shot, in place of one for the optimizer."""
     number, shot = next(iter(state.queue.items()))
-    fields = {"queued": number, "role": shot.role, "settings": shot.settings}
+    fields: dict[str, object] = {"queued": number, "role": shot.role, "settings": shot.settings}
     if shot.role != "optimized":
         fields |= {"origin": "queue", "knot_times": (), "exploration": 0.5}
     return question.model_copy(update=fields)

@@ -55,7 +55,7 @@ class Worlds:
 
         def survival(onsets: Tensor, log_factor: float) -> Tensor:
             rates = onsets.flatten(0, 1).movedim(-1, 0).float() * np.exp(log_factor)
-            return sum(torch.exp(-rates * each) for each in luck) / len(luck)
+            return torch.exp(-rates * luck[:, None, None, None]).mean(0)
 
         def excess(log_factor: float) -> float:
             return float(survival(real[:, :, :1], log_factor)[-1].mean()) - chance
