@@ -11,6 +11,8 @@ from nextshot import aliases
 if TYPE_CHECKING:
     from nextshot.control.campaign import Campaign
     from nextshot.control.campaign.proposal import Proposal
+    from nextshot.control.experiment.ladder import Ladder
+    from nextshot.control.experiment.references import rank_references
     from nextshot.control.log.entries import RecordedShot
     from nextshot.control.log.recording import ConflictError
     from nextshot.control.log.store import LogError
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
     from nextshot.models.observation import Observation
     from nextshot.models.slow.scenario import Scenario
     from nextshot.models.training.pipeline import train
+    from nextshot.sim.comparison import replay
+    from nextshot.sim.runs import Replay
 
 aliases.install()
 
@@ -32,6 +36,7 @@ _HOMES = {
     "ConflictError": "control.log.recording",
     "Forecast": "models.forecast",
     "InputError": "data_pipeline.errors",
+    "Ladder": "control.experiment.ladder",
     "LogError": "control.log.store",
     "Model": "models.fast.model",
     "NextshotError": "data_pipeline.errors",
@@ -39,9 +44,12 @@ _HOMES = {
     "Optimizer": "control.optimizers.base",
     "Proposal": "control.campaign.proposal",
     "RecordedShot": "control.log.entries",
+    "Replay": "sim.runs",
     "Request": "control.optimizers.base",
     "Scenario": "models.slow.scenario",
     "ingest": "data_pipeline.ingest.pipeline",
+    "rank_references": "control.experiment.references",
+    "replay": "sim.comparison",
     "train": "models.training.pipeline",
 }
 __all__ = [
@@ -50,6 +58,7 @@ __all__ = [
     "ConflictError",
     "Forecast",
     "InputError",
+    "Ladder",
     "LogError",
     "Model",
     "NextshotError",
@@ -57,9 +66,12 @@ __all__ = [
     "Optimizer",
     "Proposal",
     "RecordedShot",
+    "Replay",
     "Request",
     "Scenario",
     "ingest",
+    "rank_references",
+    "replay",
     "train",
 ]
 

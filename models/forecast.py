@@ -1,12 +1,16 @@
 """A forecast for one shot."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, repr=False)
 class Forecast:
     """When the event is expected.
 
@@ -21,6 +25,25 @@ class Forecast:
     chances: tuple[float, ...]
     horizon: float
     p_range: tuple[float, float]
+
+    def __repr__(self) -> str:
+        low, high = self.p_range
+        return (
+            f"<Forecast: p_stable {self.p_stable:.2f} to {self.horizon:g} s, 80% interval "
+            f"{low:.2f} to {high:.2f}>"
+        )
+
+    def plot(self) -> "Figure":
+        """The survival curve, with the interval at the horizon."""
+        from nextshot.data_pipeline.figure import ShownFigure
+
+        figure = ShownFigure((5, 3), layout="constrained")
+        axes = figure.subplots()
+        axes.plot(self.times, self.chances)
+        axes.plot([self.horizon] * 2, self.p_range, "_-", color="0.4", label="80% interval")
+        axes.set(xlabel="time (s)", ylabel="chance of staying stable", ylim=(0, 1.03))
+        axes.legend(frameon=False)
+        return figure
 
     @property
     def p_stable(self) -> float:

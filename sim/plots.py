@@ -1,12 +1,14 @@
-"""Plots of a replay."""
+"""Plots of a replay, drawn from one table of points that is offered beside them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
+import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from nextshot.data_pipeline.figure import ShownFigure
 from nextshot.sim.runs import Replay, Run
 from nextshot.sim.scoring import calibration, grouped, mean_over_seeds, pooled_ratio, regrets
 from nextshot.sim.tables import titles
@@ -14,30 +16,44 @@ from nextshot.sim.tables import titles
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#555555", "#56B4E9")
 DASHES = ("-", "--", ":")
+PANELS = ("cumulative_regret", "stable_percent", "calibration_percent")
+COLUMNS = ("contest", "optimizer", "panel", "x", "y", "low", "high", "forecasts", "simulated")
 
 
-def plot(replay: Replay) -> Figure:
+def plotted(replay: Replay) -> pd.DataFrame:
+    """Every point of the figure. `low` and `high` bound a curve's 95% band."""
+    names = titles(replay.runs)
+    rows = [
+        {"contest": names[contest], "optimizer": name, "simulated": replay.about["simulated"]} | row
+        for contest, runs in grouped(replay.runs, "contest").items()
+        for name, own in grouped(runs, "optimizer").items()
+        for row in _points(own)
+    ]
+    return pd.DataFrame(rows, columns=list(COLUMNS)).astype({"low": float, "high": float})
+
+
+def plot(replay: Replay, points: pd.DataFrame | None = None) -> Figure:
     """Cumulative regret and the stable rate for each contest, and calibration."""
-    contests, names = grouped(replay.runs, "contest"), titles(replay.runs)
-    optimizers = grouped(replay.runs, "optimizer")
-    styles = {
-        name: {"color": COLOURS[k % len(COLOURS)], "ls": DASHES[k // len(COLOURS) % len(DASHES)]}
-        for k, name in enumerate(optimizers)
-    }
-    figure = Figure(figsize=(12, 0.8 + 3.2 * len(contests)), layout="constrained")
-    panels = figure.subplots(len(contests), 3, squeeze=False)
-    for (contest, runs), (left, middle, right) in zip(contests.items(), panels, strict=True):
-        kind = contest[0]
-        for name, own in grouped(runs, "optimizer").items():
-            stable = np.cumsum([[turn.stable for turn in run.turns] for run in own], axis=1)
-            _band(left, kind, regrets(own).cumsum(axis=1), name, styles[name])
-            _band(
-                middle, kind, 100 * stable / np.arange(1, stable.shape[1] + 1), name, styles[name]
-            )
-            _reliability(right, own, styles[name])
+    points, names = plotted(replay) if points is None else points, titles(replay.runs)
+    order = {name: place for place, name in enumerate(grouped(replay.runs, "optimizer"))}
+    figure = ShownFigure(figsize=(12, 0.8 + 3.2 * len(names)), layout="constrained")
+    panels = figure.subplots(len(names), 3, squeeze=False)
+    for ((kind, *_), title), (left, middle, right) in zip(names.items(), panels, strict=True):
+        own = points[points["contest"] == title]
+        for (name, panel), rows in own.groupby(["optimizer", "panel"], sort=False):
+            axes = (left, middle, right)[PANELS.index(panel)]
+            lap, place = divmod(order[name], len(COLOURS))
+            colour = COLOURS[place]
+            if axes is right:
+                sizes = 4 + 200 * rows["forecasts"] / rows["forecasts"].sum()
+                axes.scatter(rows["x"], rows["y"], sizes, color=colour, alpha=0.75, lw=0)
+                continue
+            axes.plot(rows["x"], rows["y"], label=name, color=colour, ls=DASHES[lap % len(DASHES)])
+            axes.fill_between(rows["x"], rows["low"], rows["high"], color=colour, alpha=0.12, lw=0)
+            axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         unit, step = ("s", "round") if kind == "history" else ("stable shots", "shot of the day")
         left.set(xlabel=step, ylabel=f"cumulative regret ({unit})", ylim=(0, None))
-        left.set_title(names[contest], loc="left")
+        left.set_title(title, loc="left")
         middle.set(xlabel=step, ylabel="stable so far (%)", ylim=(-2, 102))
         right.plot([0, 100], [0, 100], color="0.75", lw=1, zorder=0)
         right.set(xlabel="stated chance of a stable shot (%)", ylabel="stable (%)")
@@ -50,19 +66,13 @@ def plot(replay: Replay) -> Figure:
     return figure
 
 
-def _band(axes: Axes, kind: str, curves: np.ndarray, label: str, style: dict) -> None:
-    estimate = mean_over_seeds if kind == "history" else pooled_ratio
-    mean, low, high = np.array([estimate(column) for column in curves.T], float).T
-    turns = np.arange(1, len(mean) + 1)
-    axes.plot(turns, mean, label=label, **style)
-    axes.fill_between(turns, low, high, color=style["color"], alpha=0.12, lw=0)
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-
-
-def _reliability(axes: Axes, runs: Sequence[Run], style: dict) -> None:
-    if check := calibration(runs):
-        stated, observed, counts = np.array(
-            [[b["stated"], b["observed"], b["forecasts"]] for b in check["bins"]]
-        ).T
-        sizes = 4 + 200 * counts / counts.sum()
-        axes.scatter(100 * stated, 100 * observed, sizes, color=style["color"], alpha=0.75, lw=0)
+def _points(runs: Sequence[Run]) -> Iterator[dict[str, Any]]:
+    estimate = mean_over_seeds if runs[0].kind == "history" else pooled_ratio
+    stable = np.cumsum([[turn.stable for turn in run.turns] for run in runs], axis=1)
+    curves = regrets(runs).cumsum(axis=1), 100 * stable / np.arange(1, stable.shape[1] + 1)
+    for panel, curve in zip(PANELS, curves, strict=False):
+        for turn, (mean, low, high) in enumerate(map(estimate, curve.T), 1):
+            yield {"panel": panel, "x": turn, "y": mean, "low": low, "high": high}
+    for each in (calibration(runs) or {}).get("bins", ()):
+        place = {"x": 100 * each["stated"], "y": 100 * each["observed"]}
+        yield {"panel": PANELS[2], **place, "forecasts": each["forecasts"]}

@@ -1,4 +1,4 @@
-"""Write a replay as JSON, a plot and one self-contained HTML page."""
+"""Write a replay as JSON, a plot with its points, and one self-contained HTML page."""
 
 import base64
 import io
@@ -9,8 +9,9 @@ from typing import Any
 
 import jinja2
 
+from nextshot.control.export.pcs import csv_bytes
 from nextshot.data_pipeline.files import write_atomically
-from nextshot.sim.plots import plot
+from nextshot.sim.plots import plot, plotted
 from nextshot.sim.runs import Replay
 from nextshot.sim.scoring import summarize
 from nextshot.sim.tables import tables
@@ -24,8 +25,9 @@ def summary(replay: Replay) -> dict[str, Any]:
 
 
 def write_report(replay: Replay, folder: Path) -> dict[str, Path]:
-    """Write the three files into `folder`. The JSON holds every shot of every run."""
-    figure = plot(replay)
+    """Write the files into `folder`. The JSON holds every shot of every run."""
+    points = plotted(replay)
+    figure = plot(replay, points)
     png, svg = io.BytesIO(), io.BytesIO()
     figure.savefig(png, format="png", dpi=120)
     figure.savefig(svg, format="svg", metadata={"Date": None})
@@ -41,8 +43,12 @@ def write_report(replay: Replay, folder: Path) -> dict[str, Path]:
         "report": folder / "replay.html",
         "plot": folder / "replay.png",
         "json": folder / "replay.json",
+        "svg": folder / "replay.svg",
+        "csv": folder / "replay.csv",
     }
     write_atomically(paths["report"], page)
     write_atomically(paths["plot"], png.getvalue())
     write_atomically(paths["json"], json.dumps(record, allow_nan=False))
+    write_atomically(paths["svg"], svg.getvalue())
+    write_atomically(paths["csv"], csv_bytes(points))
     return paths

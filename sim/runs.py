@@ -1,9 +1,14 @@
 """The record of a replay."""
 
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from nextshot.data_pipeline.schema import Strict
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
 
 
 class Turn(Strict):
@@ -63,7 +68,7 @@ class Run(Strict):
         return self.kind, self.history, self.kernel
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Replay:
     """All runs of a replay.
 
@@ -75,3 +80,37 @@ class Replay:
     runs: list[Run]
     about: dict[str, Any]
     description: str
+
+    def __repr__(self) -> str:
+        optimizers = ", ".join(dict.fromkeys(run.optimizer for run in self.runs))
+        return f"<Replay of {optimizers}: {self.description}>"
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each shot of each run."""
+        import pandas as pd
+
+        return pd.DataFrame(
+            run.model_dump(exclude={"turns"})
+            | {"turn": number, **turn.settings, **turn.model_dump(exclude={"settings", "p_range"})}
+            | dict(zip(("p_low", "p_high"), turn.p_range or (None, None), strict=True))
+            | {"simulated": self.about["simulated"]}
+            for run in self.runs
+            for number, turn in enumerate(run.turns, 1)
+        )
+
+    def summary(self) -> dict[str, Any]:
+        """Its figures with their intervals, as plain JSON values."""
+        from nextshot.sim.report import summary
+
+        return summary(self)
+
+    def plot(self) -> "Figure":
+        from nextshot.sim.plots import plot
+
+        return plot(self)
+
+    def save(self, folder: str | Path) -> dict[str, Path]:
+        """Write its report, figures and data into a folder."""
+        from nextshot.sim.report import write_report
+
+        return write_report(self, Path(folder))

@@ -5,12 +5,13 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, RootModel
 
-from nextshot.control.log.entries import Alternative, OutcomeKind
+from nextshot.control.log.entries import Alternative, OutcomeKind, Role
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import Command, Parameter, Term
 from nextshot.data_pipeline.schema import Strict
 
-ROUTES = {"logbook": "GET /logbook", "predict": "POST /predict", "propose": "POST /propose"}
+ROUTES = {name: f"GET /{name}" for name in ("logbook", "queue", "status")}
+ROUTES |= {name: f"POST /{name}" for name in ("predict", "propose")}
 
 
 def word(term: Term) -> str:
@@ -64,6 +65,7 @@ class Propose(Asked):
     shots_left: int | None = Field(None, description="Today, this one included.")
     shot: int | None = None
     knots: list[float] = Field([], description="Times in s between which the controls may move.")
+    skip_queue: bool = Field(False, description="Optimize this shot, and leave the queue waiting.")
 
 
 class Predict(Asked):
@@ -95,6 +97,7 @@ class Record(Asked):
     proposal: int | None = Field(None, description="The one that it ran, or 0 for none.")
     clear: list[Literal["trip", "off_scenario"]] = Field([], description="To remove.")
     correct: bool = Field(False, description="Amend an earlier record.")
+    role: Role | None = Field(None, description="By default, that of its proposal.")
 
 
 class GyrotronChange(Asked):

@@ -15,7 +15,8 @@ from nextshot.control.export.files import FORMATS, as_zip
 from nextshot.control.log.recording import ConflictError
 from nextshot.control.report.logbook import LogbookRow
 from nextshot.data_pipeline.errors import InputError, NextshotError
-from nextshot.ui import messages
+from nextshot.ui import experiment_routes, messages
+from nextshot.ui.callers import Shared, Signed
 from nextshot.ui.guard import Guard
 from nextshot.ui.upload_process import read_in_time
 
@@ -35,23 +36,9 @@ CONFLICT: dict[int | str, dict[str, Any]] = {
 }
 
 
-def _campaign(request: Request) -> Campaign:
-    return request.app.state.campaign
-
-
-Shared = Annotated[Campaign, Depends(_campaign)]
-
-
-def _signed(
-    campaign: Shared,
-    who: Annotated[str, Query(max_length=80, description="The name in the logbook.")] = "service",
-) -> Campaign:
-    return campaign.as_user(who)
-
-
-Signed = Annotated[Campaign, Depends(_signed)]
 # The guard checks the token. This only declares it in the schema.
 routes = APIRouter(dependencies=[Depends(HTTPBearer(auto_error=False))], responses=PROBLEMS)
+routes.include_router(experiment_routes.routes)
 
 
 def create_service(
@@ -61,7 +48,7 @@ def create_service(
     app = FastAPI(
         title="nextshot",
         version=version("nextshot"),
-        description="Between-shot advice. Any request may be retried: it is logged once.",
+        description="Between-shot advice. Unless it queues shots, a retry is logged only once.",
         docs_url=None,  # both viewers load their scripts from another host
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,

@@ -15,7 +15,7 @@ from nextshot.control.campaign.highest import Highest, search_highest
 from nextshot.control.campaign.ladder import advise, plan_ladder
 from nextshot.control.campaign.proposal import Proposal
 from nextshot.control.campaign.proposing import Proposer
-from nextshot.control.experiment import knowledge, queue, stopping
+from nextshot.control.experiment import knowledge, queue, references, stopping
 from nextshot.control.experiment.ladder import Ladder, Series
 from nextshot.control.experiment.update import Update, prepare_update
 from nextshot.control.export import files as export
@@ -49,6 +49,9 @@ from nextshot.models.forecast import Forecast
 from nextshot.models.observation import Observation
 
 if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
     from nextshot.models.fast.model import Model
 
 
@@ -596,6 +599,12 @@ class Campaign:
         state = self._log.read()
         return plan_ladder(self._files, state, ladder, held, **options, progress=progress)
 
+    def references(self, like: Mapping[str, float]) -> list[references.Candidate]:
+        """The archive's best references for a wanted scenario, such as `{"ip": 1.0}`."""
+        sources = self._sources
+        among = sources.history(self.setup.scenario.recipe.until)
+        return references.rank_references(sources.archive, like, sources.model, among)
+
     @property
     def queue(self) -> dict[int, Queued]:
         """The shots that wait, in order, by their entry in the log."""
@@ -709,7 +718,27 @@ class Campaign:
         """The write-up, as one self-contained HTML page."""
         from nextshot.control.report.html import render_report
 
-        return render_report(self._files, self._log.read())
+        state = self._log.read()
+        chances = queries.usual_map(self._proposer, state)
+        return render_report(self._files, state, chances, self.hypotheses())
+
+    def shots_frame(self) -> "pd.DataFrame":
+        """A row for each shot: its role, outcome and settings, and the forecast before it."""
+        from nextshot.control.report.frames import shots_frame
+
+        return shots_frame(self.device, self._log.read())
+
+    def proposals_frame(self) -> "pd.DataFrame":
+        """A row for each proposal, with the decision on it and the shot that ran it."""
+        from nextshot.control.report.frames import proposals_frame
+
+        return proposals_frame(self.device, self._log.read())
+
+    def plot(self) -> "Figure":
+        """Each shot's settings, planned and delivered, marked by its result."""
+        from nextshot.control.report.html import settings_figure
+
+        return settings_figure(self.device, self._log.read())
 
     def _change(self, change: changes.Change) -> Setup:
         return self._log.append(self._who, partial(changes.entries, change)).setup

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from nextshot.control.export.bundle import Bundle
+from nextshot.control.export.plasma import plasma_facts
 from nextshot.control.log.entries import Answer, Entry, Setup
 from nextshot.control.log.folder import Folder
 from nextshot.control.log.staleness import staleness
@@ -135,7 +136,7 @@ class Proposal:
     @property
     def shots_used(self) -> list[int]:
         """The campaign's shots that it learned from, beside the archive's."""
-        return [record.shot for record in self._then.shots if record.observation(self.device)]
+        return [record.shot for record in self._then.shots if record.teaches(self.device)]
 
     @property
     def changes(self) -> dict[str, tuple[float, float]]:
@@ -221,7 +222,16 @@ class Proposal:
             simulated=self.simulated,
             stale="; ".join(self.stale) or None,
             warnings=self.warnings,
+            plasma=plasma_facts(
+                self.device, self.plan, self.reference_shot, self.predicted, self.surfaces
+            ),
         )
+
+    def plot(self) -> Any:
+        """Its shot sheet, as a matplotlib figure."""
+        from nextshot.control.export.sheet import sheet_figure
+
+        return sheet_figure(self.bundle())
 
     def summary(self) -> dict[str, Any]:
         """The proposal as plain JSON values."""

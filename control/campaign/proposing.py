@@ -289,7 +289,7 @@ class Proposer:
         waiting = [
             record.shot
             for record in state.shots
-            if record.outcome not in ("fault", "not_fired") and not record.observation(self.device)
+            if record.outcome not in ("fault", "not_fired") and not record.teaches(self.device)
         ]
         if not waiting:
             return []

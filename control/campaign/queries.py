@@ -7,12 +7,16 @@ import numpy as np
 import xarray as xr
 
 from nextshot.control import checks
+from nextshot.control.campaign import questions
 from nextshot.control.campaign.proposing import Proposer
 from nextshot.control.log.folder import Folder
 from nextshot.control.log.staleness import staleness
 from nextshot.control.log.state import State
+from nextshot.control.wording import settings_text
 from nextshot.data_pipeline.errors import InputError
 from nextshot.models.observation import trip_time
+
+MAP_POINTS = 36  # along each axis of the report's map
 
 
 def status(folder: Folder, state: State) -> dict[str, Any]:
@@ -77,6 +81,17 @@ def stability_map(
         {name: (axes, np.reshape(values, columns[0].shape)) for name, values in chances.items()},
         {name: (name, grid, {"units": specs[name].unit}) for name, grid in grids.items()},
     )
+
+
+def usual_map(proposer: Proposer, state: State) -> xr.DataArray:
+    """The chance against the first control and another setting, the rest being as usual."""
+    device = proposer.device
+    usual, x = questions.usual_settings(device, state), device.controls[0]
+    others = [*device.context, *device.controls[1:]]
+    axes = [*others[:1], x]
+    chances = stability_map(proposer, state, usual, axes, MAP_POINTS)["posterior"]
+    held = {name: value for name, value in usual.items() if name not in axes}
+    return chances.assign_attrs(held=settings_text(device, held))
 
 
 def trips(folder: Folder, state: State) -> dict[int, float]:

@@ -1,7 +1,7 @@
 """All that an export says about one proposal."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from typing import Any
 
@@ -24,6 +24,7 @@ class Bundle:
         simulated: The data behind it is simulated.
         stale: Why the proposal no longer holds, if it doesn't.
         warnings: The proposal's own, beside those of its plan and trajectories.
+        plasma: What the heating will meet, in words.
     """
 
     device: Device
@@ -36,6 +37,7 @@ class Bundle:
     simulated: bool
     stale: str | None = None
     warnings: Sequence[str] = ()
+    plasma: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def pretences(self) -> list[str]:

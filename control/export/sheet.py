@@ -13,6 +13,7 @@ from matplotlib.ticker import PercentFormatter
 
 from nextshot.control.export.bundle import Bundle
 from nextshot.control.wording import amount, forecast_text, label, signal_label, span_text
+from nextshot.data_pipeline.figure import ShownFigure
 
 _WIDTH, _HEIGHT, _MARGIN = 8.5, 11.0, 0.6  # inches
 _PLOTS = 3.9  # The least height kept for the plots, in inches.
@@ -21,22 +22,27 @@ _BLUE, _GREY, _RED = "#1f5fa8", "#5c6470", "#b3261e"
 
 
 def sheet_file(bundle: Bundle) -> bytes:
-    """A PDF of one US Letter page. Its text shrinks until all of it fits above the plots."""
+    """A PDF."""
+    buffer = io.BytesIO()
+    metadata = {"Title": f"{bundle.device.name} shot {bundle.shot}", "CreationDate": None}
+    sheet_figure(bundle).savefig(buffer, format="pdf", metadata=metadata)
+    return buffer.getvalue()
+
+
+def sheet_figure(bundle: Bundle) -> Figure:
+    """One US Letter page. Its text shrinks until all of it fits above the plots."""
     scale = 1.0
     while (page := _written(bundle, scale)).bottom > _HEIGHT - _MARGIN - _PLOTS:
         scale *= 0.9
     _plot(bundle, page)
-    buffer = io.BytesIO()
-    metadata = {"Title": f"{bundle.device.name} shot {bundle.shot}", "CreationDate": None}
-    page.figure.savefig(buffer, format="pdf", metadata=metadata)
-    return buffer.getvalue()
+    return page.figure
 
 
 class _Page:
     """Text that flows down a page; `bottom` is how far it has got, in inches from the top."""
 
     def __init__(self, scale: float) -> None:
-        self.figure = Figure(figsize=(_WIDTH, _HEIGHT))
+        self.figure = ShownFigure(figsize=(_WIDTH, _HEIGHT))
         self.scale, self.bottom = scale, _MARGIN
 
     def row(self, cells: Sequence[str], size: float = 8.5, pitch: float = 0, **style: Any) -> None:
@@ -71,6 +77,9 @@ def _written(bundle: Bundle, scale: float) -> _Page:
     page.paragraph(forecast_text(bundle.device, bundle.forecast), 10)
     page.heading("Settings")
     _settings(bundle, page)
+    if bundle.plasma:
+        page.heading("Plasma")
+        page.table(list(bundle.plasma), [list(bundle.plasma.values())])
     if plan.steps[0].beams:
         page.heading("Gyrotrons")
         window = span_text(plan.heating_window, "s")

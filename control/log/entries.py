@@ -13,7 +13,7 @@ from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.schema import Span, Strict
 from nextshot.data_pipeline.shot import ShotInfo
 from nextshot.models.forecast import Forecast
-from nextshot.models.observation import Knots, Observation, observe
+from nextshot.models.observation import Knots, Observation, complete_settings, observe
 
 OutcomeKind = Literal["event", "stable", "fault", "not_fired", "unresolved"]
 Origin = Literal["traces", "typed", "corrected", "assumed"]
@@ -172,6 +172,11 @@ class RecordedShot(Strict):
     simulated: bool = False
     role: Role = "optimized"
 
+    def __repr__(self) -> str:
+        time = "" if self.survived is None else f" at {self.survived:g} s"
+        settings = ", ".join(f"{name} = {value:.4g}" for name, value in self.settings.items())
+        return f"<Shot {self.shot} ({self.role}, {self.day}): {self.outcome}{time}; {settings}>"
+
     @property
     def assumed(self) -> list[str]:
         """The settings that nobody measured or typed, which were taken from the proposal."""
@@ -190,6 +195,10 @@ class RecordedShot(Strict):
     def tripped(self) -> bool:
         """Whether a gyrotron tripped before the outcome was settled."""
         return self.trip is not None and self.survived is not None and self.trip < self.survived
+
+    def teaches(self, device: Device) -> bool:
+        """Whether it has an `observation`, which takes far longer to make."""
+        return self.survived is not None and complete_settings(device, self.settings) is not None
 
     def observation(self, device: Device) -> Observation | None:
         """What it teaches, or None while its settings or its outcome are unknown."""

@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING
 from nextshot.control.log.entries import Recipe, RecordedShot, ScenarioSummary
 from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.archive.block_file import read_block, write_block
-from nextshot.data_pipeline.archive.store import MANIFEST
+from nextshot.data_pipeline.archive.store import MANIFEST, describe_blocks
 from nextshot.data_pipeline.errors import Command, InputError, Parameter
 from nextshot.data_pipeline.files import CAMPAIGN_LOG, atomic_path, campaign_holding
 from nextshot.data_pipeline.progress import Progress
@@ -53,7 +53,7 @@ class Folder:
     @classmethod
     def fill(cls, path: Path, archive: Path, model: "Model | None") -> "Folder":
         """Copy the archive and the model into a new folder."""
-        _copy_archive(archive, archive / MANIFEST, path / "archive")
+        _copy_archive(archive, path / "archive")
         if model is None:
             return cls(path, None)
         _copy_model(model, path / "model")
@@ -64,7 +64,8 @@ class Folder:
         digest = archive.digest
         if not (place := self._update("archive", digest)).exists():
             with atomic_path(place) as scratch:
-                _copy_archive(archive.folder, self.path / "archive" / MANIFEST, scratch)
+                _copy_archive(archive.folder, scratch)
+                describe_blocks(scratch, Archive.open(self.path / "archive").device)
         return digest
 
     def keep_model(self, model: "Model") -> str:
@@ -286,9 +287,9 @@ class Folder:
         return path
 
 
-def _copy_archive(archive: Path, manifest: Path, target: Path) -> None:
+def _copy_archive(archive: Path, target: Path) -> None:
     target.mkdir(parents=True)
-    shutil.copyfile(manifest, target / MANIFEST)  # people edit this one, so it is no link
+    shutil.copyfile(archive / MANIFEST, target / MANIFEST)  # people edit this one, so it is no link
     for file in archive.glob("block-*.nc"):
         _link_or_copy(file, target / file.name)
 

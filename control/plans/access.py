@@ -113,6 +113,35 @@ def check_predictions(device: Device, plan: Plan, predicted: "xr.Dataset | None"
     return warnings + _beam_shortfall(device, hardware, plan, median)
 
 
+def cutoff_margin(
+    device: Device, plan: Plan, reference: Shot | None, predicted: "xr.Dataset | None"
+) -> float | None:
+    """The share of the cutoff density that is left in the beams' path, if that is known.
+
+    The density is the highest of the predicted median, or without a model of the reference shot.
+    """
+    assert device.hardware is not None
+    hardware, margins = device.hardware, []
+    for name in filter(None, (hardware.signals.density_profile, hardware.signals.density)):
+        values = _held(device, plan.heating_window, reference, name)
+        if predicted is not None and name in predicted:
+            median = predicted[name].sel(quantile=0.5, method="nearest")
+            values = median.sel(time=slice(*plan.heating_window)).to_numpy()
+        elif setting := _setting_for(device, hardware, name):
+            values = plan.settings[setting] * _per_unit(device, reference, setting, name, values)
+        for table, depth in _tables_in_use(hardware, plan).items():
+            if peak := _peak_in_path(device, values, depth):
+                margins.append(1 - peak / hardware.tables[table].cutoff_density)
+    return min(margins, default=None)
+
+
+def _peak_in_path(device: Device, values: np.ndarray, depth: float) -> float:
+    """Of (time[, rho]) densities, from the edge in to `depth`; 0 if there are none."""
+    if values.ndim == 2:
+        values = values[:, device.rho >= depth - device.rho[1]]
+    return float(values[np.isfinite(values)].max(initial=0.0))
+
+
 def _beam_shortfall(
     device: Device, hardware: Hardware, plan: Plan, median: "xr.Dataset"
 ) -> list[str]:
@@ -156,10 +185,7 @@ def _access_problem(
     for table_name, depth in _tables_in_use(hardware, plan).items():
         table = hardware.tables[table_name]
         for name in (names.density_profile, names.density):
-            values = levels.get(name or "", np.empty(0))
-            if values.ndim == 2:
-                values = values[:, device.rho >= depth - device.rho[1]]
-            peak = values[np.isfinite(values)].max(initial=0.0)
+            peak = _peak_in_path(device, levels.get(name or "", np.empty(0)), depth)
             if name and peak >= NEAR_CUTOFF * table.cutoff_density:
                 return (
                     f"{name} up to {peak:.3g} {device.signals[name].unit} in the beams' path, "

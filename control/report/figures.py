@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import matplotlib
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
@@ -95,6 +96,35 @@ def draw_settings(figure: Figure, rows: Rows, device: Device) -> None:
     _number_shots(panels[-1], rows)
     figure.align_ylabels()
     figure.legend(list(legend.values()), list(legend), loc="outside lower center", ncols=4)
+
+
+def draw_map(figure: Figure, rows: Rows, device: Device, shots: Rows) -> None:
+    """`rows` are a grid of y and then x, or of x alone, each with its `p_stable`."""
+    *others, x, _ = rows[0]
+    axes, xs = figure.subplots(), sorted({row[x] for row in rows})
+    chances = np.reshape([row["p_stable"] for row in rows], (-1, len(xs)))
+    if y := next(iter(others), None):
+        ys, levels = sorted({row[y] for row in rows}), np.linspace(0, 1, 11)
+        filled = axes.contourf(xs, ys, chances, levels, cmap="Greens", vmax=1.4)
+        figure.colorbar(filled, label="Chance of staying stable", format=PercentFormatter(1))
+    else:
+        axes.plot(xs, chances[0], color="black")
+    for stable, (colour, marker, text) in MARKS.items():
+        marked = [shot for shot in shots if shot["stable"] is stable and shot[x] is not None]
+        if heating := device.heating:  # a shot without heating had no aim
+            marked = [shot for shot in marked if shot[heating.power] != 0]
+        if points := [(shot[x], shot[y] if y else stable) for shot in marked]:
+            style: Any = {"color": colour, "marker": marker, "label": text, "edgecolor": "white"}
+            across, up = np.array(points, float).T
+            axes.scatter(across, up, s=60, **style)
+    axes.set(xlabel=_axis(device, x), ylabel=_axis(device, y) if y else "Chance of staying stable")
+    if axes.get_legend_handles_labels()[0]:
+        figure.legend(loc="outside lower center", ncols=3)
+
+
+def _axis(device: Device, name: str) -> str:
+    unit = device.settings[name].unit
+    return label(device, name) + ("" if unit in ("", "1") else f" ({unit})")
 
 
 def _mark_outcomes(axes: Axes, rows: Rows, column: str) -> None:

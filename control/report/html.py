@@ -1,7 +1,7 @@
 """The write-up of a campaign: one HTML page that needs nothing beside it."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib import resources
@@ -10,16 +10,21 @@ from urllib.parse import quote
 
 import jinja2
 import numpy as np
+import xarray as xr
 from matplotlib.figure import Figure
 
 from nextshot.control.log.folder import Folder
 from nextshot.control.log.staleness import setup_facts
 from nextshot.control.log.state import State
-from nextshot.control.report import figures
+from nextshot.control.report import breakdown, figures
+from nextshot.control.report.frames import shot_row
 from nextshot.control.report.logbook import logbook, logbook_csv, to_csv
 from nextshot.control.report.statistics import Comparison, Counted, Rate, compare, count_shots
 from nextshot.control.wording import chance_text, digits, label, quantity
 from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.errors import InputError
+
+MOST_GROUPS = 60  # in the figure; the table has them all
 
 
 @dataclass(frozen=True)
@@ -30,13 +35,17 @@ class Exhibit:
     csv: str
 
 
-def render_report(folder: Folder, state: State) -> str:
+def render_report(
+    folder: Folder, state: State, chances: xr.DataArray | None = None, inferred: Sequence[str] = ()
+) -> str:
+    """`chances` is a stability map, and `inferred` what seems by now to have changed."""
     device = folder.device
     counted, entries = count_shots(device, state), logbook(device, state)
     comparisons = compare(
         device, state, counted, lambda then: folder.scenario(then).without(state.settled).history
     )
     rates = [rate for each in comparisons for rate in _rates(each, len(comparisons) > 1)]
+    groups = breakdown.groups(device, counted)
     return render_template(
         "nextshot.control.report",
         "report.html",
@@ -49,10 +58,22 @@ def render_report(folder: Folder, state: State) -> str:
         choices=Counter(shot.choice for shot in counted if shot.record.fired),
         rejected=sum(state.verdict(number) == "rejected" for number in state.answers),
         skill=_skill(counted),
-        exhibits=_exhibits(device, state.simulated, rates, counted),
+        groups=groups,
+        controls=breakdown.against_controls(device, counted),
+        inferences=breakdown.inferences(state),
+        inferred=inferred,
+        held=chances.attrs["held"] if chances is not None else "",
+        exhibits=_exhibits(device, state.simulated, rates, counted, groups, chances),
         entries=entries,
         entries_csv=data_uri("text/csv", logbook_csv(entries)),
     )
+
+
+def settings_figure(device: Device, state: State) -> Figure:
+    if not (rows := [shot_row(device, shot) for shot in count_shots(device, state)]):
+        raise InputError("There is no shot to plot yet. Record one first.")
+    draw = partial(figures.draw_settings, rows=rows, device=device)
+    return figures.to_figure(draw, 1.2 + 1.2 * len(device.settings), state.simulated)
 
 
 def render_template(package: str, file: str, device: Device, **values: Any) -> str:
@@ -74,7 +95,12 @@ def _rates(comparison: Comparison, one_of_several: bool) -> list[Rate]:
 
 
 def _exhibits(
-    device: Device, simulated: bool, rates: list[Rate], counted: list[Counted]
+    device: Device,
+    simulated: bool,
+    rates: list[Rate],
+    counted: list[Counted],
+    groups: dict[str, list[Rate]],
+    chances: xr.DataArray | None,
 ) -> dict[str, Exhibit]:
     def exhibit(draw: Callable[..., None], rows: figures.Rows, height: float) -> Exhibit:
         drawing: Callable[[Figure], None] = partial(draw, rows=rows)
@@ -82,14 +108,15 @@ def _exhibits(
         svg = figures.to_svg(drawing, height, simulated)
         return Exhibit(data_uri("image/svg+xml", svg), data_uri("text/csv", table))
 
-    exhibits, shots = {}, [_shot_row(device, shot) for shot in counted]
-    if rates:
-        rows = [
-            {"group": r.name, "stable": r.stable, "shots": r.shots, "rate": r.share}
-            | dict(zip(("low", "high"), r.interval, strict=True))
-            for r in rates
-        ]
-        exhibits["rates"] = exhibit(figures.draw_rates, rows, 1.0 + 0.4 * len(rows))
+    exhibits, shots = {}, [shot_row(device, shot) for shot in counted]
+    grouped = [replace(r, name=f"{title}: {r.name}") for title in groups for r in groups[title]]
+    for key, each in {"rates": rates, "groups": grouped[:MOST_GROUPS]}.items():
+        if rows := [_rate_row(rate) for rate in each]:
+            exhibits[key] = exhibit(figures.draw_rates, rows, 1.0 + 0.3 * len(rows))
+    if chances is not None:
+        rows = chances.to_dataframe("p_stable").reset_index().to_dict("records")
+        draw = partial(figures.draw_map, device=device, shots=shots)
+        exhibits["map"] = exhibit(draw, rows, 4.2)
     if any(row["p_stable"] is not None for row in shots):
         exhibits["forecasts"] = exhibit(figures.draw_forecasts, shots, 3.4)
     if any(shot.record.settings for shot in counted):
@@ -98,20 +125,9 @@ def _exhibits(
     return exhibits
 
 
-def _shot_row(device: Device, shot: Counted) -> dict[str, Any]:
-    record, (low, high) = shot.record, shot.p_range or (None, None)
-    return {
-        **record.model_dump(include={"shot", "day", "outcome", "onset", "stable_until", "trip"}),
-        "stable": shot.stable,
-        "excluded": shot.exclusion,
-        "choice": shot.choice,
-        "p_stable": record.p_stable,
-        "p_low": low,
-        "p_high": high,
-        **{name: record.settings.get(name) for name in device.settings},
-        **{f"planned_{name}": (record.planned or {}).get(name) for name in device.settings},
-        "assumed": " ".join(record.assumed),
-    }
+def _rate_row(rate: Rate) -> dict[str, Any]:
+    row = {"group": rate.name, "stable": rate.stable, "shots": rate.shots, "rate": rate.share}
+    return row | dict(zip(("low", "high"), rate.interval, strict=True))
 
 
 def _skill(counted: list[Counted]) -> dict[str, float] | None:

@@ -16,9 +16,10 @@ from nextshot.data_pipeline.shot import Shot, ShotInfo
 
 FORMAT = 2
 """Version 1 has no `heating_on` in its infos, which then reads as unknown."""
+CHUNK_SHOTS = 10  # compressed together, by netCDF's own deflate, so that any reader opens them
 
 
-def write_block(path: Path, device: Device, shots: list[Shot]) -> None:
+def write_block(path: Path, device: Device, shots: list[Shot], *, compress: bool = False) -> None:
     """Write shots to one file, atomically.
 
     netCDF-4 is HDF5 whose axes have named scales. h5py writes that directly, where xarray spends a
@@ -35,7 +36,11 @@ def write_block(path: Path, device: Device, shots: list[Shot]) -> None:
 
         def add(name: str, values: np.ndarray | None, dims: list[str], **about: str) -> None:
             if values is not None:
-                variable = block.create_dataset(name, data=values)
+                packing = {}
+                if compress and values.ndim > 1:
+                    chunks = (min(CHUNK_SHOTS, len(values)), *values.shape[1:])
+                    packing = {"chunks": chunks, "shuffle": True, "compression": 1}
+                variable = block.create_dataset(name, data=values, **packing)
                 variable.attrs.update(about)
                 for axis, dimension in zip(variable.dims, dims, strict=True):
                     axis.attach_scale(scales[dimension])

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.device.description import ScaledWaveform
 from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.figure import ShownFigure
 from nextshot.data_pipeline.files import atomic_path
 from nextshot.data_pipeline.shot import Shot
 
@@ -23,11 +24,17 @@ def plot_shot(device: Device, shot: Shot, path: Path) -> None:
     """Draw the signals that decide a shot's label and settings."""
     if path.suffix.lower() not in SUFFIXES:
         raise InputError(f"Can't draw to {path}. End its name with {', '.join(SUFFIXES)}.")
+    figure = shot_figure(device, shot)
+    with atomic_path(path) as scratch:
+        figure.savefig(scratch, dpi=120)
+
+
+def shot_figure(device: Device, shot: Shot) -> Figure:
     if not shot.signals:
         raise InputError(f"Shot {shot.info.shot} has no traces to draw. Ingest them first.")
     panels = _panels(device, shot)
     rows = math.ceil(len(panels) / 2)
-    figure = Figure(figsize=(11, 1.4 + 1.6 * rows), layout="constrained")
+    figure = ShownFigure(figsize=(11, 1.4 + 1.6 * rows), layout="constrained")
     grid = figure.subplots(rows, 2, sharex=True, squeeze=False).T.ravel()
     for axes, (name, target) in zip(grid, panels.items(), strict=False):
         _draw(axes, device, shot, name, target)
@@ -37,8 +44,7 @@ def plot_shot(device: Device, shot: Shot, path: Path) -> None:
         axes.set_xlabel("time (s)")
         axes.tick_params(labelbottom=True)
     figure.suptitle(_title(device, shot), fontsize=10, x=0.01, ha="left", parse_math=False)
-    with atomic_path(path) as scratch:
-        figure.savefig(scratch, dpi=120)
+    return figure
 
 
 def _panels(device: Device, shot: Shot) -> dict[str, str | None]:

@@ -5,12 +5,13 @@ import json
 import warnings
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from filelock import FileLock
 from pydantic import ValidationError
 
 from nextshot.data_pipeline.archive.block_file import read_block, read_infos, write_block
+from nextshot.data_pipeline.archive.listing import archive_row
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import (
     Command,
@@ -21,6 +22,10 @@ from nextshot.data_pipeline.errors import (
 )
 from nextshot.data_pipeline.files import write_atomically
 from nextshot.data_pipeline.shot import Shot, ShotInfo
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
 
 FORMAT = 1
 BLOCK_SHOTS = 250
@@ -52,6 +57,33 @@ class Archive:
             return cls(folder, Device.model_validate(_read_manifest(folder)["device"]))
         except ValidationError as error:
             raise _damaged(folder) from error
+
+    def __repr__(self) -> str:
+        return f"<Archive of {len(self._index)} {self.device.name} shots in {self.folder}>"
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each shot: its settings, outcome and scenario."""
+        import pandas as pd
+
+        frame = pd.DataFrame([archive_row(self.device, info) for info in self.infos])
+        return frame.set_index("shot") if len(frame) else frame
+
+    def plot(self, number: int) -> "Figure":
+        """One shot's traces, with its label."""
+        from nextshot.data_pipeline.archive.shot_plot import shot_figure
+
+        return shot_figure(self.device, self.shot(number))
+
+    @property
+    def size(self) -> int:
+        """On disk, in bytes."""
+        return sum(path.stat().st_size for path in self._block_files())
+
+    def compress(self) -> None:
+        """Rewrite every block losslessly. One that is added to later is written plainly again."""
+        with FileLock(self.folder / ".lock"):
+            for path in self._block_files():
+                write_block(path, self.device, read_block(path, self.device), compress=True)
 
     def require_compatible(self, device: Device) -> None:
         """Refuse a description under which the stored shots would have come out differently."""
@@ -199,6 +231,12 @@ def require_free(folder: Path) -> None:
         not folder.is_dir() or any(not p.name.startswith(left_by_a_kill) for p in folder.iterdir())
     ):
         raise InputError(f"{folder} already holds something else. Name a new folder.")
+
+
+def describe_blocks(folder: Path, device: Device) -> None:
+    """Make an archive of the blocks in a folder."""
+    blocks = sorted(path.name for path in folder.glob("block-*.nc"))
+    _write_manifest(folder, {"device": _described(device), "blocks": blocks})
 
 
 def _described(device: Device) -> dict[str, Any]:

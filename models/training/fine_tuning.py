@@ -1,4 +1,4 @@
-"""Training a model a little further on new shots, and comparing two models out of sample."""
+"""Training a model a little further on new shots, and scoring a model out of sample."""
 
 import json
 import tempfile
@@ -16,8 +16,9 @@ from nextshot.data_pipeline.shot import Shot
 from nextshot.models.fast.features import steps_at_risk
 from nextshot.models.fast.model import Model
 from nextshot.models.training.card import render_card
-from nextshot.models.training.dataset import Sequences
+from nextshot.models.training.dataset import Batch, Sequences
 from nextshot.models.training.dynamics import REFIT, MemberRound, run_round
+from nextshot.models.training.spread import unseen
 
 EFFORT = 0.3  # of the refit round's updates, which are a fifth of a training's
 RATE = 0.25  # of that round's learning rates
@@ -80,14 +81,28 @@ def log_scores(model: Model, shots: Sequence[Shot]) -> np.ndarray:
     A shot that the model trained on is scored by the member that left it out. Any other gets the
     members' mean score, so that having seen a shot is neither a help nor a handicap.
     """
-    with tempfile.TemporaryDirectory() as scratch:
-        sequences = Sequences.write(Path(scratch, "sequences.f32"), model.features, shots)
-        batch = sequences.batch(rows := np.arange(len(shots)))
+    batch, rows = _batch(model, shots), np.arange(len(shots))
     times = np.arange(batch.drive.shape[1])
     log_rates = model.log_hazard(
         model.roll_out(batch.states[:, :1], batch.drive, times), batch.drive
     )
     expected = (np.exp(log_rates) * (times < batch.lengths[:, None])).sum(-1)
     scores = log_rates[:, rows, batch.lengths - 1] * batch.events - expected
-    members = [model.left_out_by.get(shot, -1) for shot in batch.shots.tolist()]
-    return np.vstack([scores, scores.mean(0)])[members, rows]
+    return unseen(model, batch, scores)
+
+
+def trace_errors(model: Model, shots: Iterable[Shot]) -> dict[int, float]:
+    """By shot, the rms error of a rollout from its actuators alone, in each state's spread."""
+    if not (usable := [shot for shot in shots if can_learn_from(model, shot)]):
+        return {}
+    batch = _batch(model, usable)
+    rolled = model.roll_out(None, batch.drive, np.arange(batch.drive.shape[1]))
+    squares = np.ma.masked_invalid(unseen(model, batch, rolled) - batch.states.numpy()) ** 2
+    errors = np.sqrt(squares.mean((1, 2))).tolist()
+    return {s: e for s, e in zip(batch.shots.tolist(), errors, strict=True) if e is not None}
+
+
+def _batch(model: Model, shots: Sequence[Shot]) -> Batch:
+    with tempfile.TemporaryDirectory() as scratch:
+        sequences = Sequences.write(Path(scratch, "sequences.f32"), model.features, shots)
+        return sequences.batch(np.arange(len(shots)))

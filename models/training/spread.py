@@ -25,7 +25,7 @@ def calibrate(model: Model, seen: Batch) -> None:
     model.band.copy_(misses.flatten(0, 1).nanquantile(0.8, dim=0).nan_to_num(1.0))
 
     blind = model.roll_out(None, seen.drive, np.arange(seen.drive.shape[1]))
-    predicted = torch.from_numpy(_unseen(model, seen, blind))
+    predicted = torch.from_numpy(unseen(model, seen, blind))
     model.scatter.copy_(_covariance((seen.states - predicted).nanmean(1)))
     log_rates = unseen_log_hazard(model, seen)
     model.card["trust"] = calibration_slope(log_rates, seen.lengths, seen.events)["slope"]
@@ -34,10 +34,10 @@ def calibrate(model: Model, seen: Batch) -> None:
 def unseen_log_hazard(model: Model, batch: Batch) -> np.ndarray:
     """(shot, time) from each shot's initial state, by members that never saw the shot."""
     states = model.roll_out(batch.states[:, :1], batch.drive, np.arange(batch.drive.shape[1]))
-    return _unseen(model, batch, model.log_hazard(states, batch.drive))
+    return unseen(model, batch, model.log_hazard(states, batch.drive))
 
 
-def _unseen(model: Model, batch: Batch, by_member: np.ndarray) -> np.ndarray:
+def unseen(model: Model, batch: Batch, by_member: np.ndarray) -> np.ndarray:
     """(shot, ...) of (member, shot, ...): the member that left a shot out, or else their mean."""
     members = [model.left_out_by.get(shot, -1) for shot in batch.shots.tolist()]
     choices = np.concatenate([by_member, by_member.mean(0, keepdims=True)])

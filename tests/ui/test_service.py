@@ -157,3 +157,21 @@ def test_a_lost_log_is_a_503_with_the_remedy(service, campaign):
     (campaign.folder / "log.sqlite").unlink()
     for reply in (service.get("/health"), service.post("/record", json=TORE)):
         assert reply.status_code == 503
+
+
+def test_an_experiment_is_planned_queued_told_and_updated(service, campaign):
+    asked = {"ladder": {"beta_n": [3.0]}, "shots": 2, "without": []}
+    (rung,) = service.post("/plan", json=asked).json()["rungs"]
+    assert rung["settings"]["beta_n"] == 3.0 and len(rung["at_least"]) == 3
+    assert service.post("/references", json={"like": {"ip": 1.4}}).json()[0]["values"]["ip"] > 1.3
+    service.post("/scan", json={"scan": "ech_power=1,2"})
+    first, *rest = service.post("/queue", json={"role": "control"}).json()
+    assert service.post(f"/queue/{first['entry']}/remove").json() == rest
+    assert service.post("/propose", json={}).json()["queued"] == rest[0]["entry"]
+    assert service.post("/record", json=TORE | {"role": "control"}).json()["role"] == "control"
+    (told,) = service.post("/tell?who=Ada", json={"changed": True}).json()
+    assert campaign.logbook()[-1].who == "Ada"
+    assert service.post(f"/told/{told['entry']}/retract").json() == []
+    assert service.post("/advice", json={}).json()["verdict"] == "go on"
+    assert not service.post("/update", json={}).json()["new_model"]
+    assert "Role" in service.get("/report").text

@@ -8,7 +8,16 @@ import warnings
 import typer
 
 from nextshot.data_pipeline.errors import NextshotError
-from nextshot.ui.cli import campaign, control_room, data, experiment, plans, simulation, training
+from nextshot.ui.cli import (
+    campaign,
+    control_room,
+    data,
+    experiment,
+    plans,
+    shots,
+    simulation,
+    training,
+)
 from nextshot.ui.cli.common import printable
 from nextshot.ui.cli.errors import Commands
 
@@ -19,7 +28,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for module in (simulation, data, training, campaign, experiment, plans, control_room):
+for module in (simulation, data, shots, training, campaign, experiment, plans, control_room):
     app.add_typer(module.app)
 
 

@@ -32,11 +32,11 @@ def dashboard(
     source: SourceOption = None,
     archive: Annotated[
         list[Path] | None,
-        typer.Option(exists=True, help="One that a new campaign may start from. Repeatable."),
+        typer.Option(exists=True, help="One to start from, or to update to. Repeatable."),
     ] = None,
     model: Annotated[
         list[Path] | None,
-        typer.Option(exists=True, help="One that a new campaign may use. Repeatable."),
+        typer.Option(exists=True, help="One to start with, or to update to. Repeatable."),
     ] = None,
     replay: Annotated[
         list[Path] | None,

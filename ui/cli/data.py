@@ -2,7 +2,6 @@
 
 import re
 import textwrap
-from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -22,7 +21,6 @@ from nextshot.ui.cli.common import (
 
 if TYPE_CHECKING:
     from nextshot.data_pipeline.device import Device
-    from nextshot.data_pipeline.shot import Shot
 
 app = typer.Typer()
 
@@ -147,56 +145,6 @@ def _print_skipped(skipped: list[dict[str, Any]]) -> None:
 
             listed = shots_text(one["shot"] for one in others)
             print(textwrap.indent(textwrap.fill(f"likewise {listed}", 96), "    "))
-
-
-@app.command()
-def shots(
-    folder: Annotated[Path, typer.Argument(help="An archive or a campaign.")],
-    plot: Annotated[
-        int | None, typer.Option(metavar="SHOT", help="Draw this shot with its label instead.")
-    ] = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Where to draw; shot-SHOT.png by default.")
-    ] = None,
-    as_json: JsonOption = False,
-) -> None:
-    """List the shots of an archive or a campaign: settings and outcome."""
-    if out is not None and plot is None:
-        raise InputError("--out is where --plot draws. Add --plot SHOT, or save the list with >.")
-    described, rows, traces = _open_shots(folder)
-    if plot is not None:
-        from nextshot.data_pipeline.archive.shot_plot import plot_shot
-
-        if (shot := traces(plot)) is None:
-            raise InputError(f"{folder} has no traces of shot {plot}. Record it with --from.")
-        out = out or Path(f"shot-{plot}.png")
-        plot_shot(described, shot, out)
-        print_json({"plot": str(out)}) if as_json else print(out)
-    elif as_json:
-        print_json(rows)
-    else:
-        header = ["shot", *described.settings, "onset", "stable_until", "outcome", "flags"]
-        title = "Simulated shots" if any(row["simulated"] for row in rows) else ""
-        print_table(header, ([row[name] for name in header] for row in rows), title)
-
-
-def _open_shots(
-    folder: Path,
-) -> tuple["Device", list[dict[str, Any]], Callable[[int], "Shot | None"]]:
-    """A folder's device, its shots as rows, and a function that gives a shot's traces."""
-    from nextshot.control.log.folder import LOG
-    from nextshot.data_pipeline.archive import Archive
-    from nextshot.data_pipeline.archive.listing import archive_row, flat_row
-
-    if not (folder / LOG).exists():
-        archive = Archive.open(folder)
-        rows = [archive_row(archive.device, info) for info in archive.infos]
-        return archive.device, rows, archive.shot
-    from nextshot.control.campaign import Campaign
-
-    campaign = Campaign.open(folder)
-    records = (shot.summary() | {"simulated": campaign.simulated} for shot in campaign.shots)
-    return campaign.device, [flat_row(campaign.device, r) for r in records], campaign.traces
 
 
 @app.command()

@@ -154,6 +154,7 @@ def replay(
         return
     _print_replay(result)
     print(f"\nThe report is {files['report']}, the plot {files['plot']}, the data {files['json']}.")
+    print(f"For a paper, the plot is also {files['svg']}, with its points in {files['csv']}.")
 
 
 @app.command()

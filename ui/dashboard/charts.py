@@ -29,7 +29,7 @@ def show(figure: go.Figure, key: str, height: int = 300) -> None:
     st.plotly_chart(figure, key=key, theme=None, config={"displayModeBar": False})
 
 
-def _figure(x: str, y: str) -> go.Figure:
+def blank(x: str, y: str) -> go.Figure:
     axis = {"gridcolor": "#edf0f3", "linecolor": GREY, "zeroline": False, "automargin": True}
     axis |= {"fixedrange": True, "showline": True}
     return go.Figure(
@@ -58,7 +58,7 @@ def _mark(figure: go.Figure, x: float, text: str, color: str = INK, side: str = 
 def deposition(proposal: Proposal, step: int = 0) -> go.Figure:
     profiles = proposal.plan.profiles(step, points=201)
     rho = profiles["rho"].values
-    figure = _figure("Normalised radius, ρ", "Power density (MW/m³)")
+    figure = blank("Normalised radius, ρ", "Power density (MW/m³)")
     _line(figure, rho, profiles["deliverable"].values, "Deliverable", BLUE, width=2.5)
     figure.update_traces(fill="tozeroy", fillcolor=BLUE_WASH)
     _line(figure, rho, profiles["wanted"].values, "Asked for", INK, width=1.3, dash="dot")
@@ -71,7 +71,7 @@ def deposition(proposal: Proposal, step: int = 0) -> go.Figure:
 
 def survival(device: Device, forecasts: Mapping[str, Forecast]) -> go.Figure:
     """The first forecast, and a second one to compare it with."""
-    figure = _figure(TIME, f"Chance of no {device.event.name}")
+    figure = blank(TIME, f"Chance of no {device.event.name}")
     styles = [(BLUE, "solid"), (GREY, "dot")]
     for (name, forecast), (color, dash) in zip(forecasts.items(), styles, strict=False):
         _line(figure, forecast.times, forecast.chances, name, color, dash=dash, width=2.5)
@@ -83,7 +83,7 @@ def survival(device: Device, forecasts: Mapping[str, Forecast]) -> go.Figure:
 def predicted(device: Device, signal: str, band: xr.DataArray, reference: Shot | None) -> go.Figure:
     """`band` is (quantile, time), from low to high."""
     label = words.with_unit(signal_label(device, signal), device.signals[signal].unit)
-    figure = _figure(TIME, label)
+    figure = blank(TIME, label)
     times, (low, median, high) = band["time"].values, band.values
     figure.add_scatter(x=times, y=low, mode="lines", line_width=0, showlegend=False, name="10%")
     _line(figure, times, high, "80% band", BLUE, width=0)
@@ -101,7 +101,7 @@ def predicted(device: Device, signal: str, band: xr.DataArray, reference: Shot |
 def amplitude(device: Device, shot: Shot, signal: str, marks: Mapping[str, float]) -> go.Figure:
     """The signal that shows the event, with the detected time and then the operator's."""
     name, rule = signal_label(device, signal), device.event.rule
-    figure = _figure(TIME, words.with_unit(name, device.signals[signal].unit))
+    figure = blank(TIME, words.with_unit(name, device.signals[signal].unit))
     _line(figure, device.times, shot.signals[signal], escape(name), BLUE, width=1.8)
     if rule and rule.signal == signal:
         ends = device.times[[0, -1]]
@@ -122,7 +122,7 @@ def stability_map(
 ) -> go.Figure:
     """`chance` is (y, x), or (x,) on a device with one setting. The colours reach `best`."""
     x, y = str(chance.dims[-1]), str(chance.dims[0]) if chance.ndim == 2 else None
-    figure = _figure(words.label(device, x), words.label(device, y) if y else "Chance")
+    figure = blank(words.label(device, x), words.label(device, y) if y else "Chance")
     if y is None:
         _line(figure, chance[x].values, chance.values, "Chance", BLUE, width=2.5)
     else:

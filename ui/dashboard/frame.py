@@ -8,7 +8,18 @@ import streamlit as st
 from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from nextshot.data_pipeline.errors import NextshotError
-from nextshot.ui.dashboard import logbook, model, next_shot, record, setup, start, what_if, why
+from nextshot.ui.dashboard import (
+    logbook,
+    model,
+    next_shot,
+    plan,
+    queue,
+    record,
+    setup,
+    start,
+    what_if,
+    why,
+)
 from nextshot.ui.dashboard.parts import badge, notice
 from nextshot.ui.dashboard.room import Room
 from nextshot.ui.dashboard.visit import NAMELESS, Visit
@@ -19,6 +30,8 @@ PAGES = {
     "record": ("Record", record.draw),
     "why": ("Why", why.draw),
     "what-if": ("What if", what_if.draw),
+    "queue": ("Queue", queue.draw),
+    "plan": ("Plan", plan.draw),
     "logbook": ("Logbook", logbook.draw),
     "setup": ("Setup", setup.draw),
     "model": ("Model", model.draw),

@@ -13,7 +13,7 @@ FILTERS = {
     "All": (),
     "Proposals": PLANS,
     "Shots": ("outcome", "correction", "withdrawal"),
-    "Changes": ("start", "change"),
+    "Changes": ("start", "change", "told", "queued", "retraction"),
     "Notes": ("note",),
 }
 MOST_ROWS = 500

@@ -55,7 +55,8 @@ def _request(visit: Visit, *, urgent: bool) -> list[str]:
     )
     moving = ", ".join(f"{time:g}" for time, _ in last.knots) if last else ""
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        parts.title(f"Shot {coming}", f"{device.name} · {campaign.shots_left} left today")
+        queued = f" · {len(queue)} queued" if (queue := campaign.queue) else ""
+        parts.title(f"Shot {coming}", f"{device.name} · {campaign.shots_left} left today{queued}")
         context = {}
         for name, value in defaults.items():
             with st.container(width=150):
@@ -75,6 +76,7 @@ def _request(visit: Visit, *, urgent: bool) -> list[str]:
                 f"{key}-knots",
                 placeholder="Constant",
             )
+            skip = bool(queue) and st.checkbox("Skip the queue", key=f"{key}-skip")
         differs = {
             "target": context != defaults,
             "approach": approach != habit,
@@ -90,7 +92,9 @@ def _request(visit: Visit, *, urgent: bool) -> list[str]:
             raise InputError(
                 f"Shots up to {past} are past. Under Options, give a later number than {shot}."
             )
-        campaign.propose(context, exploration=approach, shot=shot, knots=_times(knots))
+        campaign.propose(
+            context, exploration=approach, shot=shot, knots=_times(knots), skip_queue=skip
+        )
         visit.saves += 1
 
     if asked or visit.propose_again:
@@ -171,9 +175,11 @@ def _standing(
         return f"The {retyped[0]} has changed. Propose again.", "warning"
     if proposal.decision != "accepted":
         by = "" if proposal.who == visit.name else f" by {proposal.who}"
+        by += f" from the queue, as a {proposal.role} shot" * (proposal.origin == "queue")
         return f"Proposed{by}. Waiting for your decision.", "info"
     own = "your" if proposal.who == visit.name else f"{proposal.who}'s"
     what = {"edit": f"{own} own settings", "repeat": "a repeat of the last shot"}
+    what["queue"] = f"a {proposal.role} shot from the queue"
     return f"Accepted: {what.get(proposal.origin, 'the settings as proposed')}.", "good"
 
 
@@ -256,6 +262,8 @@ def _notes(visit: Visit, proposal: Proposal) -> None:
     notes |= dict.fromkeys(views.warnings(proposal), "warning")
     for shot in visit.campaign.shots[-1:]:
         notes |= {f"Shot {shot.shot}: {text}": "warning" for text in shot.warnings}
+    if (advice := proposal.origin == "optimizer" and visit.advice()) and advice.verdict != "go on":
+        notes[advice.text] = "good" if advice.verdict == "move on" else "warning"
     notes |= dict.fromkeys(proposal.hypotheses, "info")
     worded = list(notes.items())
     lines = accumulate(math.ceil(len(text) / LINE_LENGTH) for text, _ in worded)

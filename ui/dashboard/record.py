@@ -6,7 +6,7 @@ from typing import Any
 
 import streamlit as st
 
-from nextshot.control.log.entries import RecordedShot
+from nextshot.control.log.entries import ROLES, RecordedShot
 from nextshot.control.log.recording import CLEARABLE, NO_PROPOSAL, ConflictError
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError
@@ -158,9 +158,17 @@ def _extras(device: Device, earlier: RecordedShot | None, key: str) -> dict[str,
                 device, "A gyrotron tripped at", trip, f"{key}-trip", placeholder="No trip"
             )
         reason = parts.text_input("It left the scenario, because", reason or "", f"{key}-off")
+        role = st.selectbox(
+            "Its role",
+            ROLES,
+            None,
+            words.sentence,
+            key=f"{key}-role",
+            placeholder=words.sentence(earlier.role) if earlier else "As proposed",
+        )
     typed = {"trip": trip, "off_scenario": reason.strip() or None}
     emptied = [name for name in CLEARABLE if typed[name] is None and getattr(earlier, name, None)]
-    return typed | {"clear": emptied}
+    return typed | {"clear": emptied, "role": role}
 
 
 def _traces(visit: Visit, shot: Shot | None, outcome: Mapping[str, Any]) -> None:

@@ -67,15 +67,24 @@ def _limits(visit: Visit) -> None:
     parts.heading("Limits", "no plan goes outside them")
     limits, steps = limit_fields(device, setup.limits, setup.max_step, "limits")
     parts.quiet("Proposals keep to the largest steps. Your own settings may exceed one, and warn.")
-    with st.columns(3)[0]:
+    columns = st.columns([1, 2])
+    with columns[0]:
         shots = parts.number_input("Shots a day", setup.shots_per_day, "limits-shots", step=1)
+    with columns[1]:
+        hint = "This computer's, or as in America/Los_Angeles"
+        zone = parts.text_input(
+            "Time zone", setup.time_zone or "", "zone", placeholder=hint
+        ).strip()
 
     def save() -> None:
         checks.steps(device, steps)  # refuse these before the limits are logged
         checks.shot_count("shots_per_day", shots)
+        time_zone = checks.time_zone(zone) if zone else None
         campaign.set_limits({name: limits.get(name) for name in device.settings})
         campaign.configure(
-            max_step={name: steps.get(name) for name in device.controls}, shots_per_day=shots
+            max_step={name: steps.get(name) for name in device.controls},
+            shots_per_day=shots,
+            time_zone=time_zone,
         )
         visit.news = "The limits are saved."
 

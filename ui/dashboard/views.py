@@ -72,7 +72,7 @@ def shots_table(device: Device, shots: Sequence[RecordedShot], settings: Sequenc
         ["Past shot", *(words.label(device, name) for name in settings), "Forecast", "Result"],
         (
             [
-                shot.shot,
+                shot.shot if shot.role == "optimized" else f"{shot.shot} ({shot.role})",
                 *(
                     words.number(device, name, shot.settings.get(name))
                     + "*" * (name in shot.assumed)

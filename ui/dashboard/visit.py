@@ -14,6 +14,9 @@ import streamlit as st
 
 from nextshot.control.campaign import Campaign
 from nextshot.control.campaign.highest import Highest
+from nextshot.control.experiment.ladder import Ladder
+from nextshot.control.experiment.references import Candidate
+from nextshot.control.experiment.stopping import Advice
 from nextshot.control.log.recording import ConflictError
 from nextshot.data_pipeline.errors import InputError, NextshotError
 from nextshot.data_pipeline.progress import Progress
@@ -50,6 +53,8 @@ class Visit:
         news: What the last action did, yet to be shown. `refusal` is why it did nothing.
         propose_again: The last action made the proposal stale, so the first page asks anew.
         saves: Counts the actions that use up what was typed, and so gives their fields new keys.
+        ladder, references: The Plan page's last results, each with what it followed from.
+        update: What this visit's last update did.
         download: A script that hands the browser a file.
     """
 
@@ -65,8 +70,12 @@ class Visit:
     saves: int = 0
     conflict: ConflictError | None = None
     highest: tuple[int, Highest] | None = None
+    ladder: tuple[int, Ladder] | None = None
+    references: tuple[object, list[Candidate]] | None = None
+    update: str | None = None
     download: str | None = None
     job: Job | None = None
+    _advice: tuple[int, Advice] | None = None
     _click: Click | None = None
     _acted_on: Click | None = None
     _unseen: str | None = None
@@ -85,6 +94,12 @@ class Visit:
     @property
     def revision(self) -> int:
         return self.room.campaign.revision if self.room.campaign else 0
+
+    def advice(self) -> Advice:
+        """Whether to stay on the rung. It is remembered, since every redraw asks."""
+        if self._advice is None or self._advice[0] != self.revision:
+            self._advice = self.revision, self.campaign.advice()
+        return self._advice[1]
 
     def turn_to(self, page: str) -> None:
         if page != self.page:

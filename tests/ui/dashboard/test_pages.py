@@ -418,3 +418,26 @@ def test_a_device_with_no_hardware_and_no_context(tmp_path, request, controls):
     assert "Disruption at" in screen.click("Record shot 21").text
     for page in PAGES:
         screen.turn_to(page)
+
+
+def test_an_experiment_is_planned_queued_told_and_updated(campaign, tmp_path):
+    screen = look_at(campaign, "plan", archives=[shared_archive(tmp_path).folder])
+    screen.set("From βN", 3.0).set("To βN", 3.0).set("Gyrotrons out", ["G9"]).click("Rehearse")
+    assert f"{campaign.proposal.forecast.p_stable:.0%}" in screen.text and "G9" in screen.text
+    assert str(OTHER_REFERENCE) in screen.set("Plasma current (MA)", 1.4).text
+    assert campaign.revision == 2
+
+    screen.turn_to("queue").click("Add to the queue")
+    screen.set("Role", "scan").click("Add to the queue")
+    assert [shot.role for shot in campaign.queue.values()] == ["control", *["scan"] * 3]
+    screen.set("Entry", list(campaign.queue)[-1]).click("Remove it")
+    screen.set("Measured radius of q=2 (ρ)", 0.55).click("Tell the model")
+    assert [told.radius for told in campaign.told.values()] == [0.55]
+    assert "as a control shot" in screen.turn_to("next").click("Propose").text
+    assert "3 queued" in screen.text and campaign.proposal.settings["ech_power"] == 0
+    screen.turn_to("queue").click("Retract").click("Empty the queue")
+    assert not (campaign.queue or campaign.told)
+
+    assert "no model to fine-tune" in screen.turn_to("model").click("Fine-tune").text
+    screen.set("A newer archive", shared_archive(tmp_path).folder).click("Take it")
+    assert "The archive is up to date" in screen.text
