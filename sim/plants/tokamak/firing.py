@@ -1,7 +1,7 @@
 """Fire virtual shots."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -80,9 +80,7 @@ def _evolve(
 
 def _conditions(orders: Sequence[Order], generators: Sequence[np.random.Generator]) -> Conditions:
     each = [
-        order.machine.conditions(
-            order.recipe, np.array(order.program.beta_n), random.standard_normal(SCATTER)
-        )
+        order.machine.running(order.recipe, order.program, random.standard_normal(SCATTER))
         for order, random in zip(orders, generators, strict=True)
     ]
-    return Conditions(*(np.stack([getattr(c, f.name) for c in each]) for f in fields(Conditions)))
+    return Conditions.stacked(each)

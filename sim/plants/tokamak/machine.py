@@ -1,10 +1,12 @@
 """The state of the machine on one day: all that the logs don't show."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nextshot.sim.plants.tokamak.plasma import Conditions
+from nextshot.sim.plants.tokamak.plasma import TRIANGULARITY, Conditions
+from nextshot.sim.plants.tokamak.program import Program
 from nextshot.sim.plants.tokamak.recipes import Recipe
 from nextshot.sim.plants.tokamak.transport import EDGES, RHO, SHARES
 
@@ -45,6 +47,20 @@ class Machine:
             "stability": np.exp(0.04 * stability - 0.06 * self.wall),
         }
         return Conditions(**{k: np.asarray(v, np.float32)[..., None] for k, v in values.items()})
+
+    def running(self, recipe: Recipe, program: Program, scatter: np.ndarray) -> Conditions:
+        """The conditions of a program's shots, with (..., SCATTER) normal numbers.
+
+        Triangularity improves confinement and, by the stronger shaping, classical stability.
+        """
+        usual = self.conditions(program.recipe(recipe), np.array(program.beta_n), scatter)
+        shaping = program.triangularity - TRIANGULARITY
+        return replace(
+            usual,
+            confinement=usual.confinement * math.exp(0.4 * shaping),
+            stability=usual.stability * math.exp(0.5 * shaping),
+            ramp=np.array([program.ramp], np.float32),
+        )
 
     def deliver(self, deposition: np.ndarray) -> np.ndarray:
         """(..., rho) what the plasma gets when `deposition` is asked for, both in MW/m³."""

@@ -4,7 +4,8 @@ Scalars have the shape (..., 1) and profiles (..., rho), with any leading shape 
 docs/reference/virtual-tokamak.md gives the equations.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -27,6 +28,10 @@ BEAM_LIMITS = (0.3, 14.0)
 THERMAL_SHARE = 0.8
 """The rest of the pressure is in fast ions."""
 MU0 = 4e-7 * np.pi
+PUMP_OUT = 0.025
+"""The share by which a MW of ECH shortens the particles' confinement."""
+TRIANGULARITY = 0.46
+RAMP_START, RAMP_TIME = 0.4, 0.7
 
 _INNER = EDGES[1:-1]
 _PEDESTAL = 1 - 0.75 / (1 + np.exp((0.92 - _INNER) / 0.015))
@@ -55,6 +60,7 @@ class Conditions:
         ip, bt, density, torque, beta_n: Flat-top levels in MA, T, 1e19 m^-3, N m and 1.
         peaking: How strongly the ohmic current follows the electron temperature.
         confinement, stability: Factors near one on the energy confinement time and on -Δ'.
+        ramp: How long the beta_n target takes to rise, in s.
     """
 
     ip: np.ndarray
@@ -65,6 +71,13 @@ class Conditions:
     peaking: np.ndarray
     confinement: np.ndarray
     stability: np.ndarray
+    ramp: np.ndarray = field(default_factory=lambda: np.array([RAMP_TIME], np.float32))
+
+    @classmethod
+    def stacked(cls, each: Sequence["Conditions"]) -> "Conditions":
+        """Along a new first axis."""
+        rows = (np.broadcast_arrays(*vars(one).values()) for one in each)
+        return cls(*map(np.stack, zip(*rows, strict=True)))
 
 
 def current_ramp(time: np.ndarray | float) -> np.ndarray:
@@ -80,6 +93,14 @@ def gas_ramp(time: np.ndarray | float) -> np.ndarray:
 def pressure_ramp(time: np.ndarray | float) -> np.ndarray:
     """The beta_n target and the beam torque as shares of their flat-top levels."""
     return np.asarray(np.interp(time, [0.4, 1.1, FLAT_TOP[1], 6.0], [0.3, 1, 1, 0.3]))
+
+
+def target_ramp(time: np.ndarray | float, duration: np.ndarray | float) -> np.ndarray:
+    """`pressure_ramp`, for a beta_n target that takes `duration` seconds to rise."""
+    stretch = np.float32(RAMP_TIME) / np.asarray(duration, np.float32)
+    stretched = RAMP_START + (np.asarray(time) - RAMP_START) * stretch.astype(float)
+    rising = np.minimum(stretched, FLAT_TOP[1])
+    return pressure_ramp(np.where((stretch == 1) | (np.asarray(time) > FLAT_TOP[1]), time, rising))
 
 
 class Plasma:
@@ -109,7 +130,8 @@ class Plasma:
         fixed = self.conditions
         self.ip = fixed.ip * float(current_ramp(time))
         ech = VOLUME * average(deposition)
-        self._feed_back(float(pressure_ramp(time)) * fixed.beta_n, deposition)
+        target = target_ramp(time, fixed.ramp).astype(np.float32) * fixed.beta_n
+        self._feed_back(target, deposition)
         tau = self._confinement_time(self.pinj + ech) / (1 + 2.5 * island) / _BEAM_DWELL
 
         beams = self.pinj / VOLUME * BEAM_SHAPE
@@ -121,7 +143,7 @@ class Plasma:
 
         particle_tau = 0.25 / _FUEL_DWELL
         fuel = fixed.density * float(gas_ramp(time)) / 0.25 * FUEL_SHAPE
-        pump_out = 1 + 0.025 * ech + 0.8 * island
+        pump_out = 1 + PUMP_OUT * ech + 0.8 * island
         self.ne = TRANSPORT.advance(self.ne, fuel, particle_tau / pump_out, step)
 
         torque = 240 * float(pressure_ramp(time)) * fixed.torque * BEAM_SHAPE

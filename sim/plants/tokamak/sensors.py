@@ -10,6 +10,7 @@ from nextshot.sim.plants.tokamak.plasma import (
     current_ramp,
     gas_ramp,
     pressure_ramp,
+    target_ramp,
 )
 from nextshot.sim.plants.tokamak.program import Program
 from nextshot.sim.plants.tokamak.recipes import Recipe
@@ -79,7 +80,7 @@ def record(
     """One shot's signals, from its exact states and its (time,) mode amplitude in G."""
     times = DEVICE.times
     burning = times <= PLASMA_END + 1e-9
-    exact = states | _actuators(recipe)
+    exact = states | _actuators(program.recipe(recipe), program.triangularity)
     signals = {name: exact[name] * _error(name, random) for name in ERRORS}
     for values in signals.values():
         values[~burning] = np.nan
@@ -89,14 +90,14 @@ def record(
     return signals | {
         "n1rms": np.hypot(mode * burning * (1 + 0.04 * random.normal(size=len(times))), n1_floor),
         "n2rms": np.hypot(0.15 * mode * burning, n2_floor),
-        "beta_n_target": program.beta_n * pressure_ramp(times) * burning,
+        "beta_n_target": program.beta_n * target_ramp(times, program.ramp) * burning,
         "ip_target": recipe.ip * current_ramp(times) * burning,
         "ech_power": VOLUME * program.deposition @ SHARES,
         "ech_deposition": program.deposition,
     }
 
 
-def _actuators(recipe: Recipe) -> dict[str, np.ndarray]:
+def _actuators(recipe: Recipe, triangularity: float) -> dict[str, np.ndarray]:
     steady = np.ones(len(DEVICE.times))
     return {
         "ip": recipe.ip * current_ramp(DEVICE.times),
@@ -104,7 +105,7 @@ def _actuators(recipe: Recipe) -> dict[str, np.ndarray]:
         "tinj": recipe.torque * pressure_ramp(DEVICE.times),
         "gas": 8 * recipe.density * gas_ramp(DEVICE.times),
         "kappa": 1.81 * steady,
-        "tritop": 0.46 * steady,
+        "tritop": triangularity * steady,
         "tribot": 0.60 * steady,
         "aminor": MINOR_RADIUS * steady,
     }

@@ -9,7 +9,7 @@ from scipy.stats import qmc
 
 from nextshot.sim.plants.tokamak.islands import SEEDING, Surface
 from nextshot.sim.plants.tokamak.machine import SCATTER, Machine
-from nextshot.sim.plants.tokamak.plasma import Plasma
+from nextshot.sim.plants.tokamak.plasma import Conditions, Plasma
 from nextshot.sim.plants.tokamak.program import Program
 from nextshot.sim.plants.tokamak.recipes import LIMITS, Recipe, habitual_controls
 from nextshot.sim.plants.tokamak.transport import DEVICE
@@ -73,9 +73,9 @@ def _survival(
     asked = np.stack([program.deposition[: last + 1] for program in programs])
     asked = np.add.reduceat(asked, ends - lengths + 1, axis=1) / lengths[:, None]
     deposition = machine.deliver(asked)
-    beta_n = np.array([[program.beta_n] for program in programs])
-    batch = (len(programs), scatter.shape[-2])
-    plasma = Plasma(machine.conditions(recipe, beta_n, scatter), batch)
+    draws = np.broadcast_to(scatter, (len(programs), *scatter.shape[-2:]))
+    each = [machine.running(recipe, *pair) for pair in zip(programs, draws, strict=True)]
+    plasma = Plasma(Conditions.stacked(each), draws.shape[:2])
     hazards = []
     for index, (end, length) in enumerate(zip(ends.tolist(), lengths.tolist(), strict=True)):
         plasma.advance(end * step, length * step, deposition[:, None, index])
