@@ -215,6 +215,14 @@ def context(device: Device, values: Mapping[str, Any]) -> dict[str, float]:
             ".",
         )
     require(device, device.context, given)
+    for name, value in given.items():
+        spec = device.settings[name]
+        if spec.spacing and abs(spec.nearest(value) - value) > 1e-6 * spec.spacing:
+            raise InputError(
+                named(device, name),
+                f" is {amount(device, name, value)}, but it goes in steps of {spec.spacing:g}. "
+                f"The nearest is {spec.nearest(value):g}.",
+            )
     return {name: setting(device, name, value, ASKED_MARGIN) for name, value in given.items()}
 
 

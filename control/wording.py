@@ -45,9 +45,10 @@ def significant_digits(device: Device, name: str) -> int:
 
 
 def decimals(device: Device, setting: str) -> int:
-    """Enough to show a hundredth of the range."""
+    """Enough to show a hundredth of the range, or of its low end on a log scale."""
     low, high = device.settings[setting].range
-    return max(0, 2 - math.floor(math.log10(high - low)))
+    finest = low if device.settings[setting].scale == "log" else high - low
+    return max(0, 2 - math.floor(math.log10(finest)))
 
 
 def digits(device: Device, name: str, value: float) -> str:

@@ -24,6 +24,7 @@ class Observation:
         off_scenario: It departed from its reference, so its outcome says less about the controls.
         traces: The shot's signals, if they were recorded and it is one of the latest.
         heating_window: When its heating came on and went off, in s; by default as the scenario's.
+        measured: Quantities' means in flat-top before the onset, as they were typed.
     """
 
     shot: int
@@ -36,6 +37,7 @@ class Observation:
     knots: Knots = ()
     traces: Shot | None = field(default=None, compare=False, repr=False)
     heating_window: Span | None = None
+    measured: Mapping[str, float] = field(default_factory=dict)
 
     @property
     def outcome(self) -> Outcome:
@@ -45,11 +47,11 @@ class Observation:
 def complete_settings(device: Device, settings: Mapping[str, float]) -> dict[str, float] | None:
     """Every setting in the device's order, or None if one that matters is unknown.
 
-    With no heating power, its centre and width don't matter, and mid-range stands in for them.
+    With no heating power, its aim and timing don't matter, and mid-range stands in for them.
     """
     known = dict(settings)
     if (heating := device.heating) and known.get(heating.power) == 0:
-        for name in (heating.center, heating.width):
+        for name in (heating.center, heating.width, *heating.timing):
             known.setdefault(name, sum(device.settings[name].range) / 2)
     if not known.keys() >= device.settings.keys():
         return None
@@ -103,9 +105,11 @@ def departures(device: Device, reference: ShotInfo | None, info: ShotInfo) -> li
 
 
 def scenario_distances(device: Device, one: ShotInfo, other: ShotInfo) -> dict[str, float]:
-    """In tolerances, for each scenario signal that both shots have."""
+    """In tolerances, for each scenario signal that both shots have and that no setting drives."""
+    driven = device.driven_signals
     return {
         name: abs(abs(one.scenario[name]) - abs(other.scenario[name])) / signal.scenario_tolerance
         for name, signal in device.signals.items()
         if signal.scenario_tolerance and name in one.scenario and name in other.scenario
+        if name not in driven
     }

@@ -1,5 +1,10 @@
-"""Settings as points, in the device's order and units."""
+"""Settings as points, in the device's order.
 
+A point holds each setting in its own unit. One on a log scale is spread over its range instead, so
+that equal ratios lie equally far apart.
+"""
+
+import math
 from collections.abc import Mapping
 
 import torch
@@ -9,9 +14,30 @@ from nextshot.data_pipeline.device import Device
 
 
 def as_points(device: Device, settings: list[Mapping[str, float]]) -> Tensor:
-    """(point, setting), in the device's order and units."""
+    """(point, setting), in the device's order."""
     rows = [[values[name] for name in device.settings] for values in settings]
-    return torch.tensor(rows, dtype=torch.float64).reshape(len(rows), len(device.settings))
+    values = torch.tensor(rows, dtype=torch.float64).reshape(len(rows), len(device.settings))
+    return to_points(device, values)
+
+
+def to_points(device: Device, values: Tensor) -> Tensor:
+    """(..., setting) from values in the device's units."""
+    for column, low, high in _logarithmic(device):
+        share = (values[..., column].clamp(min=low / 100) / low).log() / math.log(high / low)
+        values = values.select_scatter(low + share * (high - low), -1, column)
+    return values
+
+
+def to_values(device: Device, points: Tensor) -> Tensor:
+    """(..., setting) in the device's units."""
+    for column, low, high in _logarithmic(device):
+        share = (points[..., column] - low) / (high - low)
+        points = points.select_scatter(low * (high / low) ** share, -1, column)
+    return points
+
+
+def _logarithmic(device: Device) -> list[tuple[int, float, float]]:
+    return [(i, *s.range) for i, s in enumerate(device.settings.values()) if s.scale == "log"]
 
 
 def setting_ranges(device: Device) -> Tensor:
@@ -60,4 +86,4 @@ def from_unit(box: Tensor, unit: Tensor) -> Tensor:
 
 
 def as_settings(device: Device, point: Tensor) -> dict[str, float]:
-    return dict(zip(device.settings, point.tolist(), strict=True))
+    return dict(zip(device.settings, to_values(device, point).tolist(), strict=True))

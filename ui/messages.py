@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, RootModel
 
+from nextshot.control.goals.goal import Estimate, Outlook
 from nextshot.control.log.entries import Alternative, OutcomeKind, Role
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import Command, Parameter, Term
@@ -66,6 +67,20 @@ class Propose(Asked):
     shot: int | None = None
     knots: list[float] = Field([], description="Times in s between which the controls may move.")
     skip_queue: bool = Field(False, description="Optimize this shot, and leave the queue waiting.")
+    chance: float | None = Field(None, description="In place of the goal's, from the trade-off.")
+
+
+class Aims(Asked):
+    """What is left out stays as it is."""
+
+    maximize: str | None = Field(None, description="A setting, or a state signal's flat-top mean.")
+    minimize: str | None = None
+    chance: float | None = Field(None, description="Of staying stable, which the goal must keep.")
+    no_goal: bool = Field(False, description="Seek stable shots again.")
+    free: list[str] = Field(
+        [], description="More context or actuators for the optimizer to choose."
+    )
+    require: list[str] | None = Field(None, description="All requirements, as in `ech_power <= 2`.")
 
 
 class Predict(Asked):
@@ -90,6 +105,7 @@ class Record(Asked):
     stable_until: float | None = Field(None, description="In s.")
     fault: str | None = Field(None, description="What failed.")
     not_fired: str | None = Field(None, description="Why not.")
+    measured: dict[str, FiniteFloat] = Field({}, description="State signals' flat-top means.")
     fetch: bool = Field(False, description="Read the shot from the server's --source.")
     trip: float | None = Field(None, description="When a gyrotron tripped, in s.")
     off_scenario: str | None = Field(None, description="How it departed from the reference.")
@@ -133,6 +149,8 @@ class Proposal(Given):
     context: dict[str, float]
     controls: dict[str, float]
     forecast: Forecast
+    outlook: Outlook | None = Field(description="With a goal: its value, the trade-off and ranges.")
+    quantities: dict[str, Estimate] = Field(description="Those that goal and requirements name.")
     alternatives: list[Alternative]
     warnings: list[str]
     decision: Literal["accepted", "rejected"] | None

@@ -62,9 +62,16 @@ def create_service(
     for error in (NextshotError, OSError, RequestValidationError):
         app.add_exception_handler(error, _explain)
     app.add_exception_handler(404, _no_route)
-    device, schemas = campaign.device, app.openapi()["components"]["schemas"]
-    schemas["Settings"] = messages.describe_settings(device, list(device.settings))
-    schemas["Context"] = messages.describe_settings(device, device.context)
+    describe = app.openapi
+
+    def openapi() -> dict[str, Any]:
+        """With the settings as they are now, since a goal or a freed actuator changes them."""
+        device, schemas = campaign.device, describe()["components"]["schemas"]
+        schemas["Settings"] = messages.describe_settings(device, list(device.settings))
+        schemas["Context"] = messages.describe_settings(device, device.context)
+        return describe()
+
+    app.openapi = openapi  # type: ignore[method-assign]
     return app
 
 
@@ -110,6 +117,13 @@ def status(campaign: Shared) -> dict[str, Any]:
 def propose(asked: messages.Propose, campaign: Signed) -> Any:
     """Propose the next shot."""
     return campaign.propose(**asked.model_dump()).summary()
+
+
+@routes.post("/goal")
+def goal(asked: messages.Aims, campaign: Signed) -> dict[str, Any]:
+    """Set the goal, the requirements or what is free, and return the status."""
+    campaign.configure(**asked.model_dump())
+    return campaign.status()
 
 
 @routes.post("/predict", response_model=messages.Forecast)

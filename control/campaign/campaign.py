@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -10,6 +11,7 @@ import xarray as xr
 
 from nextshot.control import checks
 from nextshot.control.campaign import changes, create, queries, questions
+from nextshot.control.campaign.aims import Aims, chosen_device, completed_records
 from nextshot.control.campaign.gate import Candidate, Gate
 from nextshot.control.campaign.highest import Highest, search_highest
 from nextshot.control.campaign.ladder import advise, plan_ladder
@@ -19,6 +21,7 @@ from nextshot.control.experiment import knowledge, queue, references, stopping
 from nextshot.control.experiment.ladder import Ladder, Series
 from nextshot.control.experiment.update import Update, prepare_update
 from nextshot.control.export import files as export
+from nextshot.control.goals.goal import checked_measurements
 from nextshot.control.log import decisions
 from nextshot.control.log.entries import (
     ROLES,
@@ -40,6 +43,9 @@ from nextshot.control.optimizers.base import DEFAULT_OPTIMIZER, Settings
 from nextshot.control.plans.state import HardwareState
 from nextshot.control.report.logbook import LogbookRow, logbook, logbook_csv
 from nextshot.data_pipeline.archive import Archive
+from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.device.description import Setting
+from nextshot.data_pipeline.device.freeing import freeable, freed
 from nextshot.data_pipeline.errors import Command, InputError, require_folder
 from nextshot.data_pipeline.files import require_not_campaigns
 from nextshot.data_pipeline.progress import Progress, silent
@@ -53,6 +59,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from nextshot.models.fast.model import Model
+    from nextshot.models.goals.botorch_model import SlowModel
 
 
 class Campaign:
@@ -66,10 +73,9 @@ class Campaign:
         require_folder(Path(folder), "a campaign", LOG, (Command("init"), " starts a campaign."))
         self.folder = Path(folder).absolute()
         self._log = Log(self.folder / LOG)
-        self._files = Folder(self.folder, self._log.read().setups[0].model)
+        self._folder = Folder(self.folder, self._log.read().setups[0].model)
         self._who = login()
-        self.device = self._files.device
-        self._proposer = Proposer(self._files)
+        self._proposers: dict[Folder, Proposer] = {}
 
     @classmethod
     def create(
@@ -79,6 +85,11 @@ class Campaign:
         model: "Model | str | Path | None" = None,
         reference: int | None = None,
         *,
+        maximize: str | None = None,
+        minimize: str | None = None,
+        chance: float | None = None,
+        free: Collection[str] = (),
+        require: Sequence[str] = (),
         limits: Mapping[str, Span] | None = None,
         max_step: Settings | None = None,
         heating_window: Span | None = None,
@@ -99,6 +110,11 @@ class Campaign:
                 GPU rolls the prior out there; the few rollouts between shots use the CPU.
             reference: The past shot to repeat. With a model, a typical one is the default. With
                 neither, the GP learns from every shot of the archive.
+            maximize, minimize: A setting, or else a state signal's mean in flat-top before the
+                onset. With neither, the campaign seeks stable shots.
+            chance: Of staying stable, which that goal must keep; by default 0.7.
+            free: Context, or actuators such as "torque", for the optimizer to choose as well.
+            require: Linear bounds on settings and quantities, such as "pinj + ech_power <= 12".
             limits: The lowest and highest value allowed, by setting.
             max_step: The largest change from the last shot, by control.
             heating_window: When the heating comes on and goes off; by default, as in the reference.
@@ -110,7 +126,9 @@ class Campaign:
         """
         archive = archive if isinstance(archive, Archive) else Archive.open(archive)
         create.require_controls(archive)
-        device = archive.device
+        aims = Aims(maximize, minimize, chance, free=free, require=require)
+        device = chosen_device(archive.device, aims.fields(archive.device, None, {}))
+        limits = checks.limits(device, limits or {})
         recipe = create.checked_recipe(
             device,
             Recipe(),
@@ -122,7 +140,8 @@ class Campaign:
             prior=prior,
         )
         options = {
-            "limits": checks.limits(device, limits or {}),
+            **aims.fields(archive.device, None, limits),
+            "limits": limits,
             "max_step": checks.steps(device, max_step or {}),
             "shots_per_day": checks.shot_count("shots_per_day", shots_per_day),
             "seed": checks.whole("seed", seed, 0, 2**32 - 1),
@@ -165,6 +184,16 @@ class Campaign:
     @property
     def model_folder(self) -> Path | None:
         return self._sources.model_folder
+
+    @property
+    def device(self) -> Device:
+        """The archive's, with a control for whatever is freed or is the goal."""
+        return self._files.device
+
+    @property
+    def freeable(self) -> dict[str, Setting]:
+        """What `free` can name."""
+        return freeable(self._folder.device)
 
     @property
     def limits(self) -> dict[str, Span]:
@@ -262,6 +291,7 @@ class Campaign:
         day: str | None = None,
         knots: Sequence[float] = (),
         skip_queue: bool = False,
+        chance: float | None = None,
     ) -> Proposal:
         """Propose the next shot, and log that. Asking the same again returns the same entry.
 
@@ -272,6 +302,7 @@ class Campaign:
             exploration: From "cautious" (0) through "balanced" (0.5) to "exploring" (1).
             shots_left: Today, this one included; by default, what remains of `shots_per_day`.
             knots: Times between which the controls may move; by default, they are constant.
+            chance: In place of the goal's, to pick another point of the trade-off.
         """
         state, context = self._log.read(), {} if context is None else context
         queued = bool(state.queue) and not skip_queue
@@ -284,6 +315,7 @@ class Campaign:
             shot=shot,
             day=day,
             knots=knots,
+            chance=chance,
         )
         answer = self._candidate(state, queue.in_turn(state, question) if queued else question)
         if not isinstance(answer, int):
@@ -337,7 +369,8 @@ class Campaign:
         """Work a past proposal out again, from the log as it stood then."""
         state = self._log.read()
         answer = state.answers[self.get_proposal(proposal).id or 0]
-        again = self._proposer.answer(state.as_of(answer.basis), answer.question)
+        then = state.as_of(answer.basis)
+        again = self._proposer_for(then.setup).answer(then, answer.question)
         return Proposal(self._files, self._log, again, None)
 
     def stability_map(
@@ -346,6 +379,21 @@ class Campaign:
         """The `prior` and `posterior` chance of stability against x and y, all else held."""
         axes = [x] if y is None else [y, x]
         return queries.stability_map(self._proposer, self._log.read(), settings, axes, points)
+
+    def botorch_model(self, quantities: Sequence[str] = ()) -> "SlowModel":
+        """The slow model for the coming shot: its chance of staying stable, then `quantities`."""
+        from nextshot.models.goals.botorch_model import SlowModel
+
+        state, device = self._log.read(), self.device
+        with self._proposer.advisor(state) as advisor:
+            coming = advisor.coming(state.next_shot, state.run_day)
+            fitted = {
+                name: coming.quantity(
+                    checks.known(device, name, device.quantities, "measured signal")
+                )
+                for name in quantities
+            }
+        return SlowModel(replace(coming, quantity=fitted.__getitem__), quantities)
 
     def observations(self) -> tuple[list[Observation], list[Observation]]:
         """The archive's similar shots and the campaign's own, as the GP is told them."""
@@ -444,6 +492,7 @@ class Campaign:
         fault: str | None = None,
         not_fired: str | None = None,
         source: str | Path | Shot | None = None,
+        measured: Mapping[str, float] | None = None,
         trip: float | None = None,
         off_scenario: str | None = None,
         day: str | None = None,
@@ -459,6 +508,7 @@ class Campaign:
             fault: What failed. Like `not_fired`, such a shot teaches nothing.
             source: A file, an mdsplus:// URL or a fetched shot. A typed outcome wins over the one
                 found in it. Reading it again later adds what was missing.
+            measured: State signals' means in flat-top before the onset, which win over the traces.
             trip: When a gyrotron tripped. The shot then counts only up to that time.
             off_scenario: Why the shot departed from the reference, if no traces show that.
             day: The run day; by default the source's, or today.
@@ -479,6 +529,7 @@ class Campaign:
             shot,
             checks.settings(device, {} if settings is None else settings),
             typed_label(times["onset"], times["stable_until"], texts["fault"], texts["not_fired"]),
+            measured=checked_measurements(device, {} if measured is None else measured),
             trip=times["trip"],
             off_scenario=texts["off_scenario"],
             day=None if day is None else checks.day(day),
@@ -545,6 +596,12 @@ class Campaign:
     def configure(
         self,
         *,
+        maximize: str | None = None,
+        minimize: str | None = None,
+        chance: float | None = None,
+        free: Collection[str] = (),
+        no_goal: bool = False,
+        require: Sequence[str] | None = None,
         max_step: Mapping[str, float | None] | None = None,
         shots_per_day: int | None = None,
         reference: int | None = None,
@@ -559,10 +616,14 @@ class Campaign:
 
         A new reference, window, horizon or kernel takes as long as `create`. The reference
         may be a shot of the archive, or one recorded here with its traces.
+
+        `free` adds to what is free, and may take as long; a limit holds such a setting again.
+        `require` replaces all requirements.
         """
         change = changes.of_options(
             self._files,
             self._log.read(),
+            aims=Aims(maximize, minimize, chance, no_goal, free, require),
             max_step=max_step or {},
             shots_per_day=shots_per_day,
             optimizer=optimizer,
@@ -660,7 +721,7 @@ class Campaign:
             since: The first shot for which this holds; by default, the coming one.
         """
         told = knowledge.statements(
-            self.device,
+            freed(self._folder.device, self.setup.scenario.recipe.free),
             self._log.read(),
             lambda: self._usual_shot().surfaces.get("q=2"),
             changed=changed,
@@ -697,7 +758,7 @@ class Campaign:
         archive = Archive.open(archive) if isinstance(archive, str | Path) else archive
         model = Model.load(model) if isinstance(model, str | Path) else model
         state = self._log.read()
-        update = prepare_update(self._files, state, archive, model, force=force, progress=progress)
+        update = prepare_update(self._folder, state, archive, model, force=force, progress=progress)
         self._log.append(self._who, update.entries)
         return update
 
@@ -741,11 +802,30 @@ class Campaign:
         return settings_figure(self.device, self._log.read())
 
     def _change(self, change: changes.Change) -> Setup:
-        return self._log.append(self._who, partial(changes.entries, change)).setup
+        def entries(state: State) -> list[Setup | RecordedShot]:
+            setups = changes.entries(change, state)
+            return [
+                *setups,
+                *(r for s in setups for r in completed_records(self._folder, state, s)),
+            ]
+
+        return self._log.append(self._who, entries).setup
+
+    @property
+    def _files(self) -> Folder:
+        return self._folder.choosing(self.setup)
+
+    @property
+    def _proposer(self) -> Proposer:
+        return self._proposer_for(self.setup)
+
+    def _proposer_for(self, setup: Setup) -> Proposer:
+        files = self._folder.choosing(setup)
+        return self._proposers.get(files) or self._proposers.setdefault(files, Proposer(files))
 
     @property
     def _sources(self) -> Folder:
-        return self._files.under(self.setup.scenario.recipe)
+        return self._folder.under(self.setup.scenario.recipe)
 
     def _usual_shot(self) -> Proposal:
         """The optimizer's choice at the latest context, not logged."""
@@ -764,7 +844,7 @@ class Campaign:
         """The proposal on the table if it answers the question, or else a new answer."""
         if decisions.already_answered(self.device, state, question):
             return decisions.find_proposal(state, None)
-        return self._proposer.answer(state, question)
+        return self._proposer_for(state.setup).answer(state, question)
 
     def _whole(self, settings: Settings) -> dict[str, float]:
         return questions.whole_settings(self.device, checks.settings(self.device, settings))

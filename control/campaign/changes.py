@@ -5,10 +5,14 @@ from typing import Any
 
 from nextshot.control import checks
 from nextshot.control.campaign import create
+from nextshot.control.campaign.aims import Aims, chosen_device
+from nextshot.control.goals.requirements import parse_all, require_possible
 from nextshot.control.log.entries import Setup
 from nextshot.control.log.folder import Folder
 from nextshot.control.log.state import State
 from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.device.freeing import rolled_out
+from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.progress import Progress
 from nextshot.data_pipeline.schema import Span
 
@@ -29,6 +33,7 @@ def of_limits(device: Device, limits: Mapping[str, Span | None]) -> Change:
     def change(setup: Setup) -> dict[str, Any]:
         merged = checks.limits(device, checks.merged(device, setup.limits, limits))
         create.require_feasible(device, merged)
+        require_possible(device, parse_all(setup.requirements), merged)
         return {"limits": merged}
 
     return change
@@ -38,6 +43,7 @@ def of_options(
     folder: Folder,
     state: State,
     *,
+    aims: Aims,
     max_step: Mapping[str, float | None],
     shots_per_day: int | None,
     optimizer: str | None,
@@ -46,12 +52,17 @@ def of_options(
     **recipe_fields: Any,
 ) -> Change:
     """A new scenario is built here, after the quick checks and before the lock is taken."""
-    device, before = folder.device, state.setup
+    own_device, before = folder.archive.device, state.setup
+    device = folder.device
 
-    def steps(setup: Setup) -> dict[str, float]:
-        return checks.steps(device, checks.merged(device, setup.max_step, max_step))
+    def aimed(setup: Setup) -> dict[str, Any]:
+        """With the largest steps, less that of a context which is no longer chosen."""
+        fields = aims.fields(own_device, setup, setup.limits)
+        chosen = chosen_device(own_device, fields)
+        kept = {name: size for name, size in setup.max_step.items() if name in chosen.controls}
+        return fields | {"max_step": checks.steps(chosen, checks.merged(chosen, kept, max_step))}
 
-    steps(before)
+    free = rolled_out(own_device, aimed(before)["free"])
     fields: dict[str, Any] = {}
     if shots_per_day is not None:
         fields["shots_per_day"] = checks.shot_count("shots_per_day", shots_per_day)
@@ -60,6 +71,7 @@ def of_options(
     if optimizer is not None:
         fields["optimizer"] = create.checked_optimizer(optimizer, has_model=bool(before.model))
     recipe = create.checked_recipe(device, before.scenario.recipe, **recipe_fields)
+    recipe = recipe.model_copy(update={"free": free})
     named = any(value is not None for value in recipe_fields.values())
     whole = not named or folder.is_whole(before.scenario)
     if recipe != before.scenario.recipe or not whole:
@@ -70,4 +82,12 @@ def of_options(
         fields["scenario"] = folder.under(recipe).build_scenario(
             recipe, before.seed, progress, own_shot, state.settled
         )
-    return lambda setup: fields | {"max_step": steps(setup)}
+
+    def change(setup: Setup) -> dict[str, Any]:
+        changed = fields | aimed(setup)
+        built = changed.get("scenario", setup.scenario).recipe.free
+        if built != rolled_out(own_device, changed["free"]):
+            raise InputError("A colleague has freed an actuator meanwhile. Make this change again.")
+        return changed
+
+    return change

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nextshot.control import checks
+from nextshot.control.campaign.aims import chosen_device
 from nextshot.control.log.entries import Recipe, Setup
 from nextshot.control.log.folder import LOG, Folder
 from nextshot.control.log.store import Log
@@ -13,6 +14,7 @@ from nextshot.control.plans.planning import envelope, make_plan
 from nextshot.control.plans.state import ALL_WELL
 from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.device.freeing import rolled_out
 from nextshot.data_pipeline.errors import Command, InputError
 from nextshot.data_pipeline.files import atomic_path
 from nextshot.data_pipeline.progress import Progress
@@ -74,12 +76,13 @@ def create_campaign(
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
         holds = "a campaign" if (path / LOG).exists() else "something else"
         raise InputError(f"{path} already holds {holds}. Name a new folder.")
-    require_feasible(archive.device, options["limits"])
+    require_feasible(chosen_device(archive.device, options), options["limits"])
+    recipe = recipe.model_copy(update={"free": rolled_out(archive.device, options["free"])})
     if isinstance(model, str | Path):
         from nextshot.models.fast.model import Model
 
         model = Model.load(model)
-    recipe = _with_reference(archive, recipe, needed=model is not None)
+    recipe = _with_reference(archive, recipe, needed=model is not None or bool(recipe.free))
     with atomic_path(path) as scratch:
         folder = Folder.fill(scratch, archive.folder, model)
         history = folder.history(recipe.until)
@@ -96,7 +99,7 @@ def create_campaign(
 
 
 def _with_reference(archive: Archive, recipe: Recipe, *, needed: bool) -> Recipe:
-    """A model needs a shot to roll out from, so choose a typical one if none is named."""
+    """A model or a freed actuator needs a shot to start from: a typical one, if none is named."""
     if recipe.reference is not None:
         archive.shot(recipe.reference)
     elif needed:

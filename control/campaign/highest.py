@@ -10,13 +10,14 @@ from nextshot.control import checks
 from nextshot.control.campaign import questions
 from nextshot.control.campaign.proposal import Proposal
 from nextshot.control.campaign.proposing import Proposer, step_limits
+from nextshot.control.goals.requirements import on_settings
 from nextshot.control.log.state import State
 from nextshot.control.log.store import Log
 from nextshot.control.optimizers.base import Request
 from nextshot.control.plans.plan import Plan
 from nextshot.control.wording import amount, chance_text, decimals, label, range_text
 from nextshot.data_pipeline.device import Device
-from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.errors import Command, InputError
 from nextshot.data_pipeline.schema import Span
 from nextshot.models.forecast import Forecast
 
@@ -98,6 +99,13 @@ def search_highest(
 ) -> Highest:
     """Scan the context's whole range, then bisect above the highest level that keeps `chance`."""
     device, state, chance = proposer.device, log.read(), checks.share("chance", chance)
+    if (goal := state.setup.goal) and goal.is_setting and not device.context:
+        raise InputError(
+            f"{goal.name} is the campaign's goal, so each proposal gives its best value at each "
+            "chance. Use ",
+            Command("propose"),
+            ".",
+        )
     if not device.context:
         raise InputError(f"{device.name} has no context setting whose highest value to ask for.")
     name = checks.known(device, name or device.context[0], device.context, "context setting")
@@ -181,7 +189,12 @@ class _Scan:
         for reach in REACHES:
             drawn = center + reach * (high - low) * random.uniform(-0.6, 0.6, (DRAWS, len(low)))
             points = np.clip(np.vstack([starts, drawn]), low, high)
-            center = points[self.advisor.p_stable(points, request.shot, request.day).argmax()]
+            chances = self.advisor.p_stable(points, request.shot, request.day)
+            for requirement in on_settings(self.device, request.requirements):
+                chances -= (
+                    requirement.slack(dict(zip(self.device.settings, points.T, strict=True))) < 0
+                )
+            center = points[chances.argmax()]
             starts = center[None]
         self.leads.append(center.tolist())
         return dict(zip(self.device.settings, center.tolist(), strict=True))

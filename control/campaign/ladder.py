@@ -6,6 +6,7 @@ from typing import Any
 
 from nextshot.control import checks
 from nextshot.control.campaign import questions
+from nextshot.control.campaign.proposal import predicted_traces
 from nextshot.control.campaign.proposing import Proposer
 from nextshot.control.experiment import stopping
 from nextshot.control.experiment.ladder import (
@@ -74,6 +75,9 @@ def plan_ladder(
 def advise(proposer: Proposer, state: State, context: dict[str, float]) -> stopping.Advice:
     device = proposer.device
     results = stopping.on_the_rung(device, state, context)
+    if state.setup.goal:
+        text = "Go on: with a goal there is no rung to leave, as each proposal moves towards it."
+        return stopping.Advice("go on", text, len(results), sum(results))
     if advice := stopping.too_early(results):
         return advice
     from nextshot.control.experiment.rehearsal import Worlds
@@ -161,8 +165,8 @@ def _fallback(proposer: Proposer, state: State, first: Answer) -> Fallback:
 
 
 def _plasma_warnings(folder: Folder, state: State, answer: Answer) -> list[str]:
-    plan, scenario = answer.plan, folder.scenario(state.setup.scenario)
-    predicted = scenario.predict_traces(plan.settings, deposition=plan.deposition(folder.device))
+    plan = answer.plan
+    predicted = predicted_traces(folder, state.setup, plan)
     try:
         return check_predictions(folder.device, plan, predicted)
     except InputError as refusal:

@@ -2,7 +2,7 @@
 
 import math
 from functools import cached_property, lru_cache, partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import xarray as xr
@@ -23,6 +23,9 @@ from nextshot.data_pipeline.shot import Shot
 from nextshot.models.forecast import Forecast
 from nextshot.models.prior.waveforms import with_ramp_down
 
+if TYPE_CHECKING:
+    from nextshot.models.slow.scenario import Scenario
+
 SAFETY_FACTOR = "q"
 RATIONAL_SURFACES = {"q=2": 2.0, "q=3/2": 1.5}
 PLAIN_ATTRIBUTES = (
@@ -42,11 +45,21 @@ class Proposal:
         role: What the shot is for. `queued` is the entry that queued it, if one did.
         controls: What the hardware can deliver. `forecast` is for these.
         wanted: The controls before the hardware had its say.
+        outlook: With a goal: its value, the trade-off, and the ranges that do about as well.
+        quantities: The forecasts of those that the goal and the requirements name.
         method: The version of the method that made it.
         hypotheses: What seems to have changed on the machine, in words.
     """
 
-    def __init__(self, folder: Folder, log: Log, answer: Answer, entry: Entry | None) -> None:
+    def __init__(
+        self,
+        folder: Folder,
+        log: Log,
+        answer: Answer,
+        entry: Entry | None,
+        state: State | None = None,
+    ) -> None:
+        folder = folder.choosing((state or log.read()).setup_at(answer.basis))
         self._folder, self._log, self._answer = folder, log, answer
         self.device = device = folder.device
         self.id = entry.id if entry else None
@@ -63,10 +76,11 @@ class Proposal:
         self.alternatives = list(answer.alternatives)
         self.hypotheses = list(answer.hypotheses)
         self.method = answer.method
+        self.outlook, self.quantities = answer.outlook, dict(answer.quantities)
 
     @classmethod
     def logged(cls, folder: Folder, log: Log, state: State, number: int) -> Self:
-        return cls(folder, log, state.answers[number], state.entries[number - 1])
+        return cls(folder, log, state.answers[number], state.entries[number - 1], state)
 
     def __repr__(self) -> str:
         settings = settings_text(self.device, self.settings, keys=True)
@@ -118,7 +132,8 @@ class Proposal:
     @property
     def stale(self) -> list[str]:
         """What has changed since it was made; empty while it still holds."""
-        return staleness(self.device, self._log.read(), self._answer.basis)
+        state = self._log.read()
+        return staleness(self._folder.choosing(state.setup).device, state, self._answer.basis)
 
     @cached_property
     def _then(self) -> State:
@@ -157,22 +172,26 @@ class Proposal:
     @cached_property
     def predicted(self) -> xr.Dataset | None:
         """The plasma's traces, with dimensions (quantile, time[, rho]); None without a model."""
-        if self.setup.model is None:
-            return None
-        scenario = self._folder.scenario(self.setup.scenario)
-        return _predict(scenario.predict_traces, self._folder, self.plan.model_dump_json())
+        return predicted_traces(self._folder, self.setup, self.plan)
 
     @cached_property
     def trajectories(self) -> xr.Dataset:
         """Every actuator against time, each gyrotron's power and angle, and `predicted`."""
         scenario = self._folder.scenario(self.setup.scenario)
-        actuators = scenario.actuators(self.settings, self.knots)
+        actuators = scenario.heated_in(self.plan.heating_window).actuators(
+            self.settings, self.knots
+        )
         end = max(self.forecast.horizon, self.plan.heating_window[1])
         actuators = with_ramp_down(self.device, scenario.reference, actuators, end)
         return trajectories(self.device, self.plan, actuators, self.predicted)
 
     def check_access(self) -> list[str]:
         """Refuse a plan that the predicted plasma makes unsafe, and return lesser warnings."""
+        if unmet := self._answer.unmet:
+            raise InputError(
+                f"The plan breaks the requirement {' and '.join(map(repr, unmet))}. Change the "
+                "settings, or the requirement."
+            )
         return check_predictions(self.device, self.plan, self.predicted)
 
     @cached_property
@@ -240,6 +259,8 @@ class Proposal:
             "knots": [{"time": time, "controls": dict(moved)} for time, moved in self.knots],
             "forecast": forecast_summary(self.forecast),
             "alternatives": [other.model_dump() for other in self.alternatives],
+            "outlook": self.outlook and self.outlook.model_dump(mode="json"),
+            "quantities": {n: e.model_dump(mode="json") for n, e in self.quantities.items()},
             "changes": {name: list(pair) for name, pair in self.changes.items()},
             "reference": self.setup.scenario.reference,
             "plan": self.plan.model_dump(mode="json", exclude={"heating"}),
@@ -257,12 +278,19 @@ def forecast_summary(forecast: Forecast) -> dict[str, Any]:
     }
 
 
+def predicted_traces(folder: Folder, setup: Setup, plan: Plan) -> xr.Dataset | None:
+    """The plasma's traces under a plan; None without a model."""
+    if setup.model is None:
+        return None
+    return _predict(folder.scenario(setup.scenario), plan.model_dump_json())
+
+
 @lru_cache(maxsize=8)
-def _predict(predict_traces: Any, folder: Folder, plan_json: str) -> xr.Dataset | None:
+def _predict(scenario: "Scenario", plan_json: str) -> xr.Dataset | None:
     """Remembered, because a dashboard asks about the same plan on every redraw."""
     plan = Plan.model_validate_json(plan_json)
-    deposition = plan.deposition(folder.device)
-    return predict_traces(plan.settings, knots=plan.knots, deposition=deposition)
+    deposition, timed = plan.deposition(scenario.device), scenario.heated_in(plan.heating_window)
+    return timed.predict_traces(plan.settings, knots=plan.knots, deposition=deposition)
 
 
 def _crossings(rho: np.ndarray, q: np.ndarray) -> dict[str, float]:

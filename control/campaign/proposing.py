@@ -4,8 +4,13 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from nextshot.control.campaign import pursuit
+from nextshot.control.campaign.proposal import predicted_traces
+from nextshot.control.campaign.pursuit import Choice
+from nextshot.control.goals.requirements import parse_all, room_around
 from nextshot.control.log.entries import Alternative, Answer, Question, RecordedShot
 from nextshot.control.log.folder import Folder
 from nextshot.control.log.recording import same_settings
@@ -29,6 +34,7 @@ from nextshot.control.wording import (
     shots_text,
 )
 from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.device.freeing import TIMING
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.schema import Span
 from nextshot.models.observation import Knots, Observation, departures
@@ -106,7 +112,14 @@ class Proposer:
             if (reference := self._earlier(state, record)) is not None:
                 earlier[reference] = self.folder.scenario(state.scenarios[record.scenario])
         scenario = self.folder.scenario(state.setup.scenario).without(state.settled)
-        return Advisor(scenario, state.setup.seed, earlier=earlier)
+        archived = partial(self.folder.measured, state.setup.scenario, scenario.history)
+        return Advisor(
+            scenario,
+            state.setup.seed,
+            earlier=earlier,
+            campaign_device=self.device,
+            archived=archived,
+        )
 
     def _earlier(self, state: State, record: RecordedShot) -> int | None:
         """The reference that a shot was fired under, if it is not the present one."""
@@ -132,7 +145,10 @@ class Proposer:
             reference=reference,
             off_scenario=departed or record.off_scenario is not None,
             knots=record.knots,
-            heating_window=state.scenarios[record.scenario].heating_window,
+            heating_window=self.device.heating_window(
+                seen.settings, state.scenarios[record.scenario].heating_window
+            ),
+            measured=record.measured,
             traces=traces if recent and traces and traces.signals else None,
         )
 
@@ -141,18 +157,28 @@ class Proposer:
         self.folder.require_device(state.setup.scenario)
         self._check_context(state, question.settings)
         with self.advisor(state) as advisor:
-            alternatives: list[Alternative] = []
+            request = Request(question.shot, {}, {}, question.day)
+            request = pursuit.with_aims(request, self.device, state.setup, question)
             if chosen is not None:
-                plan, (limits, warnings) = chosen, step_limits(self.device, state)
+                limits, warnings = step_limits(self.device, state)
                 others = advisor.suggest(self.request(state, question, limits), 1 + ALTERNATIVES)
-                alternatives = self._alternatives(advisor, state, question, plan, others[1:])
+                choice = Choice(chosen, others[1:])
             elif question.origin == "optimizer":
-                plan, alternatives, warnings = self._optimize(advisor, state, question)
+                choice, warnings = self._optimize(advisor, state, question)
             else:
                 plan, warnings = self._own_plan(state, question)
+                choice = Choice(plan, [])
+            plan = choice.plan
+            alternatives = self._alternatives(advisor, state, question, plan, choice.others)
             shot, day = question.shot, question.day
             deposition = plan.deposition(self.device)
             forecast = advisor.forecast(plan.settings, shot, day, plan.knots, deposition)
+            quantities = pursuit.forecasts(advisor, request, plan)
+            unmet = pursuit.unmet(state.setup, plan, quantities)
+            if unmet and question.origin == "optimizer" and chosen is None:
+                raise pursuit.refusal(state.setup, unmet)
+            outlook = pursuit.outlook(advisor, request, choice, forecast.p_stable)
+            warnings += pursuit.warnings(self.device, state.setup, choice, outlook, quantities)
             warnings += [advisor.outside_data(plan.settings) or "", *plan.warnings]
             warnings += [
                 *advisor.warnings,
@@ -171,32 +197,53 @@ class Proposer:
                 warnings=tuple(dict.fromkeys(filter(None, warnings))),
                 hypotheses=tuple(advisor.hypotheses(shot, day)),
                 method=METHOD_VERSION,
+                outlook=outlook,
+                quantities=quantities,
+                unmet=tuple(dict.fromkeys(requirement.text for requirement in unmet)),
             )
 
     def request(self, state: State, question: Question, limits: Mapping[str, Span]) -> Request:
         conditions: dict[str, Any] = self._conditions(state) | {"limits": limits}
         bounds = envelope(self.device, **conditions)
         context = {name: question.settings[name] for name in self.device.context}
-        return Request(
+        request = Request(
             question.shot, context, bounds, question.day, question.shots_left, question.exploration
         )
+        history = self.folder.scenario(state.setup.scenario).history
+        past = [seen.settings for seen in history] + [r.settings for r in state.shots if r.survived]
+        request = pursuit.with_aims(request, self.device, state.setup, question)
+        return pursuit.narrowed(request, self.device, state.setup, past)
 
     def _optimize(
         self, advisor: "Advisor", state: State, question: Question
-    ) -> tuple[Plan, list[Alternative], list[str]]:
-        limits, warnings = step_limits(self.device, state)
+    ) -> tuple[Choice, list[str]]:
+        setup, (limits, warnings) = state.setup, step_limits(self.device, state)
         request = self.request(state, question, limits)
-        if (name := state.setup.optimizer) != DEFAULT_OPTIMIZER:
+        if setup.optimizer != DEFAULT_OPTIMIZER:
             if question.knot_times:
-                raise InputError(f"The optimizer '{name}' can't move controls. Give no knots.")
-            return self.plan(state, _ask_another(name, advisor, request), limits), [], warnings
-        best, *others = advisor.suggest(request, 1 + ALTERNATIVES)
-        knots: Knots = ()
-        if question.knot_times:
-            rates = max_rates(self.device, state.setup.hardware)
-            knots = advisor.suggest_knots(request, question.knot_times, rates)
-        plan = self.plan(state, best, limits, knots)
-        return plan, self._alternatives(advisor, state, question, plan, others), warnings
+                raise InputError(
+                    f"The optimizer '{setup.optimizer}' can't move controls. Give no knots."
+                )
+            wanted = _ask_another(setup.optimizer, advisor, request)
+            return Choice(self.plan(state, wanted, limits), []), warnings
+
+        def planner(wanted: Settings) -> Plan:
+            knots: Knots = ()
+            if question.knot_times:
+                rates = max_rates(self.device, setup.hardware)
+                knots = advisor.suggest_knots(request, question.knot_times, rates, wanted)
+            return self.plan(state, wanted, limits, knots)
+
+        def choose(request: Request) -> Choice:
+            if request.goal:
+                return pursuit.toward_goal(advisor, request, planner, ALTERNATIVES)
+            best, *others = advisor.suggest(request, 1 + ALTERNATIVES)
+            return Choice(planner(best), others)
+
+        if not (setup.goal or setup.free or setup.requirements):
+            return choose(request), warnings
+        predict = partial(predicted_traces, self.folder, setup)
+        return pursuit.through_gate(advisor, request, choose, predict), warnings
 
     def _alternatives(
         self,
@@ -206,7 +253,8 @@ class Proposer:
         plan: Plan,
         others: list[Settings],
     ) -> list[Alternative]:
-        limits, shown, alternatives = step_limits(self.device, state)[0], [plan.settings], []
+        limits = step_limits(self.device, state)[0] if others else {}
+        shown, alternatives = [plan.settings], []
         for wanted in others:
             try:
                 settings = self.plan(state, wanted, limits).settings
@@ -240,6 +288,7 @@ class Proposer:
     ) -> Plan:
         """The deliverable plan nearest to `settings`, within `limits`."""
         conditions = self._conditions(state)
+        limits = room_around(self.device, parse_all(state.setup.requirements), settings, limits)
         return make_plan(self.device, settings, within=limits, knots=knots, **conditions)
 
     def _conditions(self, state: State) -> dict[str, Any]:
@@ -303,14 +352,22 @@ def _hints(state: State) -> list["Hint"]:
 
 
 def _ask_another(name: str, advisor: "Advisor", request: Request) -> Settings:
-    """It is made anew for each question, so that its answer follows from the log alone."""
+    """It is made anew for each question, so that its answer follows from the log alone.
+
+    Freed times of the heating that it leaves out stay as they usually are.
+    """
     from nextshot.control.optimizers.registry import make_optimizer
 
     observations = advisor.belief.observations
     optimizer = make_optimizer(name, advisor.scenario, advisor.seed + len(observations))
     for observation in observations:
         optimizer.tell(observation)
-    return checked_answer(name, optimizer.ask(request), request)
+    timing = {
+        name: min(max(request.usual[name], low), high)
+        for name, (low, high) in request.bounds.items()
+        if name in TIMING and name in request.usual
+    }
+    return checked_answer(name, {**timing, **optimizer.ask(request)}, request)
 
 
 def _plan_to_reuse(state: State, question: Question) -> Plan | None:

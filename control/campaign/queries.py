@@ -44,6 +44,7 @@ def status(folder: Folder, state: State) -> dict[str, Any]:
             mode="json",
             include={"limits", "max_step", "shots_per_day", "seed", "model", "optimizer"},
         ),
+        **setup.model_dump(mode="json", include={"goal", "requirements", "free"}),
         "hardware": setup.hardware.describe(),
         "time_zone": setup.time_zone,
         "run_day": state.run_day,
@@ -66,7 +67,8 @@ def stability_map(
     }
     if len(specs) < len(axes):
         raise InputError(f"Both axes are {axes[0]}. Choose two different settings.")
-    grids = {name: np.linspace(*spec.range, points) for name, spec in specs.items()}
+    spaced: dict[str, Any] = {"linear": np.linspace, "log": np.geomspace}
+    grids = {name: spaced[spec.scale](*spec.range, points) for name, spec in specs.items()}
     held = checks.settings(device, settings)
     checks.require(device, device.settings, held.keys() | grids.keys())
     mesh = dict(zip(axes, np.meshgrid(*grids.values(), indexing="ij"), strict=True))

@@ -3,12 +3,14 @@
 from collections.abc import Mapping, Sequence
 
 from nextshot.control import checks
+from nextshot.control.goals.goal import checked_goal
 from nextshot.control.log.entries import Answer, Question, RecordedShot
 from nextshot.control.log.recording import same_settings
 from nextshot.control.log.staleness import staleness
 from nextshot.control.log.state import State
 from nextshot.control.wording import decimals
 from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.device.freeing import TIMING
 from nextshot.data_pipeline.errors import InputError
 from nextshot.models.observation import complete_settings
 
@@ -23,6 +25,7 @@ def for_optimizer(
     shot: int | None = None,
     day: str | None = None,
     knots: Sequence[float] = (),
+    chance: float | None = None,
 ) -> Question:
     shot, day = shot_and_day(state, shot, day)
     if shots_left is None:
@@ -34,16 +37,26 @@ def for_optimizer(
         settings=checks.context(device, context),
         shots_left=checks.shot_count("shots_left", shots_left),
         exploration=checks.exploration(exploration),
+        chance=_chance(device, state, chance),
         knot_times=checks.knot_times(device, knots),
     )
+
+
+def _chance(device: Device, state: State, chance: float | None) -> float | None:
+    """None stands for the goal's own."""
+    goal = state.setup.goal
+    return None if checked_goal(device, goal, None, None, chance) == goal else chance
 
 
 def default_settings(device: Device, state: State) -> dict[str, float]:
     """Each setting of the newest proposal, or else of the last shot, or else of the reference."""
     reference = state.setup.scenario.reference_info
     measured = reference.settings if reference else {}
-    settings = {name: round(value, decimals(device, name)) for name, value in measured.items()}
-    settings |= state.last_settings
+    settings = {
+        name: device.settings[name].nearest(round(value, decimals(device, name)))
+        for name, value in measured.items()
+    }
+    settings |= {n: t for n, t in state.setup.usual().items() if n in TIMING} | state.last_settings
     if (newest := state.newest_proposal) is not None:
         answer = state.answers[newest]
         if answer.question.role != "control" or newest not in state.ran:
@@ -59,6 +72,7 @@ def usual_settings(device: Device, state: State) -> dict[str, float]:
         settings |= {
             n: round(value, decimals(device, n)) for n, value in reference.settings.items()
         }
+    settings |= {name: time for name, time in state.setup.usual().items() if name in TIMING}
     for entry in state.entries:
         if isinstance(body := entry.body, Answer) and body.question.role == "optimized":
             settings |= body.plan.settings

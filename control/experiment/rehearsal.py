@@ -1,7 +1,7 @@
 """Rehearsing whole days in worlds that are drawn from the slow model's own uncertainty."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -10,8 +10,9 @@ from torch import Tensor
 
 from nextshot.control.optimizers.base import Request, Settings
 from nextshot.control.optimizers.default import Advisor
+from nextshot.control.optimizers.space import Space
 from nextshot.models.slow.posterior import FEW_NODES, Posterior
-from nextshot.models.space import as_points, normals, sobol
+from nextshot.models.space import as_points, from_unit, normals, sobol, to_values
 
 SPREAD_POINTS, NEAR_POINTS = 384, 128  # all over the bounds, and about the first shot
 NEAR = 0.08  # of each control's allowed span
@@ -63,7 +64,8 @@ class Worlds:
         ends = -MAX_LOG_FACTOR, MAX_LOG_FACTOR
         matched = brentq(excess, *ends, xtol=1e-3) if excess(ends[0]) * excess(ends[1]) < 0 else 0.0
         names = list(advisor.device.settings)
-        return cls(names, points, survival(real, matched), survival(imagined, matched))
+        values = to_values(advisor.device, points)
+        return cls(names, values, survival(real, matched), survival(imagined, matched))
 
     @property
     def best_now(self) -> float:
@@ -103,11 +105,16 @@ def _choices(advisor: Advisor, request: Request, first: Settings, horizon: Tenso
     """(point, setting) the first shot, and the settings that some hypothesis finds best."""
     device, posterior = advisor.device, advisor.belief.posterior(request.day)
     start = as_points(device, [first])
-    spans = [request.bounds.get(name, (first[name], first[name])) for name in device.settings]
-    low, high = torch.tensor(spans, dtype=torch.float64).T
-    spread = torch.lerp(low, high, 1.3 * sobol(SPREAD_POINTS, len(low), advisor.seed) - 0.15)
-    near = start + NEAR * (high - low) * normals(NEAR_POINTS, len(low), advisor.seed)
-    points = torch.cat([spread, near]).clamp(low, high)
+    # A goal's setting and any freed context stay as they are: safety alone would lower them.
+    moving = [name for name in device.controls if not request.goal or name != request.goal.name]
+    held = {name: first[name] for name in device.settings if name not in moving}
+    bounds = {name: request.bounds[name] for name in moving}
+    space = Space(device, replace(request, context=held, bounds=bounds))
+    spread = from_unit(space.box, 1.3 * sobol(SPREAD_POINTS, len(space.span), advisor.seed) - 0.15)
+    near = start + NEAR * space.span * normals(NEAR_POINTS, len(space.span), advisor.seed)
+    points = space.settle(torch.cat([spread, near]))
+    if len(points) < FAVOURITES:
+        return torch.cat([start, points])
     mean, _ = posterior.residual(points, request.shot, request.day)
     onsets = _onsets(posterior, request, points, horizon, mean)[..., 0]
     favourites = torch.exp(-onsets).mean(0).topk(FAVOURITES).indices

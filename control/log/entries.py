@@ -5,11 +5,13 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field, TypeAdapter
 
+from nextshot.control.goals.goal import Estimate, Goal, Outlook
 from nextshot.control.optimizers.base import DEFAULT_OPTIMIZER
 from nextshot.control.plans.plan import Plan
 from nextshot.control.plans.state import HardwareState
 from nextshot.control.wording import amount, label, quantity, settings_text
 from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.device.freeing import TIMING
 from nextshot.data_pipeline.schema import Span, Strict
 from nextshot.data_pipeline.shot import ShotInfo
 from nextshot.models.forecast import Forecast
@@ -26,6 +28,8 @@ class Recipe(Strict):
     """What a scenario is built from. An unset window or horizon is the reference shot's."""
 
     reference: int | None = None
+    free: tuple[str, ...] = ()
+    """The freed actuators that the prior is rolled out over."""
     heating_window: Span | None = None
     horizon: float | None = None
     kernel: str = "matern52"
@@ -71,6 +75,10 @@ class Setup(Strict):
     hardware: HardwareState = HardwareState()
     optimizer: str = DEFAULT_OPTIMIZER
     """What chooses the controls. The forecasts are always the default one's."""
+    goal: Goal | None = None
+    requirements: tuple[str, ...] = ()
+    free: tuple[str, ...] = ()
+    """The context and the actuators that the optimizer chooses, beside the device's controls."""
     seed: int
     model: str | None
     """The model's SHA-256 digest."""
@@ -81,6 +89,17 @@ class Setup(Strict):
     simulated: bool
     time_zone: str | None = None
     """That of run days, by its IANA name; by default the host's."""
+
+    @property
+    def chosen(self) -> tuple[str, ...]:
+        """`free`, with what the goal names."""
+        return (*self.free, self.goal.name) if self.goal and self.goal.is_setting else self.free
+
+    def usual(self, scenario: ScenarioSummary | None = None) -> dict[str, float]:
+        """The freed actuators as the reference shot has them; timing as in `scenario`'s window."""
+        reference, window = self.scenario.reference_info, (scenario or self.scenario).heating_window
+        levels = {name: reference.settings[name] for name in self.scenario.recipe.free if reference}
+        return levels | {n: t for n, t in zip(TIMING, window or (), strict=False) if n in self.free}
 
 
 class Question(Strict):
@@ -93,6 +112,8 @@ class Question(Strict):
     """The context; for an edit or a repeat, the controls too."""
     shots_left: int
     exploration: float = 0.5
+    chance: float | None = None
+    """In place of the goal's, for this proposal."""
     knot_times: tuple[float, ...] = ()
     knots: Knots = ()
     """The moving controls of a shot that is repeated."""
@@ -121,6 +142,11 @@ class Answer(Strict):
     hypotheses: tuple[str, ...]
     method: int = 1
     """The `METHOD_VERSION` that made it."""
+    outlook: Outlook | None = None
+    quantities: dict[str, Estimate] = Field(default_factory=dict)
+    """The forecasts of those that the goal and the requirements name."""
+    unmet: tuple[str, ...] = ()
+    """The requirements that it breaks, for which the gate refuses it."""
 
 
 class Decision(Strict):
@@ -139,6 +165,7 @@ class RecordedShot(Strict):
         trip: When a gyrotron tripped. The shot counts only up to then.
         no_trip: A person said that none did, whatever the traces suggest.
         settings: As delivered, each with its source in `origins`.
+        measured: Quantities' means in flat-top before the onset, as typed. They win over traces.
         planned: The settings of `proposal`, whose forecast before firing was `p_stable`.
         off_scenario: A person's reason why the shot departed from the reference.
         departures: How its traces departed from the reference.
@@ -159,6 +186,7 @@ class RecordedShot(Strict):
     no_trip: bool = False
     settings: dict[str, float] = Field(default_factory=dict)
     origins: dict[str, Origin] = Field(default_factory=dict)
+    measured: dict[str, float] = Field(default_factory=dict)
     knots: Knots = ()
     planned: dict[str, float] | None = None
     proposal: int | None = None
@@ -230,6 +258,9 @@ class RecordedShot(Strict):
         if self.assumed:
             assumed = ", ".join(label(device, name) for name in self.assumed)
             parts.append(f"assumed from the proposal: {assumed}")
+        if self.measured:
+            typed = (f"{n} = {quantity(v, device.unit_of(n))}" for n, v in self.measured.items())
+            parts.append(f"measured {', '.join(typed)}")
         if self.off_scenario or self.departures:
             parts.append("off scenario" + (f" ({self.off_scenario})" if self.off_scenario else ""))
         if self.proposal and self.fired:

@@ -16,15 +16,17 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nextshot.control.log.entries import Recipe, RecordedShot, ScenarioSummary
+from nextshot.control.log.entries import Recipe, RecordedShot, ScenarioSummary, Setup
 from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.archive.block_file import read_block, write_block
 from nextshot.data_pipeline.archive.store import MANIFEST, describe_blocks
+from nextshot.data_pipeline.device.freeing import freed, with_learned
 from nextshot.data_pipeline.errors import Command, InputError, Parameter
 from nextshot.data_pipeline.files import CAMPAIGN_LOG, atomic_path, campaign_holding
+from nextshot.data_pipeline.prepare.preparation import flat_top_means
 from nextshot.data_pipeline.progress import Progress
 from nextshot.data_pipeline.shot import Shot
-from nextshot.models.observation import observe
+from nextshot.models.observation import Observation, observe
 from nextshot.models.slow.similar_shots import known_horizon, similar_shots
 
 if TYPE_CHECKING:
@@ -34,6 +36,7 @@ if TYPE_CHECKING:
 LOG = CAMPAIGN_LOG
 TRACES_KEPT = 64  # shots in memory
 UPDATES = "updates"
+MEASURED_SHOTS = 96  # the latest of a scenario's history, which correct a quantity's prior
 ONE_SCENARIO = 0.8  # the share of an archive that must be alike for it to count as one scenario
 
 
@@ -46,6 +49,8 @@ class Folder:
         self.archive = Archive.open(path / "archive")
         self.device = self.archive.device
         self._scenarios: dict[str, Scenario] = {}
+        self._choices: dict[tuple[str, ...], Folder] = {(): self}
+        self._means: dict[tuple[str, int], dict[str, float]] = {}
         self.read_traces = lru_cache(TRACES_KEPT)(self._read_traces)
         self._lock = threading.Lock()
         self._views: dict[tuple[str | None, str | None], Folder] = {(None, None): self}
@@ -91,6 +96,22 @@ class Folder:
 
     def _update(self, kind: str, digest: str) -> Path:
         return self.path / UPDATES / f"{kind}-{digest[:12]}"
+
+    def choosing(self, setup: Setup) -> "Folder":
+        """The same folder, whose `device` has a control for all that the optimizer then chooses."""
+        if setup.chosen not in self._choices:
+            view = copy.copy(self._choices[()])
+            view.device = freed(view.device, setup.chosen)
+            self._choices[setup.chosen] = view
+        return self._choices[setup.chosen]
+
+    def measured(self, summary: ScenarioSummary, history: list[Observation]) -> list[Observation]:
+        """The latest of a scenario's archived shots, with the quantities that their traces show."""
+        latest = history[-MEASURED_SHOTS:]
+        unread = [seen.shot for seen in latest if (summary.name, seen.shot) not in self._means]
+        for shot in self.under(summary.recipe).archive.read(unread):
+            self._means[summary.name, shot.info.shot] = flat_top_means(self.device, shot)
+        return [replace(seen, measured=self._means[summary.name, seen.shot]) for seen in latest]
 
     def holds(self, path: Path) -> bool:
         return campaign_holding(path) == self.path.resolve()
@@ -140,14 +161,14 @@ class Folder:
 
         `own_shot` is its reference, if the campaign fired that.
         """
+        from nextshot.models.goals.freed import freed_parts, setting_warnings
         from nextshot.models.slow.scenario import Scenario
         from nextshot.models.slow.scenario.predictor import find_predictor
 
         horizon, doubts = self._horizon(recipe, own_shot)
+        parts = self.archive, self.model, own_shot or recipe.reference
         scenario = Scenario.build(
-            self.archive,
-            self.model,
-            own_shot or recipe.reference,
+            *freed_parts(*parts, recipe.free, self.history(recipe.until)),
             horizon=horizon,
             heating_window=recipe.heating_window,
             kernel=recipe.kernel,
@@ -156,6 +177,7 @@ class Folder:
             seed=seed,
             progress=progress,
         )
+        doubts += setting_warnings(scenario, recipe.free)
         name = uuid.uuid4().hex[:12]
         with atomic_path(self.path / "scenarios" / name) as scratch:
             scratch.mkdir()
@@ -205,7 +227,7 @@ class Folder:
                 "The archive spans several scenarios, and with no reference shot the GP learns "
                 "from all of them alike. Name one in the campaign's setup."
             )
-        if infos and not any(observe(self.device, info) for info in infos):
+        if infos and not any(observe(self.archive.device, info) for info in infos):
             yield (
                 "No archived shot has both an outcome and every setting, so none is learned from. "
                 "The list of its shots shows what is missing. Add that as labels, and start a new "
@@ -249,7 +271,11 @@ class Folder:
     def require_device(self, summary: ScenarioSummary) -> None:
         """Refuse to plan for a machine other than the one that the log's scenario was built for."""
         logged = self.scenario(summary).device
-        if changed := [k for k, v in self.device if k != "sources" and v != getattr(logged, k)]:
+        learned = {
+            w.setting: w.learned for w in logged.waveforms if w.kind == "scaled" and w.learned
+        }
+        present = with_learned(freed(self._choices[()].device, summary.recipe.free), learned)
+        if changed := [k for k, v in present if k != "sources" and v != getattr(logged, k)]:
             raise InputError(
                 f"{self.archive.folder / MANIFEST} was changed, with no entry in the log: its "
                 f"{' and '.join(changed)} section differs from the campaign's. Put the file back "

@@ -14,7 +14,7 @@ from nextshot.control.wording import label, named, quantity, settings_text
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError, Parameter, Part, joined
 from nextshot.data_pipeline.outcome import SAME_TIME_STEPS
-from nextshot.data_pipeline.prepare.preparation import prepare_shot
+from nextshot.data_pipeline.prepare.preparation import prepare_shot, with_every_setting
 from nextshot.data_pipeline.shot import Facts, Shot, ShotInfo
 from nextshot.models.observation import Knots, complete_settings, departures, trip_time
 
@@ -49,6 +49,7 @@ class Account:
     shot: int
     settings: dict[str, float] = field(default_factory=dict)
     label: LabelFields | None = None
+    measured: dict[str, float] = field(default_factory=dict)
     fetched: Shot | None = None
     file: str | None = None
     trip: float | None = None
@@ -73,7 +74,7 @@ class Account:
                     f"The signal {name} of shot {self.shot} does not fit {device.name} as this "
                     "campaign knows it. Read the shot with the campaign's fetch."
                 )
-        return replace(self, fetched=shot, file=store(shot))
+        return replace(self, fetched=with_every_setting(device, shot), file=store(shot))
 
     def beside_traces(self, device: Device, earlier: RecordedShot) -> "Account":
         """A row of a shot table counts as typed, so that it never replaces the traces on record."""
@@ -135,7 +136,7 @@ def same_settings(
 ) -> bool:
     """Whether the settings that both have differ by no more than delivery usually does."""
     return all(
-        abs(one[name] - other[name]) <= share * np.ptp(device.settings[name].range)
+        device.settings[name].apart(one[name], other[name]) <= share
         for name in one.keys() & other.keys()
     )
 
@@ -147,7 +148,8 @@ class Recorder:
         self, device: Device, state: State, account: Account, read: Callable[[str], Shot]
     ) -> None:
         self.earlier = earlier = state.records.get(account.shot)
-        self.stored = read(earlier.traces) if earlier and earlier.traces else None
+        stored = read(earlier.traces) if earlier and earlier.traces else None
+        self.stored = stored and with_every_setting(device, stored)
         if earlier and self.stored and self.stored.signals:
             account = account.beside_traces(device, earlier)
         self.device, self.state, self.account = device, state, account
@@ -235,6 +237,7 @@ class Recorder:
             no_trip=denied and trip is None,
             settings=settings,
             origins=origins,
+            measured=(self.earlier.measured if self.earlier else {}) | account.measured,
             knots=self._knots(plan["proposal"], settings),
             **plan,
             off_scenario=self._given_or_earlier("off_scenario"),
@@ -303,7 +306,11 @@ class Recorder:
         window, proposal = self.scenario.heating_window, self.proposal
         if self.traces is None or window is None or self.device.heating is None:
             return None
-        knots = self.state.answers[proposal].plan.knots if proposal else ()
+        plan = self.state.answers[proposal].plan if proposal else None
+        window = self.device.heating_window(
+            {**(plan.settings if plan else {}), **self.account.settings}, window
+        )
+        knots = plan.knots if plan else ()
         powers = [controls[self.device.heating.power] for _, controls in knots]
         planned = any(np.diff(powers) < -0.1 * max(powers, default=0))
         return None if planned else trip_time(self.device, self.traces.info, window)
@@ -357,7 +364,11 @@ class Recorder:
         if account.fetched is None or account.correct:
             found |= {n: (v, "corrected") for n, v in account.settings.items() if found[n][0] != v}
         if complete_settings(self.device, {n: source[0] for n, source in found.items()}) is None:
-            found = {name: (value, "assumed") for name, value in (planned or {}).items()} | found
+            # A plan or a record may be older than the freeing of an actuator.
+            usual = self.state.setup.usual(self.scenario) if planned or (earlier and found) else {}
+            found = {
+                name: (value, "assumed") for name, value in (usual | (planned or {})).items()
+            } | found
         names = [name for name in self.device.settings if name in found]
         return {name: found[name][0] for name in names}, {name: found[name][1] for name in names}
 
@@ -403,6 +414,7 @@ class Recorder:
             and (
                 fuller or all(earlier.settings.get(n, v) == v for n, v in account.settings.items())
             )
+            and all(earlier.measured.get(n, v) == v for n, v in account.measured.items())
             and account.day in (None, earlier.day)
             and account.role in (None, earlier.role)
             and account.trip in (None, earlier.trip)

@@ -36,6 +36,12 @@ def setup_facts(device: Device, setup: Setup) -> dict[str, str]:
         "updated model": recipe.model and recipe.model[:12],
     }
     facts |= {name: value for name, value in optional.items() if value}
+    if setup.goal:
+        facts["goal"] = setup.goal.describe(device)
+    if setup.free:
+        facts["freed"] = ", ".join(label(device, name) for name in setup.free)
+    if setup.requirements:
+        facts["requirements"] = "; ".join(setup.requirements)
     if scenario.heating_window:
         facts["heating window"] = span_text(scenario.heating_window, "s")
     if device.hardware:

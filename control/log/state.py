@@ -82,6 +82,13 @@ class State:
         """The state just after that entry."""
         return self if revision == self.revision else State().extended(self.entries[:revision])
 
+    def setup_at(self, revision: int) -> Setup:
+        """That of `as_of`, found without replaying the log."""
+        bodies = (self.entries[row].body for row in range(revision - 1, -1, -1))
+        return (
+            self.setup if len(self.setups) == 1 else next(b for b in bodies if isinstance(b, Setup))
+        )
+
     @property
     def revision(self) -> int:
         return len(self.entries)

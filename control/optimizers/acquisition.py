@@ -13,7 +13,13 @@ MAX_AHEAD = 8  # shots; what one shot teaches, later ones would have taught by t
 CAUTION = 1.0  # standard deviations given up at exploration 0
 
 
-def upper_bound(posterior: Posterior, points: Tensor, horizon: float, request: Request) -> Tensor:
+def upper_bound(
+    posterior: Posterior,
+    points: Tensor,
+    horizon: float,
+    request: Request,
+    windows: Tensor | None = None,
+) -> Tensor:
     """(point,) an upper confidence bound on the gain: mean + exploration × standard deviation.
 
     It is a quick screen, which keeps what is best under a minority of the hypotheses.
@@ -21,7 +27,7 @@ def upper_bound(posterior: Posterior, points: Tensor, horizon: float, request: R
     mean, variance = posterior.residual(points, request.shot, request.day)
     some = slice(None, None, 3)
     hopeful = mean[some] - request.exploration * variance.sqrt()
-    gain = _gain(_survival(posterior, points, hopeful, horizon, request, some))
+    gain = _gain(_survival(posterior, points, hopeful, horizon, request, windows, some))
     return gain.mean(0) + request.exploration * gain.std(0)
 
 
@@ -32,6 +38,7 @@ def knowledge_gradient(
     request: Request,
     lookahead: float,
     seed: int,
+    windows: Tensor | None = None,
 ) -> Tensor:
     """(point,) the stable shots expected today, up to a constant, if this one comes next:
 
@@ -45,7 +52,7 @@ def knowledge_gradient(
     noise = torch.randn(DRAWS // 2, *mean.shape, generator=generator, dtype=torch.float64)
     wobble = noise @ torch.linalg.cholesky(covariance + 1e-5 * torch.eye(len(points))).T
     residuals = mean + torch.cat([wobble, -wobble])
-    survival = _survival(posterior, points, residuals, horizon, request).flatten(1, 2)
+    survival = _survival(posterior, points, residuals, horizon, request, windows).flatten(1, 2)
 
     gain = _gain(survival)
     outcomes = torch.cat([1 - survival[:1], -survival.diff(dim=0), survival[-1:]])
@@ -62,12 +69,13 @@ def _survival(
     residuals: Tensor,
     horizon: float,
     request: Request,
+    windows: Tensor | None,
     rows: slice = slice(None),
 ) -> Tensor:
     """(stage, ..., hypothesis, point) to each stage's end; `residuals` lack the first axis."""
     times = torch.linspace(posterior.prior.edges[0], horizon, STAGES + 1, dtype=torch.float64)[1:]
-    heated = posterior.rates(points, rows) @ posterior.shares(times)[0].float().T
-    unheated, _ = posterior.unheated_onsets(points, times, request.shot, request.day)
+    heated = posterior.heated_onsets(points, times, windows, rows)
+    unheated, _ = posterior.unheated_onsets(points, times, request.shot, request.day, windows)
     return torch.exp(-heated * residuals.exp()[..., None] - unheated[rows]).movedim(-1, 0)
 
 

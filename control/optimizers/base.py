@@ -1,9 +1,11 @@
 """The ask/tell interface that every optimizer has, ours and yours."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
+from nextshot.control.goals.goal import Goal
+from nextshot.control.goals.requirements import Requirement
 from nextshot.data_pipeline.errors import InputError
 from nextshot.models.observation import Observation
 
@@ -23,6 +25,9 @@ class Request:
         shots_left: Shots left today, this one included.
         exploration: 0 is cautious, 0.5 seeks the most stable shots today, and 1 explores.
         offers: In a replay of history, the full settings of the only shots that may be chosen.
+        goal: Without one, the aim is stable shots.
+        requirements: An answer that breaks one of the campaign's is refused.
+        usual: The reference shot's values of the actuators that the campaign has freed.
     """
 
     shot: int
@@ -32,6 +37,9 @@ class Request:
     shots_left: int = 8
     exploration: float = 0.5
     offers: tuple[Settings, ...] = ()
+    goal: Goal | None = None
+    requirements: tuple[Requirement, ...] = ()
+    usual: Settings = field(default_factory=dict)
 
 
 class Optimizer(Protocol):

@@ -1,6 +1,6 @@
 """The default optimizer, and the other questions that people put to it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise, product
 
@@ -8,20 +8,33 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from nextshot.control.goals.goal import Estimate
 from nextshot.control.optimizers.acquisition import knowledge_gradient, upper_bound
 from nextshot.control.optimizers.base import Request, Settings
 from nextshot.control.optimizers.explanations import describe_changes, outside_data
-from nextshot.control.optimizers.search import request_box, search
+from nextshot.control.optimizers.frontier import Frontier
+from nextshot.control.optimizers.objective import Objective, estimate
+from nextshot.control.optimizers.search import DISTINCT, search, spread_out
+from nextshot.data_pipeline.device import Device
 from nextshot.models.forecast import Forecast
+from nextshot.models.goals.coming_shot import ComingShot
+from nextshot.models.goals.quantity import Quantity
 from nextshot.models.observation import Knots, Observation
 from nextshot.models.slow.assumptions import Assumptions
 from nextshot.models.slow.belief import Belief
 from nextshot.models.slow.scenario import Scenario
 from nextshot.models.slow.spells import divide, trajectory_factors
-from nextshot.models.space import as_points, as_settings, canonical, setting_ranges, without_heating
+from nextshot.models.space import (
+    as_points,
+    as_settings,
+    canonical,
+    setting_ranges,
+    to_points,
+    without_heating,
+)
 
 FINALISTS = 96
-DISTINCT = 0.2  # of a control's allowed span: an alternative differs by this much in one at least
+STARTING_SHOTS = 32  # the latest, whose settings a goal's search tries first
 CONTEXT_HALVINGS = 6
 ENOUGH_SHOTS = 10
 
@@ -29,8 +42,12 @@ ENOUGH_SHOTS = 10
 class Advisor:
     """Proposes the shots that should leave the most stable ones by the end of the day.
 
+    For a request with a goal, it proposes the best value that keeps the goal's chance.
+
     Args:
         earlier: The scenarios of former reference shots, by `Observation.reference`.
+        campaign_device: The scenario's, with any context or heating times that are freed.
+        archived: Gives some of the archive's shots with their `measured` quantities.
     """
 
     def __init__(
@@ -40,10 +57,14 @@ class Advisor:
         *,
         earlier: Mapping[int, Scenario] | None = None,
         assumptions: Assumptions | None = None,
+        campaign_device: Device | None = None,
+        archived: Callable[[], Sequence[Observation]] = list,
     ) -> None:
         self.scenario, self.device, self.seed = scenario, scenario.device, seed
         self.assumptions = assumptions or Assumptions()
         self.belief = Belief(scenario, earlier or {}, self.assumptions, seed)
+        self.campaign_device, self._archived = campaign_device or self.device, archived
+        self._quantities: dict[str, Quantity] = {}
 
     @property
     def warnings(self) -> list[str]:
@@ -51,55 +72,96 @@ class Advisor:
 
     def tell(self, observation: Observation) -> None:
         self.belief.observations.append(observation)
+        self._quantities = {}
 
     def ask(self, request: Request) -> Settings:
         return self.suggest(request, 1)[0]
 
     def suggest(self, request: Request, count: int = 3) -> list[Settings]:
         """The best settings, then up to `count − 1` alternatives that really differ."""
-        points = self._finalists(request)
-        posterior, horizon = self.belief.posterior(request.day), self.scenario.horizon
-        scores = knowledge_gradient(
-            posterior, points, horizon, request, self.assumptions.lookahead, self.seed
-        )
-        points = points[scores.argsort(descending=True, stable=True)]
-        span = request_box(self.device, request).diff(dim=0)
-        chosen = _spread_out(points, DISTINCT * span, count)
-        return [as_settings(self.device, point) for point in chosen]
+        if request.goal and not request.offers:
+            frontier = self.frontier(request)
+            best = frontier.best(request.goal.chance)
+            chosen = torch.cat([best[None], frontier.alternatives(best, count - 1)])
+            return [as_settings(self.campaign_device, point) for point in chosen]
+        objective = Objective(self.coming(request.shot, request.day), request)
+        points = self._finalists(objective)
+        posterior, (own, windows) = objective.coming.posterior, objective.coming.split(points)
+        lookahead, horizon = self.assumptions.lookahead, self.scenario.horizon
+        scores = knowledge_gradient(posterior, own, horizon, request, lookahead, self.seed, windows)
+        points = points[
+            (scores - objective.moving_cost(points)).argsort(descending=True, stable=True)
+        ]
+        chosen = spread_out(points, DISTINCT * objective.space.span, count)
+        return [as_settings(self.campaign_device, point) for point in chosen]
 
-    def _finalists(self, request: Request) -> Tensor:
+    def _finalists(self, objective: Objective) -> Tensor:
         """(point, setting): the screen's best, and the best of each other promising region."""
-        posterior, horizon = self.belief.posterior(request.day), self.scenario.horizon
+        coming, request, span = objective.coming, objective.request, objective.space.span
 
         def screen(points: Tensor) -> Tensor:
-            return upper_bound(posterior, points, horizon, request)
+            own, windows = coming.split(points)
+            bound = upper_bound(coming.posterior, own, self.scenario.horizon, request, windows)
+            return bound - objective.moving_cost(points) - objective.shortfall(points)
 
-        points = search(self.device, request, screen, self.seed)
+        def climb(starts: Tensor) -> Tensor:
+            return objective.climb(starts, objective.assured)
+
+        points = search(coming.device, request, screen, self.seed, climb)
+        shortfalls = objective.shortfall(points)
+        points = points[shortfalls <= shortfalls.min()]
         if len(points) <= FINALISTS:
             return points
-        span = request_box(self.device, request).diff(dim=0)
-        regions = [_spread_out(points, share * span, FINALISTS // 3) for share in (0.04, DISTINCT)]
+        regions = [spread_out(points, share * span, FINALISTS // 3) for share in (0.04, DISTINCT)]
         return torch.cat([points[: FINALISTS // 3], *regions]).unique(dim=0)
 
+    def coming(self, shot: int, day: str | None = None) -> ComingShot:
+        """What is expected of that shot, as functions of its settings."""
+        posterior = self.belief.posterior(day)
+        return ComingShot(self.campaign_device, self.scenario, posterior, self._quantity, shot, day)
+
+    def frontier(self, request: Request) -> Frontier:
+        """The trade-off between the request's goal and the chance of staying stable."""
+        objective = Objective(self.coming(request.shot, request.day), request)
+        latest = [{**request.usual, **seen.settings} for seen in self.past[-STARTING_SHOTS:]]
+        return Frontier(objective, as_points(self.campaign_device, list(latest)), self.seed)
+
+    def estimate(self, name: str, settings: Settings, request: Request) -> Estimate | None:
+        """A setting's or a quantity's value in the request's shot; None if nothing tells it."""
+        if name in self.campaign_device.settings:
+            return Estimate(mean=settings[name], interval=(settings[name], settings[name]))
+        coming = self.coming(request.shot, request.day)
+        return estimate(coming, name, as_points(self.campaign_device, [settings])[0])
+
+    def _quantity(self, name: str) -> Quantity:
+        if name not in self._quantities:
+            shots = self._archived(), self.belief.observations
+            self._quantities[name] = Quantity(self.scenario, name, *shots)
+        return self._quantities[name]
+
     def suggest_knots(
-        self, request: Request, times: Sequence[float], max_rates: Mapping[str, float]
+        self,
+        request: Request,
+        times: Sequence[float],
+        max_rates: Mapping[str, float],
+        settings: Settings | None = None,
     ) -> Knots:
         """Controls that move between `times` (s), each no faster than its rate a second.
 
-        Starting from the best constant controls, it tilts each in time while that helps.
+        From `settings`, or the best constant controls, it tilts each in time while that helps.
         """
         names = self.device.controls
-        settings = self.ask(request)
+        start = settings or self.ask(request)
         low, high = np.array([request.bounds[name] for name in names]).T
         reach = np.outer(np.diff(times), [max_rates.get(name, np.inf) for name in names])
-        path = np.tile([settings[name] for name in names], (len(times), 1))
+        path = np.tile([start[name] for name in names], (len(times), 1))
 
         def as_knots(path: np.ndarray) -> Knots:
             rows = (dict(zip(names, row, strict=True)) for row in path.tolist())
             return tuple(zip(map(float, times), rows, strict=True))
 
         def chance(path: np.ndarray) -> float:
-            return self.forecast(settings, request.shot, request.day, as_knots(path)).p_stable
+            return self.forecast(start, request.shot, request.day, as_knots(path)).p_stable
 
         # Only tilts: the prior is of constant controls, so the mean stays what `ask` chose.
         best, tilt = chance(path), 2 * (np.array(times) - np.mean(times)) / (np.ptp(times) or 1)
@@ -121,7 +183,8 @@ class Advisor:
         deposition: np.ndarray | None = None,
     ) -> Forecast:
         """`deposition`, (time, rho) in MW/m³, is a plan's real one, in place of a Gaussian."""
-        scenario, posterior = self.scenario, self.belief.posterior(day)
+        window = self.campaign_device.heating_window(settings, self.scenario.heating_window)
+        scenario, posterior = self.scenario.heated_in(window), self.belief.posterior(day)
         spells = divide(self.device, scenario.edges, settings, knots, scenario.heating_window)
         factors = torch.ones(len(spells), len(scenario.edges) - 1, dtype=torch.float64)
         if scenario.rollouts is not None and (len(spells) > 1 or deposition is not None):
@@ -134,13 +197,17 @@ class Advisor:
         self, points: np.ndarray, shot: int, day: str | None = None, *, prior_only: bool = False
     ) -> np.ndarray:
         """(point,) for (point, setting); `prior_only` asks the dynamics model alone."""
-        scenario, posterior = self.scenario, self.belief.posterior(day)
-        tensor = canonical(self.device, torch.as_tensor(points, dtype=torch.float64))
+        scenario, coming = self.scenario, self.coming(shot, day)
+        tensor = to_points(coming.device, torch.as_tensor(points, dtype=torch.float64))
         if not prior_only:
-            return posterior.p_stable(tensor, scenario.horizon, shot, day).numpy()
-        on, off = posterior.shares(torch.tensor(scenario.horizon, dtype=torch.float64))
-        heated = scenario.prior.uncorrected(tensor).exp() @ on
-        unheated = scenario.prior.uncorrected(without_heating(self.device, tensor)).exp() @ off
+            return torch.cat([coming.chances(chunk).mean(0) for chunk in tensor.split(512)]).numpy()
+        own, windows = coming.split(tensor)
+        horizon = torch.tensor([scenario.horizon], dtype=torch.float64)
+        on, off = (shares[..., 0, :] for shares in coming.posterior.shares(horizon, windows))
+        heated = (scenario.prior.uncorrected(canonical(self.device, own)).exp() * on).sum(1)
+        unheated = (scenario.prior.uncorrected(without_heating(self.device, own)).exp() * off).sum(
+            1
+        )
         return (-heated - unheated).exp().numpy()
 
     def highest_context(self, name: str, chance: float, request: Request) -> Settings | None:
@@ -151,12 +218,13 @@ class Advisor:
 
         def best_at(value: float) -> Settings | None:
             asked = replace(request, context={**request.context, name: value}, exploration=0.0)
-            points = self._finalists(asked)
-            chances = self.p_stable(points.numpy(), request.shot, request.day)
-            best = as_settings(self.device, points[chances.argmax()])
+            coming = self.coming(request.shot, request.day)
+            points = self._finalists(Objective(coming, asked))
+            chances = coming.chances(points).mean(0)
+            best = as_settings(coming.device, points[chances.argmax()])
             return best if chances.max() >= chance else None
 
-        seen = [o.settings[name] for o in self._past]
+        seen = [o.settings[name] for o in self.past]
         if len(seen) < ENOUGH_SHOTS:
             seen = list(self.device.settings[name].range)
         levels = np.linspace(max(seen), min(seen), 6).tolist()
@@ -177,10 +245,10 @@ class Advisor:
 
     def outside_data(self, settings: Settings) -> str | None:
         """A warning if no past shot of this scenario is like these settings."""
-        return outside_data(self.device, self._past, settings)
+        return outside_data(self.device, self.past, settings)
 
     def nearest(self, settings: Settings, count: int = 5) -> list[Observation]:
-        past = self._past
+        past = self.past
         apart = as_points(self.device, [o.settings for o in past]) - as_points(
             self.device, [settings]
         )
@@ -188,15 +256,6 @@ class Advisor:
         return [past[row] for row in order[:count]]
 
     @property
-    def _past(self) -> list[Observation]:
+    def past(self) -> list[Observation]:
+        """The archive's shots of the scenario, and then the campaign's."""
         return self.scenario.history + self.belief.observations
-
-
-def _spread_out(points: Tensor, gap: Tensor, count: int) -> Tensor:
-    """The first points that are each more than `gap` from all before them in some setting."""
-    remaining, gaps = points.numpy(), gap.numpy()
-    chosen: list[np.ndarray] = []
-    while len(remaining) and len(chosen) < count:
-        chosen.append(remaining[0])
-        remaining = remaining[(np.abs(remaining - remaining[0]) > gaps).any(1)]
-    return torch.from_numpy(np.stack(chosen))

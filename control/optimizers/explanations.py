@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from nextshot.control.optimizers.base import Settings
@@ -13,7 +14,7 @@ from nextshot.models.slow.belief import Belief
 from nextshot.models.slow.changes import Changes
 from nextshot.models.slow.hypotheses import Kind
 from nextshot.models.slow.kernel import Sites
-from nextshot.models.space import as_points, setting_ranges
+from nextshot.models.space import as_points, setting_ranges, to_values
 
 NOTABLE_SHARE = 0.03  # of a control's range
 NOTABLE_FACTOR = 1.4
@@ -65,7 +66,7 @@ def _shifts(
     cause = "A plasma that has changed the other way would look the same."
     if traced:
         cause = CAUSES.get(Kind(int(kinds.mode().values)), "The traces don't show why.")
-    offsets, sentences = changes.apply(point) - point, []
+    offsets, sentences = to_values(device, changes.apply(point)) - to_values(device, point), []
     for column, (name, setting) in enumerate(device.settings.items()):
         mean, spread = float(offsets[:, column].mean()), float(offsets[:, column].std())
         if abs(mean) > max(spread, NOTABLE_SHARE * (setting.range[1] - setting.range[0])):
@@ -79,9 +80,10 @@ def _shifts(
 
 
 def _harm(device: Device, changes: Changes) -> list[str]:
+    knots = to_values(device, changes.knot)
     return [
         f"{label(device, name)} seems to be harmful {side} about "
-        f"{quantity(float(changes.knot[harmed, column].median()), device.settings[name].unit, 2)}."
+        f"{quantity(float(knots[harmed, column].median()), device.settings[name].unit, 2)}."
         for column, name in enumerate(device.settings)
         for sign, side in ((1, "above"), (-1, "below"))
         if (harmed := sign * changes.slope[:, column] > 0).double().mean() > LIKELY
@@ -103,9 +105,10 @@ def outside_data(device: Device, past: Sequence[Observation], settings: Settings
             known = heated[:, None] | ~aim
     low = points.min(0, where=known, initial=np.inf)
     high = points.max(0, where=known, initial=-np.inf)
+    least, most = (to_values(device, torch.from_numpy(end)).tolist() for end in (low, high))
     beyond = [
-        f"{label(device, name)} is {amount(device, name, point[i])}, and past shots had "
-        f"{quantity(low[i], '1')} to {quantity(high[i], setting.unit)}"
+        f"{label(device, name)} is {amount(device, name, settings[name])}, and past shots had "
+        f"{quantity(least[i], '1')} to {quantity(most[i], setting.unit)}"
         for i, (name, setting) in enumerate(device.settings.items())
         if max(low[i] - point[i], point[i] - high[i]) > NOTABLE_SHARE * span[i]
     ]

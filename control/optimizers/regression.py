@@ -22,6 +22,7 @@ from torch import Tensor
 
 from nextshot.control.optimizers.base import Request, Settings
 from nextshot.control.optimizers.search import request_box, search
+from nextshot.control.optimizers.space import Space
 from nextshot.models.observation import Observation
 from nextshot.models.slow.kernel import make_kernel
 from nextshot.models.slow.scenario import Scenario
@@ -158,5 +159,5 @@ class RegressionOptimizer:
         points = as_points(device, list(request.offers))
         if not request.offers:
             unit = sobol(512, len(device.settings), self.seed + request.shot)
-            points = from_unit(request_box(device, request), unit)
+            points = Space(device, request).settle(from_unit(request_box(device, request), unit))
         return points[model.posterior(self.as_inputs(points, request.shot)).rsample().argmax()]

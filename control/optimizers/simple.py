@@ -6,6 +6,7 @@ from torch import Tensor
 
 from nextshot.control.optimizers.base import Request, Settings
 from nextshot.control.optimizers.search import request_box, search
+from nextshot.control.optimizers.space import Space
 from nextshot.models.observation import Observation
 from nextshot.models.slow.scenario import Scenario
 from nextshot.models.space import as_points, as_settings, setting_ranges
@@ -23,7 +24,8 @@ class Random:
         if request.offers:
             return request.offers[self.generator.integers(len(request.offers))]
         low, high = request_box(self.device, request).numpy()
-        return as_settings(self.device, torch.from_numpy(self.generator.uniform(low, high)))
+        space, drawn = Space(self.device, request), self.generator.uniform(low, high)
+        return as_settings(self.device, space.nearest(torch.from_numpy(drawn)))
 
     def tell(self, observation: Observation) -> None:
         """It learns nothing."""
@@ -72,7 +74,7 @@ class RepeatBest(Random):
         best = as_points(device, [max(self.shots, key=merit).settings])[0]
         best = best.clamp(*request_box(device, request))
         if not request.offers:
-            return as_settings(device, best)
+            return as_settings(device, Space(device, request).nearest(best))
         apart = ((as_points(device, list(request.offers)) - best) / span).norm(dim=1)
         return request.offers[int(apart.argmin())]
 

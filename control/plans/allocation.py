@@ -148,6 +148,7 @@ class _Search:
         self.capacity = np.bincount(self.supply, self.ratings)
         self.split = np.eye(len(self.capacity))[self.supply] * self.ratings[:, None] / self.capacity
         self.most = self.capacity / wanted.power
+        self.least = self.most * ([each.least_duty for each in launchers] @ self.split)
 
     def nearest(self, values: np.ndarray, aims: np.ndarray) -> np.ndarray:
         """The choices whose (position,) `values` are nearest to (choice, launcher) `aims`."""
@@ -221,8 +222,9 @@ class _Search:
             known = np.where(free, pull, (held > 0) * self.most)
             shares = np.linalg.solve(system, known[:, :, None])[:, :, 0]
             feasible = np.clip(shares, 0, self.most)
-            slope = np.einsum("cst,ct->cs", gram, feasible) - pull
-            costs = np.minimum(costs, np.einsum("cs,cs->c", feasible, slope - pull))
+            run = np.where(feasible < self.least / 2, 0, np.maximum(feasible, self.least))
+            slope = np.einsum("cst,ct->cs", gram, run) - pull
+            costs = np.minimum(costs, np.einsum("cs,cs->c", run, slope - pull))
             pressing = held * (np.einsum("cst,ct->cs", gram, shares) - pull) < 0
             held = np.where(free, np.sign(shares - feasible), held * pressing)
         return np.where(self.crossed(choices), np.inf, costs + self.goal @ self.goal), held
@@ -242,8 +244,11 @@ class _Search:
         system = np.vstack([terms, np.sqrt(_RIDGE) * np.eye(len(self.most))])
         goal = np.append(self.goal, np.zeros(len(self.most)))
         shares = lsq_linear(system, goal, (0, self.most), method="bvls", max_iter=100).x
-        if not (on := shares >= _DUST * np.minimum(shares.sum(), self.most)).all():
-            rest = lsq_linear(system[:, on], goal, (0, self.most[on]), method="bvls", max_iter=100)
+        on = shares >= np.maximum(_DUST * np.minimum(shares.sum(), self.most), self.least / 2)
+        on[shares.argmax()] = True
+        if not on.all() or (shares < self.least).any():
+            bounds = self.least[on] * (1 - 1e-12), self.most[on]
+            rest = lsq_linear(system[:, on], goal, bounds, method="bvls", max_iter=100)
             shares[on], shares[~on] = rest.x, 0
         duties = np.clip(shares / self.most, 0, 1)[self.supply]
         return Allocation(

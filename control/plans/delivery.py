@@ -6,7 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nextshot.control.plans.allocation import WEIGHTS, Allocation, allocate
-from nextshot.control.plans.launchers import Launcher, positions, resolution, total_power
+from nextshot.control.plans.launchers import (
+    Launcher,
+    least_power,
+    positions,
+    resolution,
+    total_power,
+)
 from nextshot.control.plans.profiles import Gaussian
 
 _NO_POWER = 1e-9  # MW
@@ -38,6 +44,9 @@ def deliver(
         previous: (launcher,) the angles that the mirrors move from.
     """
     wanted = Gaussian(*np.clip(wanted, *bounds).tolist())
+    if _NO_POWER <= wanted.power < (least := least_power(launchers)):
+        off = bounds[0, 2] < _NO_POWER and (wanted.power < least / 2 or bounds[1, 2] < least)
+        wanted = wanted._replace(power=float(bounds[0, 2]) if off else least)
     if wanted.power < _NO_POWER:
         return _idle(launchers, wanted, cells, previous)
     if previous is not None:
@@ -49,7 +58,8 @@ def deliver(
         for _ in range(_RETRIES):
             goal = Gaussian(*aim)
             found = allocate(launchers, goal, cells, weights=tuple(weights), previous=previous)
-            delivery = _judge(launchers, _at_power(found, goal.power), bounds, cells)
+            found = _above_least_duty(launchers, _at_power(found, goal.power))
+            delivery = _judge(launchers, found, bounds, cells)
             if not any(delivery.broken):
                 return delivery
             failures.append(delivery)
@@ -122,6 +132,18 @@ def _at_power(allocation: Allocation, power: float) -> Allocation:
         factor = np.minimum(1 + missing / free, 1 / np.maximum(allocation.duties, 1e-300))
         allocation = _scaled(allocation, factor)
     return allocation
+
+
+def _above_least_duty(launchers: list[Launcher], allocation: Allocation) -> Allocation:
+    """Raise any duty cycle that is just too short, and take that power from the others."""
+    duties, ratings = allocation.duties, np.array([each.power for each in launchers])
+    least = np.array([each.least_duty for each in launchers]) * (duties > 0)
+    if (duties >= least).all():
+        return allocation
+    spare = np.maximum(duties - least, 0)
+    kept = max(1 - np.maximum(least - duties, 0) @ ratings / max(spare @ ratings, _NO_POWER), 0)
+    duties = least + kept * spare
+    return replace(allocation, duties=duties, powers=duties * ratings)
 
 
 def _scaled(allocation: Allocation, factor: float | np.ndarray) -> Allocation:

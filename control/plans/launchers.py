@@ -19,6 +19,7 @@ class Launcher:
         angles: (position,) in degrees; one only for a stuck mirror.
         centers: (position,) in rho.
         widths: (position,) in rho.
+        least_duty: Of its supply, which is the highest among the gyrotrons on that.
     """
 
     name: str
@@ -28,6 +29,7 @@ class Launcher:
     angles: np.ndarray
     centers: np.ndarray
     widths: np.ndarray
+    least_duty: float = 0.0
 
     def within(self, seconds: float, angle: float) -> "Launcher":
         """Only the positions that the mirror can reach from `angle` in `seconds`."""
@@ -48,13 +50,23 @@ def working_launchers(hardware: Hardware, state: HardwareState, pulse: float) ->
         centers, widths = hardware.tables[rated.table].deposition(angles)
         supply = f"shared {rated.supply}" if rated.supply else f"own {name}"
         power = condition.power or rated.power
-        launchers.append(Launcher(name, power, supply, rated.slew, angles, centers, widths))
+        sharing = [
+            g for g in hardware.gyrotrons.values() if rated.supply and g.supply == rated.supply
+        ]
+        least = max(each.least_duty for each in (rated, *sharing))
+        launchers.append(Launcher(name, power, supply, rated.slew, angles, centers, widths, least))
     return launchers
 
 
 def total_power(launchers: list[Launcher]) -> float:
     """In MW, rounded so that a sum of ratings equals the figure that a person would type."""
     return round(sum(launcher.power for launcher in launchers), 9)
+
+
+def least_power(launchers: list[Launcher]) -> float:
+    """In MW, the least that every supply can give on its own."""
+    supplies = ([each for each in launchers if each.supply == one.supply] for one in launchers)
+    return max(round(own[0].least_duty * total_power(own), 9) for own in supplies)
 
 
 def positions(launchers: list[Launcher]) -> tuple[np.ndarray, np.ndarray]:

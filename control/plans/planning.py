@@ -57,14 +57,23 @@ def make_plan(
     """
     _check_request(device, settings, knots)
     device = device.in_plasma(reference.info.scenario) if reference else device
-    window = heating_window or _whole_shot(device, reference)
     bounds = hard_bounds(device, {**(limits or {}), **(within or {})})
     heating = _heating(device, reference)
     steps = []
     for time, moved in knots or [(None, {})]:
         wanted = {name: float({**settings, **moved}[name]) for name in device.settings}
-        allowed = {name: float(np.clip(wanted[name], *span)) for name, span in bounds.items()}
+        allowed = {
+            name: device.settings[name].nearest(float(np.clip(wanted[name], *span)))
+            for name, span in bounds.items()
+        }
         steps.append(Step(time=time, wanted=wanted, delivered=wanted | allowed))
+    usual = heating_window or _whole_shot(device, reference)
+    window = device.heating_window(steps[0].delivered, usual) or usual
+    if window != usual and window[0] >= window[1]:
+        raise InputError(
+            f"The heating would come on at {window[0]:g} s and go off at {window[1]:g} s. Give a "
+            "time inside the campaign's heating window."
+        )
     warnings: list[str] = []
     if device.hardware and heating:
         allocator = StepAllocator(device, heating, state, window[1] - window[0])

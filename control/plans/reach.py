@@ -46,7 +46,14 @@ def hard_bounds(device: Device, limits: Limits | None) -> dict[str, tuple[float,
                 f": on {device.name}, it goes from {least:g} to {most:g}. Give a range, low to "
                 "high, that overlaps that.",
             )
-        bounds[name] = (max(low, least), min(high, most))
+        bounds[name] = device.settings[name].steps_within((max(low, least), min(high, most)))
+        if bounds[name][0] > bounds[name][1]:
+            raise InputError(
+                "Nothing satisfies ",
+                limit_text(device, name, (low, high)),
+                f": it goes in steps of {device.settings[name].spacing:g}. The nearest are "
+                f"{bounds[name][1]:g} and {bounds[name][0]:g}.",
+            )
     return bounds
 
 
@@ -128,9 +135,18 @@ def max_rates(device: Device, state: HardwareState) -> dict[str, float]:
 
     The aim moves as fast as the slowest working mirror typically can, and the width half as fast.
     Duty cycles switch at once, so the power may cross its range in one time step. So may any
-    control that sets a heating profile on a device that lists no hardware.
+    control that sets a heating profile on a device that lists no hardware. Other controls move at
+    their `max_rate`, which also bounds those, and a stepped one is held.
     """
-    rates = dict.fromkeys(device.controls, 0.0)
+    rates = {name: device.settings[name].max_rate or 0.0 for name in device.controls}
+    for name, rate in _heating_rates(device, state).items():
+        stated = device.settings[name].max_rate
+        rates[name] = rate if stated is None else min(rate, stated)
+    return {name: 0.0 if device.settings[name].spacing else rates[name] for name in device.controls}
+
+
+def _heating_rates(device: Device, state: HardwareState) -> dict[str, float]:
+    rates: dict[str, float] = {}
     if (heating := device.heating) is None:
         return rates
     for name in heating.settings:
@@ -143,7 +159,7 @@ def max_rates(device: Device, state: HardwareState) -> dict[str, float]:
         ]
         rates[heating.center] = min(speeds, default=0.0)
         rates[heating.width] = rates[heating.center] / 2
-    return {name: rates[name] for name in device.controls}
+    return rates
 
 
 def faults_text(state: HardwareState) -> str:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nextshot.control.plans.delivery import Delivery, deliver, tolerance
-from nextshot.control.plans.launchers import resolution, working_launchers
+from nextshot.control.plans.launchers import resolution, total_power, working_launchers
 from nextshot.control.plans.plan import Beam, Heating, Step
 from nextshot.control.plans.profiles import fine_cells, sampled_gaussian
 from nextshot.control.plans.reach import Limits, faults_text, limit_text, reachable, too_brief
@@ -57,6 +57,9 @@ class StepAllocator:
         # A heating setting that is context, not a control, must be delivered as it is.
         spans = {name: bounds.get(name, (step.wanted[name],) * 2) for name in self.heating.controls}
         reachable(self.device, self.waveform, self.state, self.launchers, spans)
+        if (power := self.device.settings[self.waveform.power]).spacing and self.launchers:
+            most = min(step.delivered[self.waveform.power], total_power(self.launchers))
+            spans[self.waveform.power] = (power.steps_within((power.range[0], most))[1],) * 2
         if not self.launchers:
             off = step.delivered | {self.waveform.power: 0.0}
             return step.model_copy(update={"delivered": off, "beams": tuple(self.unused.values())})

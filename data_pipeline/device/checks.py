@@ -19,6 +19,7 @@ RESERVED = {"shot", "time", "rho", "info", "onset", "stable_until", "outcome", "
 def check_device(device: "Device") -> None:
     _check_clock(device)
     _check_quantities(device)
+    _check_scales(device)
     for where, name, profile in _signals_used(device):
         if name is not None and name not in device.signals:
             hint = _hint(name, device.signals)
@@ -69,11 +70,32 @@ def _check_quantities(device: "Device") -> None:
             raise ValueError(f"{where} must go from low to high")
 
 
+def _check_scales(device: "Device") -> None:
+    heating = device.heating
+    for name, setting in device.settings.items():
+        where, (low, high), step = f"settings.{name}", setting.range, setting.spacing
+        if setting.scale == "log" and low <= 0:
+            raise ValueError(f"{where} has a log scale, so its range must start above 0")
+        if setting.scale == "log" and heating and name in heating.settings:
+            raise ValueError(f"{where} shapes the heating, so its scale must be linear")
+        if step is None:
+            continue
+        if step > high - low:
+            raise ValueError(f"{where} has a step of {step:g}, which is longer than its range")
+        if setting.whole and (low % 1 or step % 1):
+            raise ValueError(
+                f"{where} is whole, so its range must start, and step, at whole numbers"
+            )
+        if device.hardware and heating and name in (heating.center, heating.width):
+            raise ValueError(f"{where} takes its steps from the mirrors; give each gyrotron's step")
+
+
 def _signals_used(device: "Device") -> Iterator[tuple[str, str | None, bool]]:
     """Where a signal is named, its name, and whether it must be a profile."""
     for waveform in device.waveforms:
         if waveform.kind == "scaled":
-            yield from (("a waveform", n, False) for n in (waveform.signal, waveform.achieved))
+            scaled = waveform.signal, waveform.achieved, waveform.through
+            yield from (("a waveform", name, False) for name in scaled)
         else:
             yield from (
                 ("a waveform", waveform.profile, True),

@@ -20,7 +20,7 @@ from nextshot.data_pipeline.device.file import read_device_table
 from nextshot.data_pipeline.device.hardware import Hardware
 from nextshot.data_pipeline.device.origins import HELPERS, PROFILE_HELPERS, Layout, Origin, Origins
 from nextshot.data_pipeline.errors import InputError, require_format
-from nextshot.data_pipeline.schema import Strict, explain
+from nextshot.data_pipeline.schema import Span, Strict, explain
 
 FORMAT: Final = 2
 """Version 2 only added optional keys, so a version 1 description is the same device."""
@@ -66,6 +66,38 @@ class Setting(Strict):
     unit: str
     description: str = ""
     range: tuple[float, float]
+    scale: Literal["linear", "log"] = "linear"
+    step: PositiveFloat | None = None
+    """It takes only the low end of its range, plus multiples of this."""
+    whole: bool = False
+    """It takes only whole numbers."""
+    max_rate: NonNegativeFloat | None = None
+    """How fast it may move during a shot, in `unit` a second. Without it, it is held."""
+
+    @property
+    def spacing(self) -> float | None:
+        """Between the values that it can take, if it is stepped or whole."""
+        return self.step or (1.0 if self.whole else None)
+
+    def nearest(self, value: float) -> float:
+        """The nearest value that it can take, whatever its range."""
+        if (step := self.spacing) is None:
+            return value
+        return float(f"{self.range[0] + step * round((value - self.range[0]) / step):.12g}")
+
+    def steps_within(self, span: tuple[float, float]) -> tuple[float, float]:
+        """The lowest and highest value in a span that it can take; reversed if there is none."""
+        if (step := self.spacing) is None:
+            return span
+        inward = step * (0.5 - 1e-6)
+        return self.nearest(span[0] + inward), self.nearest(span[1] - inward)
+
+    def apart(self, one: float, other: float) -> float:
+        """The distance between two values as a share of its range, on its scale."""
+        low, high = self.range
+        if self.scale == "log" and min(one, other) > 0:
+            return float(abs(np.log(one / other)) / np.log(high / low))
+        return abs(one - other) / (high - low)
 
     @property
     def plausible(self) -> tuple[float, float]:
@@ -86,10 +118,16 @@ class ScaledWaveform(Strict):
     signal: str
     at: float | None = None
     achieved: str | None = None
+    ramp: str | None = None
+    """A setting for how long the waveform takes to rise to its level, in s."""
+    through: str | None = None
+    """The actuator that is scaled in proportion, if `signal` is a state under feedback."""
+    learned: tuple[float, float] | None = None
+    """The values that the dynamics model knows. It takes any other as the nearest of these."""
 
     @property
     def settings(self) -> tuple[str, ...]:
-        return (self.setting,)
+        return (self.setting,) if self.ramp is None else (self.setting, self.ramp)
 
 
 class GaussianWaveform(Strict):
@@ -101,10 +139,17 @@ class GaussianWaveform(Strict):
     power: str
     profile: str
     total: str
+    on: str | None = None
+    off: str | None = None
+    """Settings for when it comes on and goes off, once a campaign has freed them."""
 
     @property
     def settings(self) -> tuple[str, ...]:
         return (self.center, self.width, self.power)
+
+    @property
+    def timing(self) -> tuple[str, ...]:
+        return tuple(name for name in (self.on, self.off) if name is not None)
 
 
 class Rule(Strict):
@@ -247,6 +292,23 @@ class Device(Strict):
         """The waveform that deposits power against rho, if the device has one."""
         return next((w for w in self.waveforms if isinstance(w, GaussianWaveform)), None)
 
+    def heating_window(self, settings: Mapping[str, float], usual: Span | None) -> Span | None:
+        """When a shot's heating is on, in s: as `usual`, but for any timing among its settings."""
+        if usual is None or (heating := self.heating) is None:
+            return usual
+        return settings.get(heating.on or "", usual[0]), settings.get(heating.off or "", usual[1])
+
+    @property
+    def driven_signals(self) -> set[str]:
+        """The signals that a setting scales, or stands for."""
+        scaled = [w for w in self.waveforms if isinstance(w, ScaledWaveform)]
+        return {name for w in scaled for name in (w.signal, w.achieved, w.through) if name}
+
+    @property
+    def quantities(self) -> list[str]:
+        """The state signals whose mean in flat-top a goal or a requirement can name."""
+        return [name for name, s in self.signals.items() if s.role == "state" and not s.profile]
+
 
 @lru_cache(16)
 def _grid(start: float, step: float, steps: int) -> np.ndarray:
@@ -268,6 +330,11 @@ def load_device(path: str | Path | None = None) -> Device:
     except ValidationError as error:
         hint = "" if "name" in table else '. To change only some of DIII-D, add extends = "DIII-D"'
         raise InputError(f"{path} is not a valid device file: {explain(error)}{hint}") from error
+    if device.heating and device.heating.timing:
+        raise InputError(
+            f"{path} gives its heating `on` or `off`. Remove that, and free ech_on or ech_off in "
+            "the campaign."
+        )
     # A stored or built-in device has passed this, and most commands can then do without pint.
     if path is not None:
         check_units(device, str(path))

@@ -15,6 +15,7 @@ from nextshot.data_pipeline.files import encoding_of
 BUILT_IN = "DIII-D"
 MOST_BYTES = 1_000_000
 MOST_DOTS = 16
+SETTING_KEYS, SIGNAL_KEYS = ("setting", "center", "width", "power"), ("signal", "profile", "total")
 TO_EDIT = ("For one to edit, run ", Command("device"), ".")
 HINTS = {
     r"^\s*```": "Remove the ``` lines",
@@ -43,7 +44,29 @@ def read_device_table(path: Path | None) -> dict[str, Any]:
     built_in = read_device_table(None)
     _drop_foreign_scans(built_in["hardware"], table.get("hardware"))
     _require_own_hardware(path, built_in["hardware"], table.get("hardware"))
-    return _merge(built_in, table)
+    merged = _merge(built_in, table)
+    if isinstance(own := table.get("waveforms", [None]), list) and own:
+        kept = _kept_waveforms(built_in["waveforms"], own, merged.get("settings"))
+        merged["waveforms"] = kept + table.get("waveforms", [])
+    return merged
+
+
+def _kept_waveforms(built_in: list[dict[str, str]], own: list[Any], settings: Any) -> list[Any]:
+    """Those whose settings remain, and for which the site has no waveform of its own."""
+
+    def names(waveform: Any, keys: tuple[str, ...]) -> set[str]:
+        return {
+            str(waveform[key]) for key in keys if isinstance(waveform, dict) and key in waveform
+        }
+
+    taken = {name for waveform in own for name in names(waveform, SETTING_KEYS)}
+    driven = {name for waveform in own for name in names(waveform, SIGNAL_KEYS)}
+    left = settings.keys() - taken if isinstance(settings, dict) else set()
+    return [
+        waveform
+        for waveform in built_in
+        if names(waveform, SETTING_KEYS) <= left and driven.isdisjoint(names(waveform, SIGNAL_KEYS))
+    ]
 
 
 def _drop_foreign_scans(example: dict[str, Any], site: Any) -> None:

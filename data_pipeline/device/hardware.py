@@ -121,6 +121,7 @@ class Gyrotron(Strict):
         longest_pulse: In s.
         table: The name of its angle table.
         supply: Gyrotrons that name the same supply run at the same duty cycle.
+        least_duty: It runs at this duty cycle or more, or not at all.
     """
 
     power: PositiveFloat
@@ -130,6 +131,7 @@ class Gyrotron(Strict):
     longest_pulse: PositiveFloat
     table: str
     supply: str | None = None
+    least_duty: float = Field(default=0.05, ge=0, le=1)
 
     @model_validator(mode="after")
     def _check_step(self) -> Self:

@@ -1,6 +1,7 @@
 """From signals on a device's grids to a labelled shot with its settings."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from nextshot.data_pipeline.prepare.heating import (
     off_level,
 )
 from nextshot.data_pipeline.prepare.labelling import Label, find_outcome, find_second_mode
+from nextshot.data_pipeline.prepare.timing import find_ramp, heating_times
 from nextshot.data_pipeline.shot import NO_FACTS, Facts, Shot, ShotInfo, enclosed_volume
 from nextshot.data_pipeline.traces import TIME_SLACK, Trace, held_level
 
@@ -149,12 +151,63 @@ def _measure_settings(
             levels |= heating.settings
         elif waveform.setting not in facts.settings:
             levels[waveform.setting] = _scaled_level(device, waveform, traces, before, end, notes)
-    for name in (device.settings.keys() - shaped) & traces.keys():
+    levels |= _timing(device, {name: trace.values for name, trace in traces.items()})
+    for name in (device.settings.keys() - shaped - levels.keys()) & traces.keys():
         levels[name] = held_level(traces[name].values[before])
     # Traces are stored as float32, so further digits would only be noise.
     known = {n: float(f"{level:.6g}") for n, level in levels.items() if level is not None}
     known |= facts.settings
     return {name: known[name] for name in device.settings if name in known}, heating
+
+
+def _timing(device: Device, signals: Mapping[str, np.ndarray]) -> dict[str, float]:
+    """The settings that are times. Those are programmed, so what follows the onset counts too."""
+    found: dict[str | None, float] = {}
+    for waveform in device.waveforms:
+        if isinstance(waveform, ScaledWaveform):
+            values = signals.get(waveform.signal) if waveform.ramp else None
+            if values is not None and (ramp := find_ramp(device.times, values)):
+                found[waveform.ramp] = ramp[1] - ramp[0]
+        elif waveform.timing and waveform.total in signals:
+            times = heating_times(device, signals[waveform.total])
+            found |= zip((waveform.on, waveform.off), times or (), strict=False)
+    return {name: time for name, time in found.items() if name is not None}
+
+
+def with_every_setting(device: Device, shot: Shot) -> Shot:
+    """A shot that was prepared before some settings were freed, with those measured too."""
+    info = shot.info
+    if info.start is None or info.end is None or info.settings.keys() >= device.settings.keys():
+        return shot
+    before = _steps_before(
+        device, Label(onset=info.onset, stable_until=info.stable_until), info.start, info.end
+    )
+    traces = {n: Trace(device.times, v, _radii(device, v)) for n, v in shot.signals.items()}
+    levels: dict[str, float | None] = {**_timing(device, shot.signals)}
+    for waveform in device.waveforms:
+        if isinstance(waveform, ScaledWaveform) and waveform.setting not in info.settings:
+            levels[waveform.setting] = _scaled_level(device, waveform, traces, before, info.end, [])
+    known = {name: float(f"{level:.6g}") for name, level in levels.items() if level is not None}
+    if known.keys() <= info.settings.keys():
+        return shot
+    return replace(shot, info=info.model_copy(update={"settings": known | info.settings}))
+
+
+def flat_top_means(device: Device, shot: Shot) -> dict[str, float]:
+    """Each of the device's quantities that was measured, averaged in flat-top before the onset."""
+    info = shot.info
+    if info.start is None or info.end is None or info.survived is None:
+        return {}
+    before = _steps_before(
+        device, Label(onset=info.onset, stable_until=info.stable_until), info.start, info.end
+    )
+    means = {}
+    for name in device.quantities:
+        if name in shot.signals and np.isfinite(values := shot.signals[name][before]).any():
+            means[name] = float(
+                np.nanmean(np.abs(values) if device.signals[name].signed else values)
+            )
+    return means
 
 
 def _scaled_level(

@@ -1,8 +1,9 @@
 """A trained model: the dynamics ensemble and its hazard, stored as plain weights."""
 
+import copy
 import hashlib
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -13,6 +14,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 from torch import Tensor
 
+from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import Command, InputError, require_format
 from nextshot.data_pipeline.files import write_atomically
 from nextshot.models.fast.compute import check_accelerator, map_chunks
@@ -80,6 +82,14 @@ class Model(torch.nn.Module):
             cause = str(error).partition("\n")[0]
             raise InputError(f"{path} is damaged ({cause}). Restore it, or train again.") from error
         return model.to(check_accelerator(accelerator))
+
+    def with_settings(self, device: Device) -> Self:
+        """The same networks, for a device that differs from theirs only in its settings."""
+        twin = copy.copy(self)
+        own = {"settings": device.settings, "waveforms": device.waveforms}
+        twin.device = self.device.model_copy(update=own)
+        twin.features = replace(self.features, device=twin.device)
+        return twin
 
     def save(self) -> None:
         about = {

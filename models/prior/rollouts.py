@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
 import xarray as xr
 from numpy.typing import ArrayLike
 from scipy.special import logsumexp
@@ -13,6 +14,7 @@ from nextshot.models.fast.features import steps_at_risk, steps_between
 from nextshot.models.fast.model import Model
 from nextshot.models.observation import Knots
 from nextshot.models.prior.waveforms import planned_actuators
+from nextshot.models.space import to_values
 
 CHUNK = 512  # settings whose actuators are in memory at once
 PLASMAS = 4  # a member
@@ -82,17 +84,21 @@ class Rollouts:
 
     def in_bins(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Mid-bin (member, point, bin, state) states, without `offset`, and (point, bin, drive)."""
-        settings = dict(zip(self.model.device.settings, points.T, strict=True))
+        settings = self._settings(points)
         throughout = replace(self, heating_window=None).actuators(settings)
         return self._in_bins(self._drive(throughout, len(points)))
 
     def against_steady(self, actuators: Mapping[str, np.ndarray], points: np.ndarray) -> np.ndarray:
         """(point, bin) the log hazard of real trajectories, less that of steady settings."""
-        settings = dict(zip(self.model.device.settings, points.T, strict=True))
+        settings = self._settings(points)
         steady = replace(self, heating_window=None).actuators(settings)
         drive = np.concatenate([self._drive(actuators, 1), self._drive(steady, len(points))])
         log_rates = mix(self.log_onsets(*self._in_bins(drive)))
         return log_rates[0] - log_rates[1:]
+
+    def _settings(self, points: np.ndarray) -> dict[str, np.ndarray]:
+        values = to_values(self.model.device, torch.from_numpy(points)).numpy()
+        return dict(zip(self.model.device.settings, values.T, strict=True))
 
     def _in_bins(self, drive: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         bins = len(self.edges) - 1
@@ -143,6 +149,7 @@ class Rollouts:
             heating_window=self.heating_window,
             knots=knots,
             typical_steps=self.model.features.typical_steps,
+            as_learned=True,
         )
         if deposition is not None and (heating := self.model.device.heating):
             actuators[heating.profile] = deposition * (actuators[heating.total] > 0)[:, None]

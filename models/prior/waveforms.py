@@ -11,6 +11,7 @@ from nextshot.data_pipeline.device.description import ScaledWaveform
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.outcome import SAME_TIME_STEPS
 from nextshot.data_pipeline.prepare.flat_top import find_disruption
+from nextshot.data_pipeline.prepare.timing import find_ramp
 from nextshot.data_pipeline.shot import Shot, enclosed_volume
 from nextshot.models.observation import Knots
 
@@ -27,6 +28,7 @@ def planned_actuators(
     heating_window: tuple[float, float] | None,
     knots: Knots = (),
     typical_steps: Mapping[str, np.ndarray] | None = None,
+    as_learned: bool = False,
 ) -> dict[str, np.ndarray]:
     """Each actuator of a shot that repeats `reference` with other settings.
 
@@ -36,6 +38,7 @@ def planned_actuators(
         heating_window: When heating comes on and goes off, in s; `start` to `end` if None.
         typical_steps: (time,) the usual change in a step, which continues the reference's
             actuators past its onset. Without it they hold their level.
+        as_learned: For the dynamics model, which must not guess at values that it never saw.
 
     Returns:
         (..., time) or (..., time, rho) by signal; only what the settings touch has the batch axes.
@@ -47,8 +50,16 @@ def planned_actuators(
         values[name] = np.interp(times, [t for t, _ in knots], [at[name] for _, at in knots])
     for waveform in device.waveforms:
         if isinstance(waveform, ScaledWaveform):
+            level = values[waveform.setting]
+            if as_learned and waveform.learned:
+                level = level.clip(*waveform.learned)
             shape = _unit_shape(waveform, actuators.get(waveform.signal), times, start, end)
-            actuators[waveform.signal] = shape * values[waveform.setting]
+            if waveform.ramp is not None:
+                shape = _ramped(shape, times, values[waveform.ramp])
+            actuators[waveform.signal] = shape * level
+            own = reference.info.settings.get(waveform.setting) if reference else None
+            if own and waveform.through in actuators:
+                actuators[waveform.through] = actuators[waveform.through] * level / own
         else:
             on, off = heating_window or (start, end)
             margin = device.time.step / 2
@@ -61,6 +72,16 @@ def planned_actuators(
                 enclosed_volume(device, reference),
             )
     return actuators
+
+
+def _ramped(shape: np.ndarray, times: np.ndarray, duration: np.ndarray) -> np.ndarray:
+    """(..., time) the (time,) shape, rising in a straight line for (..., 1) seconds instead."""
+    if (ramp := find_ramp(times, shape)) is None:
+        return shape
+    begin, end = ramp
+    top = np.interp(np.maximum(times, end + (times[1] - times[0])), times, shape)
+    risen = ((times - begin) / np.maximum(duration, 1e-9)).clip(0, 1)
+    return np.where(times <= begin, shape, shape[0] + risen * (top - shape[0]))
 
 
 def continued_actuators(
@@ -105,6 +126,7 @@ def with_ramp_down(
     lost = reference and (
         reference.info.stated.disruption or find_disruption(device, reference.signals)
     )
+    scaled |= {w.through: w for w in scaled.values() if w.through}
     ended = dict(actuators)
     for name in actuators.keys() - ({heating.total, heating.profile} if heating else set()):
         ramp = np.full(len(times), np.nan)

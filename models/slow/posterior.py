@@ -40,6 +40,11 @@ def _multipliers(variance: Tensor) -> Tensor:
     return (variance.sqrt()[:, None] * NODES).exp()
 
 
+def _summed(rates: Tensor, shares: Tensor) -> Tensor:
+    """(hypothesis, point, time) from (hypothesis, point, bin) and ([point,] time, bin)."""
+    return rates @ shares.T if shares.ndim == 2 else torch.einsum("hpb,ptb->hpt", rates, shares)
+
+
 class Background:
     """The residual, conditioned on spells whose prior is taken as it stands."""
 
@@ -119,37 +124,58 @@ class Posterior:
         """(hypothesis, point, bin) the expected onsets without f, for steady (point, setting)."""
         return self.surface.log_rates(self.changes[rows][:, None], points).clamp_(max=20).exp_()
 
-    def shares(self, times: Tensor) -> tuple[Tensor, Tensor]:
-        """(time, bin) how much of each bin has passed with the heating on, and with it off."""
+    def shares(self, times: Tensor, windows: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """(time, bin) how much of each bin has passed with the heating on, and with it off.
+
+        With each point's own (point, 2) heating `windows`, they are (point, time, bin).
+        """
         passed = self.prior.shares(times)
-        if self.window is None:
+        window = self.window if windows is None else (windows[:, :1], windows[:, 1:])
+        if window is None:
             return passed, torch.zeros_like(passed)
-        heated = self.prior.shares(times.clamp(*self.window)) - self.prior.shares(self.window[0])
+        heated = self.prior.shares(times.clamp(*window)) - self.prior.shares(window[0])
         return heated, passed - heated
 
+    def heated_onsets(
+        self, points: Tensor, times: Tensor, windows: Tensor | None, rows: slice = slice(None)
+    ) -> Tensor:
+        """(hypothesis, point, time) expected inside the window, without f."""
+        return _summed(self.rates(points, rows), self.shares(times, windows)[0].float())
+
     def unheated_onsets(
-        self, points: Tensor, times: Tensor, shot: int, day: str | None
+        self,
+        points: Tensor,
+        times: Tensor,
+        shot: int,
+        day: str | None,
+        windows: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
         """(hypothesis, point, time) expected outside the window, and the (point,) variance of f."""
-        shares = self.shares(times)[1]
+        shares = self.shares(times, windows)[1]
         if not shares.any():
             return torch.zeros(KEPT, len(points), len(times)), torch.zeros(len(points))
-        cold, rows = without_heating(self.device, points).unique(dim=0, return_inverse=True)
+        cold, rows = without_heating(self.device, points), torch.arange(len(points))
+        if not cold.requires_grad:
+            cold, rows = cold.unique(dim=0, return_inverse=True)
         mean, variance = self.residual(cold, shot, day)
-        return (self.rates(cold).double() @ shares.T * mean.exp()[..., None])[:, rows], variance[
-            rows
-        ]
+        rates = self.rates(cold).double() * mean.exp()[..., None]
+        return _summed(rates[:, rows], shares), variance[rows]
 
-    def p_stable(self, points: Tensor, horizon: float, shot: int, day: str | None) -> Tensor:
-        """(point,) the chance of reaching the horizon."""
-        chances, time = [], torch.tensor([horizon], dtype=torch.float64)
-        for chunk in points.split(512):
-            mean, variance = self.residual(chunk, shot, day)
-            heated = (self.rates(chunk) @ self.shares(time)[0].float().T) * mean.exp()[..., None]
-            unheated, own = self.unheated_onsets(chunk, time, shot, day)
-            onsets = heated * _multipliers(variance) + unheated * _multipliers(own)
-            chances.append(torch.exp(-onsets[self.believed]).mean((0, 2)))
-        return torch.cat(chances)
+    def stable_chances(
+        self,
+        points: Tensor,
+        horizon: float,
+        shot: int,
+        day: str | None,
+        windows: Tensor | None = None,
+    ) -> Tensor:
+        """(hypothesis, point, node) equally likely chances of reaching the horizon."""
+        time = torch.tensor([horizon], dtype=torch.float64)
+        mean, variance = self.residual(points, shot, day)
+        heated = self.heated_onsets(points, time, windows) * mean.exp()[..., None]
+        unheated, own = self.unheated_onsets(points, time, shot, day, windows)
+        onsets = heated * _multipliers(variance) + unheated * _multipliers(own)
+        return torch.exp(-onsets[self.believed])
 
     def forecast(
         self, spells: Sequence[Spell], factors: Tensor, horizon: float, shot: int, day: str | None

@@ -20,7 +20,7 @@ from nextshot.models.prior.emulator import Emulator
 from nextshot.models.prior.rollouts import Rollouts, mix
 from nextshot.models.slow.assumptions import ASSUMED, Assumptions
 from nextshot.models.slow.changes import movable
-from nextshot.models.space import from_unit, normals, setting_ranges, sobol
+from nextshot.models.space import from_unit, normals, setting_ranges, sobol, to_points
 
 PROBES = 48  # settings, the safest of eight times as many, at which sensitivities are measured
 STATE_STEP, SETTING_STEP = 0.4, 0.02  # for finite differences: in spreads, and in ranges
@@ -114,7 +114,7 @@ def _mimicking_shifts(rollouts: Rollouts, emulator: Emulator) -> Tensor:
     probes = from_unit(ranges, sobol(8 * PROBES, len(span), 0))
     for column, name in enumerate(device.settings):
         if name in device.context and name in usual:
-            probes[:, column] = usual[name]
+            probes[:, column] = to_points(device, torch.full_like(span, usual[name]))[column]
     probes = probes[emulator(probes).logsumexp(-1).argsort()[: 2 * PROBES : 2]]
     states, drive = (part[..., 2::5, :] for part in rollouts.in_bins(probes.numpy()))
 

@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.files import require_not_campaigns, write_atomically
+from nextshot.ui.cli import goals
 from nextshot.ui.cli.campaign_text import print_proposal, print_record, print_status
 from nextshot.ui.cli.common import (
     AcceleratorOption,
@@ -57,6 +58,11 @@ def init(
     archive: Annotated[Path, Option(help="Past shots, from `ingest` or `simulate`.")],
     model: Annotated[Path | None, Option(help="From `train`. Without it, the GP alone.")] = None,
     reference: ReferenceOption = None,
+    maximize: goals.MaximizeOption = None,
+    minimize: goals.MinimizeOption = None,
+    chance: goals.ChanceOption = None,
+    free: goals.FreeOption = None,
+    require: goals.RequireOption = None,
     limit: Annotated[
         list[str] | None, Option(metavar="NAME=LOW:HIGH", help="A hard limit. Repeatable.")
     ] = None,
@@ -88,6 +94,11 @@ def init(
             # As a folder, it is loaded only once the quick checks have passed.
             model if accelerator == "cpu" else load_model(model, accelerator),
             reference,
+            maximize=maximize,
+            minimize=minimize,
+            chance=chance,
+            free=free or (),
+            require=require or (),
             limits=parse_limits(limit),
             max_step=parse_settings(max_step),
             heating_window=_parse_window(heating_window),
@@ -122,6 +133,7 @@ def propose(
         list[float] | None,
         Option(metavar="T", help="Let the controls move between these times, in s. Repeatable."),
     ] = None,
+    chance: goals.PickOption = None,
     shot: ShotOption = None,
     day: DayOption = None,
     skip_queue: Annotated[
@@ -139,6 +151,7 @@ def propose(
         day=day,
         knots=knot or (),
         skip_queue=skip_queue,
+        chance=chance,
     )
     print_proposal(proposal, as_json)
     if not as_json and proposal.role == "optimized":
@@ -226,6 +239,7 @@ def record(
     fault: Annotated[str | None, Option(metavar="WHY", help="A hardware fault spoiled it.")] = None,
     not_fired: Annotated[str | None, Option(metavar="WHY", help="It never ran.")] = None,
     settings: SetOption = None,
+    measured: goals.MeasuredOption = None,
     trip: Annotated[
         float | None, Option(metavar="T", help="A gyrotron tripped at this time, in s.")
     ] = None,
@@ -258,6 +272,7 @@ def record(
         fault=fault,
         not_fired=not_fired,
         source=source,
+        measured=parse_settings(measured),
         trip=trip,
         off_scenario=off_scenario,
         day=day,
@@ -296,6 +311,13 @@ def note(
 def configure(
     folder: Folder,
     reference: ReferenceOption = None,
+    maximize: goals.MaximizeOption = None,
+    minimize: goals.MinimizeOption = None,
+    chance: goals.ChanceOption = None,
+    free: goals.FreeOption = None,
+    require: goals.RequireOption = None,
+    no_goal: goals.NoGoalOption = False,
+    no_require: goals.NoRequireOption = False,
     max_step: StepOption = None,
     no_max_step: Annotated[
         list[str] | None, Option(metavar="NAME", help="Remove a control's largest step.")
@@ -312,6 +334,12 @@ def configure(
     campaign = open_campaign(folder)
     with show_progress() as progress:
         campaign.configure(
+            maximize=maximize,
+            minimize=minimize,
+            chance=chance,
+            no_goal=no_goal,
+            free=free or (),
+            require=require or ([] if no_require else None),
             max_step={**dict.fromkeys(no_max_step or ()), **parse_settings(max_step)},
             shots_per_day=shots_per_day,
             reference=reference,

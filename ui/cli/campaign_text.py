@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from nextshot.ui.cli.common import count, print_json, print_table, say
+from nextshot.ui.cli.goals import print_outlook
 
 if TYPE_CHECKING:
     from nextshot.control.campaign import Campaign
@@ -35,6 +36,7 @@ def print_proposal(proposal: "Proposal", as_json: bool = False) -> None:
         last = f"  (last shot: {amount(device, name, changes[name][0])})" if name in changes else ""
         say(f"  {settings_text(device, {name: value}, keys=True)}{last}")
     say(forecast_text(device, proposal.forecast))
+    print_outlook(proposal)
     _section(
         "Moving controls",
         (f"{t:g} s: {settings_text(device, c, keys=True)}" for t, c in proposal.knots),

@@ -90,7 +90,9 @@ def read_fields(folder: Path, model: Model | None) -> dict[str, Any]:
         raise InputError(f"{folder} needs the model and reference that it was built with.")
     edges = np.linspace(about["start"], about["end"], BINS + 1)
     anchoring = tensors["offset"].numpy(), int(tensors["anchors"])
-    rollouts = Rollouts(model, reference, edges, fields["heating_window"], *anchoring)
+    rollouts = Rollouts(
+        model.with_settings(device), reference, edges, fields["heating_window"], *anchoring
+    )
     parts = with_prefix(tensors, "traces.")  # version 1 has none
     traces = TraceModel(**parts) if parts else TraceModel.fit(rollouts, emulator, [])
     return fields | {"rollouts": rollouts, "emulator": emulator, "trace_model": traces}

@@ -16,7 +16,7 @@ from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError
 from nextshot.models.observation import Observation
 from nextshot.models.prior.emulator import BINS, Emulator
-from nextshot.models.space import as_points, from_unit, setting_ranges, sobol
+from nextshot.models.space import as_points, from_unit, setting_ranges, sobol, to_values
 
 Predictor = Callable[[Mapping[str, np.ndarray], np.ndarray], ArrayLike]
 """From each setting's (shot,) values and (time,) times in s, to the (shot, time) chance of no event
@@ -46,7 +46,8 @@ class _Teacher:
     horizon: float
 
     def bins(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        settings = dict(zip(self.device.settings, points.T.copy(), strict=True))
+        values = to_values(self.device, torch.from_numpy(points)).numpy()
+        settings = dict(zip(self.device.settings, values.T.copy(), strict=True))
         chances = np.asarray(self.predictor(settings, self.edges[1:].copy()), dtype=float)
         shapes = (len(points), BINS), (len(points),)
         if chances.shape not in shapes:

@@ -175,6 +175,13 @@ class Scenario:
         history = [self.history[row] for row in rows]
         return replace(self, history=history, history_log_rates=self.history_log_rates[rows])
 
+    def heated_in(self, window: tuple[float, float] | None) -> "Scenario":
+        """For the waveforms and traces of a shot whose heating has a window of its own."""
+        if self.device.heating is None or window == self.heating_window:
+            return self
+        rollouts = self.rollouts and replace(self.rollouts, heating_window=window)
+        return replace(self, heating_window=window, rollouts=rollouts)
+
     def departures(self, info: ShotInfo) -> list[str]:
         return departures(self.device, self.reference.info if self.reference else None, info)
 

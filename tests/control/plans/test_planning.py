@@ -56,6 +56,7 @@ def check_beams(step, state):
         else:
             assert 100 <= beam.angle <= 124
             assert beam.angle % 0.5 == 0
+            assert beam.duty == 0 or beam.duty >= 0.05 - 1e-12
     if not (state.condition("G5").out or state.condition("G8").out):
         assert beams["G5"].duty == beams["G8"].duty
 
@@ -71,7 +72,7 @@ def check_delivered(plan, index):
         mean = np.average(rho, weights=profile)
         spread = np.sqrt(np.average((rho - mean) ** 2, weights=profile))
         assert delivered["ech_center"] == pytest.approx(mean, abs=0.0051)
-        assert delivered["ech_width"] == pytest.approx(spread, abs=0.0026)
+        assert delivered["ech_width"] == pytest.approx(spread, abs=0.0034)
 
 
 @hypothesis_settings(max_examples=200, derandomize=True, deadline=None)
@@ -97,7 +98,7 @@ def test_no_plan_breaks_a_limit_and_a_refusal_names_one(state, wanted, limits, k
     assert Plan.model_validate_json(plan.model_dump_json()) == plan
 
 
-@pytest.mark.parametrize("power", [0.1, 2.0, 3.3])
+@pytest.mark.parametrize("power", [0.4, 2.0, 3.3])
 @pytest.mark.parametrize(("center", "width"), [(0.35, 0.04), (0.45, 0.08), (0.6, 0.035)])
 def test_what_is_within_reach_is_delivered_closely(center, width, power):
     plan = make_plan(DEVICE, settings(center, width, power))

@@ -1,0 +1,72 @@
+"""Changing what a campaign is after: its goal, its requirements and the actuators that are free."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from nextshot.control.goals.goal import checked_goal
+from nextshot.control.goals.requirements import checked_requirements, parse_all, require_possible
+from nextshot.control.log.entries import RecordedShot, Setup
+from nextshot.control.log.folder import Folder
+from nextshot.control.log.state import State
+from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.device.freeing import checked_names, freed
+from nextshot.data_pipeline.errors import InputError, Parameter
+from nextshot.data_pipeline.prepare.preparation import with_every_setting
+from nextshot.data_pipeline.schema import Span
+
+
+@dataclass(frozen=True)
+class Aims:
+    """As `Campaign.configure` takes them. What is None stays as it is."""
+
+    maximize: str | None = None
+    minimize: str | None = None
+    chance: float | None = None
+    no_goal: bool = False
+    free: Collection[str] = ()
+    require: Sequence[str] | None = None
+
+    def fields(
+        self, device: Device, before: Setup | None, limits: dict[str, Span]
+    ) -> dict[str, Any]:
+        """The checked fields of Setup. `device` is the archive's."""
+        if self.no_goal and (self.maximize or self.minimize):
+            raise InputError(Parameter("no_goal"), " removes the goal, and one is given. Keep one.")
+        free = checked_names(
+            device, (*checked_names(device, self.free), *(before.free if before else ()))
+        )
+        device = freed(device, free)
+        goal = before.goal if before and not self.no_goal else None
+        goal = checked_goal(device, goal, self.maximize, self.minimize, self.chance)
+        texts = before.requirements if before else ()
+        if self.require is not None:
+            texts = checked_requirements(device, self.require)
+            require_possible(device, parse_all(texts), limits)
+        return {"goal": goal, "free": free, "requirements": texts}
+
+
+def chosen_device(device: Device, fields: dict[str, Any]) -> Device:
+    """The archive's device, as a campaign with these `Aims.fields` sees it."""
+    return freed(device, Setup.model_construct(**fields).chosen)
+
+
+def completed_records(folder: Folder, state: State, setup: Setup) -> list[RecordedShot]:
+    """The records that lack a setting which `setup` has just freed, with that added.
+
+    It is measured from a shot's traces, or else assumed to have followed the reference shot.
+    """
+    device, records = folder.choosing(setup).device, []
+    added = [
+        name for name in device.settings if name not in folder.choosing(state.setup).device.settings
+    ]
+    for record in state.shots if added else ():
+        traces = folder.traces(record)
+        measured = with_every_setting(device, traces).info.settings if traces else {}
+        usual = setup.usual(state.scenarios[record.scenario])
+        settings = {name: measured.get(name, usual[name]) for name in added}
+        origins = {name: "traces" if name in measured else "assumed" for name in added}
+        if record.settings:
+            whole = {"settings": record.settings | settings, "origins": record.origins | origins}
+            records.append(record.model_copy(update=whole))
+    return records

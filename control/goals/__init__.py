@@ -1,0 +1,1 @@
+"""What a campaign is after, and what its shots must respect. Nothing here needs torch."""

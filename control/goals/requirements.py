@@ -1,0 +1,181 @@
+"""Linear requirements on settings and on forecast quantities, such as `pinj + ech_power <= 12`."""
+
+import ast
+import math
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any
+
+from nextshot.control import checks
+from nextshot.control.goals.goal import checked_name
+from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.errors import InputError, Parameter
+from nextshot.data_pipeline.schema import Span
+
+LONGEST, MOST = 200, 20
+ROUNDING = 1e-9  # of the terms' sizes
+SPELLINGS = str.maketrans({"≤": "<=", "≥": ">=", "−": "-", "×": "*"})
+CONSTANT = ""  # the key of a sum's constant term
+
+
+@dataclass(frozen=True)
+class Requirement:
+    """Σ weight × value ≤ bound, in the names' units. A name is a setting, or else a quantity."""
+
+    text: str
+    weights: Mapping[str, float]
+    bound: float
+
+    def slack(self, values: Mapping[str, float]) -> float:
+        """Negative if it is broken by more than rounding."""
+        terms = [weight * values[name] for name, weight in self.weights.items()]
+        return self.bound - sum(terms) + ROUNDING * sum(map(abs, terms))
+
+
+def parse_all(texts: Iterable[str]) -> tuple[Requirement, ...]:
+    return tuple(requirement for text in texts for requirement in parse(text))
+
+
+@lru_cache(64)
+def parse(text: str) -> tuple[Requirement, ...]:
+    """One for each comparison, so two for `1 <= x <= 2`. `<` counts as `<=`."""
+    try:
+        if len(text) > LONGEST:
+            raise ValueError(f"it has over {LONGEST} characters")
+        plain = " ".join(unicodedata.normalize("NFKC", text).translate(SPELLINGS).split())
+        tree = ast.parse(plain, mode="eval").body
+        if not isinstance(tree, ast.Compare):
+            raise ValueError("it compares nothing")
+        sides = pairwise(map(_linear, [tree.left, *tree.comparators]))
+        return tuple(_inequality(text, op, *pair) for op, pair in zip(tree.ops, sides, strict=True))
+    except (SyntaxError, ValueError, ArithmeticError) as error:
+        why = f": {error}" if isinstance(error, ValueError) else ""
+        raise InputError(
+            Parameter("require"),
+            f" is {text!r:.80}, which can't be read{why}. Compare sums of names and numbers, with "
+            'no units, as in "pinj + 2 * ech_power <= 12".',
+        ) from None
+
+
+def _inequality(
+    text: str, op: ast.cmpop, left: dict[str, float], right: dict[str, float]
+) -> Requirement:
+    if not isinstance(op, ast.LtE | ast.Lt | ast.GtE | ast.Gt):
+        raise ValueError("only <= and >= compare, and a limit holds a setting at one value")
+    sign = 1 if isinstance(op, ast.LtE | ast.Lt) else -1
+    terms = _scaled(_sum(left, _scaled(right, -1)), sign)
+    if not all(map(math.isfinite, terms.values())):
+        raise ValueError("a number is too large")
+    bound = -terms.pop(CONSTANT, 0.0)
+    if not (weights := {name: weight for name, weight in terms.items() if weight}):
+        raise ValueError("it depends on nothing")
+    return Requirement(text, weights, bound)
+
+
+def _linear(node: ast.expr) -> dict[str, float]:
+    match node:
+        case ast.Name(name):
+            return {name: 1.0}
+        case ast.Constant(int() | float() as number) if not isinstance(number, bool):
+            return {CONSTANT: float(number)}
+        case ast.UnaryOp(ast.USub() | ast.UAdd() as op, operand):
+            return _scaled(_linear(operand), -1 if isinstance(op, ast.USub) else 1)
+        case ast.BinOp(left, ast.Add() | ast.Sub() as op, right):
+            return _sum(
+                _linear(left), _scaled(_linear(right), -1 if isinstance(op, ast.Sub) else 1)
+            )
+        case ast.BinOp(left, ast.Mult() | ast.Div() as op, right):
+            one, other = _linear(left), _linear(right)
+            if other.keys() == {CONSTANT}:
+                return _scaled(one, other[CONSTANT] ** (1 if isinstance(op, ast.Mult) else -1))
+            if one.keys() == {CONSTANT} and isinstance(op, ast.Mult):
+                return _scaled(other, one[CONSTANT])
+    raise ValueError("it is not linear")
+
+
+def _sum(one: dict[str, float], other: dict[str, float]) -> dict[str, float]:
+    return {name: one.get(name, 0.0) + other.get(name, 0.0) for name in one | other}
+
+
+def _scaled(terms: dict[str, float], factor: float) -> dict[str, float]:
+    return {name: factor * weight for name, weight in terms.items()}
+
+
+def checked_requirements(device: Device, texts: Any) -> tuple[str, ...]:
+    given = [texts] if isinstance(texts, str) else list(texts)
+    if len(given) > MOST:
+        raise InputError(Parameter("require"), f" is given {len(given)} times. The most is {MOST}.")
+    checked = tuple(dict.fromkeys(" ".join(checks.text("require", t).split()) for t in given))
+    for requirement in parse_all(checked):
+        for name in requirement.weights:
+            checked_name(device, name, "require")
+    return checked
+
+
+def on_settings(device: Device, requirements: Iterable[Requirement]) -> list[Requirement]:
+    """Those that need no forecast."""
+    return [each for each in requirements if each.weights.keys() <= device.settings.keys()]
+
+
+def require_possible(
+    device: Device, requirements: Sequence[Requirement], limits: Mapping[str, Span]
+) -> None:
+    """Refuse requirements that no settings inside the ranges and limits meet together."""
+    if not (linear := on_settings(device, requirements)):
+        return
+    from scipy.optimize import linprog
+
+    # In shares of each range, since the solver's tolerances are absolute.
+    spans = {
+        name: _overlap(s.range, limits.get(name, s.range)) for name, s in device.settings.items()
+    }
+    lows = {name: low for name, (low, _) in spans.items()}
+    rows = [
+        [r.weights.get(n, 0) * (high - low) for n, (low, high) in spans.items()] for r in linear
+    ]
+    sizes = [max(map(abs, row)) or 1.0 for row in rows]
+    rows = [[term / size for term in row] for row, size in zip(rows, sizes, strict=True)]
+    room = [
+        min(max(r.slack(lows) / size, -1e6), 1e6) for r, size in zip(linear, sizes, strict=True)
+    ]
+    if not linprog([0] * len(spans), rows, room, bounds=(0, 1)).success:
+        raise InputError(
+            f"No settings inside their ranges and limits meet {listed(linear)}. Change ",
+            Parameter("require"),
+            ", or a limit.",
+        )
+
+
+def room_around(
+    device: Device,
+    requirements: Sequence[Requirement],
+    settings: Mapping[str, float],
+    limits: Mapping[str, Span],
+) -> dict[str, Span]:
+    """`limits`, narrowed to a box around `settings` in which their requirements hold throughout.
+
+    Each requirement's slack is shared among its controls, so rounding by mirrors can't break it.
+    """
+    box = dict(limits)
+    for requirement in on_settings(device, requirements):
+        moving = {n: w for n, w in requirement.weights.items() if n in device.controls}
+        if (slack := requirement.slack(settings)) < 0:
+            continue
+        for name, weight in moving.items():
+            end = settings[name] + 0.5 * slack / len(moving) / weight
+            low, high = box.get(name, device.settings[name].range)
+            box[name] = (
+                (low, min(high, max(end, low))) if weight > 0 else (max(low, min(end, high)), high)
+            )
+    return box
+
+
+def listed(requirements: Iterable[Requirement]) -> str:
+    return " and ".join(dict.fromkeys(f"'{each.text}'" for each in requirements))
+
+
+def _overlap(one: Span, other: Span) -> Span:
+    return max(one[0], other[0]), min(one[1], other[1])

@@ -1,0 +1,1 @@
+"""The coming shot as goals see it: its chance of staying stable, and its measured quantities."""

@@ -1,0 +1,131 @@
+"""A measured quantity: the dynamics model's prediction, corrected by a GP on past shots.
+
+    y = prior(x) + level + linear(x) + Matérn(x) + the day's offset + the campaign's + noise
+
+The sizes of these parts are chosen from a small grid, by their marginal likelihood.
+"""
+
+from collections.abc import Sequence
+from itertools import product
+
+import torch
+from torch import Tensor
+
+from nextshot.data_pipeline.prepare.preparation import flat_top_means
+from nextshot.models.observation import Observation
+from nextshot.models.slow.kernel import Sites, coordinates, make_kernel
+from nextshot.models.slow.scenario import Scenario
+from nextshot.models.space import as_points, canonical, without_heating
+
+TRACED = 32  # the campaign's latest shots, whose traces count; one that is opened again has no more
+MOST_SHOTS = 160
+ENOUGH = 8  # shots; fewer can't tell the parts' sizes
+GUESSED_SPREAD = 0.1  # of the quantity, while nothing else tells
+SIZES = torch.tensor(
+    list(product((1.0, 4.0, 16.0), (0.3, 1.5), (0.15, 0.6), (0.5, 4.0), (0.1, 0.35, 0.9)))
+).double()
+"""(choice, part) in spreads of the residuals: linear over a range, Matérn, day, campaign, noise."""
+USUAL_SIZES = torch.tensor([[4.0, 1.5, 0.3, 0.5, 0.35]]).double()
+_MATERN = make_kernel("matern52").double().initialize(lengthscale=0.5).requires_grad_(False)
+
+
+class Quantity:
+    """One state signal's mean in flat-top before the onset, in its own unit.
+
+    Attributes:
+        known: There is a model that predicts it, or a shot that measured it.
+        spread: About how much shots differ from the prior.
+    """
+
+    def __init__(
+        self,
+        scenario: Scenario,
+        name: str,
+        archived: Sequence[Observation],
+        own: Sequence[Observation],
+    ) -> None:
+        self.scenario, self.name, device = scenario, name, scenario.device
+        self._codec = scenario.model.features.states.get(name) if scenario.model else None
+        rows = [(seen, seen.measured.get(name), False) for seen in archived]
+        for age, seen in enumerate(own, -len(own)):
+            traced = flat_top_means(device, seen.traces) if seen.traces and age >= -TRACED else {}
+            if not seen.off_scenario and seen.reference is None:
+                rows.append((seen, {**traced, **seen.measured}.get(name), True))
+        rows = [row for row in rows if row[1] is not None][-MOST_SHOTS:]
+        self.known = bool(rows) or self._codec is not None
+        shots, whole = [seen for seen, *_ in rows], (scenario.start, scenario.end)
+        values = torch.tensor([value for _, value, _ in rows], dtype=torch.float64)
+        windows = [seen.heating_window or scenario.heating_window or whole for seen in shots]
+        points = as_points(device, [seen.settings for seen in shots])
+        residuals = values - self.prior(points, torch.tensor(windows).double().reshape(-1, 2))
+        self._level = float(residuals.mean()) if rows else 0.0
+        self.spread = self._spread(values, residuals)
+        self._sites, self._own = Sites.of(device, shots), torch.tensor([row[2] for row in rows])
+        self._centre = self._sites.settings.mean(0).nan_to_num()
+        # An early onset leaves a short sample, and only of early flat-top.
+        lived = torch.tensor([seen.time - scenario.start for seen in shots], dtype=torch.float64)
+        noise = 1 / (lived / (scenario.horizon - scenario.start)).clamp(0.05, 1).sqrt()
+        self._fit((residuals - self._level) / self.spread, noise)
+
+    def prior(self, points: Tensor, windows: Tensor) -> Tensor:
+        """(point,) for (point, setting) settings with (point, 2) heating windows in s."""
+        scenario, device = self.scenario, self.scenario.device
+        if self._codec is None or scenario.emulator is None or scenario.rollouts is None:
+            return torch.zeros(len(points), dtype=torch.float64)
+        channel = scenario.rollouts.model.features.channels[self.name].start
+        both = torch.stack([canonical(device, points), without_heating(device, points)])
+        heated, cold = scenario.emulator.mean_state(both)[..., channel].double()
+        share = windows.clamp(scenario.start, scenario.end).diff()[:, 0] / (
+            scenario.end - scenario.start
+        )
+        code = torch.lerp(cold, heated, share) + float(scenario.rollouts.offset[channel])
+        return float(self._codec.mean[0]) + code * float(self._codec.basis[0, 0])
+
+    def forecast(self, points: Tensor, windows: Tensor, day: str | None) -> tuple[Tensor, Tensor]:
+        """The (point,) mean and standard deviation of what the campaign's next shot measures."""
+        mean = self.prior(points, windows) + self._level
+        if not len(self._own):
+            return mean, torch.full_like(mean, self.spread)
+        coming = Sites.options(self.scenario.device, points, 0, day)
+        variances = self._sizes.square()
+        cross = 1 + self._parts(coming, torch.ones(len(points), dtype=torch.bool)) @ variances[:-1]
+        offsets = coordinates(self.scenario.device, points) - self._centre
+        before = 1 + variances[0] * offsets.square().sum(1) + variances[1:].sum()
+        left = before - (cross @ self._inverse * cross).sum(1)
+        return mean + self.spread * cross @ self._weights, self.spread * left.clamp(min=1e-6).sqrt()
+
+    def _spread(self, values: Tensor, residuals: Tensor) -> float:
+        size = float(values.abs().mean()) if len(values) else 0.0
+        if len(values) >= ENOUGH:
+            return max(float(residuals.std()), 0.002 * size) or 1.0
+        if self._codec is None or (model := self.scenario.model) is None:
+            return GUESSED_SPREAD * size or 1.0
+        channel = model.features.channels[self.name].start
+        return float(model.scatter[channel, channel].sqrt()) * abs(float(self._codec.basis[0, 0]))
+
+    def _parts(self, sites: Sites, own: Tensor) -> Tensor:
+        """(site, shot, part) each part's covariance with the past shots, but for the noise."""
+        past = self._sites
+        parts = [
+            (sites.settings - self._centre) @ (past.settings - self._centre).T,
+            _MATERN.forward(sites.settings, past.settings),
+            (sites.day[:, None] == past.day).double(),
+            (own[:, None] & self._own).double(),
+        ]
+        return torch.stack(parts, -1)
+
+    def _fit(self, residuals: Tensor, noise: Tensor) -> None:
+        if not len(residuals):
+            return
+        sizes = SIZES if len(residuals) >= ENOUGH else USUAL_SIZES
+        parts = torch.cat(
+            [self._parts(self._sites, self._own), noise.square().diag()[..., None]], -1
+        )
+        factors = torch.linalg.cholesky(1 + (parts @ sizes.square().T).movedim(-1, 0))
+        whitened = torch.linalg.solve_triangular(factors, residuals[:, None], upper=False)
+        costs = whitened.square().sum((1, 2)) / 2 + factors.diagonal(dim1=1, dim2=2).log().sum(1)
+        self._sizes, self._inverse = (
+            sizes[costs.argmin()],
+            factors[costs.argmin()].cholesky_inverse(),
+        )
+        self._weights = self._inverse @ residuals
