@@ -1,7 +1,7 @@
 """Closed-loop days on every kind of plant: nextshot against its baselines, peers and ablations.
 
     python benchmarks/days.py --plants drawn --optimizers dynamics --redo nextshot
-    python benchmarks/days.py --seeds confirm --optimizers baselines xopt --rival-days 7
+    python benchmarks/days.py --seeds confirm --optimizers baselines xopt --rival-days 2
 
 It prints Markdown. Archives, models and each day's result are kept under benchmarks/runs/, so a run
 resumes. They don't notice changes of code: use --redo, --rebuild or --retrain.
@@ -24,6 +24,8 @@ from nextshot.data_pipeline.parallel import Workers
 from nextshot.data_pipeline.progress import Progress
 from nextshot.sim.days import SHOTS_PER_DAY
 from nextshot.sim.match import Match, play
+from nextshot.sim.plant import Trial
+from nextshot.sim.plants.registry import find_plant
 from nextshot.sim.runs import Run
 from nextshot.sim.schedules import KINDS, schedules
 from nextshot.sim.scoring import against_truth, gap_closed, gaps, grouped, lead_in_gap, regrets
@@ -43,8 +45,9 @@ def arguments() -> argparse.Namespace:
     add("--plants", nargs="+", help="kinds of plant, or archives such as drawn-3")
     add("--optimizers", nargs="*", default=["baselines"], help="names, baselines or ablations")
     add("--kinds", nargs="+", choices=KINDS, default=["familiar", "rare", "changed", "overnight"])
-    add("--days", type=int, default=7, help="of each kind, on each archive")
-    add("--rival-days", type=int, help="fewer for all but nextshot")
+    add("--days", type=int, default=7, help="of each kind that has a change, on each archive")
+    add("--unchanged-days", type=int, default=4, help="of each other kind")
+    add("--rival-days", type=int, help="fewer for rivals, who still meet each 'other' change")
     add("--rival-kinds", nargs="+", choices=KINDS, help="likewise")
     add("--redo", nargs="+", default=[], help="forget these optimizers' results first")
     add("--rebuild", action="store_true", help="forget the campaigns' scenarios first")
@@ -75,17 +78,24 @@ def played(site: Site, args: argparse.Namespace, progress: Progress) -> Iterator
     if args.retrain:
         site.forget("model")
     planned = [
-        each for k in args.kinds for each in schedules(k, args.days, SHOTS_PER_DAY, site.seed)
+        each
+        for kind in args.kinds
+        for each in schedules(kind, args.days, SHOTS_PER_DAY, site.seed)
+        if each.trial.change_at is not None or each.trial.index < args.unchanged_days
     ]
+    archive = site.archive(progress)
+    plant = find_plant(archive)
+
+    def is_contested(trial: Trial) -> bool:
+        early = trial.index < (args.rival_days or args.days)
+        wanted = trial.kind in (args.rival_kinds or args.kinds)
+        return wanted and (early or plant(archive, trial).experiment.group == "other")
+
     paths = {
         (name, each): site.folder / "runs" / name / f"{each.trial.kind}-{each.trial.index}.json"
         for name in expanded([OURS, *args.optimizers])
         for each in planned
-        if name == OURS
-        or (
-            each.trial.index < (args.rival_days or args.days)
-            and each.trial.kind in (args.rival_kinds or args.kinds)
-        )
+        if name == OURS or is_contested(each.trial)
     }
     if missing := [key for key, path in paths.items() if not path.exists()]:
         workers = Workers(args.processes, args.scheduler)

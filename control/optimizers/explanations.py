@@ -68,12 +68,13 @@ def _shifts(
         cause = CAUSES.get(Kind(int(kinds.mode().values)), "The traces don't show why.")
     offsets, sentences = to_values(device, changes.apply(point)) - to_values(device, point), []
     for column, (name, setting) in enumerate(device.settings.items()):
-        mean, spread = float(offsets[:, column].mean()), float(offsets[:, column].std())
-        if abs(mean) > max(spread, NOTABLE_SHARE * (setting.range[1] - setting.range[0])):
+        low, middle, high = np.quantile(offsets[:, column].numpy(), [0.16, 0.5, 0.84])
+        spread = (high - low) / 2
+        if abs(middle) > max(spread, NOTABLE_SHARE * (setting.range[1] - setting.range[0])):
             sentences.append(
                 f"{label(device, name)} acts as if it were "
-                f"{quantity(float(f'{abs(mean):.2g}'), setting.unit)} "
-                f"{'higher' if mean > 0 else 'lower'} than set, ±{float(f'{spread:.1g}'):g}. "
+                f"{quantity(float(f'{abs(middle):.2g}'), setting.unit)} "
+                f"{'higher' if middle > 0 else 'lower'} than set, ±{float(f'{spread:.1g}'):g}. "
                 f"{cause}"
             )
     return sentences

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from math import log
 from typing import Any
 
 import torch
@@ -14,7 +15,7 @@ from nextshot.models.prior.emulator import Prior
 from nextshot.models.slow.assumptions import Assumptions
 from nextshot.models.slow.changes import Changes, stretched
 from nextshot.models.slow.kernel import Residual, Sites, split_scales
-from nextshot.models.slow.posterior import Background
+from nextshot.models.slow.posterior import NODES, Background
 from nextshot.models.slow.spells import Spells
 from nextshot.models.slow.surface import Learned, Surface
 from nextshot.models.space import as_points, from_unit, normals, setting_ranges, sobol
@@ -45,7 +46,7 @@ class Archived:
         self.spells = Spells.of(device, prior, history, window)
         departures = member_departures(device, prior, history, log_rates, self.spells)
         contrast = self.surface.contrast(self.spells.points, departures)
-        self.exposure, _ = self.spells.outcomes.terms(prior.baseline + contrast)
+        self.exposure, self._at_onsets = self.spells.outcomes.terms(prior.baseline + contrast)
         residual = Residual(kernel, split_scales(hyperparameters))
         events = self.spells.outcomes.events
         self.background = Background(residual, self.spells.sites, self.exposure, events)
@@ -59,6 +60,29 @@ class Archived:
         """The (point,) mean and variance of the residual, on the day after the archive."""
         mean, left, right = self.background.at(self._options(points))
         return mean, (self.background.residual.variance - (left * right).sum(1)).clamp(min=1e-4)
+
+    def left_out_likelihoods(self) -> Tensor:
+        """(shot,) each onset's density a second, or else the chance of lasting, given the others.
+
+        Dividing a spell's own factor out of the posterior leaves its cavity distribution.
+        """
+        fit, events = self.background.fit, self.spells.outcomes.events
+        expected = self.exposure * (fit.mean + fit.variance / 2).exp()
+        variance = fit.variance / (1 - expected * fit.variance).clamp(min=1e-3)
+        residuals = (fit.mean - variance * fit.weights)[:, None] + variance.sqrt()[:, None] * NODES
+        terms = events[:, None] * residuals - self.exposure[:, None] * residuals.exp()
+        edges = self.surface.prior.edges
+        logs = (
+            terms.logsumexp(1)
+            - log(len(NODES))
+            + self._at_onsets
+            - events * log(edges[1] - edges[0])
+        )
+        return (
+            logs.new_zeros(int(self.spells.shots[-1]) + 1)
+            .index_add(0, self.spells.shots, logs)
+            .exp()
+        )
 
     def standing_errors(self, count: int, assumed: Assumptions, seed: int) -> Changes:
         """Draws of what may still be wrong with the correction, by Laplace's approximation."""

@@ -12,7 +12,7 @@ class Assumptions:
     jitter: float = 0.2
     """How far off a new scenario's prior is, as a share of a change: no model is exact."""
     trust_spread: float = 0.15
-    """Of today's trust in the prior about the fitted one, since few onsets have set that."""
+    """Of the benefit that safe settings really give, as a share: few onsets have measured it."""
     lookahead: float = 0.5
     """The weight of what a shot teaches, for each later shot; half, as those teach it too."""
 
@@ -20,19 +20,22 @@ class Assumptions:
     """The run days that `change_chance` is worth, so that a few weeks of archive outweigh it."""
     midday_share: float = 0.05
     """Of a night's chance of a change, for one shot: a whole day is about as risky as a night."""
-    readiness: float = 3.0
-    """Choices take a change to be this much likelier than forecasts do. Missing one costs a day,
-    and probing for one costs a shot."""
+    readiness: float = 0.45
+    """The chance of a change overnight that choices are ready for, whatever forecasts believe.
+    Missing a change costs a day, and probing for one costs a shot."""
+    harmless_weight: float = 0.15
+    """Of a change that costs the usual best settings nothing, against one that ruins them. It might
+    as well not have happened."""
 
-    restored: float = 0.2
+    restored: float = 0.15
     """The share of changes that bring the usual machine back, as a repair does."""
-    delivered: float = 0.3
+    delivered: float = 0.25
     """The share in which a control is delivered otherwise than logged, so that traces respond."""
-    plasma: float = 0.12
+    plasma: float = 0.15
     """The share in which the plasma itself differs, in a way that moves the best settings."""
-    hidden: float = 0.16
+    hidden: float = 0.22
     """The share in which the best settings move, and no trace shows it."""
-    harmful: float = 0.17
+    harmful: float = 0.18
     """The share in which a control starts to harm beyond some value, which no shift describes."""
     weakened: float = 0.05
     """The share in which the controls have lost much of their effect."""
@@ -43,6 +46,8 @@ class Assumptions:
     """Of a scaling, likewise, at mid-range. Losing half of the heating must be conceivable."""
     max_log_scale_spread: float = 0.6
     """Bounds that for a range that is centred on zero."""
+    side_loss: float = 0.5
+    """The most of the controls' effect that goes with a shift. The best is rarely as good again."""
     second_change: float = 0.2
     """The chance that a change has two parts. Faults mostly come one at a time."""
     harm_slope: float = 7.0
@@ -57,17 +62,22 @@ class Assumptions:
     standing_log_scale: float = 0.15
     """Of the same as a scaling."""
 
-    trace_weight: float = 0.7
-    """Traces count less than in full, because the model's errors recur from shot to shot."""
-    trace_tails: float = 4.0
+    trace_tails: float = 8.0
     """Student's degrees of freedom for traces: one strange shot must not settle the matter."""
     response_error: float = 0.15
     """The relative error of a change's size as read from traces, which outcomes can then mend."""
+    plasma_spread: float = 0.15
+    """Of the rest of a changed plasma, in each state's spread: more moves than what matters."""
     outcome_weight: float = 0.7
     """Outcomes count less in tracking changes, which leaves out the luck that shots share."""
 
     level_spread: float = 0.5
     """Of the log hazard's overall level, about what a model misses in a new scenario."""
+    rough_spread: float = 0.3
+    """Of the log hazard's detail, which is finer than an archive's shots can resolve. Without it,
+    intervals at the optimum are too narrow."""
+    rough_length: float = 0.12
+    """The size of that detail, in ranges."""
     off_scenario_spread: float = 1.5
     """Of the log hazard of a shot that left its scenario, so it says little of the controls."""
 

@@ -11,6 +11,7 @@ from nextshot.models.observation import Observation
 from nextshot.models.slow import changepoints
 from nextshot.models.slow.assumptions import Assumptions
 from nextshot.models.slow.changes import Changes
+from nextshot.models.slow.echo import Echo, Echoes
 from nextshot.models.slow.evidence import Evidence
 from nextshot.models.slow.hints import Hint, with_hints
 from nextshot.models.slow.kernel import Sites
@@ -121,19 +122,25 @@ class Belief:
             self._settled = settled, *self._settle(settled)
         _, background, start = self._settled
         paths = self._paths(start, range(settled, count), after_night)
-        window = heated_span(self.scenario.edges, self.scenario.heating_window)
-        return Posterior(self.archived.surface, background, paths, window)
+        scenario, echoes = self.scenario, None
+        if echo := scenario.hyperparameters.get("echo"):
+            past = self._carried + self.observations[:count]
+            echoes = Echoes(scenario.device, Echo(**echo), past, scenario.start)
+        window = heated_span(scenario.edges, scenario.heating_window)
+        return Posterior(self.archived.surface, background, paths, window, echoes)
 
     def _paths(self, start: Tensor, recent: range, after_night: bool) -> Paths:
         """Drawn by the hidden Markov model, with weights that swap its outcomes for the GP's."""
         pool, shots = self.evidence.pool, [self._shot(row) for row in recent]
         nights = torch.cat([self._nights(recent.stop)[recent.start :], torch.tensor([after_night])])
         chances = changepoints.change_chances(nights, self._rate, self.assumed)
+        readiness = max(self._rate, self.assumed.readiness) if self._rate else 0.0
+        ready = changepoints.change_chances(nights, readiness, self.assumed)
         likelihoods = torch.stack([*(s.outcome + s.traces for s in shots), 0 * pool.chances])
         steps = range(recent.start, recent.stop + 1)
         chances, likelihoods = with_hints(self._hinted(), steps, chances, likelihoods)
         states, log_beliefs = changepoints.sample_paths(
-            start, pool.chances, chances, likelihoods, self.assumed.readiness, PATHS, self.seed
+            start, pool.chances, chances, likelihoods, ready, PATHS, self.seed
         )
         exposures, log_weights = [torch.zeros(PATHS, 0)], torch.zeros(PATHS, dtype=torch.float64)
         for shot, state in zip(shots, states.T, strict=False):

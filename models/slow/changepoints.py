@@ -17,7 +17,6 @@ from nextshot.models.slow.assumptions import Assumptions
 from nextshot.models.slow.changes import resample
 
 RATES = torch.linspace(0.01, 0.99, 25, dtype=torch.float64)
-MAX_READY = 0.5  # readiness raises no chance of a change beyond this
 
 
 def nights(days: Sequence[str | None]) -> Tensor:
@@ -74,16 +73,15 @@ def sample_paths(
     pool: Tensor,
     chances: Tensor,
     likelihoods: Tensor,
-    readiness: float,
+    ready: Tensor,
     count: int,
     seed: int,
 ) -> tuple[Tensor, Tensor]:
     """(path, shot) hypotheses, by forward filtering and backward sampling.
 
-    They are drawn as if changes were `readiness` times likelier. The (path,) log weights that
-    undo this are returned too.
+    They are drawn under the `ready` chances of a change. The (path,) log weights that turn these
+    into `chances` are returned too.
     """
-    ready = (readiness * chances).clamp(max=MAX_READY).maximum(chances)
     beliefs, _ = forward(start, pool, ready, likelihoods)
     generator = torch.Generator().manual_seed(seed)
     path = [resample(beliefs[-1].log(), count)]

@@ -13,9 +13,9 @@ from nextshot.models.space import setting_ranges
 
 @dataclass(frozen=True)
 class Changes:
-    """Settings x act as y = x × scale + shift, and the log hazard's contrast c(y) becomes
+    """Settings x act as y = x × scale + shift, and the log hazard's contrast c at y becomes
 
-        gain × c(y) + Σ max(0, slope × (y − knot))
+        max(0, c) + gain × min(0, c) + Σ max(0, slope × (y − knot))
 
     Attributes:
         shift, scale, knot, slope: (..., setting).

@@ -1,15 +1,21 @@
 """How well each hypothesis about the machine explains a shot."""
 
+import math
+
 import torch
 from torch import Tensor
 
+from nextshot.models.prior.emulator import BINS
 from nextshot.models.slow.archived import Archived
 from nextshot.models.slow.assumptions import Assumptions
+from nextshot.models.slow.changes import Changes, movable
 from nextshot.models.slow.hypotheses import Hypotheses, Kind
 from nextshot.models.slow.spells import Spells
 from nextshot.models.slow.surface import Surface
 from nextshot.models.slow.trace_evidence import TraceModel
-from nextshot.models.space import canonical
+from nextshot.models.space import canonical, from_unit, setting_ranges, sobol
+
+CANDIDATES = 256  # among which the usual best settings are sought
 
 
 class Evidence:
@@ -19,7 +25,8 @@ class Evidence:
         self, archived: Archived, traces: TraceModel | None, assumed: Assumptions, seed: int
     ) -> None:
         self.archived, self.traces, self.assumed = archived, traces, assumed
-        self.pool = Hypotheses.draw(archived.device, archived.spells.points, traces, assumed, seed)
+        pool = Hypotheses.draw(archived.device, archived.spells.points, traces, assumed, seed)
+        self.pool = pool.weighted(assumed.harmless_weight + _losses(archived, pool.changes))
 
     def of_outcome(self, surface: Surface, spells: Spells) -> Tensor:
         """(hypothesis,) with the GP's residual as a gamma frailty, which integrates out:
@@ -41,8 +48,26 @@ class Evidence:
         acting = canonical(self.archived.device, pool.shown[:, None].apply(spells.points))
         response = (emulator.mean_state(acting) - emulator.mean_state(spells.points)).double()
         lengths = spells.outcomes.exposed.sum(1)
+        growth = self.traces.growth[int(lengths.sum().clamp(max=BINS - 1))]
         expected = torch.zeros(len(pool.kinds), len(surprise), dtype=torch.float64)
-        expected[pool.kinds == Kind.DELIVERED] = lengths / lengths.sum() @ response
-        expected[pool.kinds == Kind.PLASMA] = pool.offsets
-        likelihood = self.traces.log_likelihood(surprise, expected, self.assumed.trace_tails)
-        return self.assumed.trace_weight * likelihood
+        expected[pool.kinds == Kind.DELIVERED] = lengths / lengths.sum() @ response * growth
+        plasma, tails = pool.kinds == Kind.PLASMA, self.assumed.trace_tails
+        expected[plasma] = pool.offsets
+        likelihood = self.traces.log_likelihood(surprise, expected, tails)
+        wide = self.traces.log_likelihood(surprise, pool.offsets, tails, self.assumed.plasma_spread)
+        likelihood[plasma] = torch.logaddexp(likelihood[plasma], wide) - math.log(2)
+        return likelihood
+
+
+def _losses(archived: Archived, changes: Changes) -> Tensor:
+    """(change,) the share of their chance that the usual best settings lose to each."""
+    device, surface, seen = archived.device, archived.surface, archived.spells.points
+    points = from_unit(setting_ranges(device), sobol(CANDIDATES, len(device.settings), 0))
+    usual = seen.median(0).values if len(seen) else points.mean(0)
+    points = torch.where(movable(device)[1], points, usual)
+    safety = -surface.contrast(points).logsumexp(-1) - archived.residual(points)[0]
+    best = points[safety.topk(3).indices]
+    onsets = (
+        surface.log_rates(changes[:, None], best).exp().sum(-1) * archived.residual(best)[0].exp()
+    )
+    return 1 - (onsets[0] - onsets).exp().clamp(max=1).mean(1)

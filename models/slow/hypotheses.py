@@ -11,7 +11,7 @@ from nextshot.data_pipeline.device import Device
 from nextshot.models.slow.assumptions import Assumptions
 from nextshot.models.slow.changes import Changes, movable
 from nextshot.models.slow.trace_evidence import TraceModel
-from nextshot.models.space import normals, setting_ranges, sobol
+from nextshot.models.space import setting_ranges, sobol
 
 
 class Kind(IntEnum):
@@ -70,11 +70,12 @@ class Hypotheses:
         """`explored` are the (spell, setting) settings that the archive has had."""
         cliffs = assumed.cliff_chance * (len(explored) >= FEWEST_EXPLORED)
         shown = _sparse(device, DRAWS[Kind.DELIVERED], assumed, seed)
+        hidden = _sparse(device, DRAWS[Kind.HIDDEN], assumed, seed + 1)
         weaker = 0.6 * sobol(DRAWS[Kind.WEAKENED], 1, seed)
         parts = {
             Kind.USUAL: (Changes.none(device), assumed.restored * (1 - cliffs)),
-            Kind.DELIVERED: (_misread(shown, assumed, seed), assumed.delivered),
-            Kind.HIDDEN: (_sparse(device, DRAWS[Kind.HIDDEN], assumed, seed + 1), assumed.hidden),
+            Kind.DELIVERED: (_felt(shown, assumed, seed), assumed.delivered),
+            Kind.HIDDEN: (_felt(hidden, assumed, seed), assumed.hidden),
             Kind.HARMFUL: (_harmful(device, assumed, seed), assumed.harmful),
             Kind.WEAKENED: (
                 replace(Changes.none(device, len(weaker)), gain=weaker),
@@ -86,7 +87,7 @@ class Hypotheses:
         offsets = None
         if traces is not None:
             shifts, offsets = traces.plasma_changes(device, DRAWS[Kind.PLASMA], assumed, seed)
-            moved = _misread(Changes.of(shifts, torch.ones_like(shifts)), assumed, seed)
+            moved = _felt(Changes.of(shifts, torch.ones_like(shifts)), assumed, seed)
             parts[Kind.PLASMA] = moved, assumed.plasma
         kinds = [kind for kind, (drawn, _) in parts.items() for _ in range(len(drawn))]
         chances = torch.tensor([parts[k][1] / len(parts[k][0]) for k in kinds], dtype=torch.float64)
@@ -94,6 +95,14 @@ class Hypotheses:
         unchanged = chances * torch.tensor([kind in (Kind.USUAL, Kind.CLIFF) for kind in kinds])
         shares = chances / chances.sum(), unchanged / unchanged.sum()
         return cls(torch.tensor(kinds), *shares, changes, shown, offsets)
+
+    def weighted(self, weights: Tensor) -> "Hypotheses":
+        """With (hypothesis,) weights on the changes within each kind."""
+        chances = self.chances.clone()
+        for kind in set(self.kinds[self.unchanged == 0].tolist()):
+            own = self.kinds == kind
+            chances[own] *= weights[own] / weights[own].mean()
+        return replace(self, chances=chances)
 
 
 def _sparse(device: Device, count: int, assumed: Assumptions, seed: int) -> Changes:
@@ -111,9 +120,12 @@ def _sparse(device: Device, count: int, assumed: Assumptions, seed: int) -> Chan
     return Changes.of(shifts * assumed.shift_spread * (high - low), scale)
 
 
-def _misread(shown: Changes, assumed: Assumptions, seed: int) -> Changes:
-    factors = 1 + assumed.response_error * normals(len(shown), 8, seed + 2)[:, -1:]
-    return Changes.of(shown.shift * factors, shown.scale**factors)
+def _felt(moved: Changes, assumed: Assumptions, seed: int) -> Changes:
+    """No real change is just a move: its size is a little off, and the best is often less good."""
+    draws = sobol(len(moved), 8, seed + 2)[:, -2:].clamp(1e-3, 1 - 1e-3)
+    factors = 1 + assumed.response_error * torch.special.ndtri(draws[:, :1])
+    gain = 1 - assumed.side_loss * draws[:, 1:] ** 2
+    return Changes.of(moved.shift * factors, moved.scale**factors, gain)
 
 
 def _harmful(device: Device, assumed: Assumptions, seed: int) -> Changes:

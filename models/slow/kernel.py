@@ -102,9 +102,13 @@ class Residual:
         shape = (
             scale["settings"] ** 2 + scale["fading"] ** 2 * (-apart / scale["fading_shots"]).exp()
         )
+        near = torch.cdist(one.settings, other.settings) / ASSUMED.rough_length
+        rough = ASSUMED.rough_spread**2 * (-near.square() / 2).exp()
         drift = scale["drift"] ** 2 * (-apart / scale["drift_shots"]).exp()
         same_day = (one.day[:, None] == other.day) | (apart == 0)
-        return alike * shape + drift + scale["day"] ** 2 * same_day + ASSUMED.level_spread**2
+        return (
+            alike * shape + rough + drift + scale["day"] ** 2 * same_day + ASSUMED.level_spread**2
+        )
 
     def among(self, sites: Sites) -> Tensor:
         """With each shot's own part, which its spells share."""
@@ -117,7 +121,11 @@ class Residual:
     def variance(self) -> float:
         """Of a coming shot, before any data."""
         spreads = [self.scales[name] for name in ("settings", "fading", "drift", "day", "shot")]
-        return float(sum(spread**2 for spread in spreads)) + ASSUMED.level_spread**2
+        return (
+            float(sum(spread**2 for spread in spreads))
+            + ASSUMED.level_spread**2
+            + ASSUMED.rough_spread**2
+        )
 
 
 def expected_hyperparameters(settings: int, trust: float | None) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from nextshot.data_pipeline.schema import Span
 from nextshot.models.forecast import Forecast
 from nextshot.models.prior.emulator import BINS
 from nextshot.models.slow.changes import Changes, resample
+from nextshot.models.slow.echo import Echoes
 from nextshot.models.slow.kernel import Residual, Sites
 from nextshot.models.slow.likelihood import fit_censored
 from nextshot.models.slow.spells import Spell
@@ -89,10 +90,16 @@ class Posterior:
     """
 
     def __init__(
-        self, surface: Surface, background: Background, paths: Paths, window: Span | None
+        self,
+        surface: Surface,
+        background: Background,
+        paths: Paths,
+        window: Span | None,
+        echoes: Echoes | None,
     ) -> None:
         self.surface, self.background, self.window = surface, background, window
         self.device, self.prior, self.sites = surface.device, surface.prior, paths.sites
+        self._echoes = echoes
         mean, left, self._cross = background.at(self.sites)
         covariance = background.residual.among(self.sites) - left @ self._cross.T
         exposure = paths.exposure * mean.exp()
@@ -177,6 +184,9 @@ class Posterior:
         onsets = heated * _multipliers(variance) + unheated * _multipliers(own)
         return torch.exp(-onsets[self.believed])
 
+    def echoed(self, chances: Tensor, points: Tensor, times: Tensor, shot: int) -> Tensor:
+        return self._echoes.mixed(chances, points, times, shot) if self._echoes else chances
+
     def forecast(
         self, spells: Sequence[Spell], factors: Tensor, horizon: float, shot: int, day: str | None
     ) -> Forecast:
@@ -185,8 +195,9 @@ class Posterior:
         points = canonical(self.device, as_points(self.device, [s.settings for s in spells]))
         mean, variance = self.residual(points, shot, day)
         rates = (self.rates(points).double() * mean.exp()[..., None])[self.believed] * factors
+        steps = (8 if self._echoes else 2) * BINS
         marks = [horizon, *(spell.begin for spell in spells[1:])]
-        times = np.union1d(np.linspace(edges[0], edges[-1], 2 * BINS + 1), marks)
+        times = np.union1d(np.linspace(edges[0], edges[-1], steps + 1), marks)
         clock = torch.from_numpy(times)
         lived = [prior.shares(clock.clamp(s.begin, s.end)) - prior.shares(s.begin) for s in spells]
         onsets = torch.einsum("hsb,stb->hts", rates, torch.stack(lived))
@@ -197,5 +208,8 @@ class Posterior:
         doubt = (variance - luck**2).clamp(min=0)
         final = onsets[:, np.searchsorted(times, horizon)] @ _multipliers(doubt)
         chances = torch.exp(-final[..., None] * (luck * FEW_NODES).exp()).mean(-1)
-        low, high = np.quantile(chances.numpy(), [0.1, 0.9]).tolist()
+        ends = chances.quantile(torch.tensor([0.1, 0.9], dtype=torch.float64))
+        steady = points[-1:]
+        low, high = self.echoed(ends[None], steady, clock[clock == horizon], shot)[0].tolist()
+        curve = self.echoed(curve[None], steady, clock, shot)[0]
         return Forecast(tuple(times.tolist()), tuple(curve.tolist()), horizon, (low, high))

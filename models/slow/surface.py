@@ -81,7 +81,8 @@ class Surface:
     def log_rates(self, changes: Changes, points: Tensor) -> Tensor:
         """(..., bin) without the GP's residual at `points`, which broadcast against `changes`."""
         acting = canonical(self.device, changes.apply(points))
-        gain, level = changes.gain.float(), changes.harm(acting).float()
+        contrast, level = self.contrast(acting), changes.harm(acting).float()
         if self.learned is not None:
-            level = level + gain * self.learned(acting) - self.learned(points)
-        return (gain * self.contrast(acting)).add_(level).add_(self.prior.baseline.float())
+            contrast, level = contrast + self.learned(acting), level - self.learned(points)
+        felt = contrast.addcmul(contrast.clamp(max=0), changes.gain.float() - 1)
+        return felt.add_(level).add_(self.prior.baseline.float())

@@ -24,7 +24,7 @@ from nextshot.models.space import from_unit, normals, setting_ranges, sobol, to_
 
 PROBES = 48  # settings, the safest of eight times as many, at which sensitivities are measured
 STATE_STEP, SETTING_STEP = 0.4, 0.02  # for finite differences: in spreads, and in ranges
-EMULATOR_ERROR = 0.05  # of a state's spread
+EMULATOR_ERROR = 0.03  # of a state's spread
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class TraceModel:
         shots, surprises: (shot,) and (shot, state) for the archive's latest; NaN if unmeasured.
         centre, covariance: (state,) and (state, state) of a surprise.
         shifts: (setting, state) the shift of the controls that mimics a unit offset of each state.
+        growth: (bin, state) how much of its response to the controls a shot shows by each bin.
     """
 
     shots: Tensor
@@ -42,6 +43,7 @@ class TraceModel:
     centre: Tensor
     covariance: Tensor
     shifts: Tensor
+    growth: Tensor
 
     @classmethod
     def fit(cls, rollouts: Rollouts, emulator: Emulator, shots: Sequence[Shot]) -> "TraceModel":
@@ -58,12 +60,14 @@ class TraceModel:
         for _ in range(3):  # Student's weights keep the shots of a troubled day from widening it
             distances = (rows * torch.linalg.solve(covariance, rows.T).T).sum(1)
             weights = (ASSUMED.trace_tails + size) / (ASSUMED.trace_tails + distances)
-            root = (known.sum(0) + size).sqrt()
-            moments = rows.T * weights.clamp(max=1) @ rows + size * usual
+            root = (known.sum(0) + size / 2).sqrt()
+            moments = rows.T * weights @ rows + size / 2 * usual
             covariance = moments / root[:, None] / root
         covariance = covariance + EMULATOR_ERROR**2 * torch.eye(size)
         numbers = torch.tensor([shot.info.shot for shot in shots], dtype=torch.long)
-        return cls(numbers, surprises, centre, covariance, _mimicking_shifts(rollouts, emulator))
+        probes = _probes(rollouts)
+        shifts, growth = _mimicking_shifts(rollouts, emulator, probes), _growth(rollouts, probes)
+        return cls(numbers, surprises, centre, covariance, shifts, growth)
 
     def archived(self, shot: int) -> Tensor | None:
         found = self.surprises[self.shots == shot]
@@ -81,13 +85,20 @@ class TraceModel:
         factors = draws[:, :1] * assumed.shift_spread / sizes
         return factors * shifts, factors * offsets
 
-    def log_likelihood(self, surprise: Tensor, expected: Tensor, tails: float) -> Tensor:
-        """(hypothesis,) of a (state,) surprise, by Student's t about (hypothesis, state) ones."""
+    def log_likelihood(
+        self, surprise: Tensor, expected: Tensor, tails: float, spread: float = 0
+    ) -> Tensor:
+        """(hypothesis,) of a (state,) surprise, by Student's t about (hypothesis, state) ones.
+
+        `spread` widens it in every direction that moves no best setting.
+        """
         known = surprise.isfinite()
-        factor = torch.linalg.cholesky(self.covariance[known][:, known])
+        aside = torch.eye(len(known)) - torch.linalg.pinv(self.shifts, rtol=0.2) @ self.shifts
+        factor = torch.linalg.cholesky((self.covariance + spread**2 * aside)[known][:, known])
         errors = (surprise - self.centre - expected)[:, known]
         distances = torch.linalg.solve_triangular(factor, errors.T, upper=False).square().sum(0)
-        return -(tails + known.sum()) / 2 * (distances / tails).log1p()
+        misfit = (tails + known.sum()) / 2 * (distances / tails).log1p()
+        return -misfit - factor.diagonal().log().sum()
 
 
 def read_surprise(rollouts: Rollouts, observation: Observation) -> Tensor | None:
@@ -106,15 +117,28 @@ def read_surprise(rollouts: Rollouts, observation: Observation) -> Tensor | None
     return surprise if surprise.isfinite().any() else None
 
 
-def _mimicking_shifts(rollouts: Rollouts, emulator: Emulator) -> Tensor:
-    """Regress the log hazard's slopes in each state on its slopes in the controls."""
-    device = rollouts.model.device
-    ranges, shiftable = setting_ranges(device), movable(device)[0]
-    span, usual = ranges.diff(dim=0)[0], rollouts.reference.info.settings
-    probes = from_unit(ranges, sobol(8 * PROBES, len(span), 0))
+def _probes(rollouts: Rollouts) -> Tensor:
+    """(probe, setting) spread over the controls, in the reference's context."""
+    device, usual = rollouts.model.device, rollouts.reference.info.settings
+    probes = from_unit(setting_ranges(device), sobol(8 * PROBES, len(device.settings), 0))
     for column, name in enumerate(device.settings):
         if name in device.context and name in usual:
-            probes[:, column] = to_points(device, torch.full_like(span, usual[name]))[column]
+            probes[:, column] = to_points(device, torch.full_like(probes[0], usual[name]))[column]
+    return probes
+
+
+def _growth(rollouts: Rollouts, probes: Tensor) -> Tensor:
+    """Regress the running mean of each state on its mean over the whole shot."""
+    states = torch.from_numpy(rollouts.in_bins(probes[:PROBES].numpy())[0]).mean(0).double()
+    running = (states - states.mean(0)).cumsum(1) / torch.arange(1, states.shape[1] + 1)[:, None]
+    whole = running[:, -1:]
+    return ((running * whole).sum(0) / (whole.square().sum(0) + 1e-9)).clamp(0, 2)
+
+
+def _mimicking_shifts(rollouts: Rollouts, emulator: Emulator, probes: Tensor) -> Tensor:
+    """Regress the log hazard's slopes in each state on its slopes in the controls."""
+    device = rollouts.model.device
+    span, shiftable = setting_ranges(device).diff(dim=0)[0], movable(device)[0]
     probes = probes[emulator(probes).logsumexp(-1).argsort()[: 2 * PROBES : 2]]
     states, drive = (part[..., 2::5, :] for part in rollouts.in_bins(probes.numpy()))
 

@@ -11,6 +11,7 @@ from nextshot.models.slow import posterior as slow
 from nextshot.models.slow.assumptions import ASSUMED, Assumptions
 from nextshot.models.space import as_points
 
+FIXED_VARIANCE = ASSUMED.level_spread**2 + ASSUMED.rough_spread**2
 ON_TARGET = {"load": 0.5, "aim": 0.5}
 
 
@@ -27,7 +28,7 @@ def tore(count, **options):
 
 def test_with_no_data_the_posterior_is_the_prior():
     advisor = told([], assumptions=Assumptions(change_chance=0, jitter=0, trust_spread=0))
-    spread = np.sqrt(3 * 0.3**2 + 2 * 0.25**2 + ASSUMED.level_spread**2)
+    spread = np.sqrt(3 * 0.3**2 + 2 * 0.25**2 + FIXED_VARIANCE)
     multipliers = np.random.default_rng(0).lognormal(0, spread, 200_000)
     for aim in (0.3, 0.42, 0.5):
         forecast = advisor.forecast({"load": 0.5, "aim": aim}, 1)
@@ -42,7 +43,7 @@ def test_the_posterior_agrees_with_importance_sampling():
     scenario = toy.scenario(shot=1e-3, fading_shots=1e9, drift_shots=1e9)
     shots = [*tore(2), Observation(2, ON_TARGET, 1.0, False, "today")]
     advisor = told(shots, scenario, assumptions=Assumptions(0, 0, 0))
-    spread = np.sqrt(3 * 0.3**2 + 0.25**2 + ASSUMED.level_spread**2)
+    spread = np.sqrt(3 * 0.3**2 + 0.25**2 + FIXED_VARIANCE)
     rate = np.exp(toy.log_onsets(0.5, 0.5)) * np.random.default_rng(0).lognormal(0, spread, 400_000)
     expected = np.average(np.exp(-rate), weights=rate**2 * np.exp(-1.2 * rate))
     assert advisor.forecast(ON_TARGET, 3, "today").p_stable == pytest.approx(expected, abs=0.01)

@@ -8,6 +8,7 @@ from campaigns import REFERENCE, SETTINGS, small_archive
 
 from nextshot import Archive, InputError, Model, Scenario
 from nextshot.control.optimizers.default import Advisor
+from nextshot.data_pipeline.shot import Shot, ShotInfo
 from nextshot.models.observation import Observation, observe
 from nextshot.models.prior.emulator import Emulator
 from nextshot.models.prior.rollouts import mix
@@ -88,8 +89,12 @@ def test_a_response_points_to_the_change_that_caused_it(scenario):
     evidence = Evidence(scenario.archived, scenario.trace_model, Assumptions(), seed=0)
     point, state = as_points(scenario.device, [SETTINGS]), scenario.emulator.mean_state
     response = (state(evidence.pool.shown[17].apply(point)) - state(point))[0].double()
-    spells = Spells.of(scenario.device, scenario.prior, [Observation(1, SETTINGS, 3.0, True)], None)
-    likelihoods = evidence.of_traces(scenario.trace_model.centre + response, spells)
+    spells = Spells.of(
+        scenario.device, scenario.prior, [Observation(1, SETTINGS, 5.5, False)], None
+    )
+    likelihoods = evidence.of_traces(
+        scenario.trace_model.centre + response * scenario.trace_model.growth[-1], spells
+    )
     assert likelihoods[evidence.pool.kinds == Kind.DELIVERED].argmax() == 17
     assert likelihoods.max() > likelihoods[0]
 
@@ -142,6 +147,20 @@ def test_a_fit_to_the_archive_that_does_not_converge_says_so(tmp_path, monkeypat
     monkeypatch.setattr(correction, "MAX_ITERATIONS", 2)
     scenario = Scenario.build(small_archive(tmp_path), None, REFERENCE)
     assert "did not converge" in scenario.warnings[0]
+
+
+@pytest.mark.parametrize("repeats", [True, False])
+def test_onsets_echo_only_on_a_machine_that_repeats_itself(tmp_path, repeats):
+    random = np.random.default_rng(0)
+    onsets = np.repeat(random.uniform(0.2, 0.9, 16), 5) + random.normal(0, 0.005, 80)
+    onsets = onsets if repeats else random.permutation(onsets)
+    archive, settings = Archive.create(tmp_path, toy.DEVICE), {"load": 0.5, "aim": 0.5}
+    archive.add(Shot(ShotInfo(shot=n, settings=settings, onset=t)) for n, t in enumerate(onsets))
+    scenario = Scenario.build(archive)
+    forecast = Advisor(scenario).forecast(settings, 80)
+    assert ("echo" in scenario.hyperparameters) == repeats
+    width = forecast.onset_quantile(0.7) - forecast.onset_quantile(0.3)
+    assert (width < 0.03 and abs(forecast.median_onset - onsets[-1]) < 0.02) == repeats
 
 
 @pytest.mark.parametrize("name", ["scenario.json", "prior.safetensors"])

@@ -26,7 +26,9 @@ def every_path():
 @pytest.mark.parametrize("readiness", [1, 3])
 def test_weighted_paths_agree_with_enumeration(readiness):
     start = USUAL
-    paths, logs = changepoints.sample_paths(start, POOL, CHANCES, LIKELIHOODS, readiness, 40_000, 0)
+    paths, logs = changepoints.sample_paths(
+        start, POOL, CHANCES, LIKELIHOODS, readiness * CHANCES, 40_000, 0
+    )
     for shot, state in product(range(4), range(3)):
         exact = sum(chance for path, chance in every_path().items() if path[shot] == state)
         assert float(logs.softmax(0)[paths[:, shot] == state].sum()) == pytest.approx(

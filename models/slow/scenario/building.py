@@ -33,6 +33,7 @@ from nextshot.models.space import as_points, from_unit, setting_ranges, sobol
 MAX_HISTORY = 1200  # the latest similar shots, on which the GP is conditioned
 MAX_FITTED = 400  # the latest of the history, which set the hyperparameters
 MAX_TRACED = 256  # the latest, whose traces are read, and which tell how often the machine changes
+BEYOND_LATEST = 0.2  # of the longest life so far
 POOR_EMULATOR = 0.3  # its mean error in the log hazard
 NO_MODEL_LOG_RATE = float(-np.log(BINS))  # one onset a shot is expected, at no special time
 
@@ -70,6 +71,17 @@ def check_parts(device: Device, model: Model | None, reference: Shot | None) -> 
             f"Shot {info.shot} has no stretch of flat-top that is known to be free of the event. "
             "Give it a label, or choose another reference shot."
         )
+
+
+def forecast_end(
+    device: Device, similar: Sequence[ShotInfo], start: float, horizon: float
+) -> float:
+    """The horizon or the latest onset. Where no shot escapes the event, later ones will come."""
+    known = [info for info in similar[-MAX_HISTORY:] if info.survived is not None]
+    latest = max((info.onset for info in known if info.onset is not None), default=start)
+    if all(info.onset is not None for info in known):
+        latest += BEYOND_LATEST * (latest - start)
+    return min(max(horizon, latest), device.time.end)
 
 
 def observed(archive: Archive, infos: Sequence[ShotInfo], window: Span | None) -> list[Observation]:

@@ -22,6 +22,7 @@ from nextshot.models.prior.emulator import BINS, Emulator, Prior
 from nextshot.models.prior.rollouts import Rollouts
 from nextshot.models.prior.waveforms import planned_actuators
 from nextshot.models.slow.archived import Archived
+from nextshot.models.slow.echo import fit_echo
 from nextshot.models.slow.kernel import make_kernel
 from nextshot.models.slow.scenario import building
 from nextshot.models.slow.scenario.file import read_fields, write_fields
@@ -99,8 +100,7 @@ class Scenario:
                 f"The horizon is {horizon:g} s, and must lie between {start:g} s and "
                 f"{device.time.end:g} s. Give another, or another reference shot."
             )
-        onsets = [i.onset for i in similar[-building.MAX_HISTORY :] if i.onset is not None]
-        end = min(max([horizon, *onsets]), device.time.end)
+        end = building.forecast_end(device, similar, start, horizon)
         heating_window = heating_window or usual_heating_window(device, shot, start, end)
         if shot is None and len({i.launch for i in similar} - {"unknown"}) > 1:
             raise InputError(
@@ -142,6 +142,10 @@ class Scenario:
         fitted = replace(self, hyperparameters=self.hyperparameters | values, warnings=warnings)
         chance = building.change_chance(fitted.archived, self.trace_model, self.history, seed)
         fitted.hyperparameters["change_chance"] = chance
+        if self.history:
+            likelihoods = fitted.archived.left_out_likelihoods().clamp(min=1e-12)
+            echo = fit_echo(self.device, self.history, likelihoods, self.end - self.start)
+            fitted.hyperparameters.update({"echo": echo} if echo else {})
         return fitted
 
     @property
