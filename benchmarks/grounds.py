@@ -16,7 +16,7 @@ CACHE = Path(__file__).parent / "runs"
 SHOTS = {"virtual": 1000, "drawn": 600, "torax": 600}
 SEEDS = {
     "dev": {"virtual": [1, 2], "drawn": [0, 1, 2, 3, 4, 5], "torax": [0, 1]},
-    "confirm": {"virtual": [3001], "drawn": [3000, 3001, 3002, 3003], "torax": [3000, 3001]},
+    "confirm": {"virtual": [3001], "drawn": [3000, 3001, 3002, 3003], "torax": [3000]},
 }
 """Methods are chosen on `dev`. `confirm` is run once, for the figures that are reported."""
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 class Assumptions:
     """Zero switches an ingredient off. benchmarks/ablations.py measures what each is worth."""
 
-    change_chance: float = 0.2
+    change_chance: float = 0.15
     """That the machine changes between two run days, until the archive says otherwise."""
     jitter: float = 0.2
     """How far off a new scenario's prior is, as a share of a change: no model is exact."""
@@ -20,20 +20,20 @@ class Assumptions:
     """The run days that `change_chance` is worth, so that a few weeks of archive outweigh it."""
     midday_share: float = 0.05
     """Of a night's chance of a change, for one shot: a whole day is about as risky as a night."""
-    readiness: float = 0.45
+    readiness: float = 0.25
     """The chance of a change overnight that choices are ready for, whatever forecasts believe.
-    Missing a change costs a day, and probing for one costs a shot."""
+    Missing a change costs a day; but much more, and one unlucky shot sends the search astray."""
     harmless_weight: float = 0.15
     """Of a change that costs the usual best settings nothing, against one that ruins them. It might
     as well not have happened."""
 
     restored: float = 0.15
     """The share of changes that bring the usual machine back, as a repair does."""
-    delivered: float = 0.25
+    delivered: float = 0.31
     """The share in which a control is delivered otherwise than logged, so that traces respond."""
     plasma: float = 0.15
     """The share in which the plasma itself differs, in a way that moves the best settings."""
-    hidden: float = 0.22
+    hidden: float = 0.16
     """The share in which the best settings move, and no trace shows it."""
     harmful: float = 0.18
     """The share in which a control starts to harm beyond some value, which no shift describes."""

@@ -40,14 +40,15 @@ def fit_hyperparameters(
     standing[0] = _likeliest_shift(surface, spells, departures)
     free = [values.requires_grad_() for values in (*logs.values(), bends, slopes, standing)]
     last: Fit | None = None
+    # A good model has the level and the timing right, whatever a few unlucky shots did.
+    doubt = 1 - min(expected["trust"], 1) * max(0.7, 1 - len(spells.points) / 60)
 
     def current() -> tuple[dict[str, Tensor], Surface, Tensor]:
         scales = {n: centres[n] * (LOG_SPREADS.get(n, 0.8) * logs[n]).exp() for n in logs}
         # The baseline's shift is a level, a slope and bends.
         shift = (0.15 * bends[2:]).cumsum(0).cumsum(0)
         shift = torch.cat([shift.new_zeros(2), shift]) + 0.3 * bends[1] * torch.arange(BINS)
-        # A good model has the level and the timing right, whatever one unlucky shot did.
-        shift = (shift - shift.mean() + bends[0]) * (1 - 0.7 * min(expected["trust"], 1))
+        shift = (shift - shift.mean() + bends[0]) * doubt
         safe, risky = (expected["trust"] + TRUST_SPREAD * slopes).clamp(min=0)
         moved = standing[0] * ASSUMED.standing_shift, standing[1] * ASSUMED.standing_log_scale
         corrected = replace(
