@@ -9,7 +9,7 @@ from nextshot.control.optimizers.base import Optimizer
 from nextshot.control.optimizers.default import Advisor
 from nextshot.control.optimizers.regression import Recipe, RegressionOptimizer
 from nextshot.control.optimizers.simple import DynamicsAlone, Random, RepeatBest
-from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.errors import InputError, Parameter
 from nextshot.models.slow.scenario import Scenario
 
 Factory = Callable[[Scenario, int], Optimizer]
@@ -50,7 +50,9 @@ def make_optimizer(name: str, scenario: Scenario, seed: int) -> Optimizer:
 def find_optimizer(name: str, *, has_model: bool) -> Factory:
     """The factory of a built-in optimizer, or your own as `package.module:factory`."""
     if name in NEEDS_MODEL and not has_model:
-        raise InputError(f"The optimizer '{name}' needs a dynamics model. Give --model.")
+        raise InputError(
+            f"The optimizer '{name}' needs a dynamics model. Give ", Parameter("model"), "."
+        )
     if name in OPTIMIZERS:
         return OPTIMIZERS[name]
     if ":" not in name:

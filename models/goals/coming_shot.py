@@ -46,7 +46,8 @@ class ComingShot:
         own, windows = self.split(points)
         own, horizon = canonical(self.scenario.device, own), self.scenario.horizon
         chances = self.posterior.stable_chances(own, horizon, self.shot, self.day, windows)
-        return chances.unflatten(-1, (-1, 4)).mean(-1).transpose(1, 2).flatten(0, 1)
+        chances = chances.unflatten(-1, (-1, 4)).mean(-1).transpose(0, 1).flatten(1)
+        return self.posterior.echoed(chances, own, torch.tensor([horizon]), self.shot).T
 
     def knows(self, name: str) -> bool:
         return name in self.device.settings or self.quantity(name).known

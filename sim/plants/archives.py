@@ -10,7 +10,7 @@ import numpy as np
 from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.archive.store import BLOCK_SHOTS
 from nextshot.data_pipeline.device import Device
-from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.errors import Command, InputError
 from nextshot.data_pipeline.files import atomic_path
 from nextshot.data_pipeline.progress import Progress
 from nextshot.data_pipeline.shot import Shot, ShotInfo
@@ -67,7 +67,9 @@ def reference_for(archive: Archive, recipe: str) -> int:
     if not infos:
         raise InputError(
             f"{archive.folder} has no shot of the plant's scenario '{recipe}'. "
-            "Simulated days need a larger archive from `nextshot simulate`."
+            "Simulated days need a larger archive from ",
+            Command("simulate"),
+            ".",
         )
     return typical_shot(archive.device, infos)
 

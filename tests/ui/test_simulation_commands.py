@@ -40,6 +40,7 @@ def test_the_demo_replaces_an_earlier_one_and_can_be_carried_on(tmp_path):
     assert len(campaign.shots) == 8
     assert f"{campaign.proposal.forecast.p_stable:.0%}" in printed
     assert str(tmp_path / "replay" / "replay.png") in printed
+    assert "Over 2 such days" in printed
     assert is_practice(campaign)
     shot = fire_practice_shot(start_practice(tmp_path))
     assert shot.info.shot == campaign.next_shot

@@ -187,9 +187,11 @@ def demo(
         ],
         "A simulated day, on a machine whose ECH lands a little off target",
     )
+    days = [fmean(result.true_chances), *result.other_days]
     print(
-        f"These shots' true chance averaged {fmean(result.true_chances):.0%}, against "
-        f"{result.habit:.0%} for the archive's operators. The rest is luck.\n"
+        f"These shots' true chance averaged {days[0]:.0%}, against {result.habit:.0%} for the "
+        f"archive's operators.\nOver {len(days)} such days, which differ only by luck, it averaged "
+        f"{fmean(days):.0%} (from {min(days):.0%} to {max(days):.0%}).\n"
     )
     _print_replay(result.replay)
     print()
