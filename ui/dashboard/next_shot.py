@@ -13,13 +13,15 @@ from nextshot.control.checks import EXPLORATION
 from nextshot.control.wording import chance_text, settings_text
 from nextshot.data_pipeline.errors import InputError
 from nextshot.sim.practice import fire_practice_shot, is_practice
-from nextshot.ui.dashboard import charts, downloads, gyrotrons, parts, views, words
+from nextshot.ui.dashboard import charts, downloads, goal, gyrotrons, parts, views, words
 from nextshot.ui.dashboard.visit import PLANS, Visit
 
 # What fits a screen of 1440 by 900 pixels without scrolling.
 CHART_HEIGHT = 280
 TABLE_ROWS = 9
+STRIP_HEIGHT, STRIP_ROWS = 72, 2  # what the freed actuators take of those
 NOTE_LINES, LINE_LENGTH = 3, 85
+TRADE_OFF = "Trade-off"
 
 
 def draw(visit: Visit) -> None:
@@ -29,15 +31,16 @@ def draw(visit: Visit) -> None:
     retyped = _request(visit, urgent=proposal is None or bool(stale))
     tiles = views.proposal_tiles(proposal, campaign.shots) if proposal else []
     parts.tiles(tiles + _gyrotron_tile(visit), faded=bool(stale))
+    strip = proposal is not None and views.freed_strip(proposal, faded=bool(stale))
     _decision(visit, proposal, stale, retyped)
     left, right = st.columns([6, 5], gap="large")
     step = 0
     if proposal:
         with left:
-            step = _chart(proposal)
+            step = _chart(visit, proposal, CHART_HEIGHT - strip * STRIP_HEIGHT)
             _notes(visit, proposal)
     with right if proposal else left:
-        _tables(visit, proposal, step)
+        _tables(visit, proposal, step, TABLE_ROWS - strip * STRIP_ROWS)
     match visit.dialog:
         case "gyrotrons", _:
             st.dialog("Gyrotrons", width="medium", on_dismiss=visit.close)(gyrotrons.draw)(visit)
@@ -61,6 +64,9 @@ def _request(visit: Visit, *, urgent: bool) -> list[str]:
         for name, value in defaults.items():
             with st.container(width=150):
                 context[name] = parts.setting_input(device, name, value, key, "Target ")
+        asked_chance = chance = _standing_chance(visit)
+        if asked_chance is not None:
+            chance = goal.chance_input(asked_chance, key)
         approach: Any = st.segmented_control(
             "Approach",
             list(EXPLORATION),
@@ -79,6 +85,7 @@ def _request(visit: Visit, *, urgent: bool) -> list[str]:
             skip = bool(queue) and st.checkbox("Skip the queue", key=f"{key}-skip")
         differs = {
             "target": context != defaults,
+            "chance": chance != asked_chance,
             "approach": approach != habit,
             "shot number": shot != coming,
             "list of times": knots != moving,
@@ -93,13 +100,26 @@ def _request(visit: Visit, *, urgent: bool) -> list[str]:
                 f"Shots up to {past} are past. Under Options, give a later number than {shot}."
             )
         campaign.propose(
-            context, exploration=approach, shot=shot, knots=_times(knots), skip_queue=skip
+            context,
+            exploration=approach,
+            shot=shot,
+            knots=_times(knots),
+            chance=chance,
+            skip_queue=skip,
         )
         visit.saves += 1
 
     if asked or visit.propose_again:
         visit.do("Working out the proposal…", propose)
     return retyped
+
+
+def _standing_chance(visit: Visit) -> float | None:
+    """The goal's, or the one that was chosen from the trade-off for the proposal that holds."""
+    aim, proposal = visit.campaign.setup.goal, visit.campaign.proposal
+    if proposal and proposal.outlook and not proposal.stale:
+        aim = proposal.outlook.goal
+    return aim.chance if aim else None
 
 
 def _times(text: str) -> list[float]:
@@ -196,11 +216,19 @@ def _reject(visit: Visit, number: int) -> None:
         visit.do("Rejecting…", partial(campaign.reject, number, why=why))
 
 
-def _chart(proposal: Proposal) -> int:
+def _chart(visit: Visit, proposal: Proposal, height: int) -> int:
     """Returns the step of a moving plan that the operator is looking at."""
     plan, step = proposal.plan, 0
-    with parts.heading_row("ECH deposition" if plan.heating else "Forecast"):
-        if plan.heating and plan.knots:
+    outlook, usual = proposal.outlook, "ECH deposition" if plan.heating else "Forecast"
+    titles = [TRADE_OFF, usual] if outlook and outlook.trade_off else [usual]
+    title = next(iter({st.session_state.get("first-chart")} & set(titles)), titles[0])
+    with parts.heading_row(title):
+        goal.ranges(proposal)
+        if len(titles) > 1:
+            other = titles[title == TRADE_OFF]
+            turn = partial(st.session_state.__setitem__, "first-chart", other)
+            st.button(other, on_click=turn, size="small")
+        if title == usual and plan.heating and plan.knots:
             step = st.segmented_control(
                 "At",
                 range(len(plan.steps)),
@@ -210,15 +238,18 @@ def _chart(proposal: Proposal) -> int:
                 label_visibility="collapsed",
                 key=f"step-{proposal.id}",
             )
+    if outlook and title == TRADE_OFF:
+        goal.trade_off(visit, proposal, outlook, height)
+        return step
     if plan.heating:
         figure = charts.deposition(proposal, step)
     else:
         figure = charts.survival(proposal.device, {"Proposal": proposal.forecast})
-    charts.show(figure, "plan", CHART_HEIGHT)
+    charts.show(figure, "plan", height)
     return step
 
 
-def _tables(visit: Visit, proposal: Proposal | None, step: int) -> None:
+def _tables(visit: Visit, proposal: Proposal | None, step: int, rows: int) -> None:
     campaign, hardware = visit.campaign, visit.campaign.device.hardware
     if hardware:
         with parts.heading_row("Gyrotrons", "illustrative figures" * hardware.illustrative):
@@ -231,7 +262,7 @@ def _tables(visit: Visit, proposal: Proposal | None, step: int) -> None:
     elif proposal:
         parts.heading_row("Alternatives", "try one under What if")
         _alternatives(proposal)
-    rows_left = TABLE_ROWS - (len(hardware.gyrotrons) if hardware else 4)
+    rows_left = rows - (len(hardware.gyrotrons) if hardware else 4)
     if rows_left > 0 and (shots := campaign.shots[-rows_left:]):
         views.shots_table(campaign.device, shots, [])
 

@@ -59,8 +59,8 @@ def tile(name: str, value: str, unit: str, below: str, *, main: bool = False) ->
     return Markup(template).format("main" if main else "", name, value, unit, below)
 
 
-def tiles(items: Iterable[Markup], *, faded: bool = False) -> None:
-    style = "faded" if faded else ""
+def tiles(items: Iterable[Markup], *, faded: bool = False, slim: bool = False) -> None:
+    style = " ".join(name for name, wanted in (("faded", faded), ("slim", slim)) if wanted)
     st.html(Markup('<div class="tiles {}">{}</div>').format(style, Markup().join(items)))
 
 

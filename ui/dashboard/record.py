@@ -11,11 +11,12 @@ from nextshot.control.log.recording import CLEARABLE, NO_PROPOSAL, ConflictError
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.shot import Shot, ShotInfo
-from nextshot.ui.dashboard import charts, parts, words
+from nextshot.ui.dashboard import charts, goal, parts, words
 from nextshot.ui.dashboard.visit import PLANS, Visit
 from nextshot.ui.upload_process import read_in_time
 
 OFFERED_PLANS = 20
+SETTINGS_ACROSS = 4
 NEW, CORRECT = "New shot", "Correct a shot"
 FIELDS = {"event": "onset", "stable": "stable_until", "fault": "fault", "not_fired": "not_fired"}
 QUESTIONS = {
@@ -37,7 +38,8 @@ def draw(visit: Visit) -> None:
     with left, st.container(border=True):
         with st.container():
             outcome = _outcome(device, known, key)
-        extras = _extras(device, earlier, key)
+        measured = goal.measured_fields(campaign, earlier, key)
+        extras = _extras(device, earlier, key) | {"measured": measured}
         actions = st.container()
     with right:
         with st.container():
@@ -230,22 +232,23 @@ def _settings(
     planned = proposal.settings if proposal else {}
     delivered = fetched.info.settings if fetched else earlier.settings if earlier else {}
     row = "Planned" if not proposal or proposal.decision == "accepted" else "Planned, not accepted"
-    parts.table(
-        ["", *(words.name(device, name) for name in device.settings)],
-        (
-            [title, *(words.amount(device, name, values.get(name)) for name in device.settings)]
-            for title, values in ((row, planned), ("Delivered", delivered))
-            if values or title == row
-        ),
-    )
-    typed = {}
-    if names := [name for name in device.settings if earlier or name not in delivered]:
-        hint = "No change" if earlier else "As planned" if planned else "Needed"
-        for column, name in zip(st.columns(len(names)), names, strict=True):
-            with column:
-                typed[name] = parts.setting_input(
-                    device, name, None, key, prefix="Delivered ", placeholder=hint
-                )
+    typed, hint = {}, "No change" if earlier else "As planned" if planned else "Needed"
+    every = list(device.settings)
+    for group in (every[i : i + SETTINGS_ACROSS] for i in range(0, len(every), SETTINGS_ACROSS)):
+        parts.table(
+            ["", *(words.name(device, name) for name in group)],
+            (
+                [title, *(words.amount(device, name, values.get(name)) for name in group)]
+                for title, values in ((row, planned), ("Delivered", delivered))
+                if values or title == row
+            ),
+        )
+        if names := [name for name in group if earlier or name not in delivered]:
+            for column, name in zip(st.columns(len(names)), names, strict=True):
+                with column:
+                    typed[name] = parts.setting_input(
+                        device, name, None, key, prefix="Delivered ", placeholder=hint
+                    )
     return {name: value for name, value in typed.items() if value is not None}
 
 

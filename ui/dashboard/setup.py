@@ -1,4 +1,4 @@
-"""The campaign's limits and scenario, which may change in the middle of a day."""
+"""The campaign's goal, limits and scenario, which may change in the middle of a day."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,13 +10,15 @@ from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.progress import Progress
 from nextshot.data_pipeline.schema import Span
-from nextshot.ui.dashboard import parts, words
+from nextshot.ui.dashboard import goal, parts, words
 from nextshot.ui.dashboard.visit import Visit
 
 
 def draw(visit: Visit) -> None:
     parts.title("Setup", "each change is logged, and calls for a new proposal")
     visit.announce(("change",), "The fields that you have not touched show it.")
+    with st.container(border=True):
+        goal.setup_fields(visit)
     left, right = st.columns([7, 4], gap="large")
     with left, st.container(border=True):
         _limits(visit)

@@ -9,7 +9,7 @@ from nextshot.control.log.entries import RecordedShot
 from nextshot.control.plans.planning import ILLUSTRATIVE
 from nextshot.control.wording import chance_text
 from nextshot.data_pipeline.device import Device
-from nextshot.ui.dashboard import parts, words
+from nextshot.ui.dashboard import goal, parts, words
 
 
 def proposal_tiles(proposal: Proposal, shots: Sequence[RecordedShot]) -> list[Markup]:
@@ -23,7 +23,8 @@ def proposal_tiles(proposal: Proposal, shots: Sequence[RecordedShot]) -> list[Ma
         f"80% interval: {low:.0%} to {high:.0%}",
         main=True,
     )
-    return [chance] + [
+    freed = _freed(proposal)
+    return [chance, *goal.value_tile(proposal)] + [
         parts.tile(
             words.name(device, name)
             + (", mean" if proposal.knots and name in proposal.controls else ""),
@@ -34,7 +35,30 @@ def proposal_tiles(proposal: Proposal, shots: Sequence[RecordedShot]) -> list[Ma
             else "First shot",
         )
         for name, value in proposal.settings.items()
+        if name not in freed
     ]
+
+
+def freed_strip(proposal: Proposal, *, faded: bool = False) -> bool:
+    """The freed actuators, on one low row under the tiles. Returns whether there are any."""
+    device, items = proposal.device, []
+    for name in _freed(proposal):
+        value, last = proposal.settings[name], proposal.changes.get(name, (None,))[0]
+        shown, before = (words.number(device, name, each) for each in (value, last))
+        change = (
+            ""
+            if last is None or shown == before
+            else f"{'▲' if value > last else '▼'} from {before}"
+        )
+        unit = words.unit(device.settings[name].unit)
+        items.append(parts.tile(words.name(device, name), shown, unit, change))
+    if items:
+        parts.tiles(items, faded=faded, slim=True)
+    return bool(items)
+
+
+def _freed(proposal: Proposal) -> list[str]:
+    return list(proposal.setup.usual())
 
 
 def _change(proposal: Proposal, name: str) -> str:

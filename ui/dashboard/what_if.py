@@ -65,6 +65,7 @@ def _forecast(campaign: Campaign, settings: dict[str, float]) -> None:
     except InputError as refusal:
         return parts.notice(words.refusal(refusal), "error")
     parts.tiles(views.proposal_tiles(trial, campaign.shots))
+    views.freed_strip(trial)
     forecasts = {"These settings": trial.forecast}
     if standing and not standing.stale:
         forecasts[f"Proposal ({chance_text(standing.forecast.p_stable)})"] = standing.forecast
