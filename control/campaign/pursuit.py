@@ -104,7 +104,7 @@ def toward_goal(advisor: "Advisor", request: Request, planner: Planner, count: i
     asked, failure = chance, None
     tried: list[tuple[float, float, Tensor, Plan]] = []  # each with its chance and its worth
     for attempt in range(ATTEMPTS):
-        last = attempt == ATTEMPTS - 1 and not any(forecast >= chance for forecast, *_ in tried)
+        last = attempt == ATTEMPTS - 1 and not any(kept >= chance for kept, *_ in tried)
         point = frontier.best(1.0 if last else asked)
         try:
             plan = planner(as_settings(device, point))
@@ -115,14 +115,17 @@ def toward_goal(advisor: "Advisor", request: Request, planner: Planner, count: i
         forecast = advisor.forecast(
             plan.settings, request.shot, request.day, plan.knots, beams
         ).p_stable
+        objective, at = frontier.objective, point[None]
+        chances = objective.coming.chances(at)
+        assured = forecast - float(chances.mean() - objective.assured(chances, at))
         repeated = any(plan.settings == other.settings for *_, other in tried)
-        tried.append((forecast, float(frontier.objective.worth(point[None])), point, plan))
-        if forecast >= chance:
-            if forecast < chance + CLOSE or repeated or request.exploration < 0.5:
+        tried.append((assured, float(objective.worth(at)), point, plan))
+        if assured >= chance:
+            if assured < chance + CLOSE or repeated:
                 break
-            asked -= forecast - chance - CLOSE / 3
+            asked -= assured - chance - CLOSE / 3
         elif frontier.reaches(asked):
-            asked += max(chance - forecast + CLOSE / 3, 0.004 * 2**attempt)
+            asked += max(chance - assured + CLOSE / 3, 0.004 * 2**attempt)
         else:
             break
     if failure and not tried:

@@ -50,9 +50,10 @@ class Objective:
     def assured(self, chances: Tensor, points: Tensor) -> Tensor:
         """(point,) the chance that a goal counts on, from (sample, point) ones.
 
-        It is the forecast's, less up to one standard deviation for a cautious request.
+        It is the forecast's, less (1 − exploration) standard deviations. A search for the best
+        value ends where the forecast happens to err on the hopeful side, and this allows for that.
         """
-        caution = max(0.0, 1 - 2 * self.request.exploration)
+        caution = 1 - self.request.exploration if self.goal else 0.0
         return chances.mean(0) - caution * chances.std(0) - self.moving_cost(points)
 
     def moving_cost(self, points: Tensor) -> Tensor:

@@ -93,8 +93,10 @@ class CampaignShots:
     def _as_recorded(self, record: dict[str, Any], shot: Shot) -> Shot:
         """What a person said becomes the shot's label, and so outlasts any later reading."""
         info, origins = shot.info, record["origins"]
-        assumed = {n: v for n, v in record["settings"].items() if origins[n] == "assumed"}
-        settings = record["settings"] | {n: info.settings[n] for n in assumed if n in info.settings}
+        # A freed actuator is a setting of its campaign alone; an archive has it in the traces.
+        own = {n: v for n, v in record["settings"].items() if n in self.device.settings}
+        assumed = {n: v for n, v in own.items() if origins[n] == "assumed"}
+        settings = own | {n: info.settings[n] for n in assumed if n in info.settings}
         typed = {n: v for n, v in settings.items() if origins[n] in ("typed", "corrected")}
         fault = record["why"]
         if record["off_scenario"] and not shot.signals:  # nothing would set it apart in an archive

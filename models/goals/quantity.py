@@ -25,7 +25,7 @@ SIZES = torch.tensor(
     list(product((1.0, 4.0, 16.0), (0.3, 1.5), (0.15, 0.6), (0.5, 4.0), (0.1, 0.35, 0.9)))
 ).double()
 """(choice, part) in spreads of the residuals: linear over a range, Matérn, day, campaign, noise."""
-USUAL_SIZES = torch.tensor([[4.0, 1.5, 0.3, 0.5, 0.35]]).double()
+USUAL_SIZES = torch.tensor([[12.0, 1.0, 0.3, 0.5, 0.2]]).double()
 _MATERN = make_kernel("matern52").double().initialize(lengthscale=0.5).requires_grad_(False)
 
 

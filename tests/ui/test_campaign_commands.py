@@ -107,3 +107,26 @@ def test_a_terminal_without_greek_letters_still_gets_its_answer(run, tmp_path, m
     run("logbook", campaign.folder)
     screen.seek(0)
     assert "drifts" in screen.read()
+
+
+def test_a_goal_on_the_command_line(run, tmp_path):
+    folder, archive = tmp_path / "day", shared_archive(tmp_path).folder
+    aims = [
+        "--maximize",
+        "beta_n",
+        "--chance",
+        0.5,
+        "--free",
+        "ech_on",
+        "--require",
+        "ech_power<=2",
+    ]
+    status = run("init", folder, "--archive", archive, "--reference", 1000, *aims, "--json")
+    assert (status["goal"]["chance"], status["free"]) == (0.5, ["ech_on"])
+    text = run("propose", folder, "--chance", 0.6)
+    assert "Goal: the highest βN at a chance of 60%" in text and "About as good" in text
+    assert "breaks the requirement" in run("accept", folder, "--set", "ech_power=2.5", code=2)
+    record = run("record", folder, NEXT, "--onset", 3, "--measured", "wmhd=1.1", "--json")
+    assert record["measured"] == {"wmhd": 1.1}
+    status = run("configure", folder, "--no-goal", "--no-require", "--json")
+    assert (status["goal"], status["requirements"]) == (None, [])

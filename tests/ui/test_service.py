@@ -175,3 +175,17 @@ def test_an_experiment_is_planned_queued_told_and_updated(service, campaign):
     assert service.post("/advice", json={}).json()["verdict"] == "go on"
     assert not service.post("/update", json={}).json()["new_model"]
     assert "Role" in service.get("/report").text
+
+
+def test_a_goal_is_set_and_pursued(service):
+    aims = {"maximize": "wmhd", "free": ["beta_n"], "require": ["ech_power <= 1"]}
+    assert service.post("/goal", json=aims).json()["goal"]["name"] == "wmhd"
+    assert (
+        service.get("/openapi.json").json()["components"]["schemas"]["Context"]["properties"] == {}
+    )
+    assert service.post("/record", json=TORE | {"measured": {"wmhd": 1.1}}).status_code == 200
+    proposal = service.post("/propose", json={"chance": 0.4}).json()
+    low, high = proposal["outlook"]["value"]["interval"]
+    assert low < 1.1 < high and proposal["controls"]["ech_power"] <= 1
+    assert proposal["outlook"]["goal"]["chance"] == 0.4
+    assert service.post("/goal", json={"chance": 7}).json()["field"] == "chance"

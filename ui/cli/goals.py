@@ -56,13 +56,14 @@ def print_outlook(proposal: "Proposal") -> None:
         rows = [
             [
                 chance_text(option.chance),
+                chance_text(option.p_stable),
                 option.value.describe(device, goal),
                 *(digits(device, name, option.controls[name]) for name in others),
             ]
             for option in outlook.trade_off
         ]
         say("\nThe best on offer at each chance; pick one with `propose --chance`")
-        print_table(["chance", goal, *others], rows)
+        print_table(["least chance", "forecast", goal, *others], rows)
     if outlook and outlook.ranges:
         say("\nAbout as good, moving one control at a time")
         for name, span in outlook.ranges.items():

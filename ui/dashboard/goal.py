@@ -176,7 +176,7 @@ def _trade_off_figure(proposal: Proposal, outlook: Outlook) -> go.Figure:
     )
     if outlook.value is not None:
         figure.add_scatter(
-            x=[proposal.forecast.p_stable],
+            x=[min(proposal.forecast.p_stable, outlook.goal.chance)],
             y=[outlook.value.mean],
             name="Proposal",
             mode="markers",

@@ -146,3 +146,23 @@ def test_two_browsers_the_cli_and_the_service_share_one_guarded_campaign(browser
         assert f"{NEXT}" in report
         assert "<img src=x" not in report
     one.page.close()
+
+
+def test_a_goal_is_set_and_a_point_of_its_trade_off_is_chosen(browser, tmp_path):
+    campaign = new_campaign(tmp_path)
+    with server("dashboard", campaign.folder) as address:
+        operator = Operator(browser, address)
+        operator.turn_to("Setup")
+        operator.choose("The highest")
+        operator.pick("Of", "βN")
+        operator.choose("ECH on at")
+        operator.click("Save the goal")
+        operator.sees("Free already")
+        operator.turn_to("Next shot")
+        operator.click("Propose")
+        operator.sees("Best on offer")
+        assert campaign.proposal.outlook.goal.chance == 0.7
+        assert operator.overflow() == 0
+        operator.page.locator(".scatterlayer .trace .point").first.click(force=True)
+        expect(operator.page.get_by_label("Least chance (%)")).to_have_value("30")
+        assert campaign.proposal.outlook.goal.chance == 0.3
