@@ -1,6 +1,6 @@
 """A measured quantity: the dynamics model's prediction, corrected by a GP on past shots.
 
-    y = prior(x) + level + linear(x) + Matérn(x) + the day's offset + the campaign's + noise
+    y = prior(x) + size(x) × (level + linear(x) + Matérn(x) + day + campaign + noise)
 
 The sizes of these parts are chosen from a small grid, by their marginal likelihood.
 """
@@ -57,7 +57,9 @@ class Quantity:
         values = torch.tensor([value for _, value, _ in rows], dtype=torch.float64)
         windows = [seen.heating_window or scenario.heating_window or whole for seen in shots]
         points = as_points(device, [seen.settings for seen in shots])
-        residuals = values - self.prior(points, torch.tensor(windows).double().reshape(-1, 2))
+        expected = self.prior(points, torch.tensor(windows).double().reshape(-1, 2))
+        self._usual = float(expected.abs().mean()) if rows else 0.0
+        residuals = (values - expected) / self._size(expected)
         self._level = float(residuals.mean()) if rows else 0.0
         self.spread = self._spread(values, residuals)
         self._sites, self._own = Sites.of(device, shots), torch.tensor([row[2] for row in rows])
@@ -83,7 +85,9 @@ class Quantity:
 
     def forecast(self, points: Tensor, windows: Tensor, day: str | None) -> tuple[Tensor, Tensor]:
         """The (point,) mean and standard deviation of what the campaign's next shot measures."""
-        mean = self.prior(points, windows) + self._level
+        expected = self.prior(points, windows)
+        size = self._size(expected)
+        mean = expected + size * self._level
         if not len(self._own):
             return mean, torch.full_like(mean, self.spread)
         coming = Sites.options(self.scenario.device, points, 0, day)
@@ -92,7 +96,14 @@ class Quantity:
         offsets = coordinates(self.scenario.device, points) - self._centre
         before = 1 + variances[0] * offsets.square().sum(1) + variances[1:].sum()
         left = before - (cross @ self._inverse * cross).sum(1)
-        return mean + self.spread * cross @ self._weights, self.spread * left.clamp(min=1e-6).sqrt()
+        spread = size * self.spread
+        return mean + spread * (cross @ self._weights), spread * left.clamp(min=1e-6).sqrt()
+
+    def _size(self, expected: Tensor) -> Tensor:
+        """(point,) errors grow with a value beyond the usual, as scatter in confinement does."""
+        if not self._usual:
+            return torch.ones_like(expected)
+        return (expected.abs() / self._usual).clamp(min=1)
 
     def _spread(self, values: Tensor, residuals: Tensor) -> float:
         size = float(values.abs().mean()) if len(values) else 0.0
