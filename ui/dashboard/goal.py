@@ -31,9 +31,10 @@ def setup_fields(visit: Visit) -> None:
     left, right = st.columns([7, 4], gap="large")
     with left:
         aims = _aim_fields(widest, campaign, goal.direction if goal else "stable")
-        more = st.pills(
+        held = [name for name in offered if name not in setup.free]
+        more = held and st.pills(
             "Let the optimizer choose as well",
-            [name for name in offered if name not in setup.free],
+            held,
             selection_mode="multi",
             format_func=lambda name: words.name(widest, name),
             key=f"goal-free-{setup.free}",
@@ -42,7 +43,7 @@ def setup_fields(visit: Visit) -> None:
             listed = ", ".join(name_of(widest, name) for name in setup.free)
             parts.quiet(f"Free already: {listed}. To hold one again, give it a limit.")
     with right:
-        last = campaign.device.controls[-1]
+        last = [name for name in campaign.device.controls if name not in setup.free][-1]
         names = ", ".join(f"`{name}`" for name in nameable(campaign.device))
         typed = st.text_area(
             "Requirements, one on each line",
@@ -109,7 +110,7 @@ def value_tile(proposal: Proposal) -> list[Markup]:
     outlook, device = proposal.outlook, proposal.device
     if outlook is None or (name := outlook.goal.name) in device.settings:
         return []
-    title = f"Expected {name_of(device, name)}"
+    title = words.sentence(name_of(device, name))
     if outlook.value is None:
         return [parts.tile(title, "–", "", "Not measured yet")]
     mean, low, high = (quantity(v, "", 3) for v in (outlook.value.mean, *outlook.value.interval))
