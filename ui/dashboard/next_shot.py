@@ -221,7 +221,7 @@ def _chart(visit: Visit, proposal: Proposal, height: int) -> int:
     plan, step = proposal.plan, 0
     outlook, usual = proposal.outlook, "ECH deposition" if plan.heating else "Forecast"
     titles = [TRADE_OFF, usual] if outlook and outlook.trade_off else [usual]
-    title = next(iter({st.session_state.get("first-chart")} & set(titles)), titles[0])
+    title = usual if st.session_state.get("first-chart") == usual else titles[0]
     with parts.heading_row(title):
         goal.ranges(proposal)
         if len(titles) > 1:
