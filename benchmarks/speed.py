@@ -2,15 +2,18 @@
 
     python benchmarks/speed.py ARCHIVE MODEL
 
-Past shots are recorded in the campaign itself, with their traces, on top of the archive's. Xopt,
-from the `peers` extra, gets the campaign's settings and outcomes alone.
+Past shots are recorded in the campaign itself, on top of the archive's, and the latest with their
+traces. Xopt, from the `peers` extra, gets the settings and outcomes of 150 alone. It takes turns
+with nextshot, so that both meet the same load.
 """
 
 import argparse
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +21,7 @@ from measure import seconds
 from peers import Xopt
 
 from nextshot import Archive, Campaign, Proposal, Request, Scenario
+from nextshot.control.campaign.proposing import TRACED_SHOTS
 from nextshot.data_pipeline.archive.block_file import write_block
 from nextshot.sim.plants.archives import shots_by_recipe
 from nextshot.sim.plants.tokamak.recipes import LIMITS
@@ -27,8 +31,12 @@ CONTEXT = {"beta_n": 3.1}
 ROUNDS = 8  # every eighth shot takes longer, as older ones are folded into the archive's
 
 
-def report(what: str, times: np.ndarray) -> None:
-    print(f"| {what} | {np.median(times):.2f} | {times.max():.2f} | {len(times)} |", flush=True)
+def report(what: str, times: np.ndarray, peer: np.ndarray | None = None) -> None:
+    share = (
+        "" if peer is None else f"{np.median(times) / np.median(peer):.0%} of {np.median(peer):.2f}"
+    )
+    cells = what, f"{np.median(times):.2f}", f"{times.max():.2f}", str(len(times)), share
+    print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def nextshot(*arguments: object) -> None:
@@ -53,24 +61,24 @@ def loaded_steps(campaign: Campaign, archive: Archive) -> None:
         record(traces)
         return campaign.propose(CONTEXT)
 
-    for count in (150, 1500):
-        for _ in range(count - len(campaign.shots)):
-            record(traces=True)
+    xopt = Xopt(archive.folder, Scenario.build(archive, None, usable[0].shot), 0)
+    peer = partial(xopt.ask, Request(1, CONTEXT, LIMITS))
+    steps: dict[str, Callable[[], object]] = {
+        "with traces, and the warnings": lambda: step(traces=True).warnings,
+        "typed outcomes": lambda: step(traces=False),
+    }
+    for count in (150, 1200):
+        for left in range(count - len(campaign.shots), 0, -1):
+            record(traces=left <= TRACED_SHOTS)
         cold = seconds(lambda: nextshot("propose", campaign.folder, "--set", "beta_n=3.2"), 1)
         report(f"`nextshot propose`, cold, {count:,} shots", cold)
         campaign.propose(CONTEXT)
-        if count == 150:
-            xopt = Xopt(archive.folder, Scenario.build(archive, None, usable[0].shot), 0)
+        if not xopt.seen:
             xopt.seen = campaign.observations()[1]
-            times = seconds(lambda peer=xopt: peer.ask(Request(1, CONTEXT, LIMITS)), ROUNDS + 1)
-            report("Xopt's UCB step, 150 shots", times[1:])
-        steps = {
-            "with traces": lambda: step(traces=True),
-            "with traces, and the predicted plasma": lambda: step(traces=True).predicted,
-            "typed outcomes": lambda: step(traces=False),
-        }
+            peer()
         for what, work in steps.items():
-            report(f"`record` and `propose`, {count:,} shots, {what}", seconds(work, ROUNDS))
+            ours, theirs = np.hstack([[seconds(f, 1) for f in (work, peer)] for _ in range(ROUNDS)])
+            report(f"`record` and `propose`, {count:,} shots, {what}", ours, theirs)
 
 
 def main() -> None:
@@ -78,7 +86,7 @@ def main() -> None:
     parser.add_argument("archive", type=Path)
     parser.add_argument("model", type=Path)
     options = parser.parse_args()
-    print("| Step | Median (s) | Slowest (s) | Runs |\n|-|-|-|-|")
+    print("| Step | Median (s) | Slowest (s) | Runs | Of Xopt's step |\n|-|-|-|-|-|")
     report("`nextshot --help`", seconds(lambda: nextshot("--help"), 5))
     with tempfile.TemporaryDirectory() as scratch:
         folder, shot_file = Path(scratch, "campaign"), Path(scratch, "shot.nc")

@@ -317,7 +317,9 @@ class Campaign:
             knots=knots,
             chance=chance,
         )
-        answer = self._candidate(state, queue.in_turn(state, question) if queued else question)
+        if queued:
+            question = queue.in_turn(state, question, questions.usual_settings(self.device, state))
+        answer = self._candidate(state, question)
         if not isinstance(answer, int):
             state = self._log.append(
                 self._who, lambda now: decisions.log_answer(self.device, now, answer)

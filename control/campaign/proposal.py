@@ -224,6 +224,7 @@ class Proposal:
         """All that an export needs."""
         setup = self.setup
         made = {"id": self.id, "when": self.when, "who": self.who, "origin": self.origin}
+        made["role"] = self.role
         provenance = {
             "campaign": self._folder.path.name,
             "model": setup.model,

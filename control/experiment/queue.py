@@ -78,10 +78,15 @@ def removal(state: State, entry: int | None) -> list[Retraction]:
     return [Retraction(entry=number) for number in state.queue if entry in (None, number)]
 
 
-def in_turn(state: State, question: Question) -> Question:
-    """The question for the first queued shot, in place of one for the optimizer."""
+def in_turn(state: State, question: Question, usual: Mapping[str, float]) -> Question:
+    """The question for the first queued shot, in place of one for the optimizer.
+
+    The `usual` settings stand in for any that were freed after it was queued.
+    """
     number, shot = next(iter(state.queue.items()))
-    fields: dict[str, object] = {"queued": number, "role": shot.role, "settings": shot.settings}
+    names = question.settings if shot.role == "optimized" else usual
+    settings = {name: shot.settings.get(name, names[name]) for name in names}
+    fields: dict[str, object] = {"queued": number, "role": shot.role, "settings": settings}
     if shot.role != "optimized":
         fields |= {"origin": "queue", "knot_times": (), "exploration": 0.5}
     return question.model_copy(update=fields)

@@ -58,7 +58,8 @@ class Folder:
     @classmethod
     def fill(cls, path: Path, archive: Path, model: "Model | None") -> "Folder":
         """Copy the archive and the model into a new folder."""
-        _copy_archive(archive, path / "archive")
+        _copy_blocks(archive, path / "archive")
+        shutil.copyfile(archive / MANIFEST, path / "archive" / MANIFEST)  # people edit this one
         if model is None:
             return cls(path, None)
         _copy_model(model, path / "model")
@@ -69,7 +70,7 @@ class Folder:
         digest = archive.digest
         if not (place := self._update("archive", digest)).exists():
             with atomic_path(place) as scratch:
-                _copy_archive(archive.folder, scratch)
+                _copy_blocks(archive.folder, scratch)
                 describe_blocks(scratch, Archive.open(self.path / "archive").device)
         return digest
 
@@ -313,9 +314,8 @@ class Folder:
         return path
 
 
-def _copy_archive(archive: Path, target: Path) -> None:
+def _copy_blocks(archive: Path, target: Path) -> None:
     target.mkdir(parents=True)
-    shutil.copyfile(archive / MANIFEST, target / MANIFEST)  # people edit this one, so it is no link
     for file in archive.glob("block-*.nc"):
         _link_or_copy(file, target / file.name)
 

@@ -16,17 +16,20 @@ from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError, require_format
 from nextshot.data_pipeline.files import CAMPAIGN_LOG, LOG_FORMAT, campaign_holding
 from nextshot.data_pipeline.prepare.preparation import prepare_shot
-from nextshot.data_pipeline.shot import Facts, Shot
+from nextshot.data_pipeline.shot import Facts, Shot, ShotInfo
 
 ORIGIN = "campaign"  # a key of a shot's provenance
+FROM_LOG = "a campaign's log"
 
 
 @dataclass(frozen=True)
 class CampaignShots:
-    """Attributes:
-    began: The time of the log's first entry, which tells campaigns apart wherever they are.
-    records: The latest record of each shot.
-    withdrawn: The shots whose record was taken back.
+    """What a campaign's log says of its shots.
+
+    Attributes:
+        began: The time of the log's first entry, which tells campaigns apart wherever they are.
+        records: The latest record of each shot.
+        withdrawn: The shots whose record was taken back.
     """
 
     folder: Path
@@ -82,6 +85,8 @@ class CampaignShots:
             if stored is None or stored.info.provenance.get(ORIGIN) != self.began:
                 return why
             return prepare_shot(self.device, number, {}, label=Facts(fault=why))
+        if stored is not None and self._knows_better(stored.info, record):
+            return stored
         traced = stored if stored is not None and stored.signals else None
         if record["traces"]:
             (own,) = read_block(self.folder / "shots" / record["traces"], self.device)
@@ -89,6 +94,14 @@ class CampaignShots:
         if traced is None:
             traced = Shot(prepare_shot(self.device, number, {}).info)
         return self._as_recorded(record, traced)
+
+    def _knows_better(self, stored: ShotInfo, record: dict[str, Any]) -> bool:
+        """An outcome beats an unresolved record, and a person's label beats the event rule."""
+        if stored.provenance.get("outcome") == FROM_LOG:
+            return False
+        if record["outcome"] == "unresolved":
+            return stored.survived is not None
+        return stored.label.has_outcome and not record["reviewed"]
 
     def _as_recorded(self, record: dict[str, Any], shot: Shot) -> Shot:
         """What a person said becomes the shot's label, and so outlasts any later reading."""
@@ -115,7 +128,7 @@ class CampaignShots:
             "day": record["day"],
             "heating_lost": lost,
             "flags": tuple(flags),
-            "provenance": info.provenance | {ORIGIN: self.began, "outcome": "a campaign's log"},
+            "provenance": info.provenance | {ORIGIN: self.began, "outcome": FROM_LOG},
             "simulated": self.simulated or info.simulated,
             "label": Facts(settings=typed, day=record["day"], **said),
         }

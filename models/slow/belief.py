@@ -135,7 +135,7 @@ class Belief:
         nights = torch.cat([self._nights(recent.stop)[recent.start :], torch.tensor([after_night])])
         chances = changepoints.change_chances(nights, self._rate, self.assumed)
         readiness = max(self._rate, self.assumed.readiness) if self._rate else 0.0
-        ready = changepoints.change_chances(nights, readiness, self.assumed)
+        ready = changepoints.change_chances(nights, readiness, self.assumed).maximum(chances)
         likelihoods = torch.stack([*(s.outcome + s.traces for s in shots), 0 * pool.chances])
         steps = range(recent.start, recent.stop + 1)
         chances, likelihoods = with_hints(self._hinted(), steps, chances, likelihoods)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from nextshot.data_pipeline.device import Device
 from nextshot.models.slow.hypotheses import Hypotheses, Kind
-from nextshot.models.space import setting_ranges, to_values
+from nextshot.models.space import to_values
 
 CHANCE = 0.9  # that the state is drawn afresh; work on a machine may leave it as it was
 ERROR = (0.005, 0.015)  # the least and the most that a stated offset is off, in the control's range
@@ -33,8 +33,8 @@ class Hint:
         if self.setting is None:
             return torch.zeros_like(pool.chances)
         column = list(device.settings).index(self.setting)
-        span = float(setting_ranges(device).diff(dim=0)[0, column])
-        error = min(max(abs(self.offset) / 4, ERROR[0] * span), ERROR[1] * span)
+        low, high = device.settings[self.setting].range
+        error = min(max(abs(self.offset) / 4, ERROR[0] * (high - low)), ERROR[1] * (high - low))
         unrelated = pool.kinds == (Kind.DELIVERED if self.of_plasma else Kind.PLASMA)
         acting = to_values(device, pool.changes.apply(usual))
         offsets = (acting - to_values(device, usual))[:, column].masked_fill(unrelated, 0)

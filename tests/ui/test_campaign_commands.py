@@ -130,3 +130,27 @@ def test_a_goal_on_the_command_line(run, tmp_path):
     assert record["measured"] == {"wmhd": 1.1}
     status = run("configure", folder, "--no-goal", "--no-require", "--json")
     assert (status["goal"], status["requirements"]) == (None, [])
+
+
+def test_an_experiment_on_the_command_line(run, tmp_path):
+    folder, archive = new_campaign(tmp_path).folder, shared_archive(tmp_path).folder
+    listed = run("shots", archive, "--where", "current=1.3:1.5", "--dates", ":2020-01-01", "--json")
+    assert [row["shot"] for row in listed] == list(range(1030, NEXT))
+    assert run("shots", archive, "--like", "ip=1.4", "--json")[0]["similar"] == 10
+
+    page, options = tmp_path / "plan.html", ["--without", "G9", "--shots", 2, "--json"]
+    (rung,) = run("plan", folder, "--ladder", "beta_n=3", "--page", page, *options)["rungs"]
+    assert f"{rung['p_stable']:.0%}" in page.read_text("utf-8")
+    assert "--ladder" in run("plan", folder, "--ladder", "beta_n=3:4", code=2)
+
+    run("scan", folder, "ech_power=1,2")
+    assert [each["role"] for each in run("queue", folder, "control", "--json")][-1] == "control"
+    assert "queued scan shot" in run("propose", folder)
+    assert "nextshot simulate" in run("fire", folder, code=2)
+    assert "empty" in run("queue", folder, "--clear")
+    assert "--changed, --offset or --q2" in run("tell", folder, code=2)
+    (told,) = run("tell", folder, "--offset", "ech_center=-0.03", "--json")
+    assert "0.03 rho lower than set" in run("status", folder)
+    assert run("tell", folder, "--retract", told["entry"], "--json") == []
+    assert run("advise", folder, "--json")["verdict"] == "go on"
+    assert not run("update", folder, "--archive", archive, "--json")["new_archive"]

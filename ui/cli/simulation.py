@@ -158,6 +158,33 @@ def replay(
 
 
 @app.command()
+def fire(
+    folder: Annotated[Path, typer.Argument(metavar="CAMPAIGN", help="One on simulated shots.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the shot here, and record nothing.")
+    ] = None,
+) -> None:
+    """For practice: accept the newest proposal, fire it on the virtual tokamak and record it."""
+    from nextshot.data_pipeline.archive.block_file import write_block
+    from nextshot.data_pipeline.files import require_not_campaigns
+    from nextshot.sim.practice import fire_practice_shot
+    from nextshot.ui.cli.campaign import open_campaign
+    from nextshot.ui.cli.campaign_text import print_record
+
+    if out is not None:
+        require_not_campaigns(out)
+    campaign = open_campaign(folder)
+    shot = fire_practice_shot(campaign)  # first, since it refuses a campaign on a real machine
+    proposal = campaign.accept()
+    if out is None:
+        record = campaign.record(shot.info.shot, source=shot, day=proposal.day)
+        print_record(campaign.device, record, [])
+    else:
+        write_block(out, campaign.device, [shot])
+        print(f"Wrote simulated shot {shot.info.shot} to {out}")
+
+
+@app.command()
 def demo(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to work.")] = Path("demo"),
     quick: Annotated[

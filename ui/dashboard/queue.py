@@ -117,6 +117,6 @@ def _tell(visit: Visit) -> None:
     for entry, told in campaign.told.items():
         with st.container(horizontal=True, vertical_alignment="center"):
             parts.quiet(words.sentence(told.describe(device)))
-            retracted = visit.button("Retract", {}, f"retract-{entry}", type="tertiary")
+            retracted = visit.button("Retract", {}, f"retract-{entry}", size="small")
         if retracted:
             visit.do("Logging…", partial(campaign.retract, entry))

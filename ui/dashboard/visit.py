@@ -75,7 +75,7 @@ class Visit:
     update: str | None = None
     download: str | None = None
     job: Job | None = None
-    _advice: tuple[int, Advice] | None = None
+    _advice: tuple[object, Advice] | None = None
     _click: Click | None = None
     _acted_on: Click | None = None
     _unseen: str | None = None
@@ -97,8 +97,10 @@ class Visit:
 
     def advice(self) -> Advice:
         """Whether to stay on the rung. It is remembered, since every redraw asks."""
-        if self._advice is None or self._advice[0] != self.revision:
-            self._advice = self.revision, self.campaign.advice()
+        campaign = self.campaign
+        known = campaign.setup, campaign.shots, campaign.told, campaign.default_context
+        if self._advice is None or self._advice[0] != known:
+            self._advice = known, campaign.advice()
         return self._advice[1]
 
     def turn_to(self, page: str) -> None:

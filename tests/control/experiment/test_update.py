@@ -108,3 +108,30 @@ def test_a_campaign_is_ingested_as_its_log_has_it(tmp_path, part):
     ingest(tmp_path / "b", tmp_path / "a")  # which labels each shot anew
     onsets = {info.shot: info.onset for info in Archive.open(tmp_path / "b").infos}
     assert onsets == {1: 2.5, 3: None, 4: None, 5: None}
+
+
+def test_a_persons_label_in_the_archive_outlasts_the_event_rules_in_a_campaign(tmp_path):
+    campaign = new_campaign(tmp_path)
+    campaign.record(1, source=traced(1, onset=3.0))
+    (tmp_path / "labels.csv").write_text("shot,onset\n1,2.2\n")
+    ingest(tmp_path / "a", campaign.folder, labels=tmp_path / "labels.csv")
+    ingest(tmp_path / "a", campaign.folder)
+    assert Archive.open(tmp_path / "a").shot(1).info.onset == 2.2
+    campaign.record(1, onset=2.6, correct=True)
+    ingest(tmp_path / "a", campaign.folder)
+    assert Archive.open(tmp_path / "a").shot(1).info.onset == 2.6
+
+
+def test_a_campaign_with_a_goal_and_a_freed_actuator_has_every_step(tmp_path):
+    campaign = new_campaign(tmp_path)
+    campaign.enqueue("control")
+    campaign.configure(maximize="beta_n", free=["ech_on"])
+    control = campaign.accept(campaign.propose())
+    campaign.record(control.shot, onset=2.0)
+    (rung,) = campaign.plan("beta_n=3.1", shots=2, without=[]).rungs
+    assert rung.settings["beta_n"] == pytest.approx(3.1) and "ech_on" in rung.settings
+    assert "Role" in campaign.report()
+    newer = shutil.copytree(shared_archive(tmp_path).folder, tmp_path / "newer")
+    ingest(newer, campaign.folder)
+    assert "ech_on" not in Archive.open(newer).shot(control.shot).info.settings
+    assert campaign.update(newer).new_archive and campaign.propose().shots_used == [control.shot]
