@@ -135,12 +135,12 @@ class Belief:
         nights = torch.cat([self._nights(recent.stop)[recent.start :], torch.tensor([after_night])])
         chances = changepoints.change_chances(nights, self._rate, self.assumed)
         readiness = max(self._rate, self.assumed.readiness) if self._rate else 0.0
-        ready = changepoints.change_chances(nights, readiness, self.assumed).maximum(chances)
+        ready = changepoints.change_chances(nights, readiness, self.assumed)
         likelihoods = torch.stack([*(s.outcome + s.traces for s in shots), 0 * pool.chances])
         steps = range(recent.start, recent.stop + 1)
         chances, likelihoods = with_hints(self._hinted(), steps, chances, likelihoods)
         states, log_beliefs = changepoints.sample_paths(
-            start, pool.chances, chances, likelihoods, ready, PATHS, self.seed
+            start, pool.chances, chances, likelihoods, ready.maximum(chances), PATHS, self.seed
         )
         exposures, log_weights = [torch.zeros(PATHS, 0)], torch.zeros(PATHS, dtype=torch.float64)
         for shot, state in zip(shots, states.T, strict=False):
