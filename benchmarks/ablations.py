@@ -30,6 +30,6 @@ ABLATIONS = {
     "no-correction": without_correction,
     "no-changes": partial(assuming, change_chance=0),
     "no-harm": partial(assuming, harmful=0, weakened=0),
-    "no-readiness": partial(assuming, readiness=0),
+    "no-readiness": partial(assuming, readiness=0, blind_readiness=0),
     "no-lookahead": partial(assuming, lookahead=0),
 }

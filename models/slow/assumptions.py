@@ -23,6 +23,8 @@ class Assumptions:
     readiness: float = 0.25
     """The chance of a change overnight that choices are ready for, whatever forecasts believe.
     Missing a change costs a day; but much more, and one unlucky shot sends the search astray."""
+    blind_readiness: float = 0.6
+    """The same while shots come without traces, when only trying other settings can find one."""
     harmless_weight: float = 0.15
     """Of a change that costs the usual best settings nothing, against one that ruins them. It might
     as well not have happened."""

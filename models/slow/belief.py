@@ -134,7 +134,9 @@ class Belief:
         pool, shots = self.evidence.pool, [self._shot(row) for row in recent]
         nights = torch.cat([self._nights(recent.stop)[recent.start :], torch.tensor([after_night])])
         chances = changepoints.change_chances(nights, self._rate, self.assumed)
-        readiness = max(self._rate, self.assumed.readiness) if self._rate else 0.0
+        blind = recent and not any(self.observations[row].traces for row in recent)
+        readiness = self.assumed.blind_readiness if blind else self.assumed.readiness
+        readiness = max(self._rate, readiness) if self._rate else 0.0
         ready = changepoints.change_chances(nights, readiness, self.assumed)
         likelihoods = torch.stack([*(s.outcome + s.traces for s in shots), 0 * pool.chances])
         steps = range(recent.start, recent.stop + 1)
