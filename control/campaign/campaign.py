@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any, Self
 import xarray as xr
 
 from nextshot.control import checks
-from nextshot.control.campaign import changes, create, queries, questions
-from nextshot.control.campaign.aims import Aims, chosen_device, completed_records
+from nextshot.control.campaign import queries, questions
 from nextshot.control.campaign.gate import Candidate, Gate
 from nextshot.control.campaign.highest import Highest, search_highest
 from nextshot.control.campaign.ladder import advise, plan_ladder
 from nextshot.control.campaign.proposal import Proposal
 from nextshot.control.campaign.proposing import Proposer
+from nextshot.control.campaign.setup import changes, create
+from nextshot.control.campaign.setup.aims import Aims, chosen_device, completed_records
 from nextshot.control.experiment import knowledge, queue, references, stopping
 from nextshot.control.experiment.ladder import Ladder, Series
 from nextshot.control.experiment.update import Update, prepare_update

@@ -41,7 +41,7 @@ from nextshot.models.observation import Knots, Observation, departures
 
 if TYPE_CHECKING:
     from nextshot.control.optimizers.default import Advisor
-    from nextshot.models.slow.hints import Hint
+    from nextshot.models.slow.tracking.hints import Hint
 
 ALTERNATIVES = 2
 TRACED_SHOTS = 32  # the latest whose traces are loaded; `Belief` looks back over 31 at most
@@ -346,7 +346,7 @@ class Proposer:
 
 
 def _hints(state: State) -> list["Hint"]:
-    from nextshot.models.slow.hints import Hint
+    from nextshot.models.slow.tracking.hints import Hint
 
     return [Hint(t.since, t.setting, t.offset, t.about == "q2") for t in state.told.values()]
 

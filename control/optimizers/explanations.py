@@ -12,8 +12,8 @@ from nextshot.data_pipeline.device import Device
 from nextshot.models.observation import Observation
 from nextshot.models.slow.belief import Belief
 from nextshot.models.slow.changes import Changes
-from nextshot.models.slow.hypotheses import Kind
 from nextshot.models.slow.kernel import Sites
+from nextshot.models.slow.tracking.hypotheses import Kind
 from nextshot.models.space import as_points, setting_ranges, to_values
 
 NOTABLE_SHARE = 0.03  # of a control's range

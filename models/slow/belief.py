@@ -8,18 +8,18 @@ import torch
 from torch import Tensor
 
 from nextshot.models.observation import Observation
-from nextshot.models.slow import changepoints
 from nextshot.models.slow.assumptions import Assumptions
 from nextshot.models.slow.changes import Changes
 from nextshot.models.slow.echo import Echo, Echoes
-from nextshot.models.slow.evidence import Evidence
-from nextshot.models.slow.hints import Hint, with_hints
 from nextshot.models.slow.kernel import Sites
 from nextshot.models.slow.posterior import Background, Paths, Posterior
 from nextshot.models.slow.scenario import MAX_HISTORY, Scenario
 from nextshot.models.slow.spells import Spells, heated_span, out_of_sample
 from nextshot.models.slow.surface import Surface
-from nextshot.models.slow.trace_evidence import read_surprise
+from nextshot.models.slow.tracking import changepoints
+from nextshot.models.slow.tracking.evidence import Evidence
+from nextshot.models.slow.tracking.hints import Hint, with_hints
+from nextshot.models.slow.tracking.trace_evidence import read_surprise
 from nextshot.models.space import as_points, setting_ranges
 
 RECENT = 16  # at least so many of the latest shots are weighed jointly with the GP

@@ -12,13 +12,12 @@ from nextshot.data_pipeline.shot import Shot, ShotInfo
 from nextshot.models.observation import Observation, observe
 from nextshot.models.prior.emulator import Emulator
 from nextshot.models.prior.rollouts import mix
-from nextshot.models.slow import correction
 from nextshot.models.slow.assumptions import Assumptions
-from nextshot.models.slow.evidence import Evidence
-from nextshot.models.slow.hypotheses import Kind
-from nextshot.models.slow.scenario import building
+from nextshot.models.slow.scenario import building, correction
 from nextshot.models.slow.spells import Spells
-from nextshot.models.slow.trace_evidence import read_surprise
+from nextshot.models.slow.tracking.evidence import Evidence
+from nextshot.models.slow.tracking.hypotheses import Kind
+from nextshot.models.slow.tracking.trace_evidence import read_surprise
 from nextshot.models.space import as_points
 
 

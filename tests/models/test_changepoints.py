@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from nextshot.models.slow import changepoints
 from nextshot.models.slow.assumptions import ASSUMED
+from nextshot.models.slow.tracking import changepoints
 
 POOL = torch.tensor([0.2, 0.5, 0.3], dtype=torch.float64)
 USUAL = torch.tensor([1.0, 0.0, 0.0], dtype=torch.float64)

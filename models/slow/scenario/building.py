@@ -18,16 +18,16 @@ from nextshot.models.fast.model import Model
 from nextshot.models.observation import Observation, observe
 from nextshot.models.prior.emulator import BINS, Emulator, Prior
 from nextshot.models.prior.rollouts import Rollouts, mix
-from nextshot.models.slow import changepoints
 from nextshot.models.slow.archived import Archived, member_departures
 from nextshot.models.slow.assumptions import ASSUMED
-from nextshot.models.slow.correction import fit_hyperparameters
-from nextshot.models.slow.evidence import Evidence
 from nextshot.models.slow.kernel import Residual, expected_hyperparameters, split_scales
+from nextshot.models.slow.scenario.correction import fit_hyperparameters
 from nextshot.models.slow.similar_shots import nearest_in_scenario, usual_heating_window
 from nextshot.models.slow.spells import Spells
 from nextshot.models.slow.surface import Surface
-from nextshot.models.slow.trace_evidence import TraceModel
+from nextshot.models.slow.tracking import changepoints
+from nextshot.models.slow.tracking.evidence import Evidence
+from nextshot.models.slow.tracking.trace_evidence import TraceModel
 from nextshot.models.space import as_points, from_unit, setting_ranges, sobol
 
 MAX_HISTORY = 1200  # the latest similar shots, on which the GP is conditioned

@@ -19,7 +19,7 @@ from nextshot.models.fast.model import Model, with_prefix
 from nextshot.models.observation import Observation
 from nextshot.models.prior.emulator import BINS, Emulator
 from nextshot.models.prior.rollouts import Rollouts
-from nextshot.models.slow.trace_evidence import TraceModel
+from nextshot.models.slow.tracking.trace_evidence import TraceModel
 
 FORMAT = 2
 PLAIN_FIELDS = (

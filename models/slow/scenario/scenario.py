@@ -33,7 +33,7 @@ from nextshot.models.slow.similar_shots import (
     usual_heating_window,
     usual_span,
 )
-from nextshot.models.slow.trace_evidence import TraceModel
+from nextshot.models.slow.tracking.trace_evidence import TraceModel
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from nextshot.control import checks
-from nextshot.control.campaign import create
-from nextshot.control.campaign.aims import Aims, chosen_device
+from nextshot.control.campaign.setup import create
+from nextshot.control.campaign.setup.aims import Aims, chosen_device
 from nextshot.control.goals.requirements import parse_all, require_possible
 from nextshot.control.log.entries import Setup
 from nextshot.control.log.folder import Folder

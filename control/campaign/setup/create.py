@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nextshot.control import checks
-from nextshot.control.campaign.aims import chosen_device
+from nextshot.control.campaign.setup.aims import chosen_device
 from nextshot.control.log.entries import Recipe, Setup
 from nextshot.control.log.folder import LOG, Folder
 from nextshot.control.log.store import Log

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from nextshot.data_pipeline.device import Device
 from nextshot.models.slow.changes import movable
-from nextshot.models.slow.hypotheses import Hypotheses, Kind
+from nextshot.models.slow.tracking.hypotheses import Hypotheses, Kind
 from nextshot.models.space import setting_ranges, to_values
 
 CHANCE = 0.9  # that the state is drawn afresh; work on a machine may leave it as it was

@@ -10,7 +10,7 @@ from torch.nn.functional import one_hot
 from nextshot.data_pipeline.device import Device
 from nextshot.models.slow.assumptions import Assumptions
 from nextshot.models.slow.changes import Changes, movable
-from nextshot.models.slow.trace_evidence import TraceModel
+from nextshot.models.slow.tracking.trace_evidence import TraceModel
 from nextshot.models.space import setting_ranges, sobol
 
 

@@ -9,10 +9,10 @@ from nextshot.models.prior.emulator import BINS
 from nextshot.models.slow.archived import Archived
 from nextshot.models.slow.assumptions import Assumptions
 from nextshot.models.slow.changes import Changes, movable
-from nextshot.models.slow.hypotheses import Hypotheses, Kind
 from nextshot.models.slow.spells import Spells
 from nextshot.models.slow.surface import Surface
-from nextshot.models.slow.trace_evidence import TraceModel
+from nextshot.models.slow.tracking.hypotheses import Hypotheses, Kind
+from nextshot.models.slow.tracking.trace_evidence import TraceModel
 from nextshot.models.space import canonical, from_unit, setting_ranges, sobol
 
 CANDIDATES = 256  # among which the usual best settings are sought

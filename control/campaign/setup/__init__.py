@@ -1,0 +1,1 @@
+"""Starting a campaign, and changing how it is set up."""
