@@ -1,8 +1,7 @@
 """The default optimizer, and the other questions that people put to it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from itertools import pairwise, product
+from itertools import product
 
 import numpy as np
 import torch
@@ -35,8 +34,6 @@ from nextshot.models.space import (
 
 FINALISTS = 96
 STARTING_SHOTS = 32  # the latest, whose settings a goal's search tries first
-CONTEXT_HALVINGS = 6
-ENOUGH_SHOTS = 10
 
 
 class Advisor:
@@ -209,35 +206,6 @@ class Advisor:
             1
         )
         return (-heated - unheated).exp().numpy()
-
-    def highest_context(self, name: str, chance: float, request: Request) -> Settings | None:
-        """The highest value of a context at which some controls stay stable with `chance`.
-
-        The search stays within the values that shots have had, where there are enough.
-        """
-
-        def best_at(value: float) -> Settings | None:
-            asked = replace(request, context={**request.context, name: value}, exploration=0.0)
-            coming = self.coming(request.shot, request.day)
-            points = self._finalists(Objective(coming, asked))
-            chances = coming.chances(points).mean(0)
-            best = as_settings(coming.device, points[chances.argmax()])
-            return best if chances.max() >= chance else None
-
-        seen = [o.settings[name] for o in self.past]
-        if len(seen) < ENOUGH_SHOTS:
-            seen = list(self.device.settings[name].range)
-        levels = np.linspace(max(seen), min(seen), 6).tolist()
-        for high, low in pairwise([levels[0], *levels]):
-            if found := best_at(low):
-                for _ in range(CONTEXT_HALVINGS if high > low else 0):
-                    middle = (low + high) / 2
-                    if higher := best_at(middle):
-                        low, found = middle, higher
-                    else:
-                        high = middle
-                return found
-        return None
 
     def hypotheses(self, shot: int, day: str | None = None) -> list[str]:
         """What seems to have changed since the archive, in words that a physicist can check."""

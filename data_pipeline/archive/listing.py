@@ -11,7 +11,7 @@ from nextshot.data_pipeline.shot import ShotInfo
 
 FIRST = ("onset", "stable_until", "outcome")
 OUTCOMES = ("stable", "event", "unresolved", "fault", "not_fired")
-NESTED = {"settings", "scenario", "provenance", "stated", "label", "origins", "planned"}
+NESTED = {"settings", "scenario", "provenance", "stated", "label", "origins", "planned", "measured"}
 
 
 def flat_row(device: Device, fields: Mapping[str, Any]) -> dict[str, Any]:
@@ -22,7 +22,7 @@ def flat_row(device: Device, fields: Mapping[str, Any]) -> dict[str, Any]:
         row.setdefault(name, ("; ".join(value) or None) if isinstance(value, list) else value)
     for name in scenario_signals(device):
         row.setdefault(name, fields["scenario"].get(name))
-    return row
+    return row | {f"measured_{name}": value for name, value in fields.get("measured", {}).items()}
 
 
 def archive_row(device: Device, info: ShotInfo) -> dict[str, Any]:

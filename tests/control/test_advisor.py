@@ -163,11 +163,10 @@ def test_suggestions_obey_the_bounds_and_really_differ():
 
 def test_caution_takes_the_surer_shot():
     advisor = told([*tore(1), Observation(1, {"load": 0.5, "aim": 0.45}, 1.0, False, "today")])
-    widths = [
-        np.ptp(advisor.forecast(advisor.ask(toy.request(2, exploration=level)), 2, "today").p_range)
-        for level in (0.0, 1.0)
-    ]
-    assert widths[0] < widths[1]
+    chosen = [advisor.ask(toy.request(2, exploration=level)) for level in (0.0, 0.5, 1.0)]
+    cautious, balanced, exploring = (advisor.forecast(s, 2, "today").p_range for s in chosen)
+    assert cautious[0] > balanced[0] > exploring[0]
+    assert np.ptp(cautious) < np.ptp(balanced)
 
 
 def test_a_shot_off_scenario_counts_for_less():
@@ -193,13 +192,6 @@ def test_a_failed_fit_keeps_the_last_good_one_and_says_so(monkeypatch):
     advisor = told(tore(2))
     assert advisor.forecast(ON_TARGET, 2) == before
     assert "without shot 1" in advisor.warnings[0]
-
-
-def test_the_highest_context_has_the_chance_that_was_asked_for():
-    advisor = told([])
-    found = advisor.highest_context("load", 0.6, toy.request())
-    assert advisor.forecast(found, 1, "today").p_stable == pytest.approx(0.6, abs=0.02)
-    assert advisor.highest_context("load", 0.999, toy.request()) is None
 
 
 def test_knots_follow_a_moving_optimum_within_the_rate():

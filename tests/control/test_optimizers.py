@@ -74,7 +74,7 @@ def test_an_optimizer_can_be_named_by_its_import_path():
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("best", "Choose from nextshot"), ("no.such:thing", "PYTHONPATH"), ("plain", "--model")],
+    [("best", "Choose from nextshot"), ("no.such:thing", "PYTHONPATH"), ("plain", "Give model")],
 )
 def test_unusable_names_are_explained(name, message):
     with pytest.raises(InputError, match=message):

@@ -19,11 +19,8 @@ def test_simulate_then_replay(tmp_path):
     options = ["--optimizer", "random", "--seeds", 2, "--processes", 1, "--out", tmp_path / "out"]
     result = json.loads(run("replay", tmp_path / "archive", *options, "--json"))
     assert result["simulated"] and [row["runs"] for row in result["results"]] == [2]
-    assert sorted(path.suffix for path in (tmp_path / "out").iterdir()) == [
-        ".html",
-        ".json",
-        ".png",
-    ]
+    kinds = sorted(path.suffix for path in (tmp_path / "out").iterdir())
+    assert kinds == [".csv", ".html", ".json", ".png", ".svg"]
 
 
 @pytest.mark.parametrize("options", [["--kind", "rare"], ["--days", 2, "--seeds", 3]])
