@@ -17,8 +17,9 @@ SHOTS = {"virtual": 1000, "drawn": 600, "torax": 600}
 SEEDS = {
     "dev": {"virtual": [1, 2], "drawn": [0, 1, 2, 3, 4, 5], "torax": [0, 1]},
     "confirm": {"virtual": [3001], "drawn": [3000, 3001, 3002, 3003], "torax": [3000]},
+    "final": {"virtual": [4001], "drawn": [4000, 4001, 4002, 4003], "torax": [4000]},
 }
-"""Methods are chosen on `dev`. `confirm` is run once, for the figures that are reported."""
+"""Methods are chosen on `dev`, and `confirm` has informed one choice. `final` has informed none."""
 
 
 @dataclass(frozen=True)

@@ -66,6 +66,8 @@ class Assumptions:
 
     trace_tails: float = 8.0
     """Student's degrees of freedom for traces: one strange shot must not settle the matter."""
+    brief_shot: float = 0.15
+    """The share of a shot below which its traces count for less: a few samples are mostly noise."""
     response_error: float = 0.15
     """The relative error of a change's size as read from traces, which outcomes can then mend."""
     plasma_spread: float = 0.15

@@ -98,6 +98,21 @@ def test_a_response_points_to_the_change_that_caused_it(scenario):
     assert likelihoods.max() > likelihoods[0]
 
 
+def test_the_traces_of_a_shot_that_tore_at_once_say_little(scenario):
+    evidence = Evidence(scenario.archived, scenario.trace_model, Assumptions(), seed=0)
+    traces = scenario.trace_model
+    noisy = traces.centre + 4 * traces.covariance.diagonal().sqrt()
+
+    def strength(lived):
+        torn = Observation(1, SETTINGS, scenario.start + lived, True)
+        likelihoods = evidence.of_traces(
+            noisy, Spells.of(scenario.device, scenario.prior, [torn], None)
+        )
+        return likelihoods.max() - likelihoods[0]
+
+    assert 0 < strength(0.04) < strength(2.0) / 5
+
+
 def test_heating_does_nothing_outside_its_window_or_at_zero_power(scenario):
     advisor = Advisor(replace(scenario, heating_window=(3.0, 4.0)))
     aims = [SETTINGS | {"ech_center": aim} for aim in (0.25, 0.46)]

@@ -56,7 +56,7 @@ class Evidence:
         likelihood = self.traces.log_likelihood(surprise, expected, tails)
         wide = self.traces.log_likelihood(surprise, pool.offsets, tails, self.assumed.plasma_spread)
         likelihood[plasma] = torch.logaddexp(likelihood[plasma], wide) - math.log(2)
-        return likelihood
+        return likelihood * (lengths.sum() / BINS / self.assumed.brief_shot).clamp(max=1)
 
 
 def _losses(archived: Archived, changes: Changes) -> Tensor:
