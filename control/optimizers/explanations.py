@@ -13,7 +13,7 @@ from nextshot.models.observation import Observation
 from nextshot.models.slow.belief import Belief
 from nextshot.models.slow.changes import Changes
 from nextshot.models.slow.kernel import Sites
-from nextshot.models.slow.tracking.hypotheses import Kind
+from nextshot.models.slow.tracking.hypotheses import Kind, never_varied
 from nextshot.models.space import as_points, setting_ranges, to_values
 
 NOTABLE_SHARE = 0.03  # of a control's range
@@ -36,7 +36,8 @@ def describe_changes(belief: Belief, shot: int, day: str | None) -> list[str]:
     sentences = _harm(device, changes)
     if ((kinds != Kind.USUAL) & (kinds != Kind.CLIFF)).double().mean() > LIKELY:
         traced = any(seen.traces for seen in belief.observations) or not belief.observations
-        sentences = _shifts(device, changes, kinds, point, traced) + sentences
+        fixed = never_varied(device, belief.archived.spells.points)
+        sentences = _shifts(device, changes, kinds, point, traced, fixed) + sentences
         sentences = sentences or ["The machine has probably changed, but it isn't yet clear how."]
         if belief.hints and not belief.observations:
             return sentences
@@ -61,7 +62,7 @@ def describe_changes(belief: Belief, shot: int, day: str | None) -> list[str]:
 
 
 def _shifts(
-    device: Device, changes: Changes, kinds: Tensor, point: Tensor, traced: bool
+    device: Device, changes: Changes, kinds: Tensor, point: Tensor, traced: bool, fixed: Tensor
 ) -> list[str]:
     cause = "A plasma that has changed the other way would look the same."
     if traced:
@@ -70,7 +71,13 @@ def _shifts(
     for column, (name, setting) in enumerate(device.settings.items()):
         low, middle, high = np.quantile(offsets[:, column].numpy(), [0.16, 0.5, 0.84])
         spread = (high - low) / 2
-        if abs(middle) > max(spread, NOTABLE_SHARE * (setting.range[1] - setting.range[0])):
+        effect = float(changes.scale[:, column].median())
+        if fixed[column] and max(effect, 1 / effect) > NOTABLE_FACTOR:
+            sentences.append(
+                f"{label(device, name)} has {'more' if effect > 1 else 'less'} effect than the "
+                "model expects. The archive never varied it in this scenario."
+            )
+        elif abs(middle) > max(spread, NOTABLE_SHARE * (setting.range[1] - setting.range[0])):
             sentences.append(
                 f"{label(device, name)} acts as if it were "
                 f"{quantity(float(f'{abs(middle):.2g}'), setting.unit)} "

@@ -48,6 +48,8 @@ class Assumptions:
     """Of a scaling, likewise, at mid-range. Losing half of the heating must be conceivable."""
     max_log_scale_spread: float = 0.6
     """Bounds that for a range that is centred on zero."""
+    unvaried_spread: float = 1.0
+    """Of the log of a control's effect, if the scenario never varied it: the model is guessing."""
     side_loss: float = 0.5
     """The most of the controls' effect that goes with a shift. The best is rarely as good again."""
     second_change: float = 0.2

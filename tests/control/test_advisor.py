@@ -9,6 +9,7 @@ from nextshot.models.observation import Observation
 from nextshot.models.slow import likelihood
 from nextshot.models.slow import posterior as slow
 from nextshot.models.slow.assumptions import ASSUMED, Assumptions
+from nextshot.models.slow.tracking.hypotheses import Hypotheses
 from nextshot.models.space import as_points
 
 FIXED_VARIANCE = ASSUMED.level_spread**2 + ASSUMED.rough_spread**2
@@ -167,6 +168,17 @@ def test_caution_takes_the_surer_shot():
     cautious, balanced, exploring = (advisor.forecast(s, 2, "today").p_range for s in chosen)
     assert cautious[0] > balanced[0] > exploring[0]
     assert np.ptp(cautious) < np.ptp(balanced)
+
+
+def test_a_control_that_was_never_varied_may_have_less_effect_about_its_usual_value():
+    def kept_in_place(aims):
+        explored = as_points(toy.DEVICE, [{"load": 0.5, "aim": aim} for aim in aims])
+        changes = Hypotheses.draw(toy.DEVICE, explored, None, ASSUMED, seed=0).shown
+        scaled = changes[changes.scale[:, 1] != 1]
+        return ((scaled.apply(explored[10]) - explored[10]).abs() < 1e-9).all(1).double().mean()
+
+    assert kept_in_place([0.6] * 21) > 0.7
+    assert kept_in_place(np.linspace(0.3, 0.9, 21)) == 0
 
 
 def test_a_shot_off_scenario_counts_for_less():

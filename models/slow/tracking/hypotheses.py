@@ -37,6 +37,7 @@ DRAWS = {
 
 
 FEWEST_EXPLORED = 10  # spells; fewer don't mark out a region that is known
+VARIED = 0.2  # of a setting's range; sensor error and scatter alone stay under this
 
 
 @dataclass(frozen=True)
@@ -69,8 +70,8 @@ class Hypotheses:
     ) -> "Hypotheses":
         """`explored` are the (spell, setting) settings that the archive has had."""
         cliffs = assumed.cliff_chance * (len(explored) >= FEWEST_EXPLORED)
-        shown = _sparse(device, DRAWS[Kind.DELIVERED], assumed, seed)
-        hidden = _sparse(device, DRAWS[Kind.HIDDEN], assumed, seed + 1)
+        shown = _sparse(device, explored, DRAWS[Kind.DELIVERED], assumed, seed)
+        hidden = _sparse(device, explored, DRAWS[Kind.HIDDEN], assumed, seed + 1)
         weaker = 0.6 * sobol(DRAWS[Kind.WEAKENED], 1, seed)
         parts = {
             Kind.USUAL: (Changes.none(device), assumed.restored * (1 - cliffs)),
@@ -105,8 +106,22 @@ class Hypotheses:
         return replace(self, chances=chances)
 
 
-def _sparse(device: Device, count: int, assumed: Assumptions, seed: int) -> Changes:
-    """Each is one shift or scaling of one control, or sometimes two."""
+def never_varied(device: Device, explored: Tensor) -> Tensor:
+    """(setting,) those that stayed at one value through enough (spell, setting) settings."""
+    if len(explored) < FEWEST_EXPLORED:
+        return torch.zeros(len(device.settings), dtype=torch.bool)
+    low, high = explored.quantile(explored.new_tensor([0.02, 0.98]), dim=0)
+    return high - low < VARIED * setting_ranges(device).diff(dim=0)[0]
+
+
+def _sparse(
+    device: Device, explored: Tensor, count: int, assumed: Assumptions, seed: int
+) -> Changes:
+    """Each is one shift or scaling of one control, or sometimes two.
+
+    A control that was never varied scales about its usual value: the model knows it there, and
+    may have the effect of moving it wrong.
+    """
     shiftable, scalable = movable(device)
     ways = torch.cat([shiftable, scalable]).nonzero()[:, 0]
     draws = sobol(count, 5, seed)
@@ -116,8 +131,13 @@ def _sparse(device: Device, count: int, assumed: Assumptions, seed: int) -> Chan
     shifts, scalings = (chosen * sizes[..., None]).sum(1).chunk(2, 1)
     low, high = setting_ranges(device)
     spread = assumed.scale_spread * (high - low) / ((high.abs() + low.abs()) / 2)
-    scale = (scalings * spread.clamp(max=assumed.max_log_scale_spread)).exp()
-    return Changes.of(shifts * assumed.shift_spread * (high - low), scale)
+    spread = spread.clamp(max=assumed.max_log_scale_spread)
+    pivots = torch.zeros_like(low)
+    if (fixed := never_varied(device, explored) & shiftable).any():
+        pivots = explored.median(0).values * fixed
+        spread = spread.masked_fill(fixed, assumed.unvaried_spread)
+    scale = (scalings * spread).exp()
+    return Changes.of(shifts * assumed.shift_spread * (high - low) + (1 - scale) * pivots, scale)
 
 
 def _felt(moved: Changes, assumed: Assumptions, seed: int) -> Changes:
