@@ -26,7 +26,7 @@ SMALL_CASES = ((2, 1), (3, 2), (4, 5))
 def least_error(
     launchers: list[Launcher], wanted: Gaussian, cells: np.ndarray, weights: tuple[float, ...]
 ) -> float:
-    """Try every set of angles, with each supply off, at full duty or solved for in between."""
+    """Try every set of angles, with each supply off, at its least or full duty, or in between."""
     picks = np.array(list(product(*(range(len(each.angles)) for each in launchers))))
     supplies = sorted({each.supply for each in launchers})
     columns = np.zeros((len(picks), len(supplies), len(cells) + 4))
@@ -35,11 +35,12 @@ def least_error(
         columns[:, supplies.index(each.supply)] += terms[pick] * each.power / wanted.power
     gram, pull = columns @ columns.transpose(0, 2, 1), columns @ goal
     identity, least = np.eye(len(supplies)), np.inf
-    for pattern in np.array(list(product((0.0, 1.0, np.nan), repeat=len(supplies)))):
+    floors = [max(a.least_duty for a in launchers if a.supply == supply) for supply in supplies]
+    for pattern in np.array(list(product(*((0.0, floor, 1.0, np.nan) for floor in floors)))):
         free = np.isnan(pattern)
         system = np.where(free[:, None], gram * (1 + 1e-12 * identity), identity)
         solved = np.linalg.solve(system, np.where(free, pull, pattern)[..., None])[..., 0]
-        duties = solved.clip(0, 1)
+        duties = np.where(free, solved.clip(floors, 1), pattern)
         squares = np.einsum("cs,cst,ct->c", duties, gram, duties) - 2 * (duties * pull).sum(axis=1)
         least = min(least, squares.min() + goal @ goal)
     return float(np.sqrt(least))

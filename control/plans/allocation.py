@@ -119,6 +119,17 @@ def _swaps(count: int) -> np.ndarray:
     return orders
 
 
+def _solved(gram: np.ndarray, pull: np.ndarray, free: np.ndarray, fixed: np.ndarray) -> np.ndarray:
+    """(choice, supply) least-squares shares where they are `free`, and `fixed` elsewhere."""
+    system = np.where(free[:, :, None], gram, np.eye(free.shape[1]))
+    return np.linalg.solve(system, np.where(free, pull, fixed)[:, :, None])[:, :, 0]
+
+
+def _cost(gram: np.ndarray, pull: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """(choice,) the squared error, less that of no power at all."""
+    return np.einsum("cs,cs->c", shares, np.einsum("cst,ct->cs", gram, shares) - 2 * pull)
+
+
 class _Search:
     """A choice is a (launcher,) array of indices into all launchers' positions, end to end."""
 
@@ -218,16 +229,22 @@ class _Search:
         costs = np.full(len(choices), np.inf)
         for _ in range(rounds):
             free = held == 0
-            system = np.where(free[:, :, None], gram, identity)
-            known = np.where(free, pull, (held > 0) * self.most)
-            shares = np.linalg.solve(system, known[:, :, None])[:, :, 0]
+            shares = _solved(gram, pull, free, (held > 0) * self.most)
             feasible = np.clip(shares, 0, self.most)
-            run = np.where(feasible < self.least / 2, 0, np.maximum(feasible, self.least))
-            slope = np.einsum("cst,ct->cs", gram, run) - pull
-            costs = np.minimum(costs, np.einsum("cs,cs->c", run, slope - pull))
+            costs = np.minimum(costs, _cost(gram, pull, self.runnable(shares)))
             pressing = held * (np.einsum("cst,ct->cs", gram, shares) - pull) < 0
             held = np.where(free, np.sign(shares - feasible), held * pressing)
+        # A supply that is wanted at less than its least duty may pay, once the others make room.
+        low = (feasible > 0) & (feasible < self.least)
+        hopeful = low.any(axis=1) & (_cost(gram, pull, feasible) < costs.min())
+        gram, pull, free = gram[hopeful], pull[hopeful], ((held == 0) & ~low)[hopeful]
+        raised = _solved(gram, pull, free, np.where(low, self.least, feasible)[hopeful])
+        costs[hopeful] = np.minimum(costs[hopeful], _cost(gram, pull, self.runnable(raised)))
         return np.where(self.crossed(choices), np.inf, costs + self.goal @ self.goal), held
+
+    def runnable(self, shares: np.ndarray) -> np.ndarray:
+        """The nearest (choice, supply) shares at which each supply is off or within its duties."""
+        return np.where(shares < self.least / 2, 0, np.clip(shares, self.least, self.most))
 
     def crossed(self, choices: np.ndarray) -> np.ndarray:
         """(choice,) whether two mirrors that can both move would pass each other."""
@@ -244,12 +261,19 @@ class _Search:
         system = np.vstack([terms, np.sqrt(_RIDGE) * np.eye(len(self.most))])
         goal = np.append(self.goal, np.zeros(len(self.most)))
         shares = lsq_linear(system, goal, (0, self.most), method="bvls", max_iter=100).x
-        on = shares >= np.maximum(_DUST * np.minimum(shares.sum(), self.most), self.least / 2)
-        on[shares.argmax()] = True
-        if not on.all() or (shares < self.least).any():
-            bounds = self.least[on] * (1 - 1e-12), self.most[on]
-            rest = lsq_linear(system[:, on], goal, bounds, method="bvls", max_iter=100)
-            shares[on], shares[~on] = rest.x, 0
+
+        def keeping(floors: np.ndarray) -> np.ndarray:
+            """The shares when only the supplies that reach their `floors` stay on."""
+            on = shares >= floors
+            on[shares.argmax()] = True
+            bounds, kept = (self.least[on] * (1 - 1e-12), self.most[on]), np.zeros_like(shares)
+            kept[on] = lsq_linear(system[:, on], goal, bounds, method="bvls", max_iter=100).x
+            return kept
+
+        dust = _DUST * np.minimum(shares.sum(), self.most)
+        if (shares < np.maximum(dust, self.least)).any():
+            options = keeping(np.maximum(dust, self.least / 2)), keeping(dust)
+            shares = min(options, key=lambda kept: np.linalg.norm(system @ kept - goal))
         duties = np.clip(shares / self.most, 0, 1)[self.supply]
         return Allocation(
             angles=self.angles[choice],

@@ -72,3 +72,17 @@ def test_the_fit_has_the_moments_of_the_summed_profile():
 def test_no_sliver_of_power_is_sent_far_away_to_make_up_the_width():
     found = allocate(list(LAUNCHERS.values()), Gaussian(0.25, 0.02, 2.0), CELLS)
     assert found.centers[found.powers > 0].max() < 0.33
+
+
+def test_a_supply_runs_at_its_least_duty_where_that_beats_leaving_it_off():
+    launchers = [thinned(name, slice(10, 30)) for name in ("G4", "G9")]
+    wanted = Gaussian(0.41456, 0.03633, 0.37)
+    (one, goal), (two, _) = (error_terms(a.centers, a.widths, wanted, CELLS) for a in launchers)
+    duties = np.append(0, np.linspace(launchers[0].least_duty, 1, 39))
+    shares = np.array(list(product(duties, duties))) * [a.power / wanted.power for a in launchers]
+    least = min(
+        np.linalg.norm(shares @ np.array(pair) - goal, axis=1).min() for pair in product(one, two)
+    )
+    found = allocate(launchers, wanted, CELLS)
+    assert found.duties.min() == pytest.approx(launchers[0].least_duty)
+    assert found.error <= 1.05 * least
