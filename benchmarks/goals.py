@@ -197,6 +197,7 @@ def play(ground: Ground, plant: Any, case: str, optimizer: str, folder: Path, in
 def played(site: Site, args: argparse.Namespace) -> list[Day]:
     ground, days = site.ground(SERIAL, silent), []
     if ground.archive.device.heating is None:
+        print(f"{site.name} has no heating to set, and is left out.")
         return []
     folder = (args.out or args.cache) / site.name / "goals"
     if args.redo:

@@ -2,7 +2,8 @@
 
     python benchmarks/rollouts.py MODEL...
 
-A rollout is one member through 200 steps. Only its layers' matrix products count as work.
+A rollout is one member through 200 steps of the device's clock, which the network takes several at
+a time. Only its layers' matrix products count as work.
 A shared machine's speed wanders, so each round times all three, and a ratio is within one round.
 """
 
@@ -14,9 +15,11 @@ import torch
 from measure import seconds
 
 from nextshot import Model
+from nextshot.models.fast.network import network_steps
 from nextshot.models.fast.open_loop import BlindDynamics
 
 STEPS, BATCH, SIDE, ROUNDS = 200, 1024, 2048, 15
+TIMES = np.arange(5, STEPS, 10)
 
 
 def flops_per_rollout(model: Model) -> int:
@@ -24,7 +27,8 @@ def flops_per_rollout(model: Model) -> int:
     network, fast = model.dynamics, BlindDynamics(model.dynamics)
     folded = [fast.from_state, fast.from_drive, fast.gates, fast.candidate, fast.decoder]
     deep = [layer.weight for layer in (*network.blocks, network.neck) if layer is not None]
-    return 2 * (STEPS - 1) * sum(weight[0].numel() for weight in (*folded, *deep, fast.change))
+    steps = int(network_steps(TIMES, model.size.stride)[-1])
+    return 2 * steps * sum(weight[0].numel() for weight in (*folded, *deep, fast.change))
 
 
 def summary(values: np.ndarray, style: str) -> str:
@@ -39,7 +43,7 @@ def main() -> None:
     for model in map(Model.load, sys.argv[1:]):
         members = model.size.members
         drive = torch.randn(BATCH, STEPS, model.features.drive_size)
-        roll = partial(model.roll_out, None, times=np.arange(5, STEPS, 10))
+        roll = partial(model.roll_out, None, times=TIMES)
         jobs = [(partial(roll, drive[:1]), 5), (partial(roll, drive), 1), (multiply_squares, 5)]
         rounds = [[np.median(seconds(*job)) for job in jobs] for _ in range(ROUNDS + 1)]
         single, batched, multiply = np.array(rounds[1:]).T
