@@ -1,4 +1,6 @@
 import os
+import shutil
+from pathlib import Path
 
 # Tests run two at a time, so a second thread each would only get in the way.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -8,12 +10,19 @@ from filelock import FileLock
 
 
 def _made_once(tmp_path_factory, name, make):
-    """A folder that all of pytest's workers share. Tests must not write to it."""
-    root = tmp_path_factory.getbasetemp()
-    folder = (root.parent if "PYTEST_XDIST_WORKER" in os.environ else root) / name
+    """A folder that all of pytest's workers share. Tests must not write to it.
+
+    NEXTSHOT_TEST_CACHE names a place that keeps it between runs, whatever the code does meanwhile.
+    """
+    run = tmp_path_factory.getbasetemp()
+    run = run.parent if "PYTEST_XDIST_WORKER" in os.environ else run
+    folder = Path(os.environ.get("NEXTSHOT_TEST_CACHE", run)).absolute() / name
+    made = folder.with_suffix(".made")
     with FileLock(f"{folder}.lock"):
-        if not folder.exists():
+        if not (made.exists() and folder.exists()):
+            shutil.rmtree(folder, ignore_errors=True)  # what an interrupted run left
             make(folder)
+            made.touch()
     return folder
 
 
