@@ -14,10 +14,12 @@ class Outcome:
 
     Attributes:
         time: In s, the onset if `event`, or else the time to which the shot was free of it.
+        ending: Which ending it was, where that is known: of several, the last to begin.
     """
 
     time: float
     event: bool
+    ending: str | None = None
 
     @classmethod
     def of(cls, onset: float | None, stable_until: float | None) -> "Outcome | None":

@@ -1,6 +1,8 @@
 """The base of everything that is validated on its way in."""
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 Span = tuple[float, float]
 """From low to high, or from on to off."""
@@ -12,6 +14,11 @@ class Strict(BaseModel):
     """Frozen, with no unknown keys and no NaN or infinity."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+def added_later() -> Any:
+    """An optional field that is written only if set, so that older records keep their digests."""
+    return Field(default=None, exclude_if=lambda value: value is None)
 
 
 def explain(error: ValidationError) -> str:

@@ -1,5 +1,7 @@
 """One shot, as every layer sees it."""
 
+import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Literal, Self
 
@@ -7,11 +9,12 @@ import numpy as np
 from pydantic import Field
 
 from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.device.endings import DISRUPTION
 from nextshot.data_pipeline.outcome import Outcome
-from nextshot.data_pipeline.schema import Strict
+from nextshot.data_pipeline.schema import Strict, added_later
 
 Launch = Literal["co", "counter", "radial", "unknown"]
-OUTCOME_FIELDS = ("onset", "stable_until", "fault", "untimed_event")
+OUTCOME_FIELDS = ("onset", "stable_until", "fault", "untimed_event", "endings")
 
 
 class Facts(Strict):
@@ -29,6 +32,14 @@ class Facts(Strict):
     disruption: float | None = None
     day: str | None = None
     launch: Launch | None = None
+    endings: dict[str, float] | None = added_later()
+    """When each ending other than the event began. Empty says that none came."""
+
+    @classmethod
+    def of_ending(cls, device: Device, ending: str, onset: float) -> Self:
+        """That this ending, as a person names it, began at `onset`."""
+        key = device.ending_named(ending)
+        return cls(onset=onset) if key == device.event_key else cls(endings={key: onset})
 
     @property
     def has_outcome(self) -> bool:
@@ -48,8 +59,8 @@ NO_FACTS = Facts()
 class ShotInfo(Strict):
     """A shot without its traces. Times are seconds on the shot clock.
 
-    At most one of `onset` and `stable_until` is set; with neither, the shot is unresolved and
-    teaches nothing about stability.
+    `onset` and `stable_until` are of the device's event alone. At most one is set; with neither,
+    nothing is known of the event. `ended` gives the outcome when other endings count.
     """
 
     shot: int
@@ -76,6 +87,43 @@ class ShotInfo(Strict):
     """By the source of the traces."""
     label: Facts = NO_FACTS
     """By the user. It wins over all else, and is kept when the shot is read again."""
+    endings: dict[str, float] | None = added_later()
+    """When each ending other than the event began. Ask `began`, which also reads older shots."""
+    watched_until: float | None = added_later()
+    """The time to which those were looked for, if that is past the event's onset."""
+
+    def began(self, device: Device) -> dict[str, float]:
+        """When each ending that was seen began, the event included, earliest first."""
+        seen = {} if self.onset is None else {device.event_key: self.onset}
+        seen |= self._flagged_endings(device) if self.endings is None else self.endings
+        known = [key for key in device.endings if key in seen]
+        return {key: seen[key] for key in sorted(known, key=seen.__getitem__)}
+
+    def ended(self, device: Device, counted: Collection[str] | None = None) -> Outcome | None:
+        """The outcome if these endings spoil a shot, or else all. None if it is unknown.
+
+        The onset is that of the first of them. The ending is the last, so that a mode which locks
+        and disrupts is a disruption from when the mode began.
+        """
+        began = self.began(device)
+        if spoilers := [key for key in began if counted is None or key in counted]:
+            return Outcome(began[spoilers[0]], True, spoilers[-1])
+        if self.onset is not None:
+            return Outcome(self.watched_until or self.onset, False)
+        return Outcome.of(None, self.stable_until)
+
+    def _flagged_endings(self, device: Device) -> dict[str, float]:
+        """Before shots had endings, their flags told of them."""
+        facts, second = self.stated.updated(self.label), device.event.second_mode
+        if facts.fault is not None:
+            return {}
+        keys = dict.fromkeys(("unresolved: disruption", "unresolved: collapse"), DISRUPTION)
+        keys |= {second.name: second.ending} if second and second.ending else {}
+        told = (re.match(r"(.+?) at (-?[\d.e+-]+) s", flag) for flag in self.flags)
+        seen = {keys[match[1]]: float(match[2]) for match in told if match and match[1] in keys}
+        if self.onset is not None and facts.disruption is not None:
+            seen[DISRUPTION] = facts.disruption
+        return seen
 
     @property
     def outcome(self) -> Literal["event", "stable", "unresolved"]:

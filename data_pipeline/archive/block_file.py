@@ -14,8 +14,8 @@ from nextshot.data_pipeline.errors import InputError, require_format, vanished
 from nextshot.data_pipeline.files import write_atomically
 from nextshot.data_pipeline.shot import Shot, ShotInfo
 
-FORMAT = 2
-"""Version 1 has no `heating_on` in its infos, which then reads as unknown."""
+FORMAT = 3
+"""The infos gained `heating_on` in version 2, and endings and measured values in 3."""
 CHUNK_SHOTS = 10  # compressed together, by netCDF's own deflate, so that any reader opens them
 
 

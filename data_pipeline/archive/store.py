@@ -27,7 +27,8 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-FORMAT = 1
+FORMAT = 2
+"""Version 2 may describe its device in format 3, and list blocks of format 3."""
 BLOCK_SHOTS = 250
 MANIFEST = "archive.json"
 
@@ -261,4 +262,4 @@ def _read_manifest(folder: Path) -> dict[str, Any]:
 
 
 def _write_manifest(folder: Path, manifest: dict[str, Any]) -> None:
-    write_atomically(folder / MANIFEST, json.dumps({"format": FORMAT} | manifest, indent=1))
+    write_atomically(folder / MANIFEST, json.dumps(manifest | {"format": FORMAT}, indent=1))

@@ -34,6 +34,8 @@ def check_device(device: "Device") -> None:
         if name not in device.settings:
             hint = _hint(name, device.settings)
             raise ValueError(f"{name} is used as a setting, but is not under [settings]{hint}")
+    if device.event_key in device.other_endings:
+        raise ValueError(f"{device.event_key} is the event, so it can't be under [other_endings]")
     for rule in device.event.rules:
         if device.signals[rule.signal].role == "actuator":
             raise ValueError(f"{rule.signal} reveals the event, so it can't be an actuator")
@@ -102,6 +104,9 @@ def _signals_used(device: "Device") -> Iterator[tuple[str, str | None, bool]]:
                 ("a waveform", waveform.total, False),
             )
     yield from (("an event rule", rule.signal, False) for rule in device.event.rules)
+    for key, ending in device.endings.items():
+        yield f"the rule of {key}", ending.rule.signal if ending.rule else None, False
+        yield f"the surface of {key}", ending.surface.profile if ending.surface else None, True
     if (collapse := device.event.collapse) is not None:
         yield from (("event.collapse", n, False) for n in (collapse.signal, *collapse.drives))
     if (flat_top := device.flat_top) is not None:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Final, Literal, Self
+from typing import Annotated, Any, Final, Literal, Self
 
 import numpy as np
 from pydantic import (
@@ -16,14 +16,18 @@ from pydantic import (
 )
 
 from nextshot.data_pipeline.device.checks import check_device, check_units
-from nextshot.data_pipeline.device.file import read_device_table
+from nextshot.data_pipeline.device.endings import Collapse as Collapse
+from nextshot.data_pipeline.device.endings import Ending, Event, Surface
+from nextshot.data_pipeline.device.endings import Rule as Rule
+from nextshot.data_pipeline.device.endings import SecondMode as SecondMode
+from nextshot.data_pipeline.device.file import read_device_table, with_endings
 from nextshot.data_pipeline.device.hardware import Hardware
 from nextshot.data_pipeline.device.origins import HELPERS, PROFILE_HELPERS, Layout, Origin, Origins
 from nextshot.data_pipeline.errors import InputError, require_format
 from nextshot.data_pipeline.schema import Span, Strict, explain
 
-FORMAT: Final = 2
-"""Version 2 only added optional keys, so a version 1 description is the same device."""
+FORMAT: Final = 3
+"""Each version only added optional keys. An older description of DIII-D is given its endings."""
 
 
 class Clock(Strict):
@@ -152,49 +156,6 @@ class GaussianWaveform(Strict):
         return tuple(name for name in (self.on, self.off) if name is not None)
 
 
-class Rule(Strict):
-    """A mode: `signal` above `threshold` for `duration` seconds without a break."""
-
-    signal: str
-    threshold: PositiveFloat
-    duration: NonNegativeFloat = 0.0
-    onset_fraction: float | None = Field(default=None, gt=0, le=1)
-    """The onset is where the signal reached this share of its peak; at the threshold if unset."""
-
-
-class SecondMode(Rule):
-    """A mode that is flagged but is not the event."""
-
-    name: str
-    ratio: NonNegativeFloat = 0.0
-    """Below this share of the event's signal, it is only a harmonic of the event."""
-
-
-class Collapse(Strict):
-    """A lasting fall of `signal` by the share `fall`, in at most `within` seconds.
-
-    It was on purpose if one of `drives` fell first. Otherwise it may hide the event.
-    """
-
-    signal: str
-    fall: float = Field(gt=0, lt=1)
-    within: PositiveFloat
-    drives: tuple[str, ...] = ()
-
-
-class Event(Strict):
-    """What spoils a shot, and how it is told from the traces."""
-
-    name: str
-    rule: Rule | None = None
-    second_mode: SecondMode | None = None
-    collapse: Collapse | None = None
-
-    @property
-    def rules(self) -> list[Rule]:
-        return [rule for rule in (self.rule, self.second_mode) if rule is not None]
-
-
 class FlatTop(Strict):
     """The longest time for which the plasma current is held, at `minimum` or more."""
 
@@ -208,10 +169,11 @@ class FlatTop(Strict):
 class Device(Strict):
     """A tokamak, as read from its TOML file."""
 
-    format: Annotated[Literal[1, 2], AfterValidator(lambda _: FORMAT)] = FORMAT
+    format: Annotated[Literal[1, 2, 3], AfterValidator(lambda _: FORMAT)] = FORMAT
     name: str = Field(min_length=1)
     time: Clock
     event: Event
+    other_endings: dict[str, Ending] = Field(default_factory=dict)
     flat_top: FlatTop | None = None
     rho_points: int = Field(default=33, ge=3, le=201)
     volume: PositiveFloat = 1.0
@@ -224,10 +186,40 @@ class Device(Strict):
     hardware: Hardware | None = None
     sources: dict[Layout, dict[str, Origins]] = Field(default_factory=dict)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _upgrade(cls, table: Any) -> Any:
+        is_older = isinstance(table, dict) and table.get("format") in (1, 2)
+        return with_endings(table) if is_older else table
+
     @model_validator(mode="after")
     def _check(self) -> Self:
+        q = self.signals.get("q")
+        if self.event.surface is None and self.heating and q and q.profile and q.role == "state":
+            object.__setattr__(self, "event", self.event.model_copy(update={"surface": Surface()}))
         check_device(self)
         return self
+
+    @property
+    def event_key(self) -> str:
+        """The event's name among the endings."""
+        return self.event.key or self.event.name
+
+    @property
+    def endings(self) -> dict[str, Event | Ending]:
+        """Every way in which a shot can be spoiled, the event first."""
+        others, second = dict(self.other_endings), self.event.second_mode
+        if second and second.ending in others and others[second.ending].rule is None:
+            others[second.ending] = others[second.ending].model_copy(update={"rule": second})
+        return {self.event_key: self.event, **others}
+
+    def ending_named(self, text: str) -> str:
+        """The key of the ending that a person means by its key or its name, in any case."""
+        for key, ending in self.endings.items():
+            if text.strip().casefold() in (key.casefold(), ending.name.casefold()):
+                return key
+        known = ", ".join(self.endings)
+        raise InputError(f"{self.name} has no ending called {text!r:.60}. Choose from {known}.")
 
     @property
     def times(self) -> np.ndarray:
@@ -323,10 +315,10 @@ def _radii(points: int) -> np.ndarray:
 def load_device(path: str | Path | None = None) -> Device:
     """Read a device file, or the built-in DIII-D if `path` is None."""
     table = read_device_table(None if path is None else Path(path))
-    if str(version := table.pop("format", 1)) not in ("1", "2"):
+    if str(version := table.pop("format", 1)) not in ("1", "2", "3"):
         require_format(str(path), version, FORMAT)
     try:
-        device = Device.model_validate(table)
+        device = Device.model_validate(table | {"format": int(version)})
     except ValidationError as error:
         hint = "" if "name" in table else '. To change only some of DIII-D, add extends = "DIII-D"'
         raise InputError(f"{path} is not a valid device file: {explain(error)}{hint}") from error

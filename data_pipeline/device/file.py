@@ -44,11 +44,44 @@ def read_device_table(path: Path | None) -> dict[str, Any]:
     built_in = read_device_table(None)
     _drop_foreign_scans(built_in["hardware"], table.get("hardware"))
     _require_own_hardware(path, built_in["hardware"], table.get("hardware"))
-    merged = _merge(built_in, table)
+    _drop_foreign_endings(built_in, _merge(built_in, table))
+    merged = {"other_endings": {}} | _merge(built_in, table)
     if isinstance(own := table.get("waveforms", [None]), list) and own:
         kept = _kept_waveforms(built_in["waveforms"], own, merged.get("settings"))
         merged["waveforms"] = kept + table.get("waveforms", [])
     return merged
+
+
+def with_endings(table: dict[str, Any]) -> dict[str, Any]:
+    """A description from before there were endings, with DIII-D's if it has DIII-D's event."""
+    if "other_endings" in table or not _has_built_in_event(table):
+        return table
+    built_in = read_device_table(None)
+    _drop_foreign_endings(built_in, table)
+    event = {"key": built_in["event"]["key"]} | table["event"]
+    if isinstance(second := event.get("second_mode"), dict):
+        event["second_mode"] = second | {"ending": built_in["event"]["second_mode"]["ending"]}
+    return table | {"event": event, "other_endings": built_in["other_endings"]}
+
+
+def _has_built_in_event(table: dict[str, Any]) -> bool:
+    with suppress(LookupError, TypeError):
+        is_like = table["name"] == BUILT_IN or "n1rms" in table["signals"]
+        return is_like and table["event"]["name"] == "tearing mode"
+    return False
+
+
+def _drop_foreign_endings(built_in: dict[str, Any], site: dict[str, Any]) -> None:
+    """A site inherits no endings if it has another event, and no surface without its profile."""
+    event = built_in["event"]
+    if not _has_built_in_event(site):
+        built_in["other_endings"] = {}
+        del event["key"], event["second_mode"]["ending"]
+    for ending in (event, *built_in["other_endings"].values()):
+        with suppress(LookupError, TypeError):
+            surface = ending.pop("surface")
+            if site["signals"][surface["profile"]]["profile"]:
+                ending["surface"] = surface
 
 
 def _kept_waveforms(built_in: list[dict[str, str]], own: list[Any], settings: Any) -> list[Any]:

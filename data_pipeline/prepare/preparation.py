@@ -88,6 +88,7 @@ def prepare_shot(
             "simulated": simulated,
             "stated": stated,
             "label": label,
+            "endings": None if facts.fault else facts.endings,
         }
     )
     kept = {n: np.asarray(signals[n], np.float32) for n in device.signals if n in signals}

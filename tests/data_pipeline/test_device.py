@@ -44,7 +44,7 @@ def test_a_site_file_changes_only_what_it_names(tmp_path):
         ('hardware.signals.beam_target = "betan"', "did you mean beta_n"),
         ('hardware.signals.feild = "bt"', "feild: no such key"),
         ('signals.time = { role = "state", unit = "s" }', "can't be a name"),
-        ("format = 3", "format version 3"),
+        ("format = 4", "format version 4"),
         ('sources.mdsplus.ip = "\\TOP.IP"', "single quotes"),
         ("name = “DIII-D”", "straight quotes"),
     ],
