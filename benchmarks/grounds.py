@@ -1,5 +1,6 @@
 """The proving ground's archives, and what is kept of them on disk so that benchmarks resume."""
 
+import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,16 +11,52 @@ from nextshot.data_pipeline.progress import Progress
 from nextshot.models.fast.model import WEIGHTS, Model
 from nextshot.models.training.pipeline import train
 from nextshot.sim.fixtures import Ground
-from nextshot.sim.plants.registry import find_plant, simulate
+from nextshot.sim.plants.registry import PHYSICS, VIRTUAL, find_plant, simulate
 
 CACHE = Path(__file__).parent / "runs"
-SHOTS = {"virtual": 1000, "drawn": 600, "torax": 600}
-SEEDS = {
-    "dev": {"virtual": [1, 2], "drawn": [0, 1, 2, 3, 4, 5], "torax": [0, 1]},
-    "confirm": {"virtual": [3001], "drawn": [3000, 3001, 3002, 3003], "torax": [3000]},
-    "final": {"virtual": [4001], "drawn": [4000, 4001, 4002, 4003], "torax": [4000]},
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A kind of archive: twelve of it, `virtual` of the virtual tokamak and the rest of `family`.
+
+    Attributes:
+        plain: How many of a `drawn` family have no ECH.
+    """
+
+    shots: int
+    operators: str = "random"
+    wrong_labels: float = 0.0
+    family: str = "drawn"
+    virtual: int = 2
+    plain: int = 2
+
+    def plants(self, first_seed: int) -> list[tuple[str, int]]:
+        seeds = range(first_seed, first_seed + 2 * ARCHIVES)
+        drawn = list(seeds[: ARCHIVES - self.virtual])
+        if self.family == "drawn":  # every third seed draws a plant without ECH
+            heated = [seed for seed in seeds if seed % 3 != 2][: len(drawn) - self.plain]
+            drawn = sorted(heated + [seed for seed in seeds if seed % 3 == 2][: self.plain])
+        virtual = [(VIRTUAL, seed) for seed in seeds[: self.virtual]]
+        return virtual + [(self.family, seed) for seed in drawn]
+
+
+ARCHIVES = 12
+KINDS = {
+    "randomised": Kind(400),
+    "habitual": Kind(240, "habitual"),
+    "reactive": Kind(240, "reactive"),
+    "small": Kind(60),
+    "reference": Kind(1, virtual=3, plain=0),
+    "mislabelled": Kind(400, wrong_labels=1 / 8),
+    "wrong-textbook": Kind(400, family="contrary", virtual=0),
+    "rough": Kind(400, family="rough", virtual=0),
 }
-"""Methods are chosen on `dev`, and `confirm` has informed one choice. `final` has informed none."""
+SEEDS = {"dev": 100, "final": 5000}
+"""The first of each set. Methods are chosen on `dev`, and `final` informs no choice."""
+SEEDS_APART = 30  # between kinds, so that each has plants of its own
+LARGE = {VIRTUAL: 1000, "drawn": 600, "torax": 600}
+"""The shots of a large randomised archive, which is of no kind and is named like drawn-3."""
 
 
 @dataclass(frozen=True)
@@ -29,24 +66,43 @@ class Site:
     plant: str
     seed: int
     cache: Path = CACHE
+    kind: str | None = None
 
     @property
     def name(self) -> str:
-        return f"{self.plant}-{self.seed}"
+        return "-".join(filter(None, [self.kind, self.plant, str(self.seed)]))
 
     @property
     def folder(self) -> Path:
         return self.cache / self.name
 
+    @property
+    def off_q2(self) -> float | None:
+        """In rho, of the place that matters; infinite if none does, and None without ECH."""
+        if self.plant in (VIRTUAL, "torax"):
+            return 0.0
+        return getattr(PHYSICS[self.plant](self.seed), "off_q2", None)
+
     def archive(self, progress: Progress) -> Archive:
         folder = self.folder / "archive"
         if folder.exists():
             return Archive.open(folder)
-        shots = SHOTS[self.plant]
-        return simulate(folder, shots, plant=self.plant, seed=self.seed, progress=progress)
+        kind = KINDS[self.kind] if self.kind else Kind(LARGE[self.plant])
+        return simulate(
+            folder,
+            kind.shots,
+            plant=self.plant,
+            seed=self.seed,
+            operators=kind.operators,
+            wrong_labels=kind.wrong_labels,
+            progress=progress,
+        )
 
     def ground(self, workers: Workers, progress: Progress) -> Ground:
+        """It has no model if the archive is a reference shot alone."""
         archive, folder = self.archive(progress), self.folder / "model"
+        if len(archive.infos) == 1:
+            return Ground(self.folder, archive, None, find_plant(archive))
         if not (folder / WEIGHTS).exists():
             train(archive, folder, workers=workers, progress=progress)
         return Ground(self.folder, archive, Model.load(folder), find_plant(archive))
@@ -56,6 +112,22 @@ class Site:
 
 
 def sites(seeds: str, chosen: list[str] | None = None, cache: Path = CACHE) -> list[Site]:
-    """Those of a set of seeds, or only the `chosen` plants or names among them."""
-    every = [Site(plant, seed, cache) for plant, own in SEEDS[seeds].items() for seed in own]
-    return [site for site in every if not chosen or {site.plant, site.name} & set(chosen)]
+    """Those of a set of seeds, or only the `chosen` among them.
+
+    Each word is a kind, a plant, both as in small-drawn, or one archive's name. A large archive is
+    in no set, and is had by its name alone: virtual-1, torax-0.
+    """
+    every = [
+        Site(plant, seed, cache, name)
+        for number, (name, kind) in enumerate(KINDS.items())
+        for plant, seed in kind.plants(SEEDS[seeds] + SEEDS_APART * number)
+    ]
+    if not chosen:
+        return every
+    parts = [
+        word.split("-", 1) for word in chosen if re.fullmatch(rf"({'|'.join(LARGE)})-\d+", word)
+    ]
+    large = [Site(plant, int(seed), cache) for plant, seed in parts]
+    return large + [
+        s for s in every if {s.kind, s.plant, f"{s.kind}-{s.plant}", s.name} & {*chosen}
+    ]

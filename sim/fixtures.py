@@ -118,7 +118,7 @@ class Ground:
                     heating_window=experiment.heating_window,
                 )
             )
-            for number, controls in enumerate(habits(self.archive, schedule.archived))
+            for number, controls in enumerate(habits(self.archive, schedule.archived, plant))
         ]
         shutil.rmtree(folder, ignore_errors=True)
         with atomic_path(folder) as scratch:
@@ -146,7 +146,7 @@ def _measure(task: _Measurement) -> dict[int, tuple[float, float]]:
         campaign, experiment = Campaign.open(task.campaign), task.plant.experiment
         device, window = campaign.device, campaign.setup.scenario.heating_window
         bounds = {n: experiment.limits.get(n, device.settings[n].range) for n in device.controls}
-        usual = habits(Archive.open(campaign.folder / "archive"))
+        usual = habits(Archive.open(campaign.folder / "archive"), plant=plant)
         first = Order(
             campaign.next_shot, task.first_day.isoformat(), 0, 0, experiment.context, window
         )

@@ -17,9 +17,16 @@ SPREAD_POINTS = 64
 REFINING_CALLS = 60
 
 
-def habits(archive: Archive, count: int = HABIT_SHOTS) -> list[dict[str, float]]:
-    """The controls of shots from all through the archive."""
+def habits(
+    archive: Archive, count: int = HABIT_SHOTS, plant: object = None
+) -> list[dict[str, float]]:
+    """The controls of shots from all through the archive.
+
+    A reference shot alone shows no habit, so then they are the plant's own `habits(count)`.
+    """
     device = archive.device
+    if len(archive.infos) == 1 and hasattr(plant, "habits"):
+        return plant.habits(count)
     known = [whole for i in archive.infos if (whole := complete_settings(device, i.settings))]
     rows = np.linspace(0, len(known) - 1, min(count, len(known))).astype(int)
     return [{name: known[row][name] for name in device.controls} for row in rows]
@@ -42,9 +49,10 @@ def yardsticks(
         points = np.atleast_2d(low + unit * (high - low)).tolist()
         return chances([dict(zip(bounds, point, strict=True)) for point in points])
 
-    spread = qmc.Sobol(len(bounds), rng=0).random(SPREAD_POINTS)
+    effort = 1 if len(bounds) <= 3 else 4
+    spread = qmc.Sobol(len(bounds), rng=0).random(SPREAD_POINTS * effort**2)
     best = 0.0
-    for start in spread[np.argsort(-at(spread))[:2]]:
+    for start in spread[np.argsort(-at(spread))[: 2 * effort]]:
         options = {"maxfev": REFINING_CALLS, "initial_tr_radius": 0.1, "final_tr_radius": 0.005}
         box = [(0, 1)] * len(start)
         found = minimize(lambda u: -at(u)[0], start, method="COBYQA", bounds=box, options=options)

@@ -17,6 +17,7 @@ from nextshot.data_pipeline.schema import Span
 from nextshot.data_pipeline.shot import Facts, Shot
 from nextshot.sim.plant import Experiment, Order, Trial
 from nextshot.sim.plants.archives import FIRST_SHOT, reference_for, run_days, write_archive
+from nextshot.sim.plants.operators import RANDOM, Operators
 
 START, END = 1.0, 5.0  # of flat-top, in s
 HEATING_WINDOW = (0.8, END)
@@ -24,10 +25,11 @@ SCENARIOS = {"main": 0.0, "low": -1.0, "high": 1.0}
 """Each one's level, which a plant turns into a plasma current or the like."""
 RARE = {"rare-a": -0.6, "rare-b": 0.55}
 WALL_SPREAD, SHOT_SPREAD = 0.2, 0.25  # of the log hazard
+HIDDEN_WALL = 0.9  # likewise, for the wall to which operators react
 LATE_HEATING = 0.1  # the share of archived shots whose heating comes on within flat-top
 TROUBLED_DAYS = 0.06  # the share of archived days that ran on a changed machine
 
-_FRAILTIES = np.exp(SHOT_SPREAD * ndtri((np.arange(24) + 0.5) / 24))
+_NORMAL = ndtri((np.arange(24) + 0.5) / 24)
 _SCATTER = np.array([[1.0, 1.0], [1.0, -1.0], [-1.0, 1.0], [-1.0, -1.0]])
 
 
@@ -103,20 +105,27 @@ class Physics(Protocol):
 
 @dataclass(frozen=True)
 class Machine:
-    """A plant in one scenario, on one day. The wall is in standard deviations."""
+    """A plant in one scenario, on one day.
+
+    Attributes:
+        wall, hidden_wall: In standard deviations. Only reactive operators' plants have the second.
+        restless: Whether each shot draws a hidden wall of its own.
+    """
 
     physics: Physics
     recipe: str
     wall: float
     change: Change = field(default_factory=Change)
+    hidden_wall: float = 0.0
+    restless: bool = False
 
     def true_chance(self, order: Order) -> float:
         onsets = [self._expected_onsets(order, scatter)[-1] for scatter in _SCATTER]
-        return float(np.exp(-np.outer(onsets, _FRAILTIES)).mean())
+        return float(np.exp(-np.outer(onsets, np.exp(self._spread * _NORMAL))).mean())
 
     def fire(self, order: Order, luck: Sequence[int]) -> Shot:
         physics, random = self.physics, np.random.default_rng(luck)
-        scatter, frailty = random.standard_normal(2), random.lognormal(0, SHOT_SPREAD)
+        scatter, frailty = random.standard_normal(2), random.lognormal(0, self._spread)
         expected, needed = frailty * self._expected_onsets(order, scatter), random.exponential()
         onset = None
         if needed < expected[-1]:
@@ -130,6 +139,10 @@ class Machine:
         return prepare_shot(
             physics.device, order.shot, signals, stated=stated, provenance=origin, simulated=True
         )
+
+    @property
+    def _spread(self) -> float:
+        return np.hypot(SHOT_SPREAD, HIDDEN_WALL * self.restless)
 
     def _asked(self, order: Order, scatter: np.ndarray) -> Conditions:
         window, level = order.heating_window or HEATING_WINDOW, (SCENARIOS | RARE)[self.recipe]
@@ -155,14 +168,15 @@ class Machine:
             acting = delivered.is_heated(device.times) if device.heating else 1
             hazard = hazard * np.exp(slope * max(felt[name] - above, 0) * acting)
         at_risk = (device.times > START + 1e-6) & (device.times < END + 1e-6)
-        return np.cumsum(hazard * at_risk) * device.time.step * np.exp(WALL_SPREAD * self.wall)
+        walls = np.exp(WALL_SPREAD * self.wall + HIDDEN_WALL * self.hidden_wall)
+        return np.cumsum(hazard * at_risk) * device.time.step * walls
 
 
 class HazardPlant:
     """A `Plant`. Trials of one index share their context and their change, whatever their kind."""
 
     def __init__(self, physics: Physics, archive: Archive, trial: Trial) -> None:
-        self.physics, self.trial = physics, trial
+        self.physics, self.trial, self.operators = physics, trial, Operators.of(archive)
         random = np.random.default_rng((physics.seed, trial.seed, trial.index))
         self.recipe = list(RARE)[trial.index % len(RARE)] if trial.kind == "rare" else "main"
         name, self.change = list(physics.changes.items())[trial.index % len(physics.changes)]
@@ -186,30 +200,44 @@ class HazardPlant:
     def true_chance(self, orders: Sequence[Order]) -> np.ndarray:
         return np.array([self._machine(order).true_chance(order) for order in orders])
 
+    def habits(self, count: int) -> list[dict[str, float]]:
+        orders = (order for _, order in _orders(self.physics, count, self.operators))
+        return [{n: o.settings[n] for n in self.physics.limits} for o in islice(orders, count)]
+
     def _machine(self, order: Order) -> Machine:
         day = order.day - (self.trial.kind == "overnight")  # so the changed days pair up
         wall = np.random.default_rng(self._luck(2, day)).normal()
         change = self.change if self.trial.is_changed(order.turn) else Change()
-        return Machine(self.physics, self.recipe, wall, change)
+        hidden = self.operators.day_wall(self._luck(2, day)), self.operators.react_by_shot
+        return Machine(self.physics, self.recipe, wall, change, *hidden)
 
     def _luck(self, stream: int, number: int) -> tuple[int, ...]:
         return stream, self.physics.seed, self.trial.seed, self.trial.index, number % 2**32
 
 
 def simulate(
-    folder: str | Path, physics: Physics, shots: int, progress: Progress = silent
+    folder: str | Path,
+    physics: Physics,
+    shots: int,
+    progress: Progress = silent,
+    operators: Operators = RANDOM,
+    wrong_labels: float = 0.0,
 ) -> Archive:
     """Write a new archive, as the plant's operators would run it."""
-    fired = _history(physics, shots)
-    return write_archive(folder, physics.device, shots, lambda n: list(islice(fired, n)), progress)
+    orders = _orders(physics, shots, operators)
+    fired = (machine.fire(order, (0, physics.seed, order.shot)) for machine, order in orders)
+    return write_archive(
+        folder,
+        physics.device,
+        shots,
+        lambda n: list(islice(fired, n)),
+        progress,
+        operators,
+        wrong_labels,
+    )
 
 
-def _history(physics: Physics, shots: int) -> Iterator[Shot]:
-    for machine, order in _orders(physics, shots):
-        yield machine.fire(order, (0, physics.seed, order.shot))
-
-
-def _orders(physics: Physics, shots: int) -> Iterator[tuple[Machine, Order]]:
+def _orders(physics: Physics, shots: int, operators: Operators) -> Iterator[tuple[Machine, Order]]:
     random, indices = np.random.default_rng((3, physics.seed)), count()
     rare = {int((0.3 + 0.2 * k) * shots): name for k, name in enumerate(RARE)}
     changes, first = list(physics.changes.values()), 0
@@ -218,13 +246,14 @@ def _orders(physics: Physics, shots: int) -> Iterator[tuple[Machine, Order]]:
         troubled = random.random() < TROUBLED_DAYS and first < 0.6 * shots
         change, first = changes[random.integers(len(changes))], first + length
         for index in islice(indices, length):
-            settings, window = physics.habit(random), HEATING_WINDOW
+            window = HEATING_WINDOW
+            settings, hidden = operators.choose(physics.habit(random), physics.limits, run, index)
             for name, (usual, spread) in physics.context.items():
                 settings[name] = usual + spread * np.clip(random.normal(), -2.5, 2.5)
             if random.random() < LATE_HEATING and index not in rare:
                 window = (round(random.uniform(1.5, 3), 1), END)
             settings = {name: round(float(value), 3) for name, value in settings.items()}
-            machine = Machine(physics, rare.get(index, planned), wall)
+            machine = Machine(physics, rare.get(index, planned), wall, hidden_wall=hidden)
             order = Order(FIRST_SHOT + index, day, run, index, settings, window)
             yield replace(machine, change=change) if troubled else machine, order
 

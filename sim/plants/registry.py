@@ -11,6 +11,9 @@ from nextshot.data_pipeline.progress import Progress, silent
 from nextshot.sim.plant import PlantFactory
 from nextshot.sim.plants import hazard_plant
 from nextshot.sim.plants.drawn import drawn_physics
+from nextshot.sim.plants.drawn.contrary import ContraryPhysics
+from nextshot.sim.plants.drawn.rough import RoughPhysics
+from nextshot.sim.plants.operators import Operators
 from nextshot.sim.plants.tokamak import history
 from nextshot.sim.plants.tokamak.plant import VirtualPlant
 from nextshot.sim.plants.torax.physics import ToraxPhysics
@@ -18,6 +21,8 @@ from nextshot.sim.plants.torax.physics import ToraxPhysics
 VIRTUAL = "virtual"
 PHYSICS: dict[str, Callable[[int], hazard_plant.Physics]] = {
     "drawn": drawn_physics,
+    "contrary": ContraryPhysics,
+    "rough": RoughPhysics,
     "torax": ToraxPhysics,
 }
 PLANTS = (VIRTUAL, *PHYSICS)
@@ -29,14 +34,25 @@ def simulate(
     *,
     plant: str = VIRTUAL,
     seed: int = 0,
+    operators: str = "random",
+    wrong_labels: float = 0.0,
     progress: Progress = silent,
 ) -> Archive:
-    """Write a new archive of a built-in plant. The seed also draws a `drawn` plant itself."""
+    """Write a new archive of a built-in plant. One of a single shot holds a reference alone.
+
+    Args:
+        seed: It also draws the plant itself, unless that is the virtual one.
+        operators: random, habitual or reactive; see `Operators`.
+        wrong_labels: The share of shots whose outcome is stated the wrong way round.
+    """
+    crew = Operators(operators, seed)
     if plant == VIRTUAL:
-        return history.simulate(folder, shots, seed=seed, progress=progress)
+        return history.simulate(
+            folder, shots, seed=seed, progress=progress, operators=crew, wrong_labels=wrong_labels
+        )
     if plant not in PHYSICS:
         raise InputError(f"There is no plant '{plant}'. Choose from {', '.join(PLANTS)}.")
-    return hazard_plant.simulate(folder, PHYSICS[plant](seed), shots, progress)
+    return hazard_plant.simulate(folder, PHYSICS[plant](seed), shots, progress, crew, wrong_labels)
 
 
 def find_plant(archive: Archive, name: str | None = None) -> PlantFactory:

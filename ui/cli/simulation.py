@@ -35,10 +35,21 @@ def _history(text: str, least: int | None = None) -> Any:
 @app.command()
 def simulate(
     archive: Annotated[Path, typer.Argument(help="A new folder for the archive.")],
-    shots: Annotated[int, typer.Option(min=1, max=100_000, help="How many shots.")] = 1000,
+    shots: Annotated[
+        int, typer.Option(min=1, max=100_000, help="How many shots; 1 gives a reference alone.")
+    ] = 1000,
     plant: Annotated[
-        str, typer.Option(help="virtual (DIII-D), drawn (at random, from the seed) or torax.")
+        str,
+        typer.Option(
+            help="virtual (DIII-D), torax, or drawn from the seed: drawn, contrary, rough."
+        ),
     ] = "virtual",
+    operators: Annotated[
+        str, typer.Option(help="random, habitual (in their aim) or reactive (to a hidden wall).")
+    ] = "random",
+    wrong_labels: Annotated[
+        float, typer.Option(min=0, max=1, help="The share of outcomes that are stated wrongly.")
+    ] = 0.0,
     seed: SeedOption = 0,
     as_json: JsonOption = False,
 ) -> None:
@@ -46,7 +57,15 @@ def simulate(
     from nextshot.sim.plants import archives, registry
 
     with show_progress() as progress:
-        made = registry.simulate(archive, shots, plant=plant, seed=seed, progress=progress)
+        made = registry.simulate(
+            archive,
+            shots,
+            plant=plant,
+            seed=seed,
+            operators=operators,
+            wrong_labels=wrong_labels,
+            progress=progress,
+        )
     rows = archives.census(made)
     if as_json:
         print_json({"archive": str(archive), "shots": shots, "simulated": True, "scenarios": rows})

@@ -93,27 +93,33 @@ class BeamPhysics:
             "q": 1.1 + 0.9 * (RHO / self._surface(conditions)[:, None]) ** 2,
         }
 
+    @property
+    def off_q2(self) -> float:
+        """How far the place that matters is from q=2, in rho, at 2 MW and the usual beta_n."""
+        return abs(self.offset + self.power_pull * 0.5)
+
     def hazard(self, conditions: Conditions) -> np.ndarray:
         settings = conditions.settings
-        power, pressure = (
-            settings["ech_power"] * conditions.is_heated(TIMES),
-            settings["beta_n"] - 3,
-        )
-        place = self.surface + self.follows_q * (self._surface(conditions) - self.surface)
-        place += self.offset + self.power_pull * (power - 1.5) + self.pressure_pull * pressure
-        width = np.hypot(settings["ech_width"], self.size)
-
-        def landing(at: np.ndarray) -> np.ndarray:
-            near = [np.exp(-0.5 * ((aim - at) / width) ** 2) for aim in _aims(conditions)]
-            return np.mean(near, axis=0) * 0.05 / width
-
-        drive = landing(place) + self.second * landing(place + self.second_apart)
-        drive *= self.efficiency * power
-        log_hazard = self.base + self.slope * pressure + self.ageing * ELAPSED
-        log_hazard -= self.depth * -np.expm1(-drive)
+        power = settings["ech_power"] * conditions.is_heated(TIMES)
+        log_hazard = self.base + self.slope * (settings["beta_n"] - 3) + self.ageing * ELAPSED
+        log_hazard -= self.depth * -np.expm1(-self._drive(conditions, power))
         log_hazard += self.braking * (power / 3) ** 3
         log_hazard += self.too_narrow * power / 3 * (0.03 / settings["ech_width"]) ** 2
         return FLOOR + np.exp(log_hazard)
+
+    def _drive(self, conditions: Conditions, power: np.ndarray) -> np.ndarray:
+        """(time,) d, under a (time,) power."""
+        pressure = conditions.settings["beta_n"] - 3
+        place = self.surface + self.follows_q * (self._surface(conditions) - self.surface)
+        place += self.offset + self.power_pull * (power - 1.5) + self.pressure_pull * pressure
+        second = self.second * self._landing(conditions, place + self.second_apart)
+        return (self._landing(conditions, place) + second) * (self.efficiency * power)
+
+    def _landing(self, conditions: Conditions, place: np.ndarray) -> np.ndarray:
+        """(time,) the density of a unit of power at a (time,) rho."""
+        width = np.hypot(conditions.settings["ech_width"], self.size)
+        near = [np.exp(-0.5 * ((aim - place) / width) ** 2) for aim in _aims(conditions)]
+        return np.mean(near, axis=0) * 0.05 / width
 
     def _surface(self, conditions: Conditions) -> np.ndarray:
         """(time,) the rho of q=2."""

@@ -1,9 +1,12 @@
 """Drawn plants with no heating profile: three plain controls, whose best values are entangled."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from scipy.stats import special_ortho_group
 
 from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.schema import Span
 from nextshot.sim.plants.hazard_plant import END, START, Change, Conditions
 
 SETTINGS = {
@@ -14,53 +17,53 @@ SETTINGS = {
 }
 CONTROLS = list(SETTINGS)[1:]
 PROBES = [f"probe_{number}" for number in range(1, 7)]
-DEVICE = Device.model_validate(
-    {
-        "name": "Drawn tokamak without ECH",
-        "time": {"step": 0.1, "end": END},
-        "event": {"name": "locked mode"},
-        "settings": {
-            name: {"role": "control" if name in CONTROLS else "context", "unit": u, "range": span}
-            for name, (u, span) in SETTINGS.items()
-        },
-        "signals": {name: {"role": "state", "unit": "a.u."} for name in PROBES}
-        | {f"{name}_target": {"role": "actuator", "unit": u} for name, (u, _) in SETTINGS.items()}
-        | {"ip": {"role": "actuator", "unit": "MA", "scenario_tolerance": 0.025}},
-        "waveforms": [
-            {"kind": "scaled", "setting": name, "signal": f"{name}_target"} for name in SETTINGS
-        ],
+
+
+def plain_device(settings: Mapping[str, tuple[str, Span]]) -> Device:
+    """Each setting has a unit and a range. All but beta_n are controls."""
+    targets = {
+        f"{name}_target": {"role": "actuator", "unit": u} for name, (u, _) in settings.items()
     }
-)
+    return Device.model_validate(
+        {
+            "name": "Drawn tokamak without ECH",
+            "time": {"step": 0.1, "end": END},
+            "event": {"name": "locked mode"},
+            "settings": {
+                name: {"role": "context" if name == "beta_n" else "control", "unit": u, "range": r}
+                for name, (u, r) in settings.items()
+            },
+            "signals": {name: {"role": "state", "unit": "a.u."} for name in PROBES}
+            | targets
+            | {"ip": {"role": "actuator", "unit": "MA", "scenario_tolerance": 0.025}},
+            "waveforms": [
+                {"kind": "scaled", "setting": name, "signal": f"{name}_target"} for name in settings
+            ],
+        }
+    )
+
+
+DEVICE = plain_device(SETTINGS)
 LOW, HIGH = np.array([SETTINGS[name][1] for name in CONTROLS]).T
 ELAPSED = (DEVICE.times - (START + END) / 2) / (END - START)
 FLOOR = 0.012  # onsets a second that nothing prevents
 
 
-class KnobPhysics:
-    """The log hazard has a tilted valley in the controls, and sometimes a shallower second one."""
+class PlainPhysics:
+    """The operators and the traces of a plant whose probes each respond to every setting."""
 
-    name, device = "drawn", DEVICE
+    usual: np.ndarray
 
-    def __init__(self, seed: int) -> None:
-        self.seed, random = seed, np.random.default_rng((5, seed))
-        uniform = random.uniform
+    def __init__(self, seed: int, settings: Mapping[str, tuple[str, Span]]) -> None:
+        self.seed, self.device = seed, plain_device(settings)
         self.context = {"beta_n": (3.0, 0.25)}
-        self.limits = {name: SETTINGS[name][1] for name in CONTROLS}
-        self.best, self.other = uniform(0.3, 0.7, 3), uniform(0.1, 0.9, 3)
-        self.usual = np.clip(self.best + random.normal(0, 0.12, 3), 0.3, 0.7)
-        self.other_depth = uniform(0.4, 0.7) * (random.random() < 0.5)
-        widths = [uniform(0.1, 0.16), uniform(0.18, 0.3), uniform(0.3, 1.5)]  # of the ranges
-        self.axes = special_ortho_group.rvs(3, random_state=random) / widths
-        self.level_pull, self.pressure_pull = random.normal(0, 0.08, (2, 3))
-        self.base, self.depth = np.log(uniform(0.9, 1.8)), uniform(3.8, 4.8)
-        self.slope, self.ageing = uniform(1.0, 2.5), uniform(-1.0, 1.5)
-        self.mixing, self.lags = random.normal(0, 0.4, (7, len(PROBES))), uniform(0.1, 0.8, 6)
-        self.noise = dict.fromkeys(PROBES, (0.03, uniform(0.01, 0.025)))
-        self.changes = self._changes(random)
+        self.limits = {name: settings[name][1] for name in self.device.controls}
+        self.low, self.high = np.array(list(self.limits.values())).T
 
     def habit(self, random: np.random.Generator) -> dict[str, float]:
         unit = np.clip(random.normal(self.usual, 0.22), 0.02, 0.98)
-        return dict(zip(CONTROLS, (LOW + unit * (HIGH - LOW)).tolist(), strict=True))
+        values = self.low + unit * (self.high - self.low)
+        return dict(zip(self.limits, values.tolist(), strict=True))
 
     def actuators(self, asked: Conditions) -> dict[str, np.ndarray]:
         levels = {f"{name}_target": value for name, value in asked.settings.items()}
@@ -69,14 +72,46 @@ class KnobPhysics:
 
     def states(self, conditions: Conditions) -> dict[str, np.ndarray]:
         pressure, scatter = conditions.settings["beta_n"] - 3, 0.04 * conditions.scatter
-        causes = np.r_[_unit(conditions) - 0.5, 0.4 * pressure, 0.3 * conditions.level, scatter]
+        causes = np.r_[
+            self._unit(conditions) - 0.5, 0.4 * pressure, 0.3 * conditions.level, scatter
+        ]
         risen = 1 - 0.8 * np.exp(-DEVICE.times[:, None] / self.lags)
         return dict(zip(PROBES, (risen * np.exp(causes @ self.mixing)).T, strict=True))
+
+    def _draw_probes(self, random: np.random.Generator) -> None:
+        self.mixing = random.normal(0, 0.4, (len(self.limits) + 4, len(PROBES)))
+        self.lags = random.uniform(0.1, 0.8, len(PROBES))
+        self.noise = dict.fromkeys(PROBES, (0.03, random.uniform(0.01, 0.025)))
+
+    def _unit(self, conditions: Conditions) -> np.ndarray:
+        values = np.array([conditions.settings[name] for name in self.limits])
+        return (values - self.low) / (self.high - self.low)
+
+
+class KnobPhysics(PlainPhysics):
+    """The log hazard has a tilted valley in the controls, and sometimes a shallower second one."""
+
+    name = "drawn"
+
+    def __init__(self, seed: int) -> None:
+        super().__init__(seed, SETTINGS)
+        random = np.random.default_rng((5, seed))
+        uniform = random.uniform
+        self.best, self.other = uniform(0.3, 0.7, 3), uniform(0.1, 0.9, 3)
+        self.usual = np.clip(self.best + random.normal(0, 0.12, 3), 0.3, 0.7)
+        self.other_depth = uniform(0.4, 0.7) * (random.random() < 0.5)
+        widths = [uniform(0.1, 0.16), uniform(0.18, 0.3), uniform(0.3, 1.5)]  # of the ranges
+        self.axes = special_ortho_group.rvs(3, random_state=random) / widths
+        self.level_pull, self.pressure_pull = random.normal(0, 0.08, (2, 3))
+        self.base, self.depth = np.log(uniform(0.9, 1.8)), uniform(3.8, 4.8)
+        self.slope, self.ageing = uniform(1.0, 2.5), uniform(-1.0, 1.5)
+        self._draw_probes(random)
+        self.changes = self._changes(random)
 
     def hazard(self, conditions: Conditions) -> np.ndarray:
         pressure = conditions.settings["beta_n"] - 3
         level = conditions.level + 0.15 * conditions.scatter[0]
-        place = _unit(conditions) - level * self.level_pull - pressure * self.pressure_pull
+        place = self._unit(conditions) - level * self.level_pull - pressure * self.pressure_pull
         first, second = (
             np.exp(-0.5 * np.sum(((place - middle) @ self.axes) ** 2))
             for middle in (self.best, self.other)
@@ -102,7 +137,3 @@ class KnobPhysics:
             "hidden-place": Change("hidden", hidden_shift=moved(sharpest)),
             "other-plasma": Change("shown", level=random.choice([-1, 1]) * 1.2),
         }
-
-
-def _unit(conditions: Conditions) -> np.ndarray:
-    return (np.array([conditions.settings[name] for name in CONTROLS]) - LOW) / (HIGH - LOW)

@@ -12,6 +12,7 @@ from nextshot.sim.plants.tokamak.transport import EDGES, RHO, SHARES
 
 SCATTER = 4
 """How many normal numbers set one shot apart from its repeats."""
+HIDDEN_WALL = 0.22  # of the log of classical stability, which is about 0.9 of the log hazard
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ class Machine:
         power_factor, width_factor: Delivered over logged.
         split: Half of the power lands this far inside the aim and half as far outside, in rho.
         peaking_factor: On the peaking of the ohmic current.
+        hidden_wall: Like `wall`, but it lowers stability alone, so no signal shows it.
+        restless: Whether each shot draws a hidden wall of its own.
     """
 
     wall: float = 0.0
@@ -32,10 +35,13 @@ class Machine:
     width_factor: float = 1.0
     split: float = 0.0
     peaking_factor: float = 1.0
+    hidden_wall: float = 0.0
+    restless: bool = False
 
     def conditions(self, recipe: Recipe, beta_n: np.ndarray, scatter: np.ndarray) -> Conditions:
         """The conditions of shots with a (...,) beta_n and (..., SCATTER) normal numbers."""
         peaking, stability, confinement, density = np.moveaxis(scatter, -1, 0)
+        spread = math.hypot(0.04, HIDDEN_WALL * self.restless)
         values = {
             "ip": recipe.ip,
             "bt": recipe.bt,
@@ -44,7 +50,9 @@ class Machine:
             "density": recipe.density * np.exp(0.02 * density + 0.02 * self.wall),
             "peaking": recipe.peaking * self.peaking_factor * np.exp(0.06 * peaking),
             "confinement": np.exp(0.04 * confinement - 0.04 * self.wall),
-            "stability": np.exp(0.04 * stability - 0.06 * self.wall),
+            "stability": np.exp(
+                spread * stability - 0.06 * self.wall - HIDDEN_WALL * self.hidden_wall
+            ),
         }
         return Conditions(**{k: np.asarray(v, np.float32)[..., None] for k, v in values.items()})
 
