@@ -175,7 +175,7 @@ def checked_goal(
 
 
 def checked_measurements(device: Device, values: Any) -> dict[str, float]:
-    """Quantities' means in flat-top, as a person typed them."""
+    """Quantities' means in flat-top, as a person typed them. A direction's sign is dropped."""
     if not hasattr(values, "items"):
         raise InputError(Parameter("measured"), " takes a value for each name.")
     checked = {}
@@ -190,4 +190,6 @@ def checked_measurements(device: Device, values: Any) -> dict[str, float]:
                 f"The measured {name} is {quantity(checked[name], signal.unit)}, outside the "
                 f"plausible {low:g} to {high:g}. Check the value and its unit."
             )
+        if signal.signed:
+            checked[name] = abs(checked[name])
     return checked

@@ -2,6 +2,7 @@
 
 import ast
 import math
+import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,14 +11,18 @@ from itertools import pairwise
 from typing import Any
 
 from nextshot.control import checks
-from nextshot.control.goals.goal import checked_name
+from nextshot.control.goals.goal import checked_name, unit_of
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError, Parameter
 from nextshot.data_pipeline.schema import Span
 
 LONGEST, MOST = 200, 20
-ROUNDING = 1e-9  # of the terms' sizes
-SPELLINGS = str.maketrans({"≤": "<=", "≥": ">=", "−": "-", "×": "*"})
+LARGEST = 1e40
+ROUNDING = 1e-11  # of the terms' sizes
+STRICT = 1e-6  # of the bound, by which `<` stays short of it
+SPELLINGS = str.maketrans({"≤": "<=", "≥": ">=", "−": "-", "–": "-", "×": "*", "^": "**"})
+SIGNS = {ast.LtE: (1,), ast.Lt: (1,), ast.GtE: (-1,), ast.Gt: (-1,), ast.Eq: (1, -1)}
+RAISED = "[⁺⁻]?[⁰¹²³⁴-⁹]+"
 CONSTANT = ""  # the key of a sum's constant term
 
 
@@ -41,16 +46,21 @@ def parse_all(texts: Iterable[str]) -> tuple[Requirement, ...]:
 
 @lru_cache(64)
 def parse(text: str) -> tuple[Requirement, ...]:
-    """One for each comparison, so two for `1 <= x <= 2`. `<` counts as `<=`."""
+    """One for each inequality, so two for `1 <= x <= 2` or for `x == 1`."""
     try:
         if len(text) > LONGEST:
             raise ValueError(f"it has over {LONGEST} characters")
-        plain = " ".join(unicodedata.normalize("NFKC", text).translate(SPELLINGS).split())
-        tree = ast.parse(plain, mode="eval").body
+        tree = ast.parse(_as_python(text), mode="eval").body
         if not isinstance(tree, ast.Compare):
             raise ValueError("it compares nothing")
+        if not SIGNS.keys() >= set(map(type, tree.ops)):
+            raise ValueError("only <, <=, ==, >= and > compare")
         sides = pairwise(map(_linear, [tree.left, *tree.comparators]))
-        return tuple(_inequality(text, op, *pair) for op, pair in zip(tree.ops, sides, strict=True))
+        return tuple(
+            _inequality(text, _scaled(_sum(left, _scaled(right, -1)), sign), op)
+            for op, (left, right) in zip(tree.ops, sides, strict=True)
+            for sign in SIGNS[type(op)]
+        )
     except (SyntaxError, ValueError, ArithmeticError) as error:
         why = f": {error}" if isinstance(error, ValueError) else ""
         raise InputError(
@@ -60,18 +70,24 @@ def parse(text: str) -> tuple[Requirement, ...]:
         ) from None
 
 
-def _inequality(
-    text: str, op: ast.cmpop, left: dict[str, float], right: dict[str, float]
-) -> Requirement:
-    if not isinstance(op, ast.LtE | ast.Lt | ast.GtE | ast.Gt):
-        raise ValueError("only <= and >= compare, and a limit holds a setting at one value")
-    sign = 1 if isinstance(op, ast.LtE | ast.Lt) else -1
-    terms = _scaled(_sum(left, _scaled(right, -1)), sign)
-    if not all(map(math.isfinite, terms.values())):
+def _as_python(text: str) -> str:
+    """Plain Unicode would turn 10⁻¹ into 10-1, so a raised number becomes a power first."""
+    for letter in re.sub(RAISED, "", text):
+        if unicodedata.category(letter) == "No":
+            raise ValueError(f"'{letter}' is no plain digit")
+    powers = re.sub(RAISED, r"**(\g<0>)", text)
+    return " ".join(unicodedata.normalize("NFKC", powers).translate(SPELLINGS).split())
+
+
+def _inequality(text: str, terms: dict[str, float], op: ast.cmpop) -> Requirement:
+    """From `terms` that are to be at most zero."""
+    if not all(abs(term) <= LARGEST for term in terms.values()):
         raise ValueError("a number is too large")
     bound = -terms.pop(CONSTANT, 0.0)
     if not (weights := {name: weight for name, weight in terms.items() if weight}):
         raise ValueError("it depends on nothing")
+    if isinstance(op, ast.Lt | ast.Gt):
+        bound -= STRICT * (abs(bound) or min(map(abs, weights.values())))
     return Requirement(text, weights, bound)
 
 
@@ -87,6 +103,10 @@ def _linear(node: ast.expr) -> dict[str, float]:
             return _sum(
                 _linear(left), _scaled(_linear(right), -1 if isinstance(op, ast.Sub) else 1)
             )
+        case ast.BinOp(left, ast.Pow(), right):
+            base, exponent = _linear(left), _linear(right)
+            if base.keys() == exponent.keys() == {CONSTANT}:
+                return {CONSTANT: math.pow(base[CONSTANT], exponent[CONSTANT])}
         case ast.BinOp(left, ast.Mult() | ast.Div() as op, right):
             one, other = _linear(left), _linear(right)
             if other.keys() == {CONSTANT}:
@@ -112,7 +132,28 @@ def checked_requirements(device: Device, texts: Any) -> tuple[str, ...]:
     for requirement in parse_all(checked):
         for name in requirement.weights:
             checked_name(device, name, "require")
+        if flaw := _flaw(device, requirement):
+            raise InputError(Parameter("require"), f" is {requirement.text!r:.80}, {flaw}")
     return checked
+
+
+def _flaw(device: Device, requirement: Requirement) -> str | None:
+    """Why a new requirement can't mean what it seems to."""
+    text, weights = _as_python(requirement.text), requirement.weights
+    if "#" in text:
+        return "and what follows # would be ignored. Leave that out, or put it in a note."
+    if "==" in text and not on_settings(device, [requirement]):
+        return "but no forecast is exact. Give a band, as in 0.9 <= x <= 1.1."
+    spans = (s.range if (s := device.settings.get(n)) else device.plausible(n) for n in weights)
+    ends = [
+        sorted(w * end for end in span) for w, span in zip(weights.values(), spans, strict=True)
+    ]
+    low, high = map(sum, zip(*ends, strict=True))
+    margin = checks.LIMIT_MARGIN * (high - low)
+    if not low - margin <= requirement.bound <= high + margin:
+        units = ", ".join(f"{name} [{unit_of(device, name)}]" for name in weights)
+        return f"whose bound is far from any value that it can take. Check the units: {units}."
+    return None
 
 
 def on_settings(device: Device, requirements: Iterable[Requirement]) -> list[Requirement]:
