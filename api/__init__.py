@@ -11,12 +11,12 @@ from nextshot import aliases
 if TYPE_CHECKING:
     from nextshot.control.campaign import Campaign
     from nextshot.control.campaign.proposal import Proposal
-    from nextshot.control.experiment.ladder import Ladder
-    from nextshot.control.experiment.references import rank_references
     from nextshot.control.log.entries import RecordedShot
     from nextshot.control.log.recording import ConflictError
     from nextshot.control.log.store import LogError
     from nextshot.control.optimizers.base import Optimizer, Request
+    from nextshot.control.studies.ladder import Ladder
+    from nextshot.control.studies.references import rank_references
     from nextshot.data_pipeline.archive import Archive
     from nextshot.data_pipeline.errors import InputError, NextshotError
     from nextshot.data_pipeline.ingest.pipeline import ingest
@@ -36,7 +36,7 @@ _HOMES = {
     "ConflictError": "control.log.recording",
     "Forecast": "models.forecast",
     "InputError": "data_pipeline.errors",
-    "Ladder": "control.experiment.ladder",
+    "Ladder": "control.studies.ladder",
     "LogError": "control.log.store",
     "Model": "models.fast.model",
     "NextshotError": "data_pipeline.errors",
@@ -48,7 +48,7 @@ _HOMES = {
     "Request": "control.optimizers.base",
     "Scenario": "models.slow.scenario",
     "ingest": "data_pipeline.ingest.pipeline",
-    "rank_references": "control.experiment.references",
+    "rank_references": "control.studies.references",
     "replay": "sim.comparison",
     "train": "models.training.pipeline",
 }

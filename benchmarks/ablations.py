@@ -5,7 +5,7 @@ from functools import partial
 
 from nextshot.control.optimizers.default import Advisor
 from nextshot.models.observation import Observation
-from nextshot.models.slow.assumptions import Assumptions
+from nextshot.models.slow.config import Assumptions
 from nextshot.models.slow.scenario import Scenario
 
 

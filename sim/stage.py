@@ -11,7 +11,7 @@ from typing import Any, Self
 from nextshot.control.optimizers.base import Optimizer, Request
 from nextshot.control.optimizers.registry import NEEDS_MODEL, find_optimizer
 from nextshot.models.fast.model import Model
-from nextshot.models.slow.kernel import make_kernel
+from nextshot.models.slow.config import make_kernel
 from nextshot.models.slow.scenario import Scenario
 
 DEFAULT_OPTIMIZERS = ("nextshot", "plain", "dynamics", "gp-zero", "gp-constant", "random")

@@ -10,17 +10,13 @@ from typing import TYPE_CHECKING, Any, Self
 import xarray as xr
 
 from nextshot.control import checks
-from nextshot.control.campaign import queries, questions
+from nextshot.control.campaign import queries, questions, queue, telling
 from nextshot.control.campaign.gate import Candidate, Gate
-from nextshot.control.campaign.highest import Highest, search_highest
-from nextshot.control.campaign.ladder import advise, plan_ladder
 from nextshot.control.campaign.proposal import Proposal
 from nextshot.control.campaign.proposing import Proposer
 from nextshot.control.campaign.setup import changes, create
 from nextshot.control.campaign.setup.aims import Aims, chosen_device, completed_records
-from nextshot.control.experiment import knowledge, queue, references, stopping
-from nextshot.control.experiment.ladder import Ladder, Series
-from nextshot.control.experiment.update import Update, prepare_update
+from nextshot.control.campaign.update import Update, prepare_update
 from nextshot.control.export import files as export
 from nextshot.control.goals.goal import checked_measurements
 from nextshot.control.log import decisions
@@ -43,6 +39,10 @@ from nextshot.control.log.ties import find_tie
 from nextshot.control.optimizers.base import DEFAULT_OPTIMIZER, Settings
 from nextshot.control.plans.state import HardwareState
 from nextshot.control.report.logbook import LogbookRow, logbook, logbook_csv
+from nextshot.control.studies import references, stopping
+from nextshot.control.studies.highest import Highest, search_highest
+from nextshot.control.studies.ladder import Ladder, Series
+from nextshot.control.studies.planning import advise, plan_ladder
 from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.device.description import Setting
@@ -60,7 +60,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from nextshot.models.fast.model import Model
-    from nextshot.models.goals.botorch_model import SlowModel
+    from nextshot.models.slow.predictive.botorch_model import SlowModel
 
 
 class Campaign:
@@ -385,18 +385,18 @@ class Campaign:
 
     def botorch_model(self, quantities: Sequence[str] = ()) -> "SlowModel":
         """The slow model for the coming shot: its chance of staying stable, then `quantities`."""
-        from nextshot.models.goals.botorch_model import SlowModel
+        from nextshot.models.slow.predictive.botorch_model import SlowModel
 
         state, device = self._log.read(), self.device
         with self._proposer.advisor(state) as advisor:
-            coming = advisor.coming(state.next_shot, state.run_day)
+            predictive = advisor.predictive(state.next_shot, state.run_day)
             fitted = {
-                name: coming.quantity(
+                name: predictive.quantity(
                     checks.known(device, name, device.quantities, "measured signal")
                 )
                 for name in quantities
             }
-        return SlowModel(replace(coming, quantity=fitted.__getitem__), quantities)
+        return SlowModel(replace(predictive, quantity=fitted.__getitem__), quantities)
 
     def observations(self) -> tuple[list[Observation], list[Observation]]:
         """The archive's similar shots and the campaign's own, as the GP is told them."""
@@ -723,7 +723,7 @@ class Campaign:
             q2: The measured radius of the q=2 surface, in rho.
             since: The first shot for which this holds; by default, the coming one.
         """
-        told = knowledge.statements(
+        told = telling.statements(
             freed(self._folder.device, self.setup.scenario.recipe.free),
             self._log.read(),
             lambda: self._usual_shot().surfaces.get("q=2"),
@@ -733,11 +733,11 @@ class Campaign:
             since=since,
             why=checks.reason(why),
         )
-        return dict(self._log.append(self._who, partial(knowledge.entries, told=told)).told)
+        return dict(self._log.append(self._who, partial(telling.entries, told=told)).told)
 
     def retract(self, entry: int) -> dict[int, Told]:
         """Take back something that was told."""
-        return dict(self._log.append(self._who, partial(knowledge.retraction, entry=entry)).told)
+        return dict(self._log.append(self._who, partial(telling.retraction, entry=entry)).told)
 
     def advice(self, context: Settings | None = None) -> stopping.Advice:
         """Whether more shots at this context, by default the latest, are likely to add anything."""

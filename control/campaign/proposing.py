@@ -7,10 +7,10 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from nextshot.control.campaign import pursuit
+from nextshot.control.campaign import outlook as aims
+from nextshot.control.campaign.bounds import narrowed, step_limits, with_aims
 from nextshot.control.campaign.proposal import predicted_traces
-from nextshot.control.campaign.pursuit import Choice
-from nextshot.control.goals.requirements import parse_all, room_around
+from nextshot.control.goals.requirements import Requirement, parse_all, room_around
 from nextshot.control.log.entries import Alternative, Answer, Question, RecordedShot
 from nextshot.control.log.folder import Folder
 from nextshot.control.log.recording import same_settings
@@ -22,6 +22,7 @@ from nextshot.control.optimizers.base import (
     Settings,
     checked_answer,
 )
+from nextshot.control.plans.access import check_predictions
 from nextshot.control.plans.plan import Plan
 from nextshot.control.plans.planning import envelope, make_plan, max_rates, plan_exactly
 from nextshot.control.wording import (
@@ -33,7 +34,6 @@ from nextshot.control.wording import (
     settings_text,
     shots_text,
 )
-from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.device.freeing import TIMING
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.schema import Span
@@ -41,36 +41,15 @@ from nextshot.models.observation import Knots, Observation, departures
 
 if TYPE_CHECKING:
     from nextshot.control.optimizers.default import Advisor
-    from nextshot.models.slow.tracking.hints import Hint
+    from nextshot.control.optimizers.frontier import Frontier
+    from nextshot.models.slow.tracking.told import Hint
 
 ALTERNATIVES = 2
 TRACED_SHOTS = 32  # the latest whose traces are loaded; `Belief` looks back over 31 at most
 MUCH_EARLIER = 0.2  # of the time at risk
-
-
-def step_limits(device: Device, state: State) -> tuple[dict[str, Span], list[str]]:
-    """The hard limits narrowed to the largest step from the last shot, and any warnings.
-
-    If the last shot lay more than a step outside a limit, the two can't both hold. The limit wins,
-    and the step is measured from its nearer end.
-    """
-    setup, warnings = state.setup, []
-    limits = dict(setup.limits)
-    steps = {name: size for name, size in setup.max_step.items() if name in state.last_settings}
-    window = setup.scenario.heating_window
-    allowed = envelope(device, setup.hardware, limits, heating_window=window) if steps else {}
-    for name, size in steps.items():
-        last, (low, high) = state.last_settings[name], allowed[name]
-        if not low - size < last < high + size:
-            warnings.append(
-                f"The last shot's {label(device, name)}, {amount(device, name, last)}, is more "
-                f"than a step from what is allowed now ({range_text(device, name, (low, high))}). "
-                "The limits win, so the step is measured from the nearest allowed value."
-            )
-            last = min(max(last, low), high)
-        hard_low, hard_high = limits.get(name, device.settings[name].range)
-        limits[name] = (max(hard_low, last - size), min(hard_high, last + size))
-    return limits, warnings
+ATTEMPTS = 6
+CLOSE = 0.015  # above the goal's chance, a plan gives too little away to try again
+RETREAT, RETREATS = 0.04, 6  # of the density, each time that the predicted plasma is refused
 
 
 class Proposer:
@@ -99,7 +78,7 @@ class Proposer:
                 known, new = self._new_advisor(state), state.shots
             for observation in self.observations(state, new):
                 known.tell(observation)
-            known.belief.hear(_hints(state))
+            known.hear(_hints(state))
             self._advisor, self._records = known, state.shots
             self._scenario_name = state.setup.scenario.name
             yield known
@@ -158,27 +137,26 @@ class Proposer:
         self._check_context(state, question.settings)
         with self.advisor(state) as advisor:
             request = Request(question.shot, {}, {}, question.day)
-            request = pursuit.with_aims(request, self.device, state.setup, question)
+            request = with_aims(request, self.device, state.setup, question)
+            others: list[Settings] = []
+            frontier, (limits, warnings) = None, step_limits(self.device, state)
             if chosen is not None:
-                limits, warnings = step_limits(self.device, state)
-                others = advisor.suggest(self.request(state, question, limits), 1 + ALTERNATIVES)
-                choice = Choice(chosen, others[1:])
+                asked = self.request(state, question, limits)
+                plan, others = chosen, advisor.suggest(asked, 1 + ALTERNATIVES)[1:]
             elif question.origin == "optimizer":
-                choice, warnings = self._optimize(advisor, state, question)
+                plan, others, frontier = self._optimize(advisor, state, question, limits)
             else:
                 plan, warnings = self._own_plan(state, question)
-                choice = Choice(plan, [])
-            plan = choice.plan
-            alternatives = self._alternatives(advisor, state, question, plan, choice.others)
+            alternatives = self._alternatives(advisor, state, question, plan, others)
             shot, day = question.shot, question.day
             deposition = plan.deposition(self.device)
             forecast = advisor.forecast(plan.settings, shot, day, plan.knots, deposition)
-            quantities = pursuit.forecasts(advisor, request, plan)
-            unmet = pursuit.unmet(state.setup, plan, quantities)
+            quantities = aims.forecasts(advisor, request, plan)
+            unmet = aims.unmet(state.setup, plan, quantities)
             if unmet and question.origin == "optimizer" and chosen is None:
-                raise pursuit.refusal(state.setup, unmet)
-            outlook = pursuit.outlook(advisor, request, choice, forecast.p_stable)
-            warnings += pursuit.warnings(self.device, state.setup, choice, outlook, quantities)
+                raise aims.refusal(state.setup, unmet)
+            outlook = aims.outlook(advisor, request, plan, frontier, forecast.p_stable)
+            warnings += aims.warnings(self.device, state.setup, bool(frontier), outlook, quantities)
             warnings += [advisor.outside_data(plan.settings) or "", *plan.warnings]
             warnings += [
                 *advisor.warnings,
@@ -211,39 +189,97 @@ class Proposer:
         )
         history = self.folder.scenario(state.setup.scenario).history
         past = [seen.settings for seen in history] + [r.settings for r in state.shots if r.survived]
-        request = pursuit.with_aims(request, self.device, state.setup, question)
-        return pursuit.narrowed(request, self.device, state.setup, past)
+        request = with_aims(request, self.device, state.setup, question)
+        return narrowed(request, self.device, state.setup, past)
 
     def _optimize(
-        self, advisor: "Advisor", state: State, question: Question
-    ) -> tuple[Choice, list[str]]:
-        setup, (limits, warnings) = state.setup, step_limits(self.device, state)
-        request = self.request(state, question, limits)
+        self, advisor: "Advisor", state: State, question: Question, limits: Mapping[str, Span]
+    ) -> tuple[Plan, list[Settings], "Frontier | None"]:
+        """The plan, other settings that are worth a look, and the search behind a goal's plan.
+
+        While the gate would refuse the predicted plasma, the density is held further back.
+        """
+        setup, request = state.setup, self.request(state, question, limits)
         if setup.optimizer != DEFAULT_OPTIMIZER:
             if question.knot_times:
                 raise InputError(
                     f"The optimizer '{setup.optimizer}' can't move controls. Give no knots."
                 )
             wanted = _ask_another(setup.optimizer, advisor, request)
-            return Choice(self.plan(state, wanted, limits), []), warnings
+            return self.plan(state, wanted, limits), [], None
+        for retreats_left in reversed(range(RETREATS)):
+            frontier = advisor.frontier(request) if request.goal else None
+            if frontier:
+                plan, others = self._keeping_the_chance(advisor, state, question, frontier)
+            else:
+                best, *others = advisor.suggest(request, 1 + ALTERNATIVES)
+                plan = self._with_knots(advisor, state, question, request, best)
+            try:
+                if setup.goal or setup.free or setup.requirements:
+                    check_predictions(self.device, plan, predicted_traces(self.folder, setup, plan))
+                break
+            except InputError:
+                if not retreats_left or not (held := _density_held_back(advisor, request, plan)):
+                    raise
+                request = replace(request, requirements=(*request.requirements, held))
+        return plan, others, frontier
 
-        def planner(wanted: Settings) -> Plan:
-            knots: Knots = ()
-            if question.knot_times:
-                rates = max_rates(self.device, setup.hardware)
-                knots = advisor.suggest_knots(request, question.knot_times, rates, wanted)
-            return self.plan(state, wanted, limits, knots)
+    def _keeping_the_chance(
+        self, advisor: "Advisor", state: State, question: Question, frontier: "Frontier"
+    ) -> tuple[Plan, list[Settings]]:
+        """The best plan whose own forecast keeps the goal's chance, or else the safest.
 
-        def choose(request: Request) -> Choice:
-            if request.goal:
-                return pursuit.toward_goal(advisor, request, planner, ALTERNATIVES)
-            best, *others = advisor.suggest(request, 1 + ALTERNATIVES)
-            return Choice(planner(best), others)
+        Real beams make a plan's chance differ from that of its settings, so the chance that is
+        asked of the frontier is moved until the plan's comes out right.
+        """
+        from nextshot.models.space import as_settings
 
-        if not (setup.goal or setup.free or setup.requirements):
-            return choose(request), warnings
-        predict = partial(predicted_traces, self.folder, setup)
-        return pursuit.through_gate(advisor, request, choose, predict), warnings
+        objective, chance = frontier.objective, frontier.goal.chance
+        request, asked, failure, tried = objective.request, chance, None, []
+        for attempt in range(ATTEMPTS):
+            last = attempt == ATTEMPTS - 1 and not any(kept >= chance for kept, *_ in tried)
+            point = frontier.best(1.0 if last else asked)
+            try:
+                wanted = as_settings(self.device, point)
+                plan = self._with_knots(advisor, state, question, request, wanted)
+            except InputError as error:
+                failure, asked = error, asked + 0.01 * 2**attempt
+                continue
+            forecast = advisor.forecast(
+                plan.settings, request.shot, request.day, plan.knots, plan.deposition(self.device)
+            ).p_stable
+            at = point[None]
+            chances = objective.predictive.chances(at)
+            kept = forecast - float(chances.mean() - objective.lower_chance(chances, at))
+            repeated = any(plan.settings == other.settings for *_, other in tried)
+            tried.append((kept, float(objective.goal_value(at)), point, plan))
+            if kept >= chance:
+                if kept < chance + CLOSE or repeated:
+                    break
+                asked -= kept - chance - CLOSE / 3
+            elif frontier.reaches(asked):
+                asked += max(chance - kept + CLOSE / 3, 0.004 * 2**attempt)
+            else:
+                break
+        if failure and not tried:
+            raise failure
+        *_, point, plan = max(tried, key=lambda row: (min(row[0], chance), row[1], row[0]))
+        others = frontier.alternatives(point, ALTERNATIVES)
+        return plan, [as_settings(self.device, other) for other in others]
+
+    def _with_knots(
+        self,
+        advisor: "Advisor",
+        state: State,
+        question: Question,
+        request: Request,
+        wanted: Settings,
+    ) -> Plan:
+        knots: Knots = ()
+        if question.knot_times:
+            rates = max_rates(self.device, state.setup.hardware)
+            knots = advisor.suggest_knots(request, question.knot_times, rates, wanted)
+        return self.plan(state, wanted, step_limits(self.device, state)[0], knots)
 
     def _alternatives(
         self,
@@ -345,8 +381,21 @@ class Proposer:
         return [f"Not used, for want of an outcome or settings: {shots_text(waiting)}."]
 
 
+def _density_held_back(advisor: "Advisor", request: Request, plan: Plan) -> Requirement | None:
+    """A step back from the plan's density, into the ECH's access; None if nothing tells it."""
+    device = advisor.campaign_device
+    assert device.hardware is not None
+    name = device.hardware.signals.density or ""
+    known = name in (*device.controls, *device.quantities)
+    if not known or (now := advisor.estimate(name, plan.settings, request)) is None:
+        return None
+    table = next(iter(device.hardware.tables.values()))
+    sign = 1.0 if now.mean > 1.5 * table.density[0] else -1.0
+    return Requirement("the ECH's access", {name: sign}, sign * now.mean * (1 - sign * RETREAT))
+
+
 def _hints(state: State) -> list["Hint"]:
-    from nextshot.models.slow.tracking.hints import Hint
+    from nextshot.models.slow.tracking.told import Hint
 
     return [Hint(t.since, t.setting, t.offset, t.about == "q2") for t in state.told.values()]
 
@@ -358,7 +407,7 @@ def _ask_another(name: str, advisor: "Advisor", request: Request) -> Settings:
     """
     from nextshot.control.optimizers.registry import make_optimizer
 
-    observations = advisor.belief.observations
+    observations = advisor.observations
     optimizer = make_optimizer(name, advisor.scenario, advisor.seed + len(observations))
     for observation in observations:
         optimizer.tell(observation)

@@ -162,8 +162,8 @@ class Folder:
 
         `own_shot` is its reference, if the campaign fired that.
         """
-        from nextshot.models.goals.freed import freed_parts, setting_warnings
         from nextshot.models.slow.scenario import Scenario
+        from nextshot.models.slow.scenario.freed import freed_parts, setting_warnings
         from nextshot.models.slow.scenario.predictor import find_predictor
 
         horizon, doubts = self._horizon(recipe, own_shot)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from nextshot.control.optimizers.base import Request
-from nextshot.models.slow.posterior import Posterior
+from nextshot.models.slow.predictive.model import Predictive
 
 DRAWS = 8  # of the residual, for each hypothesis
 LASTING = 0.1  # the worth of a late onset; it ranks settings when none is likely to be stable
@@ -13,32 +13,20 @@ MAX_AHEAD = 8  # shots; what one shot teaches, later ones would have taught by t
 CAUTION = 1.0  # standard deviations given up at exploration 0
 
 
-def upper_bound(
-    posterior: Posterior,
-    points: Tensor,
-    horizon: float,
-    request: Request,
-    windows: Tensor | None = None,
-) -> Tensor:
+def upper_bound(predictive: Predictive, points: Tensor, request: Request) -> Tensor:
     """(point,) an upper confidence bound on the gain: mean + exploration × standard deviation.
 
     It is a quick screen, which keeps what is best under a minority of the hypotheses.
     """
-    mean, variance = posterior.residual(points, request.shot, request.day)
+    mean, variance = predictive.residual(points)
     some = slice(None, None, 3)
     hopeful = mean[some] - request.exploration * variance.sqrt()
-    gain = _gain(_survival(posterior, points, hopeful, horizon, request, windows, some))
+    gain = _gain(_survival(predictive, points, hopeful, some))
     return gain.mean(0) + request.exploration * gain.std(0)
 
 
 def knowledge_gradient(
-    posterior: Posterior,
-    points: Tensor,
-    horizon: float,
-    request: Request,
-    lookahead: float,
-    seed: int,
-    windows: Tensor | None = None,
+    predictive: Predictive, points: Tensor, request: Request, lookahead: float, seed: int
 ) -> Tensor:
     """(point,) the stable shots expected today, up to a constant, if this one comes next:
 
@@ -47,12 +35,12 @@ def knowledge_gradient(
     The shot tears in some stage, or stays stable. Each outcome reweighs joint draws from the
     posterior. Shots on offer in a replay don't come again, so nothing is staked on repeating one.
     """
-    mean, covariance = posterior.residual(points, request.shot, request.day, joint=True)
+    mean, covariance = predictive.residual(points, joint=True)
     generator = torch.Generator().manual_seed(seed)
     noise = torch.randn(DRAWS // 2, *mean.shape, generator=generator, dtype=torch.float64)
     wobble = noise @ torch.linalg.cholesky(covariance + 1e-5 * torch.eye(len(points))).T
     residuals = mean + torch.cat([wobble, -wobble])
-    survival = _survival(posterior, points, residuals, horizon, request, windows).flatten(1, 2)
+    survival = _survival(predictive, points, residuals).flatten(1, 2)
 
     gain = _gain(survival)
     outcomes = torch.cat([1 - survival[:1], -survival.diff(dim=0), survival[-1:]])
@@ -64,19 +52,12 @@ def knowledge_gradient(
 
 
 def _survival(
-    posterior: Posterior,
-    points: Tensor,
-    residuals: Tensor,
-    horizon: float,
-    request: Request,
-    windows: Tensor | None,
-    rows: slice = slice(None),
+    predictive: Predictive, points: Tensor, residuals: Tensor, rows: slice = slice(None)
 ) -> Tensor:
     """(stage, ..., hypothesis, point) to each stage's end; `residuals` lack the first axis."""
-    times = torch.linspace(posterior.prior.edges[0], horizon, STAGES + 1, dtype=torch.float64)[1:]
-    heated = posterior.heated_onsets(points, times, windows, rows)
-    unheated, _ = posterior.unheated_onsets(points, times, request.shot, request.day, windows)
-    return torch.exp(-heated * residuals.exp()[..., None] - unheated[rows]).movedim(-1, 0)
+    span = predictive.scenario.start, predictive.scenario.horizon
+    times = torch.linspace(*span, STAGES + 1, dtype=torch.float64)[1:]
+    return torch.exp(-predictive.onsets(points, times, residuals, rows)).movedim(-1, 0)
 
 
 def _gain(survival: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """The default optimizer, and the other questions that people put to it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import product
 
 import numpy as np
@@ -14,62 +14,23 @@ from nextshot.control.optimizers.explanations import describe_changes, outside_d
 from nextshot.control.optimizers.frontier import Frontier
 from nextshot.control.optimizers.objective import Objective, estimate
 from nextshot.control.optimizers.search import DISTINCT, search, spread_out
-from nextshot.data_pipeline.device import Device
-from nextshot.models.forecast import Forecast
-from nextshot.models.goals.coming_shot import ComingShot
-from nextshot.models.goals.quantity import Quantity
 from nextshot.models.observation import Knots, Observation
-from nextshot.models.slow.assumptions import Assumptions
-from nextshot.models.slow.belief import Belief
-from nextshot.models.slow.scenario import Scenario
-from nextshot.models.slow.spells import divide, trajectory_factors
+from nextshot.models.slow.predictive.forecaster import Forecaster
 from nextshot.models.space import (
     as_points,
     as_settings,
-    canonical,
     setting_ranges,
-    to_points,
-    without_heating,
 )
 
 FINALISTS = 96
 STARTING_SHOTS = 32  # the latest, whose settings a goal's search tries first
 
 
-class Advisor:
+class Advisor(Forecaster):
     """Proposes the shots that should leave the most stable ones by the end of the day.
 
     For a request with a goal, it proposes the best value that keeps the goal's chance.
-
-    Args:
-        earlier: The scenarios of former reference shots, by `Observation.reference`.
-        campaign_device: The scenario's, with any context or heating times that are freed.
-        archived: Gives some of the archive's shots with their `measured` quantities.
     """
-
-    def __init__(
-        self,
-        scenario: Scenario,
-        seed: int = 0,
-        *,
-        earlier: Mapping[int, Scenario] | None = None,
-        assumptions: Assumptions | None = None,
-        campaign_device: Device | None = None,
-        archived: Callable[[], Sequence[Observation]] = list,
-    ) -> None:
-        self.scenario, self.device, self.seed = scenario, scenario.device, seed
-        self.assumptions = assumptions or Assumptions()
-        self.belief = Belief(scenario, earlier or {}, self.assumptions, seed)
-        self.campaign_device, self._archived = campaign_device or self.device, archived
-        self._quantities: dict[str, Quantity] = {}
-
-    @property
-    def warnings(self) -> list[str]:
-        return self.scenario.warnings + self.belief.warnings
-
-    def tell(self, observation: Observation) -> None:
-        self.belief.observations.append(observation)
-        self._quantities = {}
 
     def ask(self, request: Request) -> Settings:
         return self.suggest(request, 1)[0]
@@ -81,11 +42,10 @@ class Advisor:
             best = frontier.best(request.goal.chance)
             chosen = torch.cat([best[None], frontier.alternatives(best, count - 1)])
             return [as_settings(self.campaign_device, point) for point in chosen]
-        objective = Objective(self.coming(request.shot, request.day), request)
+        objective = Objective(self.predictive(request.shot, request.day), request)
         points = self._finalists(objective)
-        posterior, (own, windows) = objective.coming.posterior, objective.coming.split(points)
-        lookahead, horizon = self.assumptions.lookahead, self.scenario.horizon
-        scores = knowledge_gradient(posterior, own, horizon, request, lookahead, self.seed, windows)
+        lookahead = self.assumptions.lookahead
+        scores = knowledge_gradient(objective.predictive, points, request, lookahead, self.seed)
         points = points[
             (scores - objective.moving_cost(points)).argsort(descending=True, stable=True)
         ]
@@ -94,17 +54,16 @@ class Advisor:
 
     def _finalists(self, objective: Objective) -> Tensor:
         """(point, setting): the screen's best, and the best of each other promising region."""
-        coming, request, span = objective.coming, objective.request, objective.space.span
+        predictive, request, span = objective.predictive, objective.request, objective.space.span
 
         def screen(points: Tensor) -> Tensor:
-            own, windows = coming.split(points)
-            bound = upper_bound(coming.posterior, own, self.scenario.horizon, request, windows)
+            bound = upper_bound(predictive, points, request)
             return bound - objective.moving_cost(points) - objective.shortfall(points)
 
         def climb(starts: Tensor) -> Tensor:
-            return objective.climb(starts, objective.assured)
+            return objective.climb(starts, objective.lower_chance)
 
-        points = search(coming.device, request, screen, self.seed, climb)
+        points = search(predictive.device, request, screen, self.seed, climb)
         shortfalls = objective.shortfall(points)
         points = points[shortfalls <= shortfalls.min()]
         if len(points) <= FINALISTS:
@@ -112,14 +71,9 @@ class Advisor:
         regions = [spread_out(points, share * span, FINALISTS // 3) for share in (0.04, DISTINCT)]
         return torch.cat([points[: FINALISTS // 3], *regions]).unique(dim=0)
 
-    def coming(self, shot: int, day: str | None = None) -> ComingShot:
-        """What is expected of that shot, as functions of its settings."""
-        posterior = self.belief.posterior(day)
-        return ComingShot(self.campaign_device, self.scenario, posterior, self._quantity, shot, day)
-
     def frontier(self, request: Request) -> Frontier:
         """The trade-off between the request's goal and the chance of staying stable."""
-        objective = Objective(self.coming(request.shot, request.day), request)
+        objective = Objective(self.predictive(request.shot, request.day), request)
         latest = [{**request.usual, **seen.settings} for seen in self.past[-STARTING_SHOTS:]]
         return Frontier(objective, as_points(self.campaign_device, list(latest)), self.seed)
 
@@ -127,14 +81,8 @@ class Advisor:
         """A setting's or a quantity's value in the request's shot; None if nothing tells it."""
         if name in self.campaign_device.settings:
             return Estimate(mean=settings[name], interval=(settings[name], settings[name]))
-        coming = self.coming(request.shot, request.day)
-        return estimate(coming, name, as_points(self.campaign_device, [settings])[0])
-
-    def _quantity(self, name: str) -> Quantity:
-        if name not in self._quantities:
-            shots = self._archived(), self.belief.observations
-            self._quantities[name] = Quantity(self.scenario, name, *shots)
-        return self._quantities[name]
+        predictive = self.predictive(request.shot, request.day)
+        return estimate(predictive, name, as_points(self.campaign_device, [settings])[0])
 
     def suggest_knots(
         self,
@@ -171,45 +119,9 @@ class Advisor:
                 path, best = trial, value
         return as_knots(path)
 
-    def forecast(
-        self,
-        settings: Settings,
-        shot: int,
-        day: str | None = None,
-        knots: Knots = (),
-        deposition: np.ndarray | None = None,
-    ) -> Forecast:
-        """`deposition`, (time, rho) in MW/m³, is a plan's real one, in place of a Gaussian."""
-        window = self.campaign_device.heating_window(settings, self.scenario.heating_window)
-        scenario, posterior = self.scenario.heated_in(window), self.belief.posterior(day)
-        spells = divide(self.device, scenario.edges, settings, knots, scenario.heating_window)
-        factors = torch.ones(len(spells), len(scenario.edges) - 1, dtype=torch.float64)
-        if scenario.rollouts is not None and (len(spells) > 1 or deposition is not None):
-            real = scenario.rollouts.actuators(settings, knots, deposition)
-            trust = min(float(posterior.surface.trust), 1.0)
-            factors = trajectory_factors(scenario.rollouts, real, spells) ** trust
-        return posterior.forecast(spells, factors, scenario.horizon, shot, day)
-
-    def p_stable(
-        self, points: np.ndarray, shot: int, day: str | None = None, *, prior_only: bool = False
-    ) -> np.ndarray:
-        """(point,) for (point, setting); `prior_only` asks the dynamics model alone."""
-        scenario, coming = self.scenario, self.coming(shot, day)
-        tensor = to_points(coming.device, torch.as_tensor(points, dtype=torch.float64))
-        if not prior_only:
-            return torch.cat([coming.chances(chunk).mean(0) for chunk in tensor.split(512)]).numpy()
-        own, windows = coming.split(tensor)
-        horizon = torch.tensor([scenario.horizon], dtype=torch.float64)
-        on, off = (shares[..., 0, :] for shares in coming.posterior.shares(horizon, windows))
-        heated = (scenario.prior.uncorrected(canonical(self.device, own)).exp() * on).sum(1)
-        unheated = (scenario.prior.uncorrected(without_heating(self.device, own)).exp() * off).sum(
-            1
-        )
-        return (-heated - unheated).exp().numpy()
-
     def hypotheses(self, shot: int, day: str | None = None) -> list[str]:
         """What seems to have changed since the archive, in words that a physicist can check."""
-        return describe_changes(self.belief, shot, day)
+        return describe_changes(self, shot, day)
 
     def outside_data(self, settings: Settings) -> str | None:
         """A warning if no past shot of this scenario is like these settings."""
@@ -222,8 +134,3 @@ class Advisor:
         )
         order = (apart / setting_ranges(self.device).diff(dim=0)).norm(dim=1).argsort(stable=True)
         return [past[row] for row in order[:count]]
-
-    @property
-    def past(self) -> list[Observation]:
-        """The archive's shots of the scenario, and then the campaign's."""
-        return self.scenario.history + self.belief.observations

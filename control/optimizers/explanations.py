@@ -10,9 +10,8 @@ from nextshot.control.optimizers.base import Settings
 from nextshot.control.wording import amount, label, quantity
 from nextshot.data_pipeline.device import Device
 from nextshot.models.observation import Observation
-from nextshot.models.slow.belief import Belief
 from nextshot.models.slow.changes import Changes
-from nextshot.models.slow.kernel import Sites
+from nextshot.models.slow.predictive.forecaster import Forecaster
 from nextshot.models.slow.tracking.hypotheses import Kind, never_varied
 from nextshot.models.space import as_points, setting_ranges, to_values
 
@@ -26,7 +25,8 @@ CAUSES = {
 }
 
 
-def describe_changes(belief: Belief, shot: int, day: str | None) -> list[str]:
+def describe_changes(forecaster: Forecaster, shot: int, day: str | None) -> list[str]:
+    belief = forecaster.belief
     scenario, posterior = belief.scenario, belief.posterior(day)
     device, past = scenario.device, scenario.history + belief.observations
     if not past:
@@ -51,8 +51,7 @@ def describe_changes(belief: Belief, shot: int, day: str | None) -> list[str]:
             f"Only about {trust:.0%} of the differences that the dynamics model predicts show "
             "in the shots, so the advice leans on the shots themselves."
         )
-    before = posterior.background.at(Sites.options(device, point, shot, day))[0]
-    factor = float((posterior.residual(point, shot, day)[0] - before).mean().exp())
+    factor = posterior.recent_factor(point, shot, day)
     if max(factor, 1 / factor) > NOTABLE_FACTOR:
         sentences.append(
             f"Near the last settings, the risk of a {device.event.name} is about {factor:.1f} "

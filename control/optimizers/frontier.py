@@ -21,7 +21,7 @@ MUTATED, REVERTED = 0.6, 0.2  # that it moves one; and that a freed one goes bac
 NEAR = 0.08  # a parent this far from the goal's chance breeds e times less
 CLIMBERS = 4
 ALONG = 33  # points, on a line along which a range or a crossing is looked for
-CHANCE_GIVEN, WORTH_GIVEN = 0.05, 0.02  # "about as well"; the second is of what the space spans
+CHANCE_GIVEN, VALUE_GIVEN = 0.05, 0.02  # "about as well"; the second is of what the space spans
 
 
 class Frontier:
@@ -29,7 +29,7 @@ class Frontier:
 
     Attributes:
         points: (point, setting) all that were tried.
-        chances, worths, shortfalls: (point,) as `Objective` has them.
+        chances, values, shortfalls: (point,) as `Objective` has them.
     """
 
     def __init__(self, objective: Objective, known: Tensor, seed: int) -> None:
@@ -38,9 +38,9 @@ class Frontier:
         self.objective, self.space, self.goal = objective, objective.space, objective.goal
         self._random = torch.Generator().manual_seed(seed)
         self.points = torch.cat([self.space.spread(SPREAD_POINTS, seed), self.space.settle(known)])
-        worths = objective.worth(self.points)
-        self._worth_span = float(worths.max() - worths.min()) or 1.0
-        self.chances, self.worths, self.shortfalls = self._judge(self.points)
+        values = objective.goal_value(self.points)
+        self._value_span = float(values.max() - values.min()) or 1.0
+        self.chances, self.values, self.shortfalls = self._judge(self.points)
         for step in STEPS:
             self._breed(step)
             if step == STEPS[1] and self.space.is_large:
@@ -61,7 +61,7 @@ class Frontier:
         """Up to `count` of the next best points that keep the chance, and really differ."""
         rows = self._usable()
         keeping = rows[self.chances[rows] >= self.goal.chance]
-        rows, merits = (keeping, self.worths) if len(keeping) else (rows, self.chances)
+        rows, merits = (keeping, self.values) if len(keeping) else (rows, self.chances)
         ranked = self.points[rows[merits[rows].argsort(descending=True, stable=True)]]
         return spread_out(torch.cat([point[None], ranked]), DISTINCT * self.space.span, count + 1)[
             1:
@@ -71,16 +71,16 @@ class Frontier:
         """The best on offer at each chance that can be reached."""
         objective, device = self.objective, self.space.device
         levels = [level for level in sorted({*LEVELS, self.goal.chance}) if self.reaches(level)]
-        if not levels or not objective.coming.knows(self.goal.name):
+        if not levels or not objective.predictive.knows(self.goal.name):
             return ()
         for level in levels:
             self.best(level)
         points = self.points[[self._best_row(level) for level in levels]]
-        chances, options = objective.coming.chances(points).mean(0).tolist(), []
+        chances, options = objective.predictive.chances(points).mean(0).tolist(), []
         for level, point, chance in zip(levels, points, chances, strict=True):
             settings, value = (
                 as_settings(device, point),
-                estimate(objective.coming, self.goal.name, point),
+                estimate(objective.predictive, self.goal.name, point),
             )
             assert value is not None
             controls = {
@@ -93,7 +93,7 @@ class Frontier:
     def ranges(self, point: Tensor) -> dict[str, Span]:
         """How far each control can go from a (setting,) point, alone, at little cost."""
         device, space = self.space.device, self.space
-        (chance,), (worth,), (shortfall,) = self._judge(point[None])
+        (chance,), (value,), (shortfall,) = self._judge(point[None])
         # Finer near the point, since an aim may have only a few hundredths to spare.
         reach = torch.linspace(0, 1, ALONG // 2, dtype=torch.float64)[1:] ** 2
         found = {}
@@ -101,9 +101,9 @@ class Frontier:
             column, setting = list(device.settings).index(name), device.settings[name]
             lines = point.repeat(2, len(reach), 1)
             lines[..., column] = torch.lerp(point[column], space.box[:, column, None], reach)
-            chances, worths, shortfalls = self._judge(lines.flatten(0, 1))
+            chances, values, shortfalls = self._judge(lines.flatten(0, 1))
             good = chances >= min(chance, self.goal.chance) - CHANCE_GIVEN
-            good &= (worths >= worth - WORTH_GIVEN * self._worth_span) & (shortfalls <= shortfall)
+            good &= (values >= value - VALUE_GIVEN * self._value_span) & (shortfalls <= shortfall)
             good &= space.excess(lines.flatten(0, 1)) <= space.excess(point[None]) + 1e-9
             counts = good.reshape(2, -1).cumprod(1).sum(1).tolist()
             ends = [
@@ -115,31 +115,31 @@ class Frontier:
         return found
 
     def _judge(self, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Exploring counts the doubt about a point's chance towards its worth."""
-        objective, chances = self.objective, self.objective.coming.chances(points)
-        doubt = objective.curiosity * self._worth_span * chances.std(0)
+        """Exploring counts the doubt about a point's chance towards its value."""
+        objective, chances = self.objective, self.objective.predictive.chances(points)
+        doubt = objective.curiosity * self._value_span * chances.std(0)
         return (
-            objective.assured(chances, points),
-            objective.worth(points) + doubt,
+            objective.lower_chance(chances, points),
+            objective.goal_value(points) + doubt,
             objective.shortfall(points),
         )
 
     def _add(self, points: Tensor) -> None:
         if len(points := self.space.settle(points)):
-            old = self.points, self.chances, self.worths, self.shortfalls
+            old = self.points, self.chances, self.values, self.shortfalls
             joined = map(torch.cat, zip(old, (points, *self._judge(points)), strict=True))
-            self.points, self.chances, self.worths, self.shortfalls = joined
+            self.points, self.chances, self.values, self.shortfalls = joined
 
     def _usable(self) -> Tensor:
         """The rows that meet the requirements, or else come nearest."""
         return (self.shortfalls <= self.shortfalls.min()).nonzero()[:, 0]
 
     def _front(self) -> Tensor:
-        """The rows that no other beats in both chance and worth, safest first."""
+        """The rows that no other beats in both chance and value, safest first."""
         rows = self._usable()
-        rows = rows[self.worths[rows].argsort(descending=True, stable=True)]
+        rows = rows[self.values[rows].argsort(descending=True, stable=True)]
         rows = rows[self.chances[rows].argsort(descending=True, stable=True)]
-        record = self.worths[rows].cummax(0).values
+        record = self.values[rows].cummax(0).values
         return rows[torch.cat([torch.tensor([True]), record.diff() > 0])]
 
     def _best_row(self, chance: float) -> int:
@@ -161,12 +161,12 @@ class Frontier:
         self._add(torch.where(mutated > 1 - REVERTED, self.objective.at_usual(children), children))
 
     def _climb(self) -> None:
-        """Maximise worth + log(a smoothed step at the goal's chance), from the front near it."""
+        """Maximise value + log(a smoothed step at the goal's chance), from the front near it."""
         objective, front, chance = self.objective, self._front(), self.goal.chance
         nearest = (self.chances[front] - chance).abs().argsort(stable=True)[:CLIMBERS]
 
         def merit(chances: Tensor, points: Tensor) -> Tensor:
-            margin = (objective.assured(chances, points) - chance) / 0.02
-            return objective.worth(points) / self._worth_span + 0.1 * logsigmoid(margin)
+            margin = (objective.lower_chance(chances, points) - chance) / 0.02
+            return objective.goal_value(points) / self._value_span + 0.1 * logsigmoid(margin)
 
         self._add(objective.climb(self.points[front[nearest]], merit))

@@ -9,7 +9,7 @@ from torch import Tensor
 from nextshot.control.goals.goal import Estimate
 from nextshot.control.optimizers.base import Request
 from nextshot.control.optimizers.space import Space
-from nextshot.models.goals.coming_shot import ComingShot
+from nextshot.models.slow.predictive.model import Predictive
 from nextshot.models.space import from_unit, to_values
 
 INTERVAL = 1.2816  # standard deviations to either end of an 80% interval
@@ -17,37 +17,37 @@ MOVING_COST = 0.015  # of a chance, for a whole span; an actuator that makes no 
 CLIMBING_STEPS = 20
 
 
-def estimate(coming: ComingShot, name: str, point: Tensor) -> Estimate | None:
+def estimate(predictive: Predictive, name: str, point: Tensor) -> Estimate | None:
     """A setting's or a quantity's value at one (setting,) point; None if nothing is known."""
-    if not coming.knows(name):
+    if not predictive.knows(name):
         return None
-    mean, spread = map(float, coming.value(name, point[None]))
+    mean, spread = map(float, predictive.value(name, point[None]))
     return Estimate(mean=mean, interval=(mean - INTERVAL * spread, mean + INTERVAL * spread))
 
 
 class Objective:
     """Points are (point, setting), in the order of the campaign's device."""
 
-    def __init__(self, coming: ComingShot, request: Request) -> None:
-        self.coming, self.request, self.goal = coming, request, request.goal
-        self.space = Space(coming.device, request)
+    def __init__(self, predictive: Predictive, request: Request) -> None:
+        self.predictive, self.request, self.goal = predictive, request, request.goal
+        self.space = Space(predictive.device, request)
         self.curiosity = max(0.0, 2 * request.exploration - 1)
-        usual = [request.usual.get(name, torch.nan) for name in coming.device.settings]
+        usual = [request.usual.get(name, torch.nan) for name in predictive.device.settings]
         self._usual = self.space.box.new_tensor(usual).clamp(*self.space.box)
         self._forecast = [
             requirement
             for requirement in request.requirements
             if requirement not in self.space.requirements
-            and all(map(coming.knows, requirement.weights))
+            and all(map(predictive.knows, requirement.weights))
         ]
 
-    def worth(self, points: Tensor) -> Tensor:
+    def goal_value(self, points: Tensor) -> Tensor:
         """(point,) the goal's value, signed so that more is better; zero if nothing is known."""
-        if self.goal is None or not self.coming.knows(self.goal.name):
+        if self.goal is None or not self.predictive.knows(self.goal.name):
             return torch.zeros(len(points), dtype=torch.float64)
-        return self.goal.sign * self.coming.value(self.goal.name, points)[0]
+        return self.goal.sign * self.predictive.value(self.goal.name, points)[0]
 
-    def assured(self, chances: Tensor, points: Tensor) -> Tensor:
+    def lower_chance(self, chances: Tensor, points: Tensor) -> Tensor:
         """(point,) the chance that a goal counts on, from (sample, point) ones.
 
         It is the forecast's, less (1 − exploration) standard deviations. A search for the best
@@ -74,10 +74,10 @@ class Objective:
         for requirement in self._forecast:
             excess, variance, scale = -requirement.bound + 0 * total, 0 * total, 0.0
             for name, weight in requirement.weights.items():
-                mean, spread = self.coming.value(name, points)
+                mean, spread = self.predictive.value(name, points)
                 excess, variance = excess + weight * mean, variance + (weight * spread) ** 2
-                if name not in self.coming.device.settings:
-                    scale += abs(weight) * self.coming.quantity(name).spread
+                if name not in self.predictive.device.settings:
+                    scale += abs(weight) * self.predictive.quantity(name).spread
             total = total + (excess + INTERVAL * variance.sqrt()).clamp(min=0) / scale
         return total
 
@@ -89,9 +89,9 @@ class Objective:
         from botorch.acquisition import AcquisitionFunction
         from botorch.generation import gen_candidates_scipy
 
-        from nextshot.models.goals.botorch_model import SlowModel
+        from nextshot.models.slow.predictive.botorch_model import SlowModel
 
-        space, device, shortfall = self.space, self.coming.device, self.shortfall
+        space, device, shortfall = self.space, self.predictive.device, self.shortfall
 
         class Merit(AcquisitionFunction):
             def forward(self, X: Tensor) -> Tensor:
@@ -107,7 +107,7 @@ class Objective:
         with warnings.catch_warnings(action="ignore"), torch.enable_grad():
             ends, _ = gen_candidates_scipy(
                 unit,
-                Merit(SlowModel(self.coming)),
+                Merit(SlowModel(self.predictive)),
                 0.0,
                 1.0,
                 options=options,

@@ -7,7 +7,7 @@ from pkgutil import resolve_name
 
 from nextshot.control.optimizers.base import Optimizer
 from nextshot.control.optimizers.default import Advisor
-from nextshot.control.optimizers.regression import Recipe, RegressionOptimizer
+from nextshot.control.optimizers.regression import Baseline, RegressionOptimizer
 from nextshot.control.optimizers.simple import DynamicsAlone, Random, RepeatBest
 from nextshot.data_pipeline.errors import InputError, Parameter
 from nextshot.models.slow.scenario import Scenario
@@ -15,15 +15,15 @@ from nextshot.models.slow.scenario import Scenario
 Factory = Callable[[Scenario, int], Optimizer]
 OPTIMIZERS: dict[str, Factory] = {
     "nextshot": Advisor,
-    "plain": partial(RegressionOptimizer, Recipe(mean="prior")),
+    "plain": partial(RegressionOptimizer, Baseline(mean="prior")),
     "dynamics": DynamicsAlone,
     "random": Random,
-    "gp-zero": partial(RegressionOptimizer, Recipe(mean="zero")),
-    "gp-constant": partial(RegressionOptimizer, Recipe()),
-    "gp-time": partial(RegressionOptimizer, Recipe(time_kernel=True)),
-    "logei": partial(RegressionOptimizer, Recipe(acquisition="logei")),
-    "ucb": partial(RegressionOptimizer, Recipe(beta=0.2)),
-    "thompson": partial(RegressionOptimizer, Recipe(acquisition="thompson")),
+    "gp-zero": partial(RegressionOptimizer, Baseline(mean="zero")),
+    "gp-constant": partial(RegressionOptimizer, Baseline()),
+    "gp-time": partial(RegressionOptimizer, Baseline(time_kernel=True)),
+    "logei": partial(RegressionOptimizer, Baseline(acquisition="logei")),
+    "ucb": partial(RegressionOptimizer, Baseline(beta=0.2)),
+    "thompson": partial(RegressionOptimizer, Baseline(acquisition="thompson")),
     "repeat-best": RepeatBest,
 }
 NEEDS_MODEL = {"plain", "dynamics"}

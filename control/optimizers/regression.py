@@ -24,7 +24,7 @@ from nextshot.control.optimizers.base import Request, Settings
 from nextshot.control.optimizers.search import request_box, search
 from nextshot.control.optimizers.space import Space
 from nextshot.models.observation import Observation
-from nextshot.models.slow.kernel import make_kernel
+from nextshot.models.slow.config import make_kernel
 from nextshot.models.slow.scenario import Scenario
 from nextshot.models.space import as_points, as_settings, from_unit, setting_ranges, sobol
 
@@ -34,7 +34,7 @@ SHOT_SCALE = 1000.0
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Baseline:
     """One baseline. UCB adds sqrt(`beta`) standard deviations to the mean."""
 
     mean: Literal["prior", "zero", "constant"] = "constant"
@@ -61,14 +61,16 @@ class RolloutMean(means.Mean):
 class RegressionOptimizer:
     """Inputs are the settings, in ranges, and the shot number; outputs run from 0 to 1."""
 
-    def __init__(self, recipe: Recipe, scenario: Scenario, seed: int) -> None:
-        self.recipe, self.scenario, self.seed = recipe, scenario, seed
+    def __init__(self, baseline: Baseline, scenario: Scenario, seed: int) -> None:
+        self.baseline, self.scenario, self.seed = baseline, scenario, seed
         self.ranges = setting_ranges(scenario.device)
         history = scenario.history[-MAX_HISTORY:]
         self.first_shot = history[0].shot if history else 0
         self.inputs, self.outputs = self._as_data(history)
-        self.mean: means.Mean = means.ZeroMean() if recipe.mean == "zero" else means.ConstantMean()
-        if recipe.mean == "prior":
+        self.mean: means.Mean = (
+            means.ZeroMean() if baseline.mean == "zero" else means.ConstantMean()
+        )
+        if baseline.mean == "prior":
             # An archive shot's residual must be from a member that never saw it.
             self.mean = RolloutMean(scenario)
             unseen = self.mean.lasting(scenario.history_log_rates[-MAX_HISTORY:])
@@ -82,7 +84,7 @@ class RegressionOptimizer:
         ).initialize(lengthscale=0.3)
         self.kernel = ScaleKernel(kernel, outputscale_prior=LogNormalPrior(-2.8, 1.0))
         self.kernel.initialize(outputscale=0.05)
-        if recipe.time_kernel:
+        if baseline.time_kernel:
             forgetting = LogNormalPrior(-1.0, 1.5)
             kernel = MaternKernel(0.5, active_dims=[count], lengthscale_prior=forgetting)
             self.kernel.base_kernel = self.kernel.base_kernel * kernel
@@ -102,7 +104,7 @@ class RegressionOptimizer:
             torch.manual_seed(self.seed + request.shot)
             model = self.model()
             with torch.no_grad(), settings.fast_pred_var():
-                if self.recipe.acquisition == "thompson":
+                if self.baseline.acquisition == "thompson":
                     return as_settings(device, self._thompson(model, request))
                 points = search(
                     device, request, lambda points: self._score(model, points, request), self.seed
@@ -146,8 +148,8 @@ class RegressionOptimizer:
 
     def _score(self, model: SingleTaskGP, points: Tensor, request: Request) -> Tensor:
         inputs = self.as_inputs(points, request.shot)[:, None]
-        if self.recipe.acquisition == "ucb":
-            return UpperConfidenceBound(model, self.recipe.beta)(inputs)
+        if self.baseline.acquisition == "ucb":
+            return UpperConfidenceBound(model, self.baseline.beta)(inputs)
         # Outcomes are noisy, so the incumbent is the best mean of past controls at this context.
         low, high = request_box(self.scenario.device, request)
         past = from_unit(self.ranges, self.inputs[:, :-1]).clamp(low, high)

@@ -12,10 +12,10 @@ from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.schema import Span
 from nextshot.models.observation import Observation
 from nextshot.models.prior.emulator import Prior
-from nextshot.models.slow.assumptions import Assumptions
 from nextshot.models.slow.changes import Changes, stretched
-from nextshot.models.slow.kernel import Residual, Sites, split_scales
-from nextshot.models.slow.posterior import NODES, Background
+from nextshot.models.slow.config import Assumptions
+from nextshot.models.slow.gp.kernel import Inputs, Residual, split_scales
+from nextshot.models.slow.gp.posterior import NODES, Background
 from nextshot.models.slow.spells import Spells
 from nextshot.models.slow.surface import Learned, Surface
 from nextshot.models.space import as_points, from_unit, normals, setting_ranges, sobol
@@ -49,9 +49,11 @@ class Archived:
         self.exposure, self._at_onsets = self.spells.outcomes.terms(prior.baseline + contrast)
         residual = Residual(kernel, split_scales(hyperparameters))
         events = self.spells.outcomes.events
-        self.background = Background(residual, self.spells.sites, self.exposure, events)
+        self.background = Background(residual, self.spells.inputs, self.exposure, events)
         points = from_unit(setting_ranges(device), sobol(DESIGN_POINTS, len(device.settings), 0))
-        means = residual.between(self._options(points), self.spells.sites) @ self.background.weights
+        means = (
+            residual.between(self._options(points), self.spells.inputs) @ self.background.weights
+        )
         if means.std() > NOTABLE_SHAPE:
             learned = Learned.fit(device, residual.scales["lengths"], points, means)
             self.surface = replace(self.surface, learned=learned)
@@ -107,8 +109,8 @@ class Archived:
         draws = normals(count, len(steps), seed + 5)
         return changes(torch.linalg.solve_triangular(factor.T, draws.T, upper=True).T)
 
-    def _options(self, points: Tensor) -> Sites:
-        return Sites.options(self.device, points, self.next_shot, None)
+    def _options(self, points: Tensor) -> Inputs:
+        return Inputs.options(self.device, points, self.next_shot, None)
 
 
 def member_departures(

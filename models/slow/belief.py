@@ -8,17 +8,17 @@ import torch
 from torch import Tensor
 
 from nextshot.models.observation import Observation
-from nextshot.models.slow.assumptions import Assumptions
 from nextshot.models.slow.changes import Changes
+from nextshot.models.slow.config import Assumptions
 from nextshot.models.slow.echo import Echo, Echoes
-from nextshot.models.slow.kernel import Sites
-from nextshot.models.slow.posterior import Background, Paths, Posterior
+from nextshot.models.slow.gp.kernel import Inputs
+from nextshot.models.slow.gp.posterior import Background, Paths, Posterior
 from nextshot.models.slow.scenario import MAX_HISTORY, Scenario
 from nextshot.models.slow.spells import Spells, heated_span, out_of_sample
 from nextshot.models.slow.surface import Surface
 from nextshot.models.slow.tracking import changepoints
 from nextshot.models.slow.tracking.evidence import Evidence
-from nextshot.models.slow.tracking.hints import Hint, with_hints
+from nextshot.models.slow.tracking.told import Hint, with_hints
 from nextshot.models.slow.tracking.trace_evidence import read_surprise
 from nextshot.models.space import as_points, setting_ranges
 
@@ -152,7 +152,9 @@ class Belief:
         return Paths(
             now=pool.changes[states[:, -1]].then(self._standing),
             kinds=pool.kinds[states[:, -1]],
-            sites=Sites.joined([self.archived.spells.sites[:0], *(s.spells.sites for s in shots)]),
+            inputs=Inputs.joined(
+                [self.archived.spells.inputs[:0], *(s.spells.inputs for s in shots)]
+            ),
             exposure=torch.cat(exposures, 1).double(),
             events=torch.cat([torch.zeros(0), *(s.spells.outcomes.events for s in shots)]).double(),
             log_weights=log_weights,
@@ -196,7 +198,7 @@ class Belief:
         latest = slice(-MAX_HISTORY, None)
         background = Background(
             archived.background.residual,
-            Sites.joined([part.sites for part in parts])[latest],
+            Inputs.joined([part.inputs for part in parts])[latest],
             torch.cat(exposures)[latest],
             torch.cat([part.outcomes.events for part in parts])[latest],
         )

@@ -14,7 +14,7 @@ from torch.nn.functional import logsigmoid
 
 from nextshot.data_pipeline.device import Device
 from nextshot.models.observation import Observation
-from nextshot.models.slow.kernel import coordinates
+from nextshot.models.slow.gp.kernel import coordinates
 from nextshot.models.space import as_points
 
 LAGS = torch.tensor([0.7, 0.2, 0.1], dtype=torch.float64)  # shares of the last shots

@@ -13,8 +13,8 @@ from nextshot.data_pipeline.schema import Span
 from nextshot.models.observation import Knots, Observation
 from nextshot.models.prior.emulator import Prior
 from nextshot.models.prior.rollouts import Rollouts, mix
-from nextshot.models.slow.kernel import Sites
-from nextshot.models.slow.likelihood import Outcomes
+from nextshot.models.slow.gp.kernel import Inputs
+from nextshot.models.slow.gp.likelihood import Outcomes
 from nextshot.models.space import as_points, canonical
 
 MOVING_SPELLS = 5  # stand for controls that move
@@ -100,7 +100,7 @@ class Spells:
     shots: Tensor
     points: Tensor
     heated: Tensor
-    sites: Sites
+    inputs: Inputs
     outcomes: Outcomes
 
     @classmethod
@@ -121,7 +121,7 @@ class Spells:
             torch.tensor(shots, dtype=torch.long),
             canonical(device, as_points(device, [part.settings for part in parts])),
             torch.tensor([spell.heated for spell in spells], dtype=torch.bool),
-            Sites.of(device, parts),
+            Inputs.of(device, parts),
             Outcomes.of(prior, parts, [spell.begin for spell in spells]),
         )
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from nextshot.data_pipeline.device import Device
 from nextshot.models.prior.emulator import Prior
 from nextshot.models.slow.changes import Changes
-from nextshot.models.slow.kernel import coordinates
+from nextshot.models.slow.gp.kernel import coordinates
 from nextshot.models.space import canonical, normals, setting_ranges
 
 FEATURES = 160

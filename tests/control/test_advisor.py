@@ -6,9 +6,9 @@ import toy
 
 from nextshot.control.optimizers.default import Advisor
 from nextshot.models.observation import Observation
-from nextshot.models.slow import likelihood
-from nextshot.models.slow import posterior as slow
-from nextshot.models.slow.assumptions import ASSUMED, Assumptions
+from nextshot.models.slow.config import ASSUMED, Assumptions
+from nextshot.models.slow.gp import likelihood
+from nextshot.models.slow.gp import posterior as slow
 from nextshot.models.slow.tracking.hypotheses import Hypotheses
 from nextshot.models.space import as_points
 

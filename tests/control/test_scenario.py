@@ -12,7 +12,7 @@ from nextshot.data_pipeline.shot import Shot, ShotInfo
 from nextshot.models.observation import Observation, observe
 from nextshot.models.prior.emulator import Emulator
 from nextshot.models.prior.rollouts import mix
-from nextshot.models.slow.assumptions import Assumptions
+from nextshot.models.slow.config import Assumptions
 from nextshot.models.slow.scenario import building, correction
 from nextshot.models.slow.spells import Spells
 from nextshot.models.slow.tracking.evidence import Evidence

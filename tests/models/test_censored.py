@@ -7,7 +7,7 @@ from scipy.optimize import minimize
 
 from nextshot.models.observation import Observation
 from nextshot.models.prior.emulator import BINS, Prior
-from nextshot.models.slow.likelihood import Outcomes, fit_censored
+from nextshot.models.slow.gp.likelihood import Outcomes, fit_censored
 
 COVARIANCE = np.array([[0.8, 0.5, 0.1], [0.5, 0.9, 0.3], [0.1, 0.3, 0.6]])
 EXPOSURE, EVENTS = np.array([0.1, 2.5, 0.7]), np.array([1.0, 0.0, 1.0])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from nextshot.models.slow.assumptions import ASSUMED
+from nextshot.models.slow.config import ASSUMED
 from nextshot.models.slow.tracking import changepoints
 
 POOL = torch.tensor([0.2, 0.5, 0.3], dtype=torch.float64)

@@ -13,7 +13,7 @@ from nextshot.ui.cli.campaign import open_campaign, parse_limits
 from nextshot.ui.cli.common import JsonOption, load_model, parse_settings, print_json, print_table
 
 if TYPE_CHECKING:
-    from nextshot.control.experiment.references import Candidate
+    from nextshot.control.studies.references import Candidate
     from nextshot.data_pipeline.device import Device
     from nextshot.data_pipeline.shot import Shot
 
@@ -67,7 +67,7 @@ def shots(
         plot_shot(device, shot, out)
         print_json({"plot": str(out)}) if as_json else print(out)
     elif like:
-        from nextshot.control.experiment.references import rank_references
+        from nextshot.control.studies.references import rank_references
         from nextshot.data_pipeline.archive import Archive
 
         archive, among = Archive.open(folder), {row["shot"] for row in rows}

@@ -3,7 +3,7 @@
 import plotly.graph_objects as go
 import streamlit as st
 
-from nextshot.control.experiment.ladder import Ladder
+from nextshot.control.studies.ladder import Ladder
 from nextshot.control.wording import signal_label
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.progress import Progress

@@ -13,11 +13,11 @@ from typing import Any
 import streamlit as st
 
 from nextshot.control.campaign import Campaign
-from nextshot.control.campaign.highest import Highest
-from nextshot.control.experiment.ladder import Ladder
-from nextshot.control.experiment.references import Candidate
-from nextshot.control.experiment.stopping import Advice
 from nextshot.control.log.recording import ConflictError
+from nextshot.control.studies.highest import Highest
+from nextshot.control.studies.ladder import Ladder
+from nextshot.control.studies.references import Candidate
+from nextshot.control.studies.stopping import Advice
 from nextshot.data_pipeline.errors import InputError, NextshotError
 from nextshot.data_pipeline.progress import Progress
 from nextshot.ui.dashboard import words

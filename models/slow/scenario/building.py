@@ -19,8 +19,8 @@ from nextshot.models.observation import Observation, observe
 from nextshot.models.prior.emulator import BINS, Emulator, Prior
 from nextshot.models.prior.rollouts import Rollouts, mix
 from nextshot.models.slow.archived import Archived, member_departures
-from nextshot.models.slow.assumptions import ASSUMED
-from nextshot.models.slow.kernel import Residual, expected_hyperparameters, split_scales
+from nextshot.models.slow.config import ASSUMED
+from nextshot.models.slow.gp.kernel import Residual, expected_hyperparameters, split_scales
 from nextshot.models.slow.scenario.correction import fit_hyperparameters
 from nextshot.models.slow.similar_shots import nearest_in_scenario, usual_heating_window
 from nextshot.models.slow.spells import Spells

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from nextshot.models.prior.emulator import BINS
-from nextshot.models.slow.assumptions import ASSUMED
 from nextshot.models.slow.changes import stretched
-from nextshot.models.slow.kernel import Residual, split_scales
-from nextshot.models.slow.likelihood import Fit, fit_censored, newton_step
+from nextshot.models.slow.config import ASSUMED
+from nextshot.models.slow.gp.kernel import Residual, split_scales
+from nextshot.models.slow.gp.likelihood import Fit, fit_censored, newton_step
 from nextshot.models.slow.spells import Spells
 from nextshot.models.slow.surface import Surface
 from nextshot.models.space import normals
@@ -62,7 +62,7 @@ def fit_hyperparameters(
     def loss() -> Tensor:
         nonlocal last
         scales, corrected, shift = current()
-        covariance = Residual(kernel, scales).among(spells.sites)
+        covariance = Residual(kernel, scales).among(spells.inputs)
         log_rates = surface.prior.typical + shift + corrected.contrast(spells.points, departures)
         exposure, at_onsets = outcomes.terms(log_rates.clamp(max=12))
         with torch.no_grad():

@@ -22,8 +22,8 @@ from nextshot.models.prior.emulator import BINS, Emulator, Prior
 from nextshot.models.prior.rollouts import Rollouts
 from nextshot.models.prior.waveforms import planned_actuators
 from nextshot.models.slow.archived import Archived
+from nextshot.models.slow.config import make_kernel
 from nextshot.models.slow.echo import fit_echo
-from nextshot.models.slow.kernel import make_kernel
 from nextshot.models.slow.scenario import building
 from nextshot.models.slow.scenario.file import read_fields, write_fields
 from nextshot.models.slow.scenario.predictor import TRUST, Predictor, predicted_prior

@@ -13,8 +13,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-from nextshot.models.slow.assumptions import Assumptions
 from nextshot.models.slow.changes import resample
+from nextshot.models.slow.config import Assumptions
 
 RATES = torch.linspace(0.01, 0.99, 25, dtype=torch.float64)
 

@@ -7,8 +7,8 @@ from torch import Tensor
 
 from nextshot.models.prior.emulator import BINS
 from nextshot.models.slow.archived import Archived
-from nextshot.models.slow.assumptions import Assumptions
 from nextshot.models.slow.changes import Changes, movable
+from nextshot.models.slow.config import Assumptions
 from nextshot.models.slow.spells import Spells
 from nextshot.models.slow.surface import Surface
 from nextshot.models.slow.tracking.hypotheses import Hypotheses, Kind

@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from nextshot.data_pipeline.device import Device
-from nextshot.models.slow.assumptions import Assumptions
 from nextshot.models.slow.changes import Changes, movable
+from nextshot.models.slow.config import Assumptions
 from nextshot.models.slow.tracking.trace_evidence import TraceModel
 from nextshot.models.space import setting_ranges, sobol
 
@@ -75,8 +75,8 @@ class Hypotheses:
         weaker = 0.6 * sobol(DRAWS[Kind.WEAKENED], 1, seed)
         parts = {
             Kind.USUAL: (Changes.none(device), assumed.restored * (1 - cliffs)),
-            Kind.DELIVERED: (_felt(shown, assumed, seed), assumed.delivered),
-            Kind.HIDDEN: (_felt(hidden, assumed, seed), assumed.hidden),
+            Kind.DELIVERED: (_imperfect(shown, assumed, seed), assumed.delivered),
+            Kind.HIDDEN: (_imperfect(hidden, assumed, seed), assumed.hidden),
             Kind.HARMFUL: (_harmful(device, assumed, seed), assumed.harmful),
             Kind.WEAKENED: (
                 replace(Changes.none(device, len(weaker)), gain=weaker),
@@ -88,7 +88,7 @@ class Hypotheses:
         offsets = None
         if traces is not None:
             shifts, offsets = traces.plasma_changes(device, DRAWS[Kind.PLASMA], assumed, seed)
-            moved = _felt(Changes.of(shifts, torch.ones_like(shifts)), assumed, seed)
+            moved = _imperfect(Changes.of(shifts, torch.ones_like(shifts)), assumed, seed)
             parts[Kind.PLASMA] = moved, assumed.plasma
         kinds = [kind for kind, (drawn, _) in parts.items() for _ in range(len(drawn))]
         chances = torch.tensor([parts[k][1] / len(parts[k][0]) for k in kinds], dtype=torch.float64)
@@ -140,7 +140,7 @@ def _sparse(
     return Changes.of(shifts * assumed.shift_spread * (high - low) + (1 - scale) * pivots, scale)
 
 
-def _felt(moved: Changes, assumed: Assumptions, seed: int) -> Changes:
+def _imperfect(moved: Changes, assumed: Assumptions, seed: int) -> Changes:
     """No real change is just a move: its size is a little off, and the best is often less good."""
     draws = sobol(len(moved), 8, seed + 2)[:, -2:].clamp(1e-3, 1 - 1e-3)
     factors = 1 + assumed.response_error * torch.special.ndtri(draws[:, :1])

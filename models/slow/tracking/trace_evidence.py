@@ -18,8 +18,8 @@ from nextshot.models.fast.features import steps_at_risk
 from nextshot.models.observation import Observation
 from nextshot.models.prior.emulator import Emulator
 from nextshot.models.prior.rollouts import Rollouts, mix
-from nextshot.models.slow.assumptions import ASSUMED, Assumptions
 from nextshot.models.slow.changes import movable
+from nextshot.models.slow.config import ASSUMED, Assumptions
 from nextshot.models.space import from_unit, normals, setting_ranges, sobol, to_points
 
 PROBES = 48  # settings, the safest of eight times as many, at which sensitivities are measured

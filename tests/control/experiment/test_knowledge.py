@@ -7,7 +7,7 @@ from campaigns import CONTEXT, END, NEXT, REFERENCE, SETTINGS, new_campaign, sha
 from nextshot import Campaign, InputError, Observation
 from nextshot.control.optimizers.default import Advisor
 from nextshot.models.slow.scenario.predictor import _Teacher
-from nextshot.models.slow.tracking.hints import Hint
+from nextshot.models.slow.tracking.told import Hint
 
 
 def after_good_shots(count, *hints):

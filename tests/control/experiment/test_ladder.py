@@ -10,16 +10,16 @@ from hypothesis import strategies as st
 from scipy.stats import binom
 
 from nextshot import InputError
-from nextshot.control.experiment.ladder import read_series
-from nextshot.control.experiment.rehearsal import STAGES, Worlds
 from nextshot.control.optimizers.default import Advisor
+from nextshot.control.studies.ladder import read_series
+from nextshot.control.studies.rehearsal import STAGES, Rehearsal
 
 
 def worlds(chances):
     """From each (world, point) chance of a stable shot, with a steady hazard."""
     lasted = torch.tensor(chances) ** (torch.arange(1, STAGES + 1) / STAGES)[:, None, None]
     points = torch.arange(lasted.shape[-1]).double()[:, None]
-    return Worlds(["aim"], points, lasted, lasted)
+    return Rehearsal(["aim"], points, lasted, lasted)
 
 
 def test_a_known_machine_gives_binomial_days():
@@ -38,7 +38,7 @@ def test_a_day_of_one_shot_has_the_forecasts_chance():
     advisor, request = Advisor(toy.scenario()), toy.request()
     first = advisor.ask(request)
     chance = advisor.forecast(first, request.shot, request.day).p_stable
-    drawn = Worlds.draw(advisor, request, first, chance)
+    drawn = Rehearsal.draw(advisor, request, first, chance)
     assert drawn.rehearse(1, {}, 0)[1] == pytest.approx(chance, abs=0.03)
     assert drawn.best_possible > drawn.best_now >= chance - 0.01
 

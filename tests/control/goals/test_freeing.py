@@ -9,11 +9,11 @@ import pytest
 from campaigns import CONTEXT, SETTINGS, new_campaign
 
 from nextshot import Archive, Campaign, InputError, ingest
-from nextshot.control.campaign.pursuit import STEP_OUT
+from nextshot.control.campaign.bounds import STEP_OUT
 from nextshot.data_pipeline.device import load_device
 from nextshot.data_pipeline.device.freeing import freeable, freed
 from nextshot.data_pipeline.prepare.preparation import with_every_setting
-from nextshot.models.goals.freed import setting_warnings
+from nextshot.models.slow.scenario.freed import setting_warnings
 from nextshot.sim.plants.tokamak.firing import fire
 from nextshot.sim.plants.tokamak.program import Program
 from nextshot.sim.plants.tokamak.run_day import run_day

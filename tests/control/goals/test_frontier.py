@@ -14,10 +14,10 @@ from nextshot.control.goals.goal import Goal
 from nextshot.control.optimizers.default import Advisor
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.device.freeing import freed
-from nextshot.models.goals.botorch_model import SlowModel
-from nextshot.models.goals.quantity import Quantity
 from nextshot.models.prior.emulator import BINS
-from nextshot.models.slow.kernel import expected_hyperparameters
+from nextshot.models.slow.gp.kernel import expected_hyperparameters
+from nextshot.models.slow.predictive.botorch_model import SlowModel
+from nextshot.models.slow.predictive.quantity import Quantity
 
 GRID = np.stack(np.meshgrid(np.linspace(0, 1, 101), np.linspace(0.4, 0.6, 21)), -1).reshape(-1, 2)
 
@@ -27,9 +27,9 @@ def advisor():
     return Advisor(toy.scenario(), campaign_device=freed(toy.DEVICE, ["load"]))
 
 
-def assured(advisor, points):
+def lower_chance(advisor, points):
     """A goal counts on the chance less half of its standard deviation."""
-    chances = advisor.coming(1, "today").chances(torch.tensor(points).double()).numpy()
+    chances = advisor.predictive(1, "today").chances(torch.tensor(points).double()).numpy()
     return chances.mean(0) - chances.std(0) / 2
 
 
@@ -39,7 +39,7 @@ def asking(chance, names=("load", "aim")):
 
 
 def test_the_trade_off_matches_a_search_of_a_whole_grid(advisor):
-    chances = assured(advisor, GRID)
+    chances = lower_chance(advisor, GRID)
     options = advisor.frontier(asking(0.7)).trade_off()
     assert len(options) >= 5
     for option in options:
@@ -52,7 +52,7 @@ def test_each_end_of_a_range_does_about_as_well_and_further_out_does_not(advisor
     best = frontier.best(0.7)
     low, high = frontier.ranges(best)["aim"]
     aims = [low - 0.02, low, high, high + 0.02]
-    chances = assured(advisor, [[float(best[0]), aim] for aim in aims])
+    chances = lower_chance(advisor, [[float(best[0]), aim] for aim in aims])
     assert (chances >= 0.65).tolist() == [False, True, True, False]
 
 
@@ -78,13 +78,13 @@ def test_with_many_controls_the_search_still_finds_a_narrow_optimum():
         toy.scenario(prior), device=device, hyperparameters=expected_hyperparameters(8, 1.0)
     )
     advisor, loads = Advisor(scenario), np.linspace(0, 1, 201)
-    ideal = assured(advisor, np.column_stack([loads, np.tile(best, (201, 1))]))
+    ideal = lower_chance(advisor, np.column_stack([loads, np.tile(best, (201, 1))]))
     assert advisor.ask(asking(0.7, names))["load"] >= loads[ideal >= 0.7].max() - 0.03
 
 
 @pytest.mark.filterwarnings("ignore")
 def test_botorch_scores_the_slow_model_and_optimizes_it_under_a_constraint(advisor):
-    model, points = SlowModel(advisor.coming(1, "today")), torch.from_numpy(GRID[::200])
+    model, points = SlowModel(advisor.predictive(1, "today")), torch.from_numpy(GRID[::200])
     means = PosteriorMean(model)(points[:, None])
     assert means.tolist() == pytest.approx(
         [

@@ -10,7 +10,7 @@ from nextshot.control.wording import chance_text, settings_text
 from nextshot.data_pipeline.device import Device
 
 if TYPE_CHECKING:
-    from nextshot.control.experiment.rehearsal import Worlds
+    from nextshot.control.studies.rehearsal import Rehearsal
 
 FEWEST_SHOTS = 3
 LITTLE_TO_GAIN = 0.1  # in the chance of a stable shot
@@ -60,7 +60,11 @@ def too_early(results: list[bool]) -> Advice | None:
 
 
 def judge(
-    device: Device, state: State, context: dict[str, float], results: list[bool], worlds: "Worlds"
+    device: Device,
+    state: State,
+    context: dict[str, float],
+    results: list[bool],
+    worlds: "Rehearsal",
 ) -> Advice:
     setup, stable = state.setup, sum(results)
     ahead = min(setup.shots_per_day, 24)

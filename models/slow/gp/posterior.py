@@ -18,8 +18,8 @@ from nextshot.models.forecast import Forecast
 from nextshot.models.prior.emulator import BINS
 from nextshot.models.slow.changes import Changes, resample
 from nextshot.models.slow.echo import Echoes
-from nextshot.models.slow.kernel import Residual, Sites
-from nextshot.models.slow.likelihood import fit_censored
+from nextshot.models.slow.gp.kernel import Inputs, Residual
+from nextshot.models.slow.gp.likelihood import fit_censored
 from nextshot.models.slow.spells import Spell
 from nextshot.models.slow.surface import Surface
 from nextshot.models.space import as_points, canonical, without_heating
@@ -49,14 +49,16 @@ def _summed(rates: Tensor, shares: Tensor) -> Tensor:
 class Background:
     """The residual, conditioned on spells whose prior is taken as it stands."""
 
-    def __init__(self, residual: Residual, sites: Sites, exposure: Tensor, events: Tensor) -> None:
-        self.residual, self.sites = residual, sites
-        self.fit = fit_censored(residual.among(sites), exposure, events)
+    def __init__(
+        self, residual: Residual, inputs: Inputs, exposure: Tensor, events: Tensor
+    ) -> None:
+        self.residual, self.inputs = residual, inputs
+        self.fit = fit_censored(residual.among(inputs), exposure, events)
         self.weights = self.fit.weights
 
-    def at(self, sites: Sites) -> tuple[Tensor, Tensor, Tensor]:
+    def at(self, inputs: Inputs) -> tuple[Tensor, Tensor, Tensor]:
         """The (point,) mean, and two (point, spell) factors of the covariance that is lost."""
-        cross = self.residual.between(sites, self.sites)
+        cross = self.residual.between(inputs, self.inputs)
         return cross @ self.weights, cross @ self.fit.inverse, cross
 
 
@@ -73,7 +75,7 @@ class Paths:
 
     now: Changes
     kinds: Tensor
-    sites: Sites
+    inputs: Inputs
     exposure: Tensor
     events: Tensor
     log_weights: Tensor
@@ -98,10 +100,10 @@ class Posterior:
         echoes: Echoes | None,
     ) -> None:
         self.surface, self.background, self.window = surface, background, window
-        self.device, self.prior, self.sites = surface.device, surface.prior, paths.sites
+        self.device, self.prior, self.inputs = surface.device, surface.prior, paths.inputs
         self._echoes = echoes
-        mean, left, self._cross = background.at(self.sites)
-        covariance = background.residual.among(self.sites) - left @ self._cross.T
+        mean, left, self._cross = background.at(self.inputs)
+        covariance = background.residual.among(self.inputs) - left @ self._cross.T
         exposure = paths.exposure * mean.exp()
         # A rough fit is enough to weigh the paths; those that are kept get a close one.
         rough = fit_censored(covariance, exposure, paths.events, tolerance=0.5)
@@ -117,15 +119,20 @@ class Posterior:
     ) -> tuple[Tensor, Tensor]:
         """The (hypothesis, point) mean of f, and its variance or, if `joint`, its covariance."""
         kernel = self.background.residual
-        sites = Sites.options(self.device, points, shot, day)
-        mean, left, right = self.background.at(sites)
-        cross = kernel.between(sites, self.sites) - left @ self._cross.T
+        inputs = Inputs.options(self.device, points, shot, day)
+        mean, left, right = self.background.at(inputs)
+        cross = kernel.between(inputs, self.inputs) - left @ self._cross.T
         left, right = torch.cat([left, cross @ self._inverse], 1), torch.cat([right, cross], 1)
         if joint:
-            spread = kernel.between(sites, sites) - left @ right.T
+            spread = kernel.between(inputs, inputs) - left @ right.T
         else:
             spread = (kernel.variance - (left * right).sum(1)).clamp(min=0)
         return mean + self._weights @ cross.T, spread
+
+    def recent_factor(self, points: Tensor, shot: int, day: str | None) -> float:
+        """By which the recent shots have multiplied the hazard at these settings."""
+        before = self.background.at(Inputs.options(self.device, points, shot, day))[0]
+        return float((self.residual(points, shot, day)[0] - before).mean().exp())
 
     def rates(self, points: Tensor, rows: Tensor | slice = slice(None)) -> Tensor:
         """(hypothesis, point, bin) the expected onsets without f, for steady (point, setting)."""

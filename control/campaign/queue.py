@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from nextshot.control import checks
-from nextshot.control.experiment.ladder import Series, read_series
 from nextshot.control.log.entries import Question, Queued, Retraction, Role
 from nextshot.control.log.state import State
+from nextshot.control.studies.ladder import Series, read_series
 from nextshot.control.wording import amount, named, range_text
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import Command, InputError, Parameter

@@ -6,7 +6,7 @@ import torch
 from botorch.models.ensemble import EnsembleModel
 from torch import Tensor
 
-from nextshot.models.goals.coming_shot import ComingShot
+from nextshot.models.slow.predictive.model import Predictive
 from nextshot.models.space import normals, to_points
 
 
@@ -18,17 +18,21 @@ class SlowModel(EnsembleModel):
     points, so a batch (q > 1) looks more alike than it is.
     """
 
-    def __init__(self, coming: ComingShot, quantities: Sequence[str] = ()) -> None:
+    def __init__(self, predictive: Predictive, quantities: Sequence[str] = ()) -> None:
         super().__init__()
-        self.coming, self.device, self.quantities = coming, coming.device, tuple(quantities)
+        self.predictive, self.device, self.quantities = (
+            predictive,
+            predictive.device,
+            tuple(quantities),
+        )
         self._num_outputs = 1 + len(self.quantities)
 
     def forward(self, X: Tensor) -> Tensor:
         """(..., draw, q, output) for (..., q, setting)."""
         points = to_points(self.device, X.double().flatten(0, -2))
-        outputs = [self.coming.chances(points)]
+        outputs = [self.predictive.chances(points)]
         for seed, name in enumerate(self.quantities):
-            mean, spread = self.coming.value(name, points)
+            mean, spread = self.predictive.value(name, points)
             half = normals(len(outputs[0]) // 2, 1, seed)
             outputs.append(mean + spread * torch.cat([half, -half]))
         return torch.stack(outputs, -1).unflatten(1, X.shape[:-1]).movedim(0, -3).to(X.dtype)

@@ -7,25 +7,16 @@ from typing import Any
 from zlib import crc32
 
 import torch
-from gpytorch.kernels import Kernel, MaternKernel, RBFKernel
+from gpytorch.kernels import Kernel
 from torch import Tensor
 
 from nextshot.data_pipeline.device import Device
-from nextshot.data_pipeline.errors import InputError
 from nextshot.models.observation import Observation
 from nextshot.models.prior.emulator import BINS
-from nextshot.models.slow.assumptions import ASSUMED
+from nextshot.models.slow.config import ASSUMED, make_kernel
 from nextshot.models.space import as_points, heating_columns, setting_ranges, without_heating
 
-SMOOTHNESS = {"matern12": 0.5, "matern32": 1.5, "matern52": 2.5, "rbf": None}
 FAINT = 0.15  # of the power's range: below it, aim and width matter less and less
-
-
-def make_kernel(name: str, **options: Any) -> Kernel:
-    if name not in SMOOTHNESS:
-        raise InputError(f"There is no kernel '{name}'. Choose from {', '.join(SMOOTHNESS)}.")
-    nu = SMOOTHNESS[name]
-    return RBFKernel(**options) if nu is None else MaternKernel(nu, **options)
 
 
 @cache
@@ -46,7 +37,7 @@ def coordinates(device: Device, points: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Sites:
+class Inputs:
     """The GP's inputs; each is (shot,) but `settings`, the (shot, setting) `coordinates`."""
 
     settings: Tensor
@@ -55,24 +46,24 @@ class Sites:
     off_scenario: Tensor
 
     @classmethod
-    def of(cls, device: Device, observations: Sequence[Observation]) -> "Sites":
+    def of(cls, device: Device, observations: Sequence[Observation]) -> "Inputs":
         rows = [(o.shot, _day_code(o.day), o.off_scenario) for o in observations]
         shot, day, off_scenario = torch.tensor(rows, dtype=torch.float64).reshape(-1, 3).T
         points = as_points(device, [o.settings for o in observations])
         return cls(coordinates(device, points), shot, day, off_scenario)
 
     @classmethod
-    def options(cls, device: Device, points: Tensor, shot: int, day: str | None) -> "Sites":
+    def options(cls, device: Device, points: Tensor, shot: int, day: str | None) -> "Inputs":
         """(point, setting) choices for one coming shot."""
         ones = torch.ones(len(points), dtype=torch.float64)
         return cls(coordinates(device, points), shot * ones, _day_code(day) * ones, 0 * ones)
 
     @classmethod
-    def joined(cls, parts: Sequence["Sites"]) -> "Sites":
+    def joined(cls, parts: Sequence["Inputs"]) -> "Inputs":
         return cls(*map(torch.cat, zip(*(vars(part).values() for part in parts), strict=True)))
 
-    def __getitem__(self, rows: slice) -> "Sites":
-        return Sites(*(values[rows] for values in vars(self).values()))
+    def __getitem__(self, rows: slice) -> "Inputs":
+        return Inputs(*(values[rows] for values in vars(self).values()))
 
 
 def _day_code(day: str | None) -> float:
@@ -92,7 +83,7 @@ class Residual:
     kernel: str
     scales: Mapping[str, Tensor]
 
-    def between(self, one: Sites, other: Sites) -> Tensor:
+    def between(self, one: Inputs, other: Inputs) -> Tensor:
         """(shot, shot) covariance, without what is a shot's alone."""
         scale = self.scales
         apart = (one.shot[:, None] - other.shot).abs()
@@ -110,12 +101,12 @@ class Residual:
             alike * shape + rough + drift + scale["day"] ** 2 * same_day + ASSUMED.level_spread**2
         )
 
-    def among(self, sites: Sites) -> Tensor:
+    def among(self, inputs: Inputs) -> Tensor:
         """With each shot's own part, which its spells share."""
         own = (
-            self.scales["shot"] ** 2 + ASSUMED.off_scenario_spread**2 * sites.off_scenario
+            self.scales["shot"] ** 2 + ASSUMED.off_scenario_spread**2 * inputs.off_scenario
         ).sqrt()
-        return self.between(sites, sites) + (sites.shot[:, None] == sites.shot) * own.outer(own)
+        return self.between(inputs, inputs) + (inputs.shot[:, None] == inputs.shot) * own.outer(own)
 
     @property
     def variance(self) -> float:

@@ -8,8 +8,9 @@ import numpy as np
 
 from nextshot.control import checks
 from nextshot.control.campaign import questions
+from nextshot.control.campaign.bounds import step_limits
 from nextshot.control.campaign.proposal import Proposal
-from nextshot.control.campaign.proposing import Proposer, step_limits
+from nextshot.control.campaign.proposing import Proposer
 from nextshot.control.goals.requirements import on_settings
 from nextshot.control.log.state import State
 from nextshot.control.log.store import Log

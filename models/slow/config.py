@@ -1,6 +1,20 @@
 """What the slow model assumes before it sees a shot, and why. Spreads are standard deviations."""
 
 from dataclasses import dataclass
+from typing import Any
+
+from gpytorch.kernels import Kernel, MaternKernel, RBFKernel
+
+from nextshot.data_pipeline.errors import InputError
+
+SMOOTHNESS = {"matern12": 0.5, "matern32": 1.5, "matern52": 2.5, "rbf": None}
+
+
+def make_kernel(name: str, **options: Any) -> Kernel:
+    if name not in SMOOTHNESS:
+        raise InputError(f"There is no kernel '{name}'. Choose from {', '.join(SMOOTHNESS)}.")
+    nu = SMOOTHNESS[name]
+    return RBFKernel(**options) if nu is None else MaternKernel(nu, **options)
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,15 @@ import torch
 from torch import Tensor
 
 from nextshot.data_pipeline.device import Device
-from nextshot.models.goals.quantity import Quantity
-from nextshot.models.slow.posterior import Posterior
+from nextshot.models.slow.gp.posterior import FEW_NODES as FEW_NODES
+from nextshot.models.slow.gp.posterior import Posterior
+from nextshot.models.slow.predictive.quantity import Quantity
 from nextshot.models.slow.scenario import Scenario
 from nextshot.models.space import canonical, to_values
 
 
 @dataclass(frozen=True)
-class ComingShot:
+class Predictive:
     """Points are (point, setting), in the order of `device`. Gradients flow through them.
 
     Attributes:
@@ -40,6 +41,19 @@ class ComingShot:
             if name is not None:
                 windows = windows.select_scatter(points[:, names.index(name)], 1, end)
         return own, windows
+
+    def residual(self, points: Tensor, joint: bool = False) -> tuple[Tensor, Tensor]:
+        """The (hypothesis, point) mean of f, and its variance or, if `joint`, its covariance."""
+        return self.posterior.residual(self.split(points)[0], self.shot, self.day, joint)
+
+    def onsets(
+        self, points: Tensor, times: Tensor, residuals: Tensor, rows: slice = slice(None)
+    ) -> Tensor:
+        """(..., hypothesis, point, time) expected, for (..., hypothesis, point) residuals."""
+        posterior, (own, windows) = self.posterior, self.split(points)
+        heated = posterior.heated_onsets(own, times, windows, rows)
+        unheated, _ = posterior.unheated_onsets(own, times, self.shot, self.day, windows)
+        return heated * residuals.exp()[..., None] + unheated[rows]
 
     def chances(self, points: Tensor) -> Tensor:
         """(sample, point) equally likely values of the chance of staying stable."""

@@ -8,22 +8,22 @@ from nextshot.control import checks
 from nextshot.control.campaign import questions
 from nextshot.control.campaign.proposal import predicted_traces
 from nextshot.control.campaign.proposing import Proposer
-from nextshot.control.experiment import stopping
-from nextshot.control.experiment.ladder import (
-    Fallback,
-    Ladder,
-    Outage,
-    Outlook,
-    Rung,
-    Series,
-    read_series,
-)
 from nextshot.control.log.entries import Answer, Body, Entry, Question, RecordedShot
 from nextshot.control.log.folder import Folder
 from nextshot.control.log.staleness import setup_facts
 from nextshot.control.log.state import State
 from nextshot.control.plans.access import check_predictions
 from nextshot.control.plans.state import find_gyrotron
+from nextshot.control.studies import stopping
+from nextshot.control.studies.ladder import (
+    Fallback,
+    Ladder,
+    Outage,
+    RehearsedDay,
+    Rung,
+    Series,
+    read_series,
+)
 from nextshot.control.wording import named, plainly, range_text
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError, Parameter
@@ -80,14 +80,14 @@ def advise(proposer: Proposer, state: State, context: dict[str, float]) -> stopp
         return stopping.Advice("go on", text, len(results), sum(results))
     if advice := stopping.too_early(results):
         return advice
-    from nextshot.control.experiment.rehearsal import Worlds
+    from nextshot.control.studies.rehearsal import Rehearsal
 
     question = questions.for_optimizer(device, state, context, shots_left=1)
     request = proposer.request(state, question, state.setup.limits)
     with proposer.advisor(state) as advisor:
         best = advisor.ask(request)
         chance = advisor.forecast(best, request.shot, request.day).p_stable
-        worlds = Worlds.draw(advisor, request, best, chance)
+        worlds = Rehearsal.draw(advisor, request, best, chance)
     return stopping.judge(device, state, context, results, worlds)
 
 
@@ -125,16 +125,18 @@ def _outages(
     return [tuple(dict.fromkeys(find_gyrotron(device, n)[0] for n in names)) for names in lists]
 
 
-def _rehearse(proposer: Proposer, state: State, question: Question) -> tuple[Answer, Outlook]:
-    from nextshot.control.experiment.rehearsal import Worlds
+def _rehearse(proposer: Proposer, state: State, question: Question) -> tuple[Answer, RehearsedDay]:
+    from nextshot.control.studies.rehearsal import Rehearsal
 
     answer, setup = proposer.answer(state, question), state.setup
     settings, forecast = dict(answer.plan.settings), answer.forecast
     request = proposer.request(state, question, setup.limits)
     with proposer.advisor(state) as advisor:
-        worlds = Worlds.draw(advisor, request, settings, forecast.p_stable)
-    at_least = worlds.rehearse(question.shots_left, setup.max_step, setup.seed)
-    return answer, Outlook(settings, forecast.p_stable, forecast.p_range, tuple(at_least.tolist()))
+        worlds = Rehearsal.draw(advisor, request, settings, forecast.p_stable)
+    at_least = tuple(worlds.rehearse(question.shots_left, setup.max_step, setup.seed).tolist())
+    return answer, RehearsedDay(
+        settings, forecast.p_stable, forecast.p_range, tuple(at_least.tolist())
+    )
 
 
 def _outage(proposer: Proposer, state: State, question: Question, names: tuple[str, ...]) -> Outage:

@@ -14,7 +14,7 @@ from nextshot.control.report.logbook import to_csv
 from nextshot.control.wording import label
 
 if TYPE_CHECKING:
-    from nextshot.control.experiment.ladder import Ladder
+    from nextshot.control.studies.ladder import Ladder
 
 HEIGHT = 2.7  # inches
 OUTAGE_MARKS = (("#E69F00", "s"), ("#D55E00", "v"), ("#CC79A7", "D"), ("#555555", "^"))

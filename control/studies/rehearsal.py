@@ -11,7 +11,7 @@ from torch import Tensor
 from nextshot.control.optimizers.base import Request, Settings
 from nextshot.control.optimizers.default import Advisor
 from nextshot.control.optimizers.space import Space
-from nextshot.models.slow.posterior import FEW_NODES, Posterior
+from nextshot.models.slow.predictive.model import FEW_NODES
 from nextshot.models.space import as_points, from_unit, normals, sobol, to_values
 
 SPREAD_POINTS, NEAR_POINTS = 384, 128  # all over the bounds, and about the first shot
@@ -24,7 +24,7 @@ MAX_LOG_FACTOR = 2.0
 
 
 @dataclass(frozen=True)
-class Worlds:
+class Rehearsal:
     """Ways that the machine may be today, and how some choices of settings fare in each.
 
     Attributes:
@@ -41,16 +41,19 @@ class Worlds:
     imagined: Tensor
 
     @classmethod
-    def draw(cls, advisor: Advisor, request: Request, first: Settings, chance: float) -> "Worlds":
+    def draw(
+        cls, advisor: Advisor, request: Request, first: Settings, chance: float
+    ) -> "Rehearsal":
         """The worlds are scaled to `chance`, the first shot's forecast with its real beams."""
-        posterior, horizon = advisor.belief.posterior(request.day), advisor.scenario.horizon
+        predictive = replace(advisor.predictive(request.shot, request.day), device=advisor.device)
+        posterior, horizon = predictive.posterior, advisor.scenario.horizon
         times = torch.linspace(advisor.scenario.start, horizon, STAGES + 1).double()[1:]
         points = _choices(advisor, request, first, times[-1:])
         mean, covariance = posterior.residual(points, request.shot, request.day, joint=True)
         factor = torch.linalg.cholesky(covariance + 1e-5 * torch.eye(len(points)))
         generator = torch.Generator().manual_seed(advisor.seed)
         noise = torch.randn(2, DRAWS, *mean.shape, generator=generator, dtype=torch.float64)
-        real, imagined = _onsets(posterior, request, points, times, mean + noise @ factor.T)
+        real, imagined = predictive.onsets(points, times, mean + noise @ factor.T)
         real = real[:, posterior.believed]
         luck = (posterior.background.residual.scales["shot"] * FEW_NODES).exp().float()
 
@@ -103,7 +106,8 @@ class Worlds:
 
 def _choices(advisor: Advisor, request: Request, first: Settings, horizon: Tensor) -> Tensor:
     """(point, setting) the first shot, and the settings that some hypothesis finds best."""
-    device, posterior = advisor.device, advisor.belief.posterior(request.day)
+    device = advisor.device
+    predictive = replace(advisor.predictive(request.shot, request.day), device=device)
     start = as_points(device, [first])
     # A goal's setting and any freed context stay as they are: safety alone would lower them.
     moving = [name for name in device.controls if not request.goal or name != request.goal.name]
@@ -115,16 +119,7 @@ def _choices(advisor: Advisor, request: Request, first: Settings, horizon: Tenso
     points = space.settle(torch.cat([spread, near]))
     if len(points) < FAVOURITES:
         return torch.cat([start, points])
-    mean, _ = posterior.residual(points, request.shot, request.day)
-    onsets = _onsets(posterior, request, points, horizon, mean)[..., 0]
+    mean, _ = predictive.residual(points)
+    onsets = predictive.onsets(points, horizon, mean)[..., 0]
     favourites = torch.exp(-onsets).mean(0).topk(FAVOURITES).indices
     return torch.cat([start, points[torch.cat([onsets.argmin(1), favourites]).unique()]])
-
-
-def _onsets(
-    posterior: Posterior, request: Request, points: Tensor, times: Tensor, residuals: Tensor
-) -> Tensor:
-    """(..., hypothesis, point, time) expected, for (..., hypothesis, point) residuals."""
-    heated = posterior.rates(points) @ posterior.shares(times)[0].float().T
-    unheated, _ = posterior.unheated_onsets(points, times, request.shot, request.day)
-    return heated * residuals.exp()[..., None] + unheated

@@ -23,7 +23,7 @@ Table = tuple[str, list[str], list[list[str]]]
 
 
 @dataclass(frozen=True)
-class Outlook:
+class RehearsedDay:
     """A day that starts with the shot `settings`.
 
     Attributes:
@@ -46,7 +46,7 @@ class Outage:
     """The day with some gyrotrons out, or else why it can't be run."""
 
     gyrotrons: tuple[str, ...]
-    outlook: Outlook | None
+    outlook: RehearsedDay | None
     refusal: str | None = None
 
 
@@ -60,7 +60,7 @@ class Fallback:
 
 
 @dataclass(frozen=True)
-class Rung(Outlook):
+class Rung(RehearsedDay):
     outages: tuple[Outage, ...]
     if_it_tears: Fallback
     warnings: tuple[str, ...]
@@ -122,13 +122,13 @@ class Ladder:
         )
 
     def plot(self) -> "Figure":
-        from nextshot.control.experiment.ladder_page import ladder_figure
+        from nextshot.control.studies.ladder_page import ladder_figure
 
         return ladder_figure(self)
 
     def page(self) -> str:
         """One self-contained HTML page, for the experiment's proposal."""
-        from nextshot.control.experiment.ladder_page import render_page
+        from nextshot.control.studies.ladder_page import render_page
 
         return render_page(self)
 
@@ -144,7 +144,7 @@ class Ladder:
         def values(settings: Mapping[str, float]) -> list[str]:
             return [digits(device, other, settings[other]) for other in others]
 
-        def chances(outlook: Outlook) -> list[str]:
+        def chances(outlook: RehearsedDay) -> list[str]:
             low, high = outlook.p_range
             first = f"{chance_text(outlook.p_stable)} ({100 * low:.0f} to {high:.0%})"
             at_least = [chance_text(outlook.at_least[k]) for k in counts]

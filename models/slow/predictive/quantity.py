@@ -13,7 +13,7 @@ from torch import Tensor
 
 from nextshot.data_pipeline.prepare.preparation import flat_top_means
 from nextshot.models.observation import Observation
-from nextshot.models.slow.kernel import Sites, coordinates, make_kernel
+from nextshot.models.slow.gp.kernel import Inputs, coordinates, make_kernel
 from nextshot.models.slow.scenario import Scenario
 from nextshot.models.space import as_points, canonical, without_heating
 
@@ -62,8 +62,8 @@ class Quantity:
         residuals = (values - expected) / self._size(expected)
         self._level = float(residuals.mean()) if rows else 0.0
         self.spread = self._spread(values, residuals)
-        self._sites, self._own = Sites.of(device, shots), torch.tensor([row[2] for row in rows])
-        self._centre = self._sites.settings.mean(0).nan_to_num()
+        self._inputs, self._own = Inputs.of(device, shots), torch.tensor([row[2] for row in rows])
+        self._centre = self._inputs.settings.mean(0).nan_to_num()
         # An early onset leaves a short sample, and only of early flat-top.
         lived = torch.tensor([seen.time - scenario.start for seen in shots], dtype=torch.float64)
         noise = 1 / (lived / (scenario.horizon - scenario.start)).clamp(0.05, 1).sqrt()
@@ -90,7 +90,7 @@ class Quantity:
         mean = expected + size * self._level
         if not len(self._own):
             return mean, torch.full_like(mean, self.spread)
-        coming = Sites.options(self.scenario.device, points, 0, day)
+        coming = Inputs.options(self.scenario.device, points, 0, day)
         variances = self._sizes.square()
         cross = 1 + self._parts(coming, torch.ones(len(points), dtype=torch.bool)) @ variances[:-1]
         offsets = coordinates(self.scenario.device, points) - self._centre
@@ -114,13 +114,13 @@ class Quantity:
         channel = model.features.channels[self.name].start
         return float(model.scatter[channel, channel].sqrt()) * abs(float(self._codec.basis[0, 0]))
 
-    def _parts(self, sites: Sites, own: Tensor) -> Tensor:
+    def _parts(self, inputs: Inputs, own: Tensor) -> Tensor:
         """(site, shot, part) each part's covariance with the past shots, but for the noise."""
-        past = self._sites
+        past = self._inputs
         parts = [
-            (sites.settings - self._centre) @ (past.settings - self._centre).T,
-            _MATERN.forward(sites.settings, past.settings),
-            (sites.day[:, None] == past.day).double(),
+            (inputs.settings - self._centre) @ (past.settings - self._centre).T,
+            _MATERN.forward(inputs.settings, past.settings),
+            (inputs.day[:, None] == past.day).double(),
             (own[:, None] & self._own).double(),
         ]
         return torch.stack(parts, -1)
@@ -130,7 +130,7 @@ class Quantity:
             return
         sizes = SIZES if len(residuals) >= ENOUGH else USUAL_SIZES
         parts = torch.cat(
-            [self._parts(self._sites, self._own), noise.square().diag()[..., None]], -1
+            [self._parts(self._inputs, self._own), noise.square().diag()[..., None]], -1
         )
         factors = torch.linalg.cholesky(1 + (parts @ sizes.square().T).movedim(-1, 0))
         whitened = torch.linalg.solve_triangular(factors, residuals[:, None], upper=False)

@@ -1,0 +1,1 @@
+"""Questions about what might be. They log nothing."""

@@ -1,0 +1,1 @@
+"""The Gaussian process on what the prior misses in the log hazard."""

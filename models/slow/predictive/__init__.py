@@ -1,0 +1,1 @@
+"""The coming shot: its chance of staying stable, and its measured quantities."""

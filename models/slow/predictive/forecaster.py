@@ -1,0 +1,115 @@
+"""The slow model as the rest of nextshot meets it: told shots, it forecasts the next."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+import torch
+
+from nextshot.data_pipeline.device import Device
+from nextshot.models.forecast import Forecast
+from nextshot.models.observation import Knots, Observation
+from nextshot.models.slow.belief import Belief
+from nextshot.models.slow.config import Assumptions
+from nextshot.models.slow.predictive.model import Predictive
+from nextshot.models.slow.predictive.quantity import Quantity
+from nextshot.models.slow.scenario import Scenario
+from nextshot.models.slow.spells import divide, trajectory_factors
+from nextshot.models.slow.tracking.told import Hint
+from nextshot.models.space import canonical, to_points, without_heating
+
+Settings = Mapping[str, float]
+
+
+class Forecaster:
+    """What it forecasts follows from the scenario, the shots, what was told and the seed alone.
+
+    Args:
+        earlier: The scenarios of former reference shots, by `Observation.reference`.
+        campaign_device: The scenario's, with any context or heating times that are freed.
+        archived: Gives some of the archive's shots with their `measured` quantities.
+    """
+
+    def __init__(
+        self,
+        scenario: Scenario,
+        seed: int = 0,
+        *,
+        earlier: Mapping[int, Scenario] | None = None,
+        assumptions: Assumptions | None = None,
+        campaign_device: Device | None = None,
+        archived: Callable[[], Sequence[Observation]] = list,
+    ) -> None:
+        self.scenario, self.device, self.seed = scenario, scenario.device, seed
+        self.assumptions = assumptions or Assumptions()
+        self.belief = Belief(scenario, earlier or {}, self.assumptions, seed)
+        self.campaign_device, self._archived = campaign_device or self.device, archived
+        self._quantities: dict[str, Quantity] = {}
+
+    @property
+    def warnings(self) -> list[str]:
+        return self.scenario.warnings + self.belief.warnings
+
+    @property
+    def observations(self) -> list[Observation]:
+        return self.belief.observations
+
+    @property
+    def past(self) -> list[Observation]:
+        """The archive's shots of the scenario, and then the campaign's."""
+        return self.scenario.history + self.observations
+
+    def tell(self, observation: Observation) -> None:
+        self.belief.observations.append(observation)
+        self._quantities = {}
+
+    def hear(self, hints: Sequence[Hint]) -> None:
+        self.belief.hear(hints)
+
+    def predictive(self, shot: int, day: str | None = None) -> Predictive:
+        """What is expected of that shot, as functions of its settings."""
+        posterior = self.belief.posterior(day)
+        return Predictive(self.campaign_device, self.scenario, posterior, self._quantity, shot, day)
+
+    def forecast(
+        self,
+        settings: Settings,
+        shot: int,
+        day: str | None = None,
+        knots: Knots = (),
+        deposition: np.ndarray | None = None,
+    ) -> Forecast:
+        """`deposition`, (time, rho) in MW/m³, is a plan's real one, in place of a Gaussian."""
+        window = self.campaign_device.heating_window(settings, self.scenario.heating_window)
+        scenario, posterior = self.scenario.heated_in(window), self.belief.posterior(day)
+        spells = divide(self.device, scenario.edges, settings, knots, scenario.heating_window)
+        factors = torch.ones(len(spells), len(scenario.edges) - 1, dtype=torch.float64)
+        if scenario.rollouts is not None and (len(spells) > 1 or deposition is not None):
+            real = scenario.rollouts.actuators(settings, knots, deposition)
+            trust = min(float(posterior.surface.trust), 1.0)
+            factors = trajectory_factors(scenario.rollouts, real, spells) ** trust
+        return posterior.forecast(spells, factors, scenario.horizon, shot, day)
+
+    def p_stable(
+        self, points: np.ndarray, shot: int, day: str | None = None, *, prior_only: bool = False
+    ) -> np.ndarray:
+        """(point,) for (point, setting); `prior_only` asks the dynamics model alone."""
+        scenario, predictive = self.scenario, self.predictive(shot, day)
+        tensor = to_points(predictive.device, torch.as_tensor(points, dtype=torch.float64))
+        if not prior_only:
+            return torch.cat(
+                [predictive.chances(chunk).mean(0) for chunk in tensor.split(512)]
+            ).numpy()
+        own, windows = predictive.split(tensor)
+        horizon = torch.tensor([scenario.horizon], dtype=torch.float64)
+        on, off = (shares[..., 0, :] for shares in predictive.posterior.shares(horizon, windows))
+        heated = (scenario.prior.uncorrected(canonical(self.device, own)).exp() * on).sum(1)
+        unheated = (scenario.prior.uncorrected(without_heating(self.device, own)).exp() * off).sum(
+            1
+        )
+        return (-heated - unheated).exp().numpy()
+
+    def _quantity(self, name: str) -> Quantity:
+        if name not in self._quantities:
+            shots = self._archived(), self.observations
+            self._quantities[name] = Quantity(self.scenario, name, *shots)
+        return self._quantities[name]
