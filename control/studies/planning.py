@@ -134,9 +134,7 @@ def _rehearse(proposer: Proposer, state: State, question: Question) -> tuple[Ans
     with proposer.advisor(state) as advisor:
         worlds = Rehearsal.draw(advisor, request, settings, forecast.p_stable)
     at_least = tuple(worlds.rehearse(question.shots_left, setup.max_step, setup.seed).tolist())
-    return answer, RehearsedDay(
-        settings, forecast.p_stable, forecast.p_range, tuple(at_least.tolist())
-    )
+    return answer, RehearsedDay(settings, forecast.p_stable, forecast.p_range, at_least)
 
 
 def _outage(proposer: Proposer, state: State, question: Question, names: tuple[str, ...]) -> Outage:
