@@ -27,7 +27,7 @@ def ladder_figure(ladder: "Ladder") -> Figure:
 def render_page(ladder: "Ladder") -> str:
     svg = figures.to_svg(partial(_draw, ladder), HEIGHT, ladder.simulated)
     return render_template(
-        "nextshot.control.experiment",
+        "nextshot.control.studies",
         "ladder.html",
         ladder.device,
         ladder=ladder,
