@@ -2,8 +2,8 @@
 
     python benchmarks/hbtep.py ../shared/data/hbtep [--develop]
 
-The model and the GP's hyperparameters see the first 200 shots, and the last 80 are forecast.
-With --develop they see the first 140, and shots 141 to 200 are forecast.
+The model and the GP's hyperparameters see the first 160 shots. The last three blocks of 40 are
+forecast, and scored each by itself. With --develop they see the first 120, and the next 40 are.
 """
 
 import argparse
@@ -22,6 +22,7 @@ from nextshot import Archive, Scenario, ingest, train
 from nextshot.control.optimizers.default import Advisor
 
 DEVICE = Path(__file__).parents[1] / "examples" / "hbt-ep.toml"
+BLOCK = 40
 RIVAL = "Matérn GP on oh, vf, shot number"
 
 
@@ -32,9 +33,7 @@ def baselines(table: pd.DataFrame, known: int) -> dict[str, np.ndarray]:
         past = table[:row]
         times = 1e3 * past["disruption_time"]
         inputs = ((table - past.mean()) / past.std())[["oh", "vf", "shot"]].to_numpy()
-        trees = ExtraTreesRegressor(200, min_samples_leaf=3, random_state=0).fit(
-            inputs[:row], times
-        )
+        trees = ExtraTreesRegressor(60, min_samples_leaf=3, random_state=0).fit(inputs[:row], times)
         for name, value in {
             "mean of earlier shots": times.mean(),
             "mean of the last five": times[-5:].mean(),
@@ -57,7 +56,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--develop", action="store_true")
     options = parser.parse_args()
-    known, last = (140, 200) if options.develop else (200, 280)
+    known, last = (120, 160) if options.develop else (160, 280)
     labels = options.folder / "shots.csv"
     table = pd.read_csv(labels).sort_values("shot")[:last]
     with tempfile.TemporaryDirectory() as scratch:
@@ -76,7 +75,14 @@ def main() -> None:
             name: forecast_in_turn(advisor, archive, archive.infos[known:last])
             for name, advisor in advisors.items()
         }
-    print_errors(forecasts, 1e3 * table["disruption_time"].to_numpy()[known:], RIVAL)
+    shots, truth = (
+        table["shot"].to_numpy()[known:],
+        1e3 * table["disruption_time"].to_numpy()[known:],
+    )
+    blocks = [slice(first, first + BLOCK) for first in range(0, last - known, BLOCK)]
+    for rows in blocks + [slice(None)] * (len(blocks) > 1):
+        print(f"\nMeasured HBT-EP shots {shots[rows][0]} to {shots[rows][-1]}.\n")
+        print_errors({name: own[rows] for name, own in forecasts.items()}, truth[rows], RIVAL)
 
 
 if __name__ == "__main__":

@@ -19,12 +19,12 @@ def forecast_in_turn(advisor: Advisor, archive: Archive, shots: list[ShotInfo]) 
     return 1e3 * np.array(rows)
 
 
+def with_error(values: np.ndarray, sign: str = "") -> str:
+    return f"{values.mean():{sign}.2f} ± {values.std(ddof=1) / len(values) ** 0.5:.2f}"
+
+
 def print_errors(forecasts: dict[str, np.ndarray], truth: np.ndarray, rival: str) -> None:
     """Forecasts are (shot, 3) in ms, with NaN where there is no interval; ± is a standard error."""
-
-    def with_error(values: np.ndarray, sign: str = "") -> str:
-        return f"{values.mean():{sign}.2f} ± {values.std(ddof=1) / len(values) ** 0.5:.2f}"
-
     errors = {name: np.abs(rows[:, 1] - truth) for name, rows in forecasts.items()}
     print(f"| Forecast | Mean absolute error (ms) | Less {rival} | Inside the 80% interval |")
     print("|-|-|-|-|")
