@@ -51,10 +51,14 @@ KINDS = {
     "mislabelled": Kind(400, wrong_labels=1 / 8),
     "wrong-textbook": Kind(400, family="contrary", virtual=0),
     "rough": Kind(400, family="rough", virtual=0),
+    "two-modes": Kind(240, family="two-modes", virtual=0),
+    "disruptive": Kind(240, family="disruptive", virtual=0),
+    "remembering": Kind(240, family="remembering", virtual=0),
 }
 SEEDS = {"dev": 100, "final": 5000}
 """The first of each set. Methods are chosen on `dev`, and `final` informs no choice."""
 SEEDS_APART = 30  # between kinds, so that each has plants of its own
+TWINS = {"remembering": "disruptive"}  # but these share theirs
 LARGE = {VIRTUAL: 1000, "drawn": 600, "torax": 600}
 """The shots of a large randomised archive, which is of no kind and is named like drawn-3."""
 
@@ -117,10 +121,11 @@ def sites(seeds: str, chosen: list[str] | None = None, cache: Path = CACHE) -> l
     Each word is a kind, a plant, both as in small-drawn, or one archive's name. A large archive is
     in no set, and is had by its name alone: virtual-1, torax-0.
     """
+    places = {name: place for place, name in enumerate(KINDS)}
     every = [
         Site(plant, seed, cache, name)
-        for number, (name, kind) in enumerate(KINDS.items())
-        for plant, seed in kind.plants(SEEDS[seeds] + SEEDS_APART * number)
+        for name, kind in KINDS.items()
+        for plant, seed in kind.plants(SEEDS[seeds] + SEEDS_APART * places[TWINS.get(name, name)])
     ]
     if not chosen:
         return every

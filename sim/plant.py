@@ -81,7 +81,7 @@ class KnownPlant(Protocol):
     """A plant that also tells the truth, by which proposals are then scored."""
 
     def true_chance(self, orders: Sequence[Order]) -> np.ndarray:
-        """(order,) the chance of a stable shot."""
+        """(order,) the chance of a shot with no ending of any kind."""
 
 
 PlantFactory = Callable[[Archive, Trial], Plant]

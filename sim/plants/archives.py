@@ -118,12 +118,16 @@ def reference_for(archive: Archive, recipe: str) -> int:
 
 def census(archive: Archive) -> list[dict[str, Any]]:
     """A row for each scenario: its shots, the share stable through flat-top, and the latest."""
+
+    def is_stable(info: ShotInfo) -> bool:
+        outcome = info.ended(archive.device)
+        return bool(outcome and outcome.is_stable(archive.device, info.end or 0))
+
     return [
         {
             "scenario": name,
             "shots": len(infos),
-            "stable_rate": sum(bool(i.is_stable(archive.device, i.end or 0)) for i in infos)
-            / len(infos),
+            "stable_rate": sum(is_stable(info) for info in infos) / len(infos),
             "latest_shot": infos[-1].shot,
         }
         for name, infos in shots_by_recipe(archive).items()

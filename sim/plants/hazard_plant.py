@@ -4,17 +4,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count, islice
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 from scipy.special import ndtri
 
 from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.device.endings import DISRUPTION
 from nextshot.data_pipeline.prepare.preparation import prepare_shot
 from nextshot.data_pipeline.progress import Progress, silent
 from nextshot.data_pipeline.schema import Span
-from nextshot.data_pipeline.shot import Facts, Shot
+from nextshot.data_pipeline.shot import Facts, Shot, ShotInfo
 from nextshot.sim.plant import Experiment, Order, Trial
 from nextshot.sim.plants.archives import FIRST_SHOT, reference_for, run_days, write_archive
 from nextshot.sim.plants.operators import RANDOM, Operators
@@ -26,6 +27,7 @@ SCENARIOS = {"main": 0.0, "low": -1.0, "high": 1.0}
 RARE = {"rare-a": -0.6, "rare-b": 0.55}
 WALL_SPREAD, SHOT_SPREAD = 0.2, 0.25  # of the log hazard
 HIDDEN_WALL = 0.9  # likewise, for the wall to which operators react
+SEQUEL_DELAY = 0.2  # s
 LATE_HEATING = 0.1  # the share of archived shots whose heating comes on within flat-top
 TROUBLED_DAYS = 0.06  # the share of archived days that ran on a changed machine
 
@@ -80,6 +82,7 @@ class Physics(Protocol):
         name: What `nextshot simulate --plant` calls it.
         context: The usual value of each context setting, and its spread in the archive.
         noise: Each state signal's relative error, from sample to sample and for a whole shot.
+        memory: The log hazard that a disruption adds to each of the day's next shots.
     """
 
     name: str
@@ -89,6 +92,7 @@ class Physics(Protocol):
     limits: dict[str, Span]
     changes: dict[str, Change]
     noise: dict[str, tuple[float, float]]
+    memory: tuple[float, ...] = ()
 
     def habit(self, random: np.random.Generator) -> dict[str, float]:
         """Controls as the archive's operators choose them."""
@@ -100,7 +104,11 @@ class Physics(Protocol):
         """(time[, rho]) the exact state signals."""
 
     def hazard(self, conditions: Conditions) -> np.ndarray:
-        """(time,) onsets a second."""
+        """([mode,] time) onsets a second, of the device's first ending or first two."""
+
+    def sequels(self, conditions: Conditions) -> dict[str, float]:
+        """The endings that may follow the event in turn, each with its chance after the last."""
+        return {}
 
 
 @dataclass(frozen=True)
@@ -108,7 +116,7 @@ class Machine:
     """A plant in one scenario, on one day.
 
     Attributes:
-        wall, hidden_wall: In standard deviations. Only reactive operators' plants have the second.
+        wall, hidden_wall: In standard deviations. No signal shows the second.
         restless: Whether each shot draws a hidden wall of its own.
     """
 
@@ -120,21 +128,52 @@ class Machine:
     restless: bool = False
 
     def true_chance(self, order: Order) -> float:
-        onsets = [self._expected_onsets(order, scatter)[-1] for scatter in _SCATTER]
+        onsets = [self._expected_onsets(order, scatter)[:, -1].sum() for scatter in _SCATTER]
         return float(np.exp(-np.outer(onsets, np.exp(self._spread * _NORMAL))).mean())
+
+    def true_endings(self, order: Order) -> dict[str, float]:
+        """The chance that each ending is the last to begin, as `ShotInfo.ended` has it."""
+        onsets = np.array([self._expected_onsets(order, scatter) for scatter in _SCATTER])
+        free = np.exp(-np.multiply.outer(np.exp(self._spread * _NORMAL), onsets))
+        begins = -np.diff(free)  # (frailty, scatter, mode, time)
+        if onsets.shape[1] == 2:
+            other = free[:, :, ::-1]
+            begins *= 1 - (other[..., 1:] + other[..., :-1]) / 2 + other[..., -1:]
+        device = self.physics.device
+        chances = dict(zip(device.endings, begins.sum(-1).mean((0, 1)).tolist(), strict=False))
+        last = device.event_key
+        for key, chance in self.physics.sequels(self._delivered(order, np.zeros(2))).items():
+            chances[key] = chances[last] * chance
+            chances[last] -= chances[key]
+            last = key
+        return chances
+
+    def after(self, order: Order, fired: Mapping[tuple[int, int], ShotInfo]) -> Self:
+        """With the wall that earlier shots, by their day and turn, leave for this order."""
+        spoiled = sum(
+            effect
+            for back, effect in enumerate(self.physics.memory, 1)
+            if (info := fired.get((order.day, order.turn - back)))
+            and DISRUPTION in info.began(self.physics.device)
+        )
+        return replace(self, hidden_wall=self.hidden_wall + spoiled / HIDDEN_WALL)
 
     def fire(self, order: Order, luck: Sequence[int]) -> Shot:
         physics, random = self.physics, np.random.default_rng(luck)
         scatter, frailty = random.standard_normal(2), random.lognormal(0, self._spread)
-        expected, needed = frailty * self._expected_onsets(order, scatter), random.exponential()
-        onset = None
-        if needed < expected[-1]:
-            onset = round(float(np.interp(needed, expected, physics.device.times)) + 5e-4, 3)
+        began = self._began(order, scatter, frailty, random)
+        onset = began.pop(physics.device.event_key, None)
+        stated = Facts(
+            onset=onset,
+            stable_until=END if onset is None else None,
+            endings=began if physics.device.other_endings else None,
+            start=START,
+            end=END,
+            day=order.date,
+        )
         signals = physics.actuators(self._asked(order, scatter))
         for name, exact in physics.states(self._delivered(order, scatter)).items():
             signals[name] = exact * _sensor_error(exact.shape, *physics.noise[name], random)
-        stable_until = END if onset is None else None
-        stated = Facts(onset=onset, stable_until=stable_until, start=START, end=END, day=order.date)
         origin = {"plant": physics.name, "seed": str(physics.seed), "recipe": self.recipe}
         return prepare_shot(
             physics.device, order.shot, signals, stated=stated, provenance=origin, simulated=True
@@ -143,6 +182,22 @@ class Machine:
     @property
     def _spread(self) -> float:
         return np.hypot(SHOT_SPREAD, HIDDEN_WALL * self.restless)
+
+    def _began(
+        self, order: Order, scatter: np.ndarray, frailty: float, random: np.random.Generator
+    ) -> dict[str, float]:
+        """When each ending that comes begins, in s."""
+        device, began = self.physics.device, {}
+        onsets = frailty * self._expected_onsets(order, scatter)
+        for key, expected in zip(device.endings, onsets, strict=False):
+            if (needed := random.exponential()) < expected[-1]:
+                began[key] = round(float(np.interp(needed, expected, device.times)) + 5e-4, 3)
+        time = began.get(device.event_key)
+        for key, chance in self.physics.sequels(self._delivered(order, scatter)).items():
+            if time is None or random.random() > chance:
+                break
+            began[key] = time = round(time + min(SEQUEL_DELAY, (END - time) / 2), 5)
+        return began
 
     def _asked(self, order: Order, scatter: np.ndarray) -> Conditions:
         window, level = order.heating_window or HEATING_WINDOW, (SCENARIOS | RARE)[self.recipe]
@@ -159,7 +214,7 @@ class Machine:
         )
 
     def _expected_onsets(self, order: Order, scatter: np.ndarray) -> np.ndarray:
-        """(time,) the cumulative hazard."""
+        """(mode, time) the cumulative hazard."""
         device, delivered = self.physics.device, self._delivered(order, scatter)
         felt = {n: v + self.change.hidden_shift.get(n, 0) for n, v in delivered.settings.items()}
         hazard = self.physics.hazard(replace(delivered, settings=felt))
@@ -169,7 +224,7 @@ class Machine:
             hazard = hazard * np.exp(slope * max(felt[name] - above, 0) * acting)
         at_risk = (device.times > START + 1e-6) & (device.times < END + 1e-6)
         walls = np.exp(WALL_SPREAD * self.wall + HIDDEN_WALL * self.hidden_wall)
-        return np.cumsum(hazard * at_risk) * device.time.step * walls
+        return np.cumsum(np.atleast_2d(hazard) * at_risk, 1) * device.time.step * walls
 
 
 class HazardPlant:
@@ -177,6 +232,7 @@ class HazardPlant:
 
     def __init__(self, physics: Physics, archive: Archive, trial: Trial) -> None:
         self.physics, self.trial, self.operators = physics, trial, Operators.of(archive)
+        self._fired: dict[tuple[int, int], ShotInfo] = {}
         random = np.random.default_rng((physics.seed, trial.seed, trial.index))
         self.recipe = list(RARE)[trial.index % len(RARE)] if trial.kind == "rare" else "main"
         name, self.change = list(physics.changes.items())[trial.index % len(physics.changes)]
@@ -195,10 +251,15 @@ class HazardPlant:
 
     def fire(self, order: Order) -> Shot:
         since_change = order.turn - (self.trial.change_at or 0)
-        return self._machine(order).fire(order, self._luck(1, since_change))
+        shot = self._machine(order).fire(order, self._luck(1, since_change))
+        self._fired[order.day, order.turn] = shot.info
+        return shot
 
     def true_chance(self, orders: Sequence[Order]) -> np.ndarray:
         return np.array([self._machine(order).true_chance(order) for order in orders])
+
+    def true_endings(self, orders: Sequence[Order]) -> list[dict[str, float]]:
+        return [self._machine(order).true_endings(order) for order in orders]
 
     def habits(self, count: int) -> list[dict[str, float]]:
         orders = (order for _, order in _orders(self.physics, count, self.operators))
@@ -209,7 +270,7 @@ class HazardPlant:
         wall = np.random.default_rng(self._luck(2, day)).normal()
         change = self.change if self.trial.is_changed(order.turn) else Change()
         hidden = self.operators.day_wall(self._luck(2, day)), self.operators.react_by_shot
-        return Machine(self.physics, self.recipe, wall, change, *hidden)
+        return Machine(self.physics, self.recipe, wall, change, *hidden).after(order, self._fired)
 
     def _luck(self, stream: int, number: int) -> tuple[int, ...]:
         return stream, self.physics.seed, self.trial.seed, self.trial.index, number % 2**32
@@ -224,8 +285,7 @@ def simulate(
     wrong_labels: float = 0.0,
 ) -> Archive:
     """Write a new archive, as the plant's operators would run it."""
-    orders = _orders(physics, shots, operators)
-    fired = (machine.fire(order, (0, physics.seed, order.shot)) for machine, order in orders)
+    fired = _history(physics, shots, operators)
     return write_archive(
         folder,
         physics.device,
@@ -235,6 +295,14 @@ def simulate(
         operators,
         wrong_labels,
     )
+
+
+def _history(physics: Physics, shots: int, operators: Operators) -> Iterator[Shot]:
+    fired: dict[tuple[int, int], ShotInfo] = {}
+    for machine, order in _orders(physics, shots, operators):
+        shot = machine.after(order, fired).fire(order, (0, physics.seed, order.shot))
+        fired[order.day, order.turn] = shot.info
+        yield shot
 
 
 def _orders(physics: Physics, shots: int, operators: Operators) -> Iterator[tuple[Machine, Order]]:

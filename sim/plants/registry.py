@@ -12,6 +12,7 @@ from nextshot.sim.plant import PlantFactory
 from nextshot.sim.plants import hazard_plant
 from nextshot.sim.plants.drawn import drawn_physics
 from nextshot.sim.plants.drawn.contrary import ContraryPhysics
+from nextshot.sim.plants.drawn.endings import DisruptivePhysics, RememberingPhysics, TwoModePhysics
 from nextshot.sim.plants.drawn.rough import RoughPhysics
 from nextshot.sim.plants.operators import Operators
 from nextshot.sim.plants.tokamak import history
@@ -23,6 +24,9 @@ PHYSICS: dict[str, Callable[[int], hazard_plant.Physics]] = {
     "drawn": drawn_physics,
     "contrary": ContraryPhysics,
     "rough": RoughPhysics,
+    "two-modes": TwoModePhysics,
+    "disruptive": DisruptivePhysics,
+    "remembering": RememberingPhysics,
     "torax": ToraxPhysics,
 }
 PLANTS = (VIRTUAL, *PHYSICS)

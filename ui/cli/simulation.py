@@ -41,7 +41,8 @@ def simulate(
     plant: Annotated[
         str,
         typer.Option(
-            help="virtual (DIII-D), torax, or drawn from the seed: drawn, contrary, rough."
+            help="virtual (DIII-D), torax, or drawn from the seed: drawn, contrary, rough, "
+            "two-modes, disruptive or remembering."
         ),
     ] = "virtual",
     operators: Annotated[

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.signal import lfilter
 from scipy.special import ndtr
 
-from nextshot.sim.plants.hazard_plant import END, START, Conditions
+from nextshot.sim.plants.hazard_plant import END, START, Conditions, Physics
 from nextshot.sim.plants.heated import (
     LIMITS,
     heated_actuators,
@@ -32,7 +32,7 @@ ELAPSED = (TIMES - (START + END) / 2) / (END - START)  # from −0.5 to 0.5 thro
 FLOOR = 0.012  # onsets a second that nothing prevents
 
 
-class BeamPhysics:
+class BeamPhysics(Physics):
     """log hazard = base + slope × (beta_n − 3) − depth × (1 − exp(−d)) + penalties.
 
     d is the power that lands on the place that matters, or on a weaker second one.
@@ -69,7 +69,7 @@ class BeamPhysics:
         return heating_habit(random, self.usual_aim)
 
     def actuators(self, asked: Conditions) -> dict[str, np.ndarray]:
-        return heated_actuators(DEVICE, asked, 1 + 0.1 * asked.level)
+        return heated_actuators(self.device, asked, 1 + 0.1 * asked.level)
 
     def states(self, conditions: Conditions) -> dict[str, np.ndarray]:
         settings, confinement = conditions.settings, np.exp(0.03 * conditions.scatter[1])

@@ -7,7 +7,7 @@ from scipy.stats import special_ortho_group
 
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.schema import Span
-from nextshot.sim.plants.hazard_plant import END, START, Change, Conditions
+from nextshot.sim.plants.hazard_plant import END, START, Change, Conditions, Physics
 
 SETTINGS = {
     "beta_n": ("1", (1.5, 4.2)),
@@ -49,7 +49,7 @@ ELAPSED = (DEVICE.times - (START + END) / 2) / (END - START)
 FLOOR = 0.012  # onsets a second that nothing prevents
 
 
-class PlainPhysics:
+class PlainPhysics(Physics):
     """The operators and the traces of a plant whose probes each respond to every setting."""
 
     usual: np.ndarray

@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 from scipy.interpolate import make_interp_spline
 
-from nextshot.sim.plants.hazard_plant import Conditions
+from nextshot.sim.plants.hazard_plant import Conditions, Physics
 from nextshot.sim.plants.heated import (
     LIMITS,
     heated_actuators,
@@ -38,7 +38,7 @@ FLOOR = 0.015  # onsets a second that nothing prevents
 _solve = lru_cache(maxsize=2048)(solve)
 
 
-class ToraxPhysics:
+class ToraxPhysics(Physics):
     """hazard = FLOOR + RATE × (drive / DRIVE_SCALE)^STEEPNESS, from the currents at q=2:
 
         drive = j_bootstrap / (1 + ECCD_EFFICIENCY × j_eccd / j_bootstrap)
