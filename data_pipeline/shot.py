@@ -34,6 +34,10 @@ class Facts(Strict):
     launch: Launch | None = None
     endings: dict[str, float] | None = added_later()
     """When each ending other than the event began. Empty says that none came."""
+    measured: dict[str, float] | None = added_later()
+    """Quantities' means in flat-top before the onset."""
+    clock_time: str | None = added_later()
+    """The time of day on `day`, if it came with a time zone, as in 22:10:00Z."""
 
     @classmethod
     def of_ending(cls, device: Device, ending: str, onset: float) -> Self:
@@ -49,8 +53,10 @@ class Facts(Strict):
         """These facts, with those of `newer` in their place where it has any."""
         outcome = dict.fromkeys(OUTCOME_FIELDS) if newer.has_outcome else {}
         stated = {name: value for name, value in newer if value is not None}
-        settings = {"settings": self.settings | newer.settings}
-        return self.model_copy(update=outcome | stated | settings)
+        measured = (self.measured or {}) | (newer.measured or {})
+        merged = {"settings": self.settings | newer.settings, "measured": measured or None}
+        clock = {"clock_time": newer.clock_time} if newer.day else {}
+        return self.model_copy(update=outcome | stated | merged | clock)
 
 
 NO_FACTS = Facts()
@@ -91,6 +97,11 @@ class ShotInfo(Strict):
     """When each ending other than the event began. Ask `began`, which also reads older shots."""
     watched_until: float | None = added_later()
     """The time to which those were looked for, if that is past the event's onset."""
+
+    @property
+    def measured(self) -> dict[str, float]:
+        """The quantities' means that a table or a person gave."""
+        return (self.stated.measured or {}) | (self.label.measured or {})
 
     def began(self, device: Device) -> dict[str, float]:
         """When each ending that was seen began, the event included, earliest first."""

@@ -12,6 +12,7 @@ from nextshot.data_pipeline.shot import ShotInfo
 FIRST = ("onset", "stable_until", "outcome")
 OUTCOMES = ("stable", "event", "unresolved", "fault", "not_fired")
 NESTED = {"settings", "scenario", "provenance", "stated", "label", "origins", "planned", "measured"}
+NESTED |= {"endings"}
 
 
 def flat_row(device: Device, fields: Mapping[str, Any]) -> dict[str, Any]:
@@ -22,11 +23,16 @@ def flat_row(device: Device, fields: Mapping[str, Any]) -> dict[str, Any]:
         row.setdefault(name, ("; ".join(value) or None) if isinstance(value, list) else value)
     for name in scenario_signals(device):
         row.setdefault(name, fields["scenario"].get(name))
+    row |= {f"{key}_onset": (fields.get("endings") or {}).get(key) for key in device.other_endings}
     return row | {f"measured_{name}": value for name, value in fields.get("measured", {}).items()}
 
 
 def archive_row(device: Device, info: ShotInfo) -> dict[str, Any]:
-    return flat_row(device, info.model_dump(mode="json") | {"outcome": info.outcome})
+    fields = info.model_dump(mode="json", exclude={"watched_until"})
+    fields |= {"outcome": info.outcome, "measured": info.measured, "endings": info.began(device)}
+    if device.other_endings:
+        fields["ending"] = (ended := info.ended(device)) and ended.ending
+    return flat_row(device, fields)
 
 
 def scenario_signals(device: Device) -> list[str]:
@@ -70,10 +76,13 @@ def select(
         signed = name in device.signals and device.signals[name].signed and low >= 0
         known = (row for row in kept if row[name] is not None)
         kept = [row for row in known if low <= (abs(row[name]) if signed else row[name]) <= high]
-    if outcome is not None:
+    if outcome in device.other_endings:
+        kept = [row for row in kept if row[f"{outcome}_onset"] is not None]
+    elif outcome is not None:
         outcome = "event" if outcome in device.event.name.split() else outcome
         if outcome not in OUTCOMES:
-            raise InputError(Parameter("outcome"), f" takes one of {', '.join(OUTCOMES)}.")
+            known = ", ".join([*OUTCOMES, *device.other_endings])
+            raise InputError(Parameter("outcome"), f" takes one of {known}.")
         kept = [row for row in kept if row["outcome"] == outcome]
     return kept
 

@@ -49,7 +49,7 @@ def shot_figure(device: Device, shot: Shot) -> Figure:
 
 def _panels(device: Device, shot: Shot) -> dict[str, str | None]:
     """The signals to draw, the most telling first, each with its target."""
-    panels: dict[str, str | None] = {rule.signal: None for rule in device.event.rules}
+    panels: dict[str, str | None] = {rule.signal: None for rule in device.rules}
     if device.flat_top is not None:
         panels[device.flat_top.current] = device.flat_top.target
     for waveform in device.waveforms:
@@ -78,12 +78,14 @@ def _draw(axes: Axes, device: Device, shot: Shot, name: str, target: str | None)
     if target in shot.signals:
         axes.plot(device.times, shot.signals[target], "--", color=TARGET, linewidth=1)
         label += f"; dashed: {target}"
-    for rule in device.event.rules:
-        if rule.signal == name:
+    for rule in device.rules:
+        if rule.signal == name and not getattr(rule, "step", False):
             axes.axhline(rule.threshold, color=TARGET, linestyle=":", linewidth=1)
             label += "; dotted: threshold"
-    if info.survived is not None:
-        axes.axvline(info.survived, color=STABLE if info.onset is None else ONSET, linewidth=1.5)
+    for time in (began := info.began(device)).values():
+        axes.axvline(time, color=ONSET, linewidth=1.5)
+    if info.stable_until is not None and not began:
+        axes.axvline(info.stable_until, color=STABLE, linewidth=1.5)
     axes.set_title(label, loc="left", fontsize=9, parse_math=False)
     axes.spines[["top", "right"]].set_visible(False)
 
@@ -91,8 +93,8 @@ def _draw(axes: Axes, device: Device, shot: Shot, name: str, target: str | None)
 def _title(device: Device, shot: Shot) -> str:
     info = shot.info
     outcome = "unresolved"
-    if info.onset is not None:
-        outcome = f"{device.event.name} at {info.onset:.4g} s"
+    if began := info.began(device):
+        outcome = ", ".join(f"{device.endings[key].name} at {t:.4g} s" for key, t in began.items())
     elif info.stable_until is not None:
         outcome = f"stable until {info.stable_until:.4g} s"
     kind = " (simulated)" if info.simulated else ""

@@ -36,7 +36,7 @@ def check_device(device: "Device") -> None:
             raise ValueError(f"{name} is used as a setting, but is not under [settings]{hint}")
     if device.event_key in device.other_endings:
         raise ValueError(f"{device.event_key} is the event, so it can't be under [other_endings]")
-    for rule in device.event.rules:
+    for rule in device.rules:
         if device.signals[rule.signal].role == "actuator":
             raise ValueError(f"{rule.signal} reveals the event, so it can't be an actuator")
     _check_sources(device)
@@ -103,9 +103,8 @@ def _signals_used(device: "Device") -> Iterator[tuple[str, str | None, bool]]:
                 ("a waveform", waveform.profile, True),
                 ("a waveform", waveform.total, False),
             )
-    yield from (("an event rule", rule.signal, False) for rule in device.event.rules)
+    yield from (("an event rule", rule.signal, False) for rule in device.rules)
     for key, ending in device.endings.items():
-        yield f"the rule of {key}", ending.rule.signal if ending.rule else None, False
         yield f"the surface of {key}", ending.surface.profile if ending.surface else None, True
     if (collapse := device.event.collapse) is not None:
         yield from (("event.collapse", n, False) for n in (collapse.signal, *collapse.drives))
@@ -119,7 +118,7 @@ def _signals_used(device: "Device") -> Iterator[tuple[str, str | None, bool]]:
 
 
 def _check_sources(device: "Device") -> None:
-    known = [*device.signals, *device.settings, *HELPERS]
+    known = [*device.signals, *device.settings, *HELPERS, *device.other_endings]
     for layout, quantities in device.sources.items():
         for name, origins in quantities.items():
             where = f"sources.{layout}.{name}"

@@ -213,6 +213,11 @@ class Device(Strict):
             others[second.ending] = others[second.ending].model_copy(update={"rule": second})
         return {self.event_key: self.event, **others}
 
+    @property
+    def rules(self) -> list[Rule]:
+        """Of the event, of its second mode and of the other endings."""
+        return self.event.rules + [e.rule for e in self.other_endings.values() if e.rule]
+
     def ending_named(self, text: str) -> str:
         """The key of the ending that a person means by its key or its name, in any case."""
         for key, ending in self.endings.items():
@@ -255,9 +260,9 @@ class Device(Strict):
         return bool((heating and name == heating.total) or (collapse and name in collapse.drives))
 
     def unit_of(self, name: str) -> str:
-        """The unit of a signal, a setting or a helper."""
+        """The unit of a signal, a setting, a helper or an ending's onset."""
         described = self.signals.get(name) or self.settings.get(name)
-        return HELPERS[name] if described is None else described.unit
+        return described.unit if described else "s" if name in self.other_endings else HELPERS[name]
 
     def plausible(self, name: str) -> tuple[float, float]:
         """The range outside which a value is a mistake."""

@@ -13,6 +13,7 @@ from nextshot.data_pipeline.errors import Command, InputError
 from nextshot.data_pipeline.files import encoding_of
 
 BUILT_IN = "DIII-D"
+LOCKING = "dusbradial"  # the signal that came with its endings
 MOST_BYTES = 1_000_000
 MOST_DOTS = 16
 SETTING_KEYS, SIGNAL_KEYS = ("setting", "center", "width", "power"), ("signal", "profile", "total")
@@ -61,12 +62,14 @@ def with_endings(table: dict[str, Any]) -> dict[str, Any]:
     event = {"key": built_in["event"]["key"]} | table["event"]
     if isinstance(second := event.get("second_mode"), dict):
         event["second_mode"] = second | {"ending": built_in["event"]["second_mode"]["ending"]}
-    return table | {"event": event, "other_endings": built_in["other_endings"]}
+    signals = dict(table.get("signals", {}))
+    signals.setdefault(LOCKING, built_in["signals"][LOCKING])
+    return table | {"event": event, "other_endings": built_in["other_endings"], "signals": signals}
 
 
 def _has_built_in_event(table: dict[str, Any]) -> bool:
     with suppress(LookupError, TypeError):
-        is_like = table["name"] == BUILT_IN or "n1rms" in table["signals"]
+        is_like = "n1rms" in table["signals"] or table["name"] == BUILT_IN
         return is_like and table["event"]["name"] == "tearing mode"
     return False
 
@@ -77,6 +80,7 @@ def _drop_foreign_endings(built_in: dict[str, Any], site: dict[str, Any]) -> Non
     if not _has_built_in_event(site):
         built_in["other_endings"] = {}
         del event["key"], event["second_mode"]["ending"]
+        del built_in["signals"][LOCKING], built_in["sources"]["mdsplus"][LOCKING]
     for ending in (event, *built_in["other_endings"].values()):
         with suppress(LookupError, TypeError):
             surface = ending.pop("surface")

@@ -23,6 +23,10 @@ class Origin(Strict):
     """The number that the source writes where it has no value."""
     if_followed: bool | None = None
     """A target that is programmed even while its feedback is off."""
+    stable: tuple[str, ...] | None = None
+    """In a table's `onset` or `ending`, the words for a stable shot. "" is a blank cell."""
+    default: float | None = None
+    """In s, the `onset` of an event, or the `stable_until` of a stable shot, that has no time."""
 
     def scaled(self, stored: np.ndarray) -> np.ndarray:
         """A copy of the source's numbers in `unit`, with NaN where they are missing."""
@@ -37,7 +41,7 @@ def _as_origins(entry: Any) -> Any:
 
 Origins = Annotated[tuple[Origin, ...], BeforeValidator(_as_origins)]
 """Alternatives, of which the first that has data is used."""
-Layout = Literal["table", "disruption_py", "data_fetching", "mdsplus"]
+Layout = Literal["table", "disruption_py", "data_fetching", "mdsplus", "imas"]
 
 PROFILE_HELPERS = {
     "rho_of_psi": "1",
@@ -51,6 +55,7 @@ HELPERS = {
     **dict.fromkeys(("onset", "stable_until", "start", "end", "duration"), "s"),
     **dict.fromkeys(("t_start", "t_end"), "s"),
     **dict.fromkeys(("shot", "day", "launch", "fault", "event", "censored"), "1"),
+    **dict.fromkeys(("ending", "tokamak"), "1"),
     **dict.fromkeys(("category", "phase", "fit_error", "volume_psi", "psi_axis", "psi_edge"), "1"),
     **dict.fromkeys(("gyrotrons", "gyrotron_name", "gyrotron_on"), "1"),
     **dict.fromkeys(("poloidal_angle", "toroidal_angle"), "degrees"),

@@ -115,21 +115,25 @@ class CampaignShots:
         if record["off_scenario"] and not shot.signals:  # nothing would set it apart in an archive
             fault = f"off scenario ({record['off_scenario']})"
         outcome = {name: None if fault else record[name] for name in ("onset", "stable_until")}
-        said = outcome | {"fault": fault} if record["reviewed"] else {}
+        endings = None if fault else record.get("endings", info.endings)
+        said = outcome | {"fault": fault, "endings": endings} if record["reviewed"] else {}
         flags = [flag for flag in record["flags"] if not flag.startswith("unresolved")]
         if not any(outcome.values()):
-            flags.append(f"unresolved: {fault or 'awaiting review'}")
+            told = [] if fault else [flag for flag in record["flags"] if flag not in flags]
+            flags += told or ([] if endings else [f"unresolved: {fault or 'awaiting review'}"])
         if guessed := [name for name in assumed if name not in info.settings]:
             flags.append(f"assumed from the proposal: {', '.join(guessed)}")
         lost = None if record.get("no_trip") else record["trip"] or info.heating_lost
+        measured = info.measured | record.get("measured", {})
         fields = {
             **outcome,
+            "endings": endings,
             "settings": settings,
             "day": record["day"],
             "heating_lost": lost,
             "flags": tuple(flags),
             "provenance": info.provenance | {ORIGIN: self.began, "outcome": FROM_LOG},
             "simulated": self.simulated or info.simulated,
-            "label": Facts(settings=typed, day=record["day"], **said),
+            "label": Facts(settings=typed, measured=measured or None, day=record["day"], **said),
         }
         return replace(shot, info=info.model_copy(update=fields))

@@ -23,6 +23,7 @@ from nextshot.data_pipeline.prepare.assembly import FROM_MIRRORS, assemble
 from nextshot.data_pipeline.progress import Progress, silent
 from nextshot.data_pipeline.shot import NO_FACTS, Facts, Shot, ShotInfo
 from nextshot.data_pipeline.sources.base import Reading, ShotTable, Source
+from nextshot.data_pipeline.sources.tables.days import day_in_zone
 
 JUDGEMENTS = " is read |^ignored, like all"
 """The notes on a file that bear on each of its shots."""
@@ -123,8 +124,19 @@ def _sole_use(folder: Path, progress: Progress) -> Iterator[Archive | None]:
         lock.release()
 
 
-def fetch_shot(source: str | Path, device: Device, number: int, *, timeout: float = 20.0) -> Shot:
-    """One shot from a file, a folder or a server. Its flags say what is missing so far."""
+def fetch_shot(
+    source: str | Path,
+    device: Device,
+    number: int,
+    *,
+    timeout: float = 20.0,
+    time_zone: str | None = None,
+) -> Shot:
+    """One shot from a file, a folder or a server. Its flags say what is missing so far.
+
+    Args:
+        time_zone: That of run days, for a source whose time stamps have a zone of their own.
+    """
     shot, offered, notes, flags = None, set[int](), list[str](), list[str]()
     for one in open_source(source, device, [number], timeout, notes):
         offered.update(own := one.facts if isinstance(one, ShotTable) else one.numbers)
@@ -151,6 +163,8 @@ def fetch_shot(source: str | Path, device: Device, number: int, *, timeout: floa
         flags.append(f"missing: {', '.join(missing)}")
     # A campaign's run days are dates, where an archive's need only tell one day from another.
     day = shot.info.day if re.fullmatch(r"\d{4}-\d\d-\d\d", shot.info.day or "") else None
+    if day and time_zone and (time := shot.info.stated.updated(shot.info.label).clock_time):
+        day = day_in_zone(day, time, time_zone)
     info = shot.info.model_copy(update={"flags": (*shot.info.flags, *flags), "day": day})
     return Shot(info, shot.signals, shot.volume)
 

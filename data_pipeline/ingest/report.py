@@ -18,6 +18,7 @@ class Result(NamedTuple):
         status: added, updated, unchanged or skipped.
         outcome: event, stable or unresolved; or why it was skipped.
         filled: The share of flat-top that each of its signals covers.
+        ending: How it ended, when every ending counts; None if it was stable or is unresolved.
     """
 
     shot: int
@@ -25,6 +26,7 @@ class Result(NamedTuple):
     outcome: str
     flags: tuple[str, ...] = ()
     filled: tuple[tuple[str, float], ...] = ()
+    ending: str | None = None
 
     @classmethod
     def of(cls, shot: Shot, status: str, device: Device) -> Self:
@@ -40,7 +42,9 @@ class Result(NamedTuple):
             unknown = [name for name in unknown if name not in heating.settings]
         if unknown:
             flags += (f"unknown settings: {', '.join(unknown)}",)
-        return cls(info.shot, status, info.outcome, flags, tuple(filled))
+        if ended := info.ended(device):  # it is unresolved only where the event alone counts
+            flags = tuple(flag.removeprefix("unresolved: ") for flag in flags)
+        return cls(info.shot, status, info.outcome, flags, tuple(filled), ended and ended.ending)
 
 
 @dataclass
@@ -87,6 +91,7 @@ class IngestReport:
         """All of the report, ready for JSON."""
         kept = [self.results[shot] for shot in self.kept]
         statuses, outcomes = Counter(r.status for r in kept), Counter(r.outcome for r in kept)
+        endings = Counter(r.ending or r.outcome for r in kept)
         filled, flagged = defaultdict(list), defaultdict(list)
         for result in kept:
             for name, share in result.filled:
@@ -103,6 +108,9 @@ class IngestReport:
             "kept": len(kept),
             **{status: statuses[status] for status in ("added", "updated", "unchanged")},
             "outcomes": {name: outcomes[name] for name in ("event", "stable", "unresolved")},
+            "endings": {
+                name: endings[name] for name in (*self.device.endings, "stable", "unresolved")
+            },
             "skipped": [{"shot": shot, "why": why} for shot, why in self.skipped.items()],
             "flags": [{"flag": flag, "shots": shots} for flag, shots in flagged.items()],
             "coverage": coverage if filled else {},

@@ -42,7 +42,7 @@ def assemble(reading: Reading, label: Facts = NO_FACTS, stored: Shot | None = No
     _require_plasma(device, signals)
     _check_target(reading, signals)
     volume = _volume(reading, stored)
-    native = {rule.signal: reading.traces.get(rule.signal) for rule in device.event.rules}
+    native = {rule.signal: reading.traces.get(rule.signal) for rule in device.rules}
     if reading.stated.launch is None and (launch := launch_direction(reading)) is not None:
         reading.stated = reading.stated.updated(Facts(launch=launch))
     if device.heating is not None:
@@ -82,7 +82,9 @@ def _is_followed(device: Device, shot: Shot, name: str) -> bool:
     achieved = shot.signals.get(next((w.achieved for w in scaled), None) or "")
     if achieved is None or (target := shot.signals.get(name)) is None:
         return False
-    start, end = shot.info.start or 0.0, min(shot.info.survived or np.inf, shot.info.end or np.inf)
+    outcome = shot.info.ended(device)
+    start = shot.info.start or 0.0
+    end = min(outcome.time if outcome else np.inf, shot.info.end or np.inf)
     before = (device.times >= min(start, end - 3 * device.time.step)) & (device.times < end)
     known = before & (target > 0) & np.isfinite(achieved)
     if not known.any():

@@ -1,13 +1,14 @@
-"""A shot's outcome, from the device's event rule."""
+"""A shot's outcome and its other endings, from the device's rules."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from nextshot.data_pipeline.device import Device
-from nextshot.data_pipeline.device.description import Rule
+from nextshot.data_pipeline.device.endings import DISRUPTION, OtherRule, Rule
+from nextshot.data_pipeline.outcome import SAME_TIME_STEPS
 from nextshot.data_pipeline.traces import Trace, despiked, runs, usual_step
 
 # A mode could come and go unseen in a gap of this share of the flat-top.
@@ -69,18 +70,63 @@ def find_second_mode(
     device: Device, traces: Mapping[str, Trace], start: float, stop: float
 ) -> str | None:
     """A flag, if the device's second mode grew between `start` and `stop`."""
-    rule, main = device.event.second_mode, device.event.rule
-    if rule is None or rule.signal not in traces:
+    rule = device.event.second_mode
+    if rule is None or (mode := _other_mode(device, traces, rule, start, stop)) is None:
         return None
-    trace = traces[rule.signal].without_gaps()
+    return f"{rule.name} at {mode[1]:.4g} s"
+
+
+def find_endings(
+    device: Device,
+    traces: Mapping[str, Trace],
+    flat_top: tuple[float, float],
+    disruption: float | None,
+    outcome: Label,
+) -> dict[str, float]:
+    """When each ending other than the event began in flat-top, and when the plasma was lost.
+
+    A collapse that no mode explains is a disruption, unless the shot is known to have been stable.
+    """
+    (start, end), step, found = flat_top, device.time.step, {}
+    fall, planned = _find_collapse(device, traces, start, end)
+    end = fall if fall is not None and planned else end
+    earliest = max(start, (outcome.stable_until or start) - SAME_TIME_STEPS * step)
+    if disruption is not None and earliest <= disruption <= end + 2.5 * step:
+        end = found[DISRUPTION] = disruption
+    for key, ending in device.endings.items():
+        if isinstance(rule := ending.rule, OtherRule) and (
+            mode := _other_mode(device, traces, rule, start, end)
+        ):
+            found[key] = min(max(mode[0], start), found.get(key, np.inf))
+    if fall is not None and not planned and outcome.stable_until is None:
+        assert device.event.collapse is not None
+        modes = [outcome.onset, *(time for key, time in found.items() if key != DISRUPTION)]
+        if all(time is None or time > fall + device.event.collapse.within for time in modes):
+            found[DISRUPTION] = min(fall, found.get(DISRUPTION, np.inf))
+    return {key: round(time, 9) for key, time in found.items()}
+
+
+def _other_mode(
+    device: Device, traces: Mapping[str, Trace], rule: OtherRule, start: float, stop: float
+) -> tuple[float, float] | None:
+    """The onset of the first such mode between two times, and when it crossed its threshold."""
+    if rule.signal not in traces:
+        return None
+    trace, main = traces[rule.signal].without_gaps(), device.event.rule
+    if rule.step:
+        trace = trace.take(trace.times >= start)
+        if not len(trace.times):
+            return None
+        offset = np.median(trace.values[trace.times <= trace.times[0] + 3 * device.time.step])
+        trace = replace(trace, values=np.abs(trace.values - offset))
     if main is not None and main.signal in traces:
         event = traces[main.signal].without_gaps()
         own = trace.values > rule.ratio * np.interp(trace.times, event.times, event.values)
-        trace = Trace(trace.times, np.where(own, trace.values, 0.0), window=trace.window)
-    for _, crossed, over in _modes(trace, rule):
-        if over > start and crossed < stop:
-            return f"{rule.name} at {crossed:.4g} s"
-    return None
+        trace = replace(trace, values=np.where(own, trace.values, 0.0))
+    modes = _modes(trace, rule)
+    return next(
+        ((t, crossed) for t, crossed, over in modes if over > start and crossed < stop), None
+    )
 
 
 def _modes(trace: Trace, rule: Rule) -> Iterator[tuple[float, float, float]]:

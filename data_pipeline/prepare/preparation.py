@@ -14,7 +14,12 @@ from nextshot.data_pipeline.prepare.heating import (
     measure_heating,
     off_level,
 )
-from nextshot.data_pipeline.prepare.labelling import Label, find_outcome, find_second_mode
+from nextshot.data_pipeline.prepare.labelling import (
+    Label,
+    find_endings,
+    find_outcome,
+    find_second_mode,
+)
 from nextshot.data_pipeline.prepare.timing import find_ramp, heating_times
 from nextshot.data_pipeline.shot import NO_FACTS, Facts, Shot, ShotInfo, enclosed_volume
 from nextshot.data_pipeline.traces import TIME_SLACK, Trace, held_level
@@ -51,30 +56,41 @@ def prepare_shot(
     if outcome is not None:
         origins["outcome"] = "labels" if label.has_outcome else "stated by the source"
     found: dict[str, object] = {"settings": facts.settings, "start": facts.start, "end": facts.end}
+    endings = facts.endings
     if signals:
         traces = {n: Trace(device.times, v, _radii(device, v)) for n, v in signals.items()}
         traces |= native or {}
         start, end, origins["flat_top"] = find_flat_top(device, signals, facts)
         if device.flat_top is not None and origins["flat_top"] == "the whole record":
             notes.append("flat-top not found, so the whole record is used")
+        disruption = facts.disruption or find_disruption(device, signals)
         if outcome is None:
-            disruption = facts.disruption or find_disruption(device, signals)
             outcome = find_outcome(device, traces, (start, end), disruption)
             end, origins["outcome"] = outcome.planned_end or end, "event rule"
             if facts.untimed_event and outcome.onset is None:
                 outcome = untimed
-        before = _steps_before(device, outcome, start, end)
+        if endings is None:
+            endings = find_endings(device, traces, (start, end), disruption, outcome)
+        onsets = [outcome.onset, *endings.values()]
+        before = _steps_before(device, start, end, outcome.stable_until, onsets)
         settings, heating = _measure_settings(device, traces, before, end, facts, notes)
         notes += _warnings(device, traces, outcome, heating, start, end)
         scenario = _scenario(device, signals, before)
         found = {"settings": settings, "start": _tidy(start), "end": _tidy(end)}
         found |= {"heating_on": _tidy(heating.on), "heating_lost": _tidy(heating.lost)}
         found["scenario"] = scenario
+        if device.other_endings and outcome.onset is not None:
+            found["watched_until"] = _tidy(min(end, disruption or end))
         derived = _derive_heating(device, signals, settings, start, end, volume, notes)
         signals |= derived
         origins |= dict.fromkeys(derived, DERIVED)
     if outcome is None:
-        outcome = untimed if facts.untimed_event else Label(flag="unresolved: no outcome is given")
+        unsaid = Label(flag=None if endings else "unresolved: no outcome is given")
+        outcome = untimed if facts.untimed_event else unsaid
+    if facts.fault or not device.other_endings:
+        endings = None
+    elif endings is not None:
+        endings = {key: time for key, time in endings.items() if key in device.other_endings}
     info = ShotInfo.model_validate(
         found
         | {
@@ -88,7 +104,7 @@ def prepare_shot(
             "simulated": simulated,
             "stated": stated,
             "label": label,
-            "endings": None if facts.fault else facts.endings,
+            "endings": endings,
         }
     )
     kept = {n: np.asarray(signals[n], np.float32) for n in device.signals if n in signals}
@@ -123,16 +139,26 @@ def _stated_outcome(facts: Facts) -> Label | None:
     return None if facts.stable_until is None else Label(stable_until=facts.stable_until)
 
 
-def _steps_before(device: Device, outcome: Label, start: float, end: float) -> np.ndarray:
-    """(time,) mask of flat-top before the onset, or of the last few steps if that is too short."""
+def _steps_before(
+    device: Device,
+    start: float,
+    end: float,
+    stable_until: float | None,
+    onsets: Iterable[float | None],
+) -> np.ndarray:
+    """(time,) mask of flat-top before any onset, or of the last few steps if that is too short."""
     times, step = device.times, device.time.step
     slack = TIME_SLACK * step
-    stop = end + slack
-    if outcome.onset is not None:
-        stop = min(stop, outcome.onset - slack)
-    elif outcome.stable_until is not None:
-        stop = min(stop, outcome.stable_until + slack)
+    stop = min(end, stable_until or end) + slack
+    stop = min([stop, *(onset - slack for onset in onsets if onset is not None)])
     return (times >= min(start - slack, stop - 3 * step)) & (times < stop)
+
+
+def _unspoiled_steps(device: Device, info: ShotInfo) -> np.ndarray:
+    """Likewise, for a prepared shot that has traces."""
+    assert info.start is not None and info.end is not None
+    onsets = info.began(device).values()
+    return _steps_before(device, info.start, info.end, info.stable_until, onsets)
 
 
 def _measure_settings(
@@ -180,9 +206,7 @@ def with_every_setting(device: Device, shot: Shot) -> Shot:
     info = shot.info
     if info.start is None or info.end is None or info.settings.keys() >= device.settings.keys():
         return shot
-    before = _steps_before(
-        device, Label(onset=info.onset, stable_until=info.stable_until), info.start, info.end
-    )
+    before = _unspoiled_steps(device, info)
     traces = {n: Trace(device.times, v, _radii(device, v)) for n, v in shot.signals.items()}
     levels: dict[str, float | None] = {**_timing(device, shot.signals)}
     for waveform in device.waveforms:
@@ -195,20 +219,16 @@ def with_every_setting(device: Device, shot: Shot) -> Shot:
 
 
 def flat_top_means(device: Device, shot: Shot) -> dict[str, float]:
-    """Each of the device's quantities that was measured, averaged in flat-top before the onset."""
-    info = shot.info
-    if info.start is None or info.end is None or info.survived is None:
-        return {}
-    before = _steps_before(
-        device, Label(onset=info.onset, stable_until=info.stable_until), info.start, info.end
-    )
-    means = {}
-    for name in device.quantities:
-        if name in shot.signals and np.isfinite(values := shot.signals[name][before]).any():
-            means[name] = float(
-                np.nanmean(np.abs(values) if device.signals[name].signed else values)
-            )
-    return means
+    """Each quantity's mean in flat-top before any onset: as stated, or else from its trace."""
+    info, samples = shot.info, dict[str, np.ndarray | float]()
+    if info.start is not None and info.end is not None and info.ended(device):
+        before = _unspoiled_steps(device, info)
+        samples |= {n: shot.signals[n][before] for n in device.quantities if n in shot.signals}
+    return {
+        name: float(np.nanmean(np.abs(values) if device.signals[name].signed else values))
+        for name, values in (samples | info.measured).items()
+        if name in device.quantities and np.isfinite(values).any()
+    }
 
 
 def _scaled_level(

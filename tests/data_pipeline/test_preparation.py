@@ -3,8 +3,9 @@ import pytest
 
 from nextshot.data_pipeline.deposition import cell_volumes
 from nextshot.data_pipeline.device import load_device
+from nextshot.data_pipeline.outcome import Outcome
 from nextshot.data_pipeline.prepare.heating import fit_gaussian
-from nextshot.data_pipeline.prepare.preparation import prepare_shot
+from nextshot.data_pipeline.prepare.preparation import flat_top_means, prepare_shot
 from nextshot.data_pipeline.shot import Facts, enclosed_volume
 from nextshot.data_pipeline.traces import Trace
 
@@ -127,6 +128,49 @@ def test_a_shot_is_stable_only_while_it_was_watched():
 def test_an_n2_mode_is_flagged_and_a_harmonic_is_not():
     assert "n=2 mode" in shot(n2rms=mode(3)).info.flags[0]
     assert shot(n1rms=np.full(len(TIMES), 11.5), n2rms=np.full(len(TIMES), 6.2)).info.flags == ()
+
+
+LOST = wave((0, 0), (1, 1), (3, 1), (3.02, 0))
+
+
+@pytest.mark.parametrize(
+    ("changes", "began"),
+    [
+        ({}, {}),
+        ({"ip": LOST}, {"disruption": 3.0}),
+        ({"beta_n": wave((1, 3), (3, 3), (3.3, 1.7))}, {"disruption": 3.06}),
+        ({"beta_n": wave((1, 3), (3, 3), (3.3, 1.7)), "n1rms": mode(2.8)}, {"tearing": 2.8}),
+        ({"beta_n": wave((1, 3), (3, 3), (3.3, 1.7)), "n2rms": mode(2.8)}, {"tearing-3/2": 2.82}),
+        ({"n2rms": mode(3)}, {"tearing-3/2": 3.02}),
+        ({"dusbradial": np.full(len(TIMES), 9.0)}, {}),
+        (
+            {"n1rms": mode(2), "dusbradial": wave((2.5, 9), (2.52, 2)), "ip": LOST},
+            {"tearing": 2.0, "locked": 2.52, "disruption": 3.0},
+        ),
+    ],
+)
+def test_traces_give_each_ending_unless_the_shot_is_a_fault(changes, began):
+    assert shot(**changes).info.began(DEVICE) == pytest.approx(began, abs=0.021)
+    assert shot(Facts(fault="a power cut"), **changes).info.ended(DEVICE) is None
+
+
+def test_a_person_overrules_a_collapse_and_a_mode():
+    changes = {"beta_n": wave((1, 3), (3, 3), (3.3, 1.7)), "n2rms": mode(4)}
+    assert list(shot(Facts(stable_until=5.5), **changes).info.began(DEVICE)) == ["tearing-3/2"]
+    assert shot(Facts(stable_until=5.5, endings={}), **changes).info.began(DEVICE) == {}
+
+
+def test_a_mode_that_does_not_count_leaves_the_shot_stable_to_its_end():
+    assert shot(n1rms=mode(3)).info.ended(DEVICE, ["disruption"]) == Outcome(5.5, False)
+
+
+def test_a_disrupted_shot_is_measured_before_it_ended():
+    alive = TIMES <= 2.6
+    whole = shot()
+    made = shot(**{name: whole.signals[name] * alive for name in ("ip", "beta_n", "ech_power")})
+    assert made.info.scenario["ip"] == pytest.approx(1.0, abs=0.01)
+    assert (made.info.settings["ech_power"], made.info.heating_lost) == (2.0, None)
+    assert flat_top_means(DEVICE, made)["beta_n"] > 2
 
 
 def test_heating_that_came_on_after_the_onset_is_no_heating():

@@ -97,12 +97,10 @@ def _print_report(report: dict[str, Any], device: "Device") -> None:
     for note in report["notes"]:
         print(note)
     changes = ", ".join(f"{report[kind]} {kind}" for kind in ("added", "updated", "unchanged"))
-    outcomes = report["outcomes"]
+    names = {key: ending.name for key, ending in device.endings.items()}
+    told = {key: n for key, n in report["endings"].items() if n or key not in device.other_endings}
     print(f"\nKept {count(report['kept'])} of {device.name} in {report['archive']}: {changes}.")
-    print(
-        f"Outcomes: {outcomes['event']} {device.event.name}, {outcomes['stable']} stable, "
-        f"{outcomes['unresolved']} unresolved."
-    )
+    print(f"Outcomes: {', '.join(f'{n} {names.get(key, key)}' for key, n in told.items())}.")
     if report["skipped"]:
         print(f"\nSkipped {count(len(report['skipped']))}:")
         _print_skipped(report["skipped"])

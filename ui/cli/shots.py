@@ -31,7 +31,9 @@ def shots(
         list[str] | None,
         Option(metavar="NAME=LOW:HIGH", help="Only these, as in ip=0.9:1.1. Repeatable."),
     ] = None,
-    outcome: Annotated[str | None, Option(help="Only stable, event or unresolved.")] = None,
+    outcome: Annotated[
+        str | None, Option(help="Only stable, event, unresolved, or an ending.")
+    ] = None,
     like: Annotated[
         list[str] | None,
         Option(metavar="NAME=VALUE", help="Rank references for this scenario. Repeatable."),
@@ -81,8 +83,12 @@ def shots(
     else:
         role = ["role"] if any(row.get("role", "optimized") != "optimized" for row in rows) else []
         known = [n for n in names if n in device.settings or any(r[n] is not None for r in rows)]
-        header = ["shot", "day", *role, *known, "onset", "stable_until", "outcome", "flags"]
-        print_table(header, ([row[name] for name in header] for row in rows), title)
+        optional = [f"{key}_onset" for key in device.other_endings]
+        optional += [f"measured_{name}" for name in device.quantities]
+        given = [name for name in optional if any(row.get(name) is not None for row in rows)]
+        header = ["shot", "day", *role, *known, "onset", "stable_until", "outcome", *given, "flags"]
+        shown = (row | {"outcome": row.get("ending") or row["outcome"]} for row in rows)
+        print_table(header, ([row.get(name) for name in header] for row in shown), title)
 
 
 def _print_ranking(ranked: list["Candidate"], names: list[str], title: str) -> None:

@@ -40,7 +40,10 @@ def origins_of(device: Device, quantity: str, layout: Layout = "table") -> list[
     named = [*device.origins(layout).get(quantity, ()), *device.origins("table").get(quantity, ())]
     taken = {*device.signals, *device.settings}
     others = [name for name in OTHER_NAMES.get(quantity, ()) if name not in taken]
-    return [*named, *(Origin(name=name) for name in (quantity, *others))]
+    names = [quantity, *others]
+    if quantity in device.other_endings:
+        names = [f"{quantity}_onset", f"{quantity}_time", f"t_{quantity}"]
+    return [*named, *(Origin(name=name) for name in names)]
 
 
 class Columns:
@@ -81,9 +84,11 @@ class Columns:
             origins.insert(0, Origin(name=f"{quantity}_target"))
         return self.table.find(origins, unit)
 
-    def numbers(self, quantity: str, unit: str) -> Column | None:
+    def numbers(
+        self, quantity: str, unit: str, found: tuple[int, Origin] | None = None
+    ) -> Column | None:
         """A quantity that is wanted in `unit`, still in that of its origin if that has one."""
-        if (found := self.find(quantity, unit)) is None:
+        if (found := found or self.find(quantity, unit)) is None:
             return None
         column, origin = found
         claimed = true = origin.unit or unit

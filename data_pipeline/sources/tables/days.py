@@ -3,16 +3,32 @@
 import re
 from collections.abc import Collection
 from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
 
 from dateutil.parser import parse
 
 SPREADSHEET_EPOCH = datetime(1899, 12, 30)
 _TIME_OF_DAY = re.compile(r"[T ,_]*(?<!\d)\d\d?:\d\d[:.\d]*( ?[A-Z]{1,4}\b)*( ?[+-][\d:]+)?")
+_ZONED = re.compile(
+    r"(?<![\d:+-])((?:[01]?\d|2[0-3])(?::[0-5]\d){1,2})[.\d]* ?"
+    r"(?:(?:UTC|GMT)?([+-][01]\d(?::?[0-5]\d)?)|Z|UTC|GMT)$"
+)
 _YEAR_LAST = re.compile(r"(?<![\d./-])(\d\d?)([./-]) ?(\d\d?)\2 ?\d\d")
 
 
 def without_time(text: str) -> str:
     return _TIME_OF_DAY.sub("", re.sub("[年月]", "-", text[:60]).replace("日", "")).strip()
+
+
+def zoned_time(text: str) -> str | None:
+    """The time of day in a stamp, if it is in UTC or gives its offset."""
+    found = _ZONED.search(text[:60])
+    return found and found[1] + (found[2] or "Z")
+
+
+def day_in_zone(day: str, time: str, zone: str) -> str:
+    """The date in a zone at the moment that an ISO date and a `zoned_time` give."""
+    return parse(f"{day} {time}").astimezone(ZoneInfo(zone)).date().isoformat()
 
 
 def dates_of(texts: Collection[str], heading: str) -> dict[str, str]:

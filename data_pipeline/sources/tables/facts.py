@@ -11,10 +11,13 @@ import numpy as np
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.shot import Facts, Launch
 from nextshot.data_pipeline.sources.tables.columns import PLACEHOLDERS, Column, Columns
-from nextshot.data_pipeline.sources.tables.days import dates_of, without_time
-from nextshot.data_pipeline.sources.tables.numbers import parse_flag
+from nextshot.data_pipeline.sources.tables.days import dates_of, without_time, zoned_time
+from nextshot.data_pipeline.sources.tables.numbers import parse_flag, plain
 from nextshot.data_pipeline.sources.tables.table import key
 from nextshot.data_pipeline.units import conversion
+
+STABLE = "stable"
+STABLE_WORDS = {STABLE, "ok", "good", "normal", "no", "nomode", "survived", "success", "completed"}
 
 
 class Statements:
@@ -26,13 +29,19 @@ class Statements:
         if self.onset and not key(self.onset.origin.name).startswith("onset"):
             self.tell(f"{self.onset.origin.name} is read as the onset")
         self.fault, self.event = self._parsed("fault", _fault, object), self._events()
+        self.ending = self._endings()
+        self.said_stable = self._said_stable()
+        self.onsets = {name: self._if_legible(name) for name in self.device.other_endings}
         self.until = columns.times("time_until") if columns.is_long else None
         self.disruption = columns.times("time_until_disruption") if columns.is_long else None
         self.category, self.t_start = self._intervals()
         self.day = self._days()
-        self.others = {name: self._if_legible(name) for name in ("start", "end", "launch")}
+        self.others = {name: self._if_legible(name) for name in ("start", "end")}
+        self.others["launch"] = self._if_legible("launch", _launch)
 
-    def facts(self, rows: np.ndarray, settings: Mapping[str, Column]) -> Facts:
+    def facts(
+        self, rows: np.ndarray, settings: Mapping[str, Column], measured: Mapping[str, Column]
+    ) -> Facts:
         """What one shot's rows state. Raises InputError if they can't be used."""
         table = self.columns.table
         if table.overlong and (long := table.overlong.intersection(rows.tolist())):
@@ -44,32 +53,86 @@ class Statements:
         stated = {name: _one(column, rows) for name, column in self.others.items()}
         if not any((outcome := self._outcome(rows)).values()):
             stated["disruption"] = self._countdown(self.disruption, rows)
+        means = {n: np.mean(v) for n, column in measured.items() if (v := _filled(column, rows))}
+        day, clock_time = next(iter(_filled(self.day, rows)), (None, None))
         return Facts(
             settings={name: float(f"{v:.12g}") for name, v in levels.items() if v is not None},
-            day=next(iter(_filled(self.day, rows)), None),
+            measured={name: float(f"{mean:.12g}") for name, mean in means.items()} or None,
+            day=day,
+            clock_time=clock_time,
             **(stated | outcome),
         )
 
     def _outcome(self, rows: np.ndarray) -> dict[str, Any]:
         if faults := _filled(self.fault, rows):
             return {"fault": faults[0]}
-        flags = _filled(self.event, rows)
+        others = {name: time for name, own in self.onsets.items() if (time := _one(own, rows))}
+        ending = _one(self.ending, rows)
+        if ending in self.device.other_endings:
+            time = _one(self.onset, rows) or self._event_time(rows) or _one(self.stable_until, rows)
+            if not (time := others.get(ending) or time or self._default("onset")):
+                raise InputError(f"it ended in a {ending}, but has no onset; give one")
+            return {"endings": others | {ending: time}}
+        if self.said_stable[rows].all():
+            if others:
+                return {"endings": others}
+            ending = STABLE
+        flags = _filled(self.event, rows) if ending is None else [ending != STABLE]
+        outcome = self._event_outcome(rows, flags)
+        none_came = ending == STABLE and self.device.other_endings and outcome["stable_until"]
+        return outcome | {"endings": others or ({} if none_came else None)}
+
+    def _event_outcome(self, rows: np.ndarray, flags: list[bool]) -> dict[str, Any]:
         if flags and not any(flags):
             # Survival tables give one time, and say in another column which kind it is.
             until = _one(self.stable_until, rows) or _one(self.onset, rows) or self._last_time(rows)
-            return {"stable_until": until or _one(self.others["end"], rows)}
+            until = until or _one(self.others["end"], rows) or self._default("stable_until")
+            return {"stable_until": until}
         onset = (
             _one(self.onset, rows) or self._countdown(self.until, rows) or self._first_mode(rows)
         )
         if flags:
-            onset = onset or self._event_time(rows)
+            onset = onset or self._event_time(rows) or self._default("onset")
             return {"onset": onset} if onset else {"untimed_event": True}
         until = _one(self.stable_until, rows)
         if onset and until and until > onset:
             raise InputError("it has an onset and is also stable until later; blank one of them")
         if onset:
             return {"onset": onset}
+        if not (self.onset or self.event or self.ending or self.until or self.columns.is_long):
+            until = until or self._default("stable_until")
         return {"stable_until": until or (self.until and self._last_time(rows))}
+
+    def _default(self, quantity: str) -> float | None:
+        """The time that the device file assumes for a shot that gives none."""
+        origins = self.device.origins("table").get(quantity, ())
+        if time := next((origin.default for origin in origins), None):
+            self.tell(f"a missing {quantity} is read as {time:g} s, as the device file says")
+        return time
+
+    def _said_stable(self) -> np.ndarray:
+        """(row,) whether the cell of the onset or of the ending has a word for stable."""
+        said = np.zeros(len(self.columns.table.lines), bool)
+        for name, unit, column in (("ending", None, self.ending), ("onset", "s", self.onset)):
+            if column and column.origin.stable and (found := self.columns.find(name, unit)):
+                words = {plain(word).casefold() for word in column.origin.stable}
+                cells = self.columns.table.cells(found[0]).tolist()
+                own = np.array([plain(str(c) if c == c else "").casefold() in words for c in cells])
+                said |= own
+                for row in np.flatnonzero(own).tolist():
+                    column.problems.pop(row, None)
+        return said
+
+    def _endings(self) -> Column | None:
+        """Each row's ending, or `STABLE`. A device with one event must name the column."""
+        if not (self.device.other_endings or "ending" in self.device.origins("table")):
+            return None
+        return self._if_legible("ending", self._ending)
+
+    def _ending(self, text: str) -> str:
+        own = self.device.origins("table").get("ending", ())
+        words = STABLE_WORDS | {key(word) for origin in own for word in origin.stable or ()}
+        return STABLE if key(text) in words else self.device.ending_named(text)
 
     @cached_property
     def time(self) -> Column | None:
@@ -84,11 +147,13 @@ class Statements:
         return float(f"{np.nanmax(self.time.values[rows]):.6g}")
 
     def _event_time(self, rows: np.ndarray) -> float | None:
-        if self.time is None or self.event is None:
+        if self.time is None:
             return None
         if not self.columns.is_long:
             self.tell(f"{self.time.origin.name} is read as the onset of shots that had the event")
             return _one(self.time, rows)
+        if self.event is None:
+            return None
         times = self.time.values[rows]
         if not (first := np.fmin.reduce(times[self.event.values[rows] == 1])) > np.nanmin(times):
             return None
@@ -148,16 +213,20 @@ class Statements:
         return column if event else column._replace(values=1 - column.values)
 
     def _days(self) -> Column | None:
-        if (column := self._parsed("day", without_time, object)) is None:
+        """Each row's run day, and its time of day if that has a zone."""
+        if (column := self._parsed("day", str, object)) is None:
             return None
-        texts = column.values.tolist()
-        names = {text for text in texts if isinstance(text, str)}
-        if other := names - (dates := dates_of(names, column.origin.name)).keys():
+        names = {text: without_time(text) for text in column.values if isinstance(text, str)}
+        dates = dates_of(set(names.values()), column.origin.name)
+        if other := set(names.values()) - dates.keys():
             self.tell(
                 f"{column.origin.name} '{min(other)}' is no date, or could be two, so it is read "
                 "as a mere name; write dates as 2025-03-14"
             )
-        return column._replace(values=np.array([dates.get(t, t) or np.nan for t in texts], object))
+        days = {text: (dates.get(n, n), zoned_time(text)) for text, n in names.items() if n}
+        return column._replace(
+            values=np.fromiter((days.get(t, np.nan) for t in column.values), object)
+        )
 
     def _moments(self, quantity: str, counted: np.ndarray | slice = slice(None)) -> Column | None:
         """Times that must lie on the shot clock."""
@@ -184,9 +253,9 @@ class Statements:
         found = self.columns.find(quantity)
         return found and Column(found[1], *self.columns.table.parsed(found[0], parse, dtype))
 
-    def _if_legible(self, name: str) -> Column | None:
+    def _if_legible(self, name: str, parse: Callable[[str], str] | None = None) -> Column | None:
         """A column that shots can do without, unless it is all something else, such as 10:42."""
-        column = self._parsed(name, _launch, object) if name == "launch" else self._moments(name)
+        column = self._parsed(name, parse, object) if parse else self._moments(name)
         if column and column.problems and len(column.problems) >= self._filled_rows(column):
             self.tell(f"ignored, like all of its column: {next(iter(column.problems.values()))}")
             return None

@@ -81,7 +81,7 @@ def read_long_table(columns: Columns) -> LongTable:
         try:
             if not np.isfinite(times).any():
                 raise InputError("none of its rows has a time in seconds on the shot clock")
-            stated = statements.facts(rows, {})
+            stated = statements.facts(rows, {}, {})
             stated = (
                 _flat_top(Trace(times, phase.values[rows])).updated(stated) if phase else stated
             )

@@ -24,9 +24,8 @@ N1RMS = r"\MHD::N1RMS"
 
 @pytest.fixture(scope="module")
 def shots(virtual_archive):
-    whole = (
-        shot for shot in virtual_archive.read() if shot.signals.keys() == DEVICE.signals.keys()
-    )
+    simulated = DEVICE.signals.keys() - {"dusbradial"}
+    whole = (shot for shot in virtual_archive.read() if shot.signals.keys() >= simulated)
     return {
         number: with_gaps(replace(shot, info=shot.info.model_copy(update={"shot": number})), seed=0)
         for number, shot in zip(NUMBERS, whole, strict=False)

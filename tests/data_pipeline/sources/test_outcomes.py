@@ -133,3 +133,50 @@ def test_a_long_table_s_run_day_is_a_date_too(tmp_path):
     rows = [f"1,2025-03-04 13:05:0{time},{time},3" for time in range(1, 5)]
     (tmp_path / "a.csv").write_text("\n".join(["shot,date,time,beta_n", *rows]))
     assert fetch_shot(tmp_path / "a.csv", DEVICE, 1).info.day == "2025-03-04"
+
+
+def test_a_column_of_endings_says_whose_onset_it_is(labels):
+    table = labels(
+        "shot,onset,stable_until,ending",
+        "1,2.5,,Tearing",
+        "2,2.5,,3/2 mode",
+        "3,3.5,,disruption",
+        "4,,5.5,stable",
+        "5,2.5,,",
+        "6,2.5,,VDE",
+        "7,,,locked",
+    )
+    told = {n: (f.onset, f.stable_until, f.endings) for n, f in table.facts.items()}
+    assert told == {
+        1: (2.5, None, None),
+        2: (None, None, {"tearing-3/2": 2.5}),
+        3: (None, None, {"disruption": 3.5}),
+        4: (None, 5.5, {}),
+        5: (2.5, None, None),
+    }
+    assert "Choose from tearing" in table.refused[6]
+    assert "no onset" in table.refused[7]
+
+
+def test_each_ending_can_have_a_column_of_its_own(labels):
+    facts = labels("shot,onset,locked_onset (ms),disruption_time", "1,2,2300,2.6").facts[1]
+    assert (facts.onset, facts.endings) == (2.0, {"locked": 2.3, "disruption": 2.6})
+
+
+def test_a_table_s_measured_values_are_kept_and_a_bad_one_stays_missing(labels):
+    table = labels(
+        "shot,beta_n,onset,wmhd (kJ),measured_pinj,li (V)", "1,3,2,1100,9,1", "2,3,2,oops,-999,1"
+    )
+    assert [facts.measured for facts in table.facts.values()] == [{"wmhd": 1.1, "pinj": 9}, None]
+    assert all(word in str(table.notes) for word in ("oops", "-999", "li (V)"))
+    achieved = labels("shot,beta_n_target,beta_n", "1,3,2.8").facts[1]
+    assert (achieved.settings, achieved.measured) == ({"beta_n": 3}, {"beta_n": 2.8})
+
+
+@pytest.mark.parametrize(
+    "stamp", ["2026-12-28T22:10:00Z", "2026-12-29 01:05 UTC", "29.12.2026 09:05:00.25+09:00"]
+)
+def test_a_stamp_with_a_zone_falls_on_the_run_day_of_the_campaign_s_zone(tmp_path, stamp):
+    (tmp_path / "a.csv").write_text(f"shot,date,onset\n1,{stamp},2\n")
+    shot = fetch_shot(tmp_path / "a.csv", DEVICE, 1, time_zone="America/Los_Angeles")
+    assert shot.info.day == "2026-12-28"
