@@ -216,14 +216,35 @@ def context(device: Device, values: Mapping[str, Any]) -> dict[str, float]:
         )
     require(device, device.context, given)
     for name, value in given.items():
-        spec = device.settings[name]
-        if spec.spacing and abs(spec.nearest(value) - value) > 1e-6 * spec.spacing:
-            raise InputError(
-                named(device, name),
-                f" is {amount(device, name, value)}, but it goes in steps of {spec.spacing:g}. "
-                f"The nearest is {spec.nearest(value):g}.",
-            )
+        on_step(device, name, value)
     return {name: setting(device, name, value, ASKED_MARGIN) for name, value in given.items()}
+
+
+def on_step(device: Device, name: str, value: float) -> None:
+    spec = device.settings[name]
+    if spec.spacing and abs(spec.nearest(value) - value) > 1e-6 * spec.spacing:
+        raise InputError(
+            named(device, name),
+            f" is {amount(device, name, value)}, but it goes in steps of {spec.spacing:g}. "
+            f"The nearest is {spec.nearest(value):g}.",
+        )
+
+
+def within(device: Device, name: str, value: float, limit: Span) -> None:
+    if not limit[0] <= value <= limit[1]:
+        raise InputError(
+            named(device, name),
+            f" is {amount(device, name, value)}, outside its limit of "
+            f"{range_text(device, name, limit)}. Choose a value inside it, or change the limit.",
+        )
+
+
+def idle(device: Device, settings: Mapping[str, float]) -> set[str]:
+    """The settings that mean nothing, because the heating is off."""
+    heating = device.heating
+    return (
+        {heating.center, heating.width} if heating and settings.get(heating.power) == 0 else set()
+    )
 
 
 def require(device: Device, names: Collection[str], given: Collection[str]) -> None:

@@ -13,7 +13,7 @@ ENCODINGS = {"utf_8": 0, "utf_16": 0, "utf_32": 0, "cp1252": 1, "latin_1": 2}
 ENCODINGS |= {"utf_16_le": 3, "utf_16_be": 3}
 """Ranked, since a table has too few words to tell β in UTF-8 from Î² in cp1252."""
 CAMPAIGN_LOG = "log.sqlite"
-LOG_FORMAT = 2
+LOG_FORMAT = 3
 SEALED = (*(CAMPAIGN_LOG + end for end in ("", "-journal", "-wal", "-shm")), "archive", "model")
 """The parts of a campaign that nothing may replace or add to, whichever command is given them."""
 WRITTEN_ONCE = ("scenarios", "shots", "updates")

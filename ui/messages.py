@@ -80,6 +80,7 @@ class Aims(Asked):
     free: list[str] = Field(
         [], description="More context or actuators for the optimizer to choose."
     )
+    no_free: list[str] = Field([], description="Freed context that is to be dictated again.")
     require: list[str] | None = Field(None, description="All requirements, as in `ech_power <= 2`.")
 
 

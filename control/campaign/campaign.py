@@ -1,11 +1,12 @@
 """One experiment: its log, its proposals and its write-up, behind one object."""
 
 import copy
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
+from warnings import warn
 
 import xarray as xr
 
@@ -19,7 +20,7 @@ from nextshot.control.campaign.setup.aims import Aims, chosen_device, completed_
 from nextshot.control.campaign.update import Update, prepare_update
 from nextshot.control.export import files as export
 from nextshot.control.goals.goal import checked_measurements
-from nextshot.control.log import decisions
+from nextshot.control.log import decisions, ties, usual
 from nextshot.control.log.entries import (
     ROLES,
     Note,
@@ -35,7 +36,6 @@ from nextshot.control.log.folder import LOG, Folder
 from nextshot.control.log.recording import Account, Recorder, to_clear, typed_label
 from nextshot.control.log.state import State
 from nextshot.control.log.store import Log, login
-from nextshot.control.log.ties import find_tie
 from nextshot.control.optimizers.base import DEFAULT_OPTIMIZER, Settings
 from nextshot.control.plans.state import HardwareState
 from nextshot.control.report.logbook import LogbookRow, logbook, logbook_csv
@@ -226,14 +226,22 @@ class Campaign:
     @property
     def default_settings(self) -> dict[str, float]:
         """Where the next shot's settings start from: what an edit keeps, or else mid-range."""
-        spans = {name: spec.range for name, spec in self.device.settings.items()} | self.limits
-        middle = {name: sum(span) / 2 for name, span in spans.items()}
-        return middle | questions.default_settings(self.device, self._log.read())
+        state, device = self._log.read(), self.device
+        return usual.whole(device, state.setup, usual.default_settings(device, state))
 
     @property
     def default_context(self) -> dict[str, float]:
-        settings = self.default_settings
-        return {name: settings[name] for name in self.device.context}
+        return usual.default_context(self.device, self._log.read())
+
+    @property
+    def warnings(self) -> list[str]:
+        """What to know of the setup and the queue."""
+        return queries.warnings(self.device, self._log.read())
+
+    @property
+    def outdated_exports(self) -> dict[str, str]:
+        """By who made it, why their last export for a shot to come no longer holds."""
+        return queries.outdated_exports(self.device, self._log.read())
 
     def status(self) -> dict[str, Any]:
         """How the campaign stands, as plain JSON values."""
@@ -248,8 +256,9 @@ class Campaign:
     @property
     def accepted(self) -> Proposal | None:
         """The accepted plan that the coming shot is taken to run. It may be stale."""
-        proposal = self.proposal_behind(self.next_shot)
-        return proposal if proposal and proposal.decision == "accepted" else None
+        state = self._log.read()
+        number = ties.find_tie(state, state.next_shot).proposal
+        return self._view(state, number) if number and state.verdict(number) == "accepted" else None
 
     @property
     def proposals(self) -> list[Proposal]:
@@ -269,16 +278,17 @@ class Campaign:
         state = self._log.read()
         return self._view(state, decisions.find_proposal(state, proposal))
 
-    def proposal_behind(self, shot: int) -> Proposal | None:
+    def proposal_behind(self, shot: int, delivered: Settings | None = None) -> Proposal | None:
         """The proposal that a shot's record has, or would have if it were made now."""
         state = self._log.read()
-        number = find_tie(state, shot).proposal
+        number = ties.tie_shot(self.device, state, shot, delivered or {}).proposal
         return None if number is None else self._view(state, number)
 
-    def proposals_in_doubt(self, shot: int) -> list[Proposal]:
-        """Those that a shot may have run, if the log can't tell which. `record` then asks."""
+    def proposals_in_doubt(self, shot: int, delivered: Settings | None = None) -> list[Proposal]:
+        """Those that a shot may have run, if nothing tells which. `record` then asks."""
         state = self._log.read()
-        return [self._view(state, number) for number in find_tie(state, shot).in_doubt]
+        tie = ties.tie_shot(self.device, state, shot, delivered or {})
+        return [self._view(state, number) for number in tie.in_doubt]
 
     # Asking
 
@@ -306,7 +316,8 @@ class Campaign:
             chance: In place of the goal's, to pick another point of the trade-off.
         """
         state, context = self._log.read(), {} if context is None else context
-        queued = bool(state.queue) and not skip_queue
+        shot, day = questions.shot_and_day(state, shot, day)
+        queued = None if skip_queue else queue.first_for(state, shot)
         question = questions.for_optimizer(
             self.device,
             state,
@@ -319,7 +330,7 @@ class Campaign:
             chance=chance,
         )
         if queued:
-            question = queue.in_turn(state, question, questions.usual_settings(self.device, state))
+            question = queue.in_turn(self.device, state, question, queued)
         answer = self._candidate(state, question)
         if not isinstance(answer, int):
             state = self._log.append(
@@ -432,15 +443,15 @@ class Campaign:
         return chosen
 
     def edit(self, settings: Settings, *, why: str = "") -> Proposal:
-        """Accept your own settings. Those left out come from the newest proposal or shot."""
+        """Accept your own settings. Those left out are as in `default_settings`."""
         state, why = self._log.read(), checks.reason(why)
         question = questions.for_edit(self.device, state, settings)
         return self._gate.accept(self._candidate(state, question), why)
 
-    def repeat(self, *, why: str = "") -> Proposal:
-        """Accept the last shot's settings once more."""
+    def repeat(self, of: int | None = None, *, shot: int | None = None, why: str = "") -> Proposal:
+        """Accept a past shot's settings once more; by default, the last shot's without a fault."""
         state, why = self._log.read(), checks.reason(why)
-        question = questions.for_repeat(self.device, state)
+        question = questions.for_repeat(self.device, state, of, shot)
         return self._gate.accept(self._candidate(state, question), why)
 
     def export(
@@ -470,12 +481,27 @@ class Campaign:
         return [folder / name for name in files]
 
     def export_files(
-        self, format: str, *, practice: bool = False, proposal: Proposal | int | None = None
+        self,
+        format: str,
+        *,
+        practice: bool = False,
+        proposal: Proposal | int | None = None,
+        preview: bool = False,
     ) -> dict[str, bytes]:
-        """The files of an export by name, in place of writing them. It is logged all the same."""
+        """The files of an export by name. Unless it is a `preview`, that accepts the proposal."""
         export.check_format(format)
         number = self.get_proposal(proposal).id or 0
-        return self._gate.export(number, format, None, practice=practice)
+        if preview:
+            return self._gate.preview(number, format, practice=practice)
+        before = self.accepted
+        files = self._gate.export(number, format, None, practice=practice)
+        if before and before.id in self.get_proposal(number).replaces:
+            warn(
+                f"This export accepted proposal {number} in place of proposal {before.id}. To "
+                "look without accepting, give preview=True.",
+                stacklevel=2,
+            )
+        return files
 
     # Recording
 
@@ -545,9 +571,14 @@ class Campaign:
         if source is not None:
             fetched = source if isinstance(source, Shot) else self.fetch(source, shot)
             account = account.with_traces(device, fetched, self._files.store_traces)
-        read = self._files.read_traces
-        state = self._log.append(self._who, lambda now: Recorder(device, now, account, read).new())
-        return state.records[shot].detached()
+
+        def entries(now: State) -> list[RecordedShot]:
+            files = self._folder.choosing(now.setup)
+            overtaken = files.device.settings.keys() != device.settings.keys()
+            said = replace(account, assume_usual=overtaken)
+            return Recorder(files.device, now, said, files.read_traces).new()
+
+        return self._log.append(self._who, entries).records[shot].detached()
 
     def withdraw(self, shot: int, why: str) -> None:
         """Take back a record that was made under the wrong number. The log keeps both entries."""
@@ -604,6 +635,7 @@ class Campaign:
         chance: float | None = None,
         free: Collection[str] = (),
         no_goal: bool = False,
+        no_free: Collection[str] = (),
         require: Sequence[str] | None = None,
         max_step: Mapping[str, float | None] | None = None,
         shots_per_day: int | None = None,
@@ -612,6 +644,7 @@ class Campaign:
         horizon: float | None = None,
         kernel: str | None = None,
         optimizer: str | None = None,
+        prior: str | None = None,
         time_zone: str | None = None,
         progress: Progress = silent,
     ) -> Setup:
@@ -620,13 +653,14 @@ class Campaign:
         A new reference, window, horizon or kernel takes as long as `create`. The reference
         may be a shot of the archive, or one recorded here with its traces.
 
-        `free` adds to what is free, and may take as long; a limit holds such a setting again.
-        `require` replaces all requirements.
+        `free` adds to what is free, and may take as long. `no_free` makes a context dictated
+        again; an actuator stays free, and a limit holds it. `require` replaces all requirements.
+        An empty `time_zone` is the host's. Naming an `optimizer` or a `prior` allows its code.
         """
         change = changes.of_options(
             self._files,
             self._log.read(),
-            aims=Aims(maximize, minimize, chance, no_goal, free, require),
+            aims=Aims(maximize, minimize, chance, no_goal, free, require, no_free),
             max_step=max_step or {},
             shots_per_day=shots_per_day,
             optimizer=optimizer,
@@ -636,6 +670,7 @@ class Campaign:
             heating_window=heating_window,
             horizon=horizon,
             kernel=kernel,
+            prior=prior,
         )
         return self._change(change)
 
@@ -675,27 +710,30 @@ class Campaign:
         return dict(self._log.read().queue)
 
     def enqueue(
-        self, role: str, settings: Settings | None = None, *, count: int = 1, why: str = ""
+        self,
+        role: str,
+        settings: Settings | None = None,
+        *,
+        count: int = 1,
+        why: str = "",
+        again: bool = True,
     ) -> dict[int, Queued]:
         """Queue shots, and return the queue. What is not given is as in the last optimized one.
 
         A "control" has no heating, unless controls are given. A "reference" repeats the reference
-        shot's settings. Of an "optimized" shot, only the context is fixed.
+        shot's settings. Of an "optimized" shot, only the context is fixed. Without `again`, a
+        repeat of your last addition adds nothing while that waits, so a retry is safe.
         """
-        state, role = self._log.read(), checks.choice("role", role, ROLES)
-        usual = questions.usual_settings(self.device, state)
-        shot = queue.one_shot(self.device, state, role, settings or {}, usual, checks.reason(why))
-        shots = [shot] * checks.shot_count("count", count)
-        return dict(self._log.append(self._who, partial(queue.with_room, shots=shots)).queue)
+        kind, count = checks.choice("role", role, ROLES), checks.shot_count("count", count)
+        shot = partial(queue.one_shot, role=kind, given=settings or {}, why=checks.reason(why))
+        return self._add(lambda device, state: [shot(device, state)] * count, again=again)
 
     def scan(
-        self, scan: Series, settings: Settings | None = None, *, why: str = ""
+        self, scan: Series, settings: Settings | None = None, *, why: str = "", again: bool = True
     ) -> dict[int, Queued]:
         """Queue a shot for each value of one setting, such as "ech_center=0.4:0.5:0.05"."""
-        state = self._log.read()
-        usual = questions.usual_settings(self.device, state)
-        shots = queue.scan(self.device, state, scan, settings or {}, usual, checks.reason(why))
-        return dict(self._log.append(self._who, partial(queue.with_room, shots=shots)).queue)
+        shots = partial(queue.scan, series=scan, given=settings or {}, why=checks.reason(why))
+        return self._add(shots, again=again)
 
     def dequeue(self, entry: int | None = None) -> dict[int, Queued]:
         """Take one shot out of the queue, or all of them."""
@@ -803,6 +841,15 @@ class Campaign:
         from nextshot.control.report.html import settings_figure
 
         return settings_figure(self.device, self._log.read())
+
+    def _add(
+        self, make: Callable[[Device, State], list[Queued]], *, again: bool
+    ) -> dict[int, Queued]:
+        def entries(state: State) -> list[Queued]:
+            shots = make(self._folder.choosing(state.setup).device, state)
+            return queue.addition(state, shots, None if again else self._who)
+
+        return dict(self._log.append(self._who, entries).queue)
 
     def _change(self, change: changes.Change) -> Setup:
         def entries(state: State) -> list[Setup | RecordedShot]:

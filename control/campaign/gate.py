@@ -5,15 +5,18 @@ Checking, logging and acting are one step under the log's lock, so no change can
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 from nextshot.control.campaign.proposal import Proposal
 from nextshot.control.export import files as export
 from nextshot.control.log import decisions
-from nextshot.control.log.entries import Answer
+from nextshot.control.log.entries import EXPORTED, Answer
 from nextshot.control.log.folder import Folder
 from nextshot.control.log.store import Log, Transaction
 from nextshot.data_pipeline.errors import InputError
+
+PREVIEW = "This is a preview. It was not logged, and accepts nothing."
 
 Candidate = int | Answer
 """A logged proposal's id, or an answer that is to be logged only if it passes."""
@@ -47,10 +50,20 @@ class Gate:
             path = None if out is None else export.destination(bundle, format, out)
             name = path.name if path else export.default_name(bundle, format)
             files = export.render(bundle, format, name, practice=practice)
-            log.add(decisions.log_decision(log.state, number, "accepted", f"exported as {name}"))
+            log.add(decisions.log_decision(log.state, number, "accepted", EXPORTED + name))
             with export.staged(files, path) if path else nullcontext():
                 log.commit(keep_lock=True)
         return files
+
+    def preview(self, number: int, format: str, *, practice: bool) -> dict[str, bytes]:
+        """The files of a plan that is fresh and safe, whatever was decided. It logs nothing."""
+        state = self._log.read()
+        self._folder.require_device(state.setup.scenario)
+        proposal = Proposal.logged(self._folder, self._log, state, number)
+        proposal.check_access()
+        bundle = proposal.bundle()
+        marked = replace(bundle, warnings=[PREVIEW, *bundle.warnings])
+        return export.render(marked, format, practice=practice)
 
     @contextmanager
     def _passed(self, candidate: Candidate) -> Iterator[tuple[Transaction, Proposal]]:

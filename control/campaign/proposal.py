@@ -14,6 +14,7 @@ from nextshot.control.log.folder import Folder
 from nextshot.control.log.staleness import staleness
 from nextshot.control.log.state import State
 from nextshot.control.log.store import Log
+from nextshot.control.log.ties import replaced
 from nextshot.control.plans.access import check_predictions
 from nextshot.control.plans.plan import Plan
 from nextshot.control.plans.trajectories import trajectories
@@ -32,7 +33,7 @@ PLAIN_ATTRIBUTES = (
     *("id", "when", "who", "origin", "shot", "day", "shots_left", "exploration"),
     *("context", "controls", "settings", "wanted"),
     *("warnings", "hypotheses", "shots_used", "decision", "stale", "simulated"),
-    *("optimizer", "method", "role", "queued"),
+    *("optimizer", "method", "role", "queued", "repeats"),
 )
 
 
@@ -43,6 +44,7 @@ class Proposal:
         id: Its entry in the log, as are `when` and `who`; all are None if it was not logged.
         origin: "optimizer"; or "edit", "repeat" or "queue" for an operator's choice.
         role: What the shot is for. `queued` is the entry that queued it, if one did.
+        repeats: The shot that it repeats, if it is a repeat.
         controls: What the hardware can deliver. `forecast` is for these.
         wanted: The controls before the hardware had its say.
         outlook: With a goal: its value, the trade-off, and the ranges that do about as well.
@@ -59,15 +61,17 @@ class Proposal:
         entry: Entry | None,
         state: State | None = None,
     ) -> None:
-        folder = folder.choosing((state or log.read()).setup_at(answer.basis))
-        self._folder, self._log, self._answer = folder, log, answer
+        state = state or log.read()
+        folder = folder.choosing(state.setup_at(answer.basis))
+        self._folder, self._log, self._answer, self._seen = folder, log, answer, state
         self.device = device = folder.device
         self.id = entry.id if entry else None
         self.when = entry.when if entry else None
         self.who = entry.who if entry else None
         question, plan = answer.question, answer.plan
-        self.origin, self.shot, self.day = question.origin, question.shot, question.day
-        self.role, self.queued = question.role, question.queued
+        self.shot = state.number_for(entry.id) if entry else question.shot
+        self.origin, self.day = question.origin, question.day
+        self.role, self.queued, self.repeats = question.role, question.queued, question.repeats
         self.shots_left, self.exploration = question.shots_left, question.exploration
         self.context = {name: plan.settings[name] for name in device.context}
         self.controls = {name: plan.settings[name] for name in device.controls}
@@ -90,7 +94,7 @@ class Proposal:
         return isinstance(other, Proposal) and (self.id, self._answer) == (other.id, other._answer)
 
     def __hash__(self) -> int:
-        return hash((self.id, self.shot))
+        return hash((self.id, self._answer.basis))
 
     def matches(self, other: "Proposal") -> bool:
         """Whether the settings and the chance are the same, to rounding."""
@@ -130,10 +134,15 @@ class Proposal:
         return self._log.read().verdict(self.id or 0)
 
     @property
+    def replaces(self) -> list[int]:
+        """The plans that were accepted for its shot before it, and that no shot has run."""
+        return replaced(self._seen, self.id) if self.id else []
+
+    @property
     def stale(self) -> list[str]:
         """What has changed since it was made; empty while it still holds."""
         state = self._log.read()
-        return staleness(self._folder.choosing(state.setup).device, state, self._answer.basis)
+        return staleness(self._folder.choosing(state.setup).device, state, self._answer)
 
     @cached_property
     def _then(self) -> State:
@@ -225,6 +234,10 @@ class Proposal:
         setup = self.setup
         made = {"id": self.id, "when": self.when, "who": self.who, "origin": self.origin}
         made["role"] = self.role
+        replacing = [
+            f"This replaces proposal {number}, which was accepted for shot {self.shot}."
+            for number in self.replaces[-1:]
+        ]
         provenance = {
             "campaign": self._folder.path.name,
             "model": setup.model,
@@ -241,7 +254,7 @@ class Proposal:
             provenance=provenance,
             simulated=self.simulated,
             stale="; ".join(self.stale) or None,
-            warnings=self.warnings,
+            warnings=[*replacing, *self.warnings],
             plasma=plasma_facts(
                 self.device, self.plan, self.reference_shot, self.predicted, self.surfaces
             ),

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from nextshot.control import checks
 from nextshot.control.campaign import outlook as aims
 from nextshot.control.campaign.bounds import narrowed, step_limits, with_aims
 from nextshot.control.campaign.proposal import predicted_traces
@@ -28,9 +29,7 @@ from nextshot.control.plans.planning import envelope, make_plan, max_rates, plan
 from nextshot.control.wording import (
     amount,
     label,
-    named,
     quantity,
-    range_text,
     settings_text,
     shots_text,
 )
@@ -312,6 +311,8 @@ class Proposer:
                 state, question.settings, state.setup.limits, question.knots
             )
         warnings = [] if question.role == "control" else self._long_steps(state, plan.settings)
+        if question.origin == "edit" and (edited := state.coming_answer) and edited.plan.knots:
+            warnings.append("The proposal's controls move during the shot. These are constant.")
         if not same_settings(self.device, plan.settings, question.settings):
             warnings.append(
                 f"These settings can't be run as they are: "
@@ -338,14 +339,8 @@ class Proposer:
 
     def _check_context(self, state: State, settings: Mapping[str, float]) -> None:
         for name in self.device.context:
-            span = state.setup.limits.get(name)
-            if span and not span[0] <= settings[name] <= span[1]:
-                raise InputError(
-                    named(self.device, name),
-                    f" is {amount(self.device, name, settings[name])}, outside its limit of "
-                    f"{range_text(self.device, name, span)}. Ask for another value, or change the "
-                    "limit.",
-                )
+            if name in state.setup.limits:
+                checks.within(self.device, name, settings[name], state.setup.limits[name])
 
     def _long_steps(self, state: State, settings: Mapping[str, float]) -> list[str]:
         return [
@@ -421,7 +416,8 @@ def _ask_another(name: str, advisor: "Advisor", request: Request) -> Settings:
 
 def _plan_to_reuse(state: State, question: Question) -> Plan | None:
     """The plan being repeated, so that no mirror moves, if nothing that it rests on has changed."""
-    ran = [state.answers[shot.proposal] for shot in state.shots if shot.fired and shot.proposal]
+    shots = [shot for shot in state.shots if question.repeats in (None, shot.shot)]
+    ran = [state.answers[shot.proposal] for shot in shots if shot.fired and shot.proposal]
     if not ran or ran[-1].plan.settings != question.settings:
         return None
     then, now = state.as_of(ran[-1].basis).setup, state.setup

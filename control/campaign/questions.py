@@ -4,14 +4,13 @@ from collections.abc import Mapping, Sequence
 
 from nextshot.control import checks
 from nextshot.control.goals.goal import checked_goal
-from nextshot.control.log.entries import Answer, Question, RecordedShot
-from nextshot.control.log.recording import same_settings
+from nextshot.control.log import usual
+from nextshot.control.log.entries import Question
 from nextshot.control.log.staleness import staleness
 from nextshot.control.log.state import State
-from nextshot.control.wording import decimals
+from nextshot.control.wording import digits, shots_text
 from nextshot.data_pipeline.device import Device
-from nextshot.data_pipeline.device.freeing import TIMING
-from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.errors import InputError, Parameter
 from nextshot.models.observation import complete_settings
 
 
@@ -29,7 +28,7 @@ def for_optimizer(
 ) -> Question:
     shot, day = shot_and_day(state, shot, day)
     if shots_left is None:
-        shots_left = state.shots_left(day)
+        shots_left = max(1, state.shots_left(day))
     return Question(
         origin="optimizer",
         shot=shot,
@@ -48,76 +47,44 @@ def _chance(device: Device, state: State, chance: float | None) -> float | None:
     return None if checked_goal(device, goal, None, None, chance) == goal else chance
 
 
-def default_settings(device: Device, state: State) -> dict[str, float]:
-    """Each setting of the newest proposal, or else of the last shot, or else of the reference."""
-    reference = state.setup.scenario.reference_info
-    measured = reference.settings if reference else {}
-    settings = {
-        name: device.settings[name].nearest(round(value, decimals(device, name)))
-        for name, value in measured.items()
-    }
-    settings |= {n: t for n, t in state.setup.usual().items() if n in TIMING} | state.last_settings
-    if (newest := state.newest_proposal) is not None:
-        answer = state.answers[newest]
-        if answer.question.role != "control" or newest not in state.ran:
-            settings |= answer.plan.settings
-    return settings
-
-
-def usual_settings(device: Device, state: State) -> dict[str, float]:
-    """Those of the newest optimized proposal or shot, to which other shots are compared."""
-    spans = {name: spec.range for name, spec in device.settings.items()} | state.setup.limits
-    settings = {name: sum(span) / 2 for name, span in spans.items()}
-    if reference := state.setup.scenario.reference_info:
-        settings |= {
-            n: round(value, decimals(device, n)) for n, value in reference.settings.items()
-        }
-    settings |= {name: time for name, time in state.setup.usual().items() if name in TIMING}
-    for entry in state.entries:
-        if isinstance(body := entry.body, Answer) and body.question.role == "optimized":
-            settings |= body.plan.settings
-        elif isinstance(body, RecordedShot) and body.role == "optimized" and not body.proposal:
-            settings |= body.settings
-    return settings
-
-
 def for_edit(device: Device, state: State, settings: Mapping[str, float]) -> Question:
-    """An edit that changes nothing of a proposal that still holds is that proposal."""
+    """An edit that only retypes a proposal which still holds, as printed, is that proposal."""
     shot, day = _coming_shot(state)
     given = checks.settings(device, settings)
-    filled = whole_settings(device, default_settings(device, state) | given)
-    if (number := state.on_the_table) is not None:
-        answer = state.answers[number]
-        unchanged = (answer.plan.settings, answer.question.shot) == (filled, shot)
-        if unchanged and not staleness(device, state, answer.basis):
+    filled = whole_settings(device, usual.default_settings(device, state) | given)
+    answer = state.coming_answer if state.on_the_table else None
+    if answer and not staleness(device, state, answer):
+        planned = answer.plan.settings
+        if all(filled[n] in (v, float(digits(device, n, v))) for n, v in planned.items()):
             return answer.question
-    left = state.shots_left(day)
+    left = max(1, state.shots_left(day))
     # It takes the place of a queued shot that is on the table, and so its role.
-    coming = state.coming if state.on_the_table else None
-    purpose = coming.model_dump(include={"role", "queued"}) if coming else {}
+    purpose = answer.question.model_dump(include={"role", "queued"}) if answer else {}
     return Question(origin="edit", shot=shot, day=day, settings=filled, shots_left=left, **purpose)
 
 
-def for_repeat(device: Device, state: State) -> Question:
-    """The last shot's plan if it ran that, or else what it delivered."""
-    known = [r for r in state.shots if r.fired and complete_settings(device, r.settings)]
-    if not known:
+def for_repeat(device: Device, state: State, of: int | None, shot: int | None) -> Question:
+    """A shot's plan if it ran that, or else what it delivered. By default, the last good shot."""
+    known = {r.shot: r for r in usual.repeatable(device, state)}
+    good = [record.shot for record in usual.good_shots(device, state)]
+    if of is None and not good:
         raise InputError("There is no shot to repeat yet. Record one, with its settings.")
-    last, knots = known[-1], []
-    settings = whole_settings(device, last.settings)
-    if last.proposal and last.planned and same_settings(device, last.planned, last.settings):
-        plan = state.answers[last.proposal].plan
-        settings = plan.settings
-        knots = [(time, dict(controls)) for time, controls in plan.knots]
-    shot, day = _coming_shot(state)
+    if (past := known.get(good[-1] if of is None else checks.shot_number(of, "of"))) is None:
+        choices = f" Choose from {shots_text(known)}." if known else ""
+        raise InputError(Parameter("of"), f" is {of}, which has no settings on record.{choices}")
+    settings = whole_settings(device, usual.meant_settings(device, state, past))
+    if past.role == "control":
+        usual.require_runnable(device, state.setup, settings)  # or a later limit would heat it
+    ran, (coming, day) = usual.plan_behind(device, state, past), _coming_shot(state)
     return Question(
         origin="repeat",
-        shot=shot,
+        shot=coming if shot is None else checks.shot_number(shot),
         day=day,
         settings=settings,
-        shots_left=state.shots_left(day),
-        knots=tuple(knots),
-        role=last.role,
+        shots_left=max(1, state.shots_left(day)),
+        knots=tuple((time, dict(moved)) for time, moved in (ran.plan.knots if ran else ())),
+        role=past.role,
+        repeats=past.shot,
     )
 
 

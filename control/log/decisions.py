@@ -12,7 +12,7 @@ def already_answered(device: Device, state: State, question: Question) -> bool:
     if state.on_the_table is None:
         return False
     answer = state.answers[state.on_the_table]
-    return answer.question == question and not staleness(device, state, answer.basis)
+    return answer.question == question and not staleness(device, state, answer)
 
 
 def log_answer(device: Device, state: State, answer: Answer) -> list[Body]:
@@ -27,7 +27,7 @@ def log_decision(state: State, proposal: int, verdict: Verdict, why: str) -> lis
 
 
 def require_fresh(device: Device, state: State, answer: Answer, subject: str) -> None:
-    if reasons := staleness(device, state, answer.basis):
+    if reasons := staleness(device, state, answer):
         raise InputError(f"{subject} is stale ({'; '.join(reasons)}). Ask for a new proposal.")
 
 

@@ -22,6 +22,8 @@ Origin = Literal["traces", "typed", "corrected", "assumed"]
 Verdict = Literal["accepted", "rejected"]
 Role = Literal["optimized", "control", "scan", "reference"]
 ROLES: tuple[Role, ...] = get_args(Role)
+EXPORTED = "exported as "
+"""How the reason begins for which an export accepts its proposal."""
 
 
 class Recipe(Strict):
@@ -120,6 +122,8 @@ class Question(Strict):
     role: Role = "optimized"
     queued: int | None = None
     """The entry that queued the shot."""
+    repeats: int | None = None
+    """The shot that is repeated."""
 
 
 class Alternative(Strict):

@@ -9,7 +9,7 @@ import numpy as np
 from nextshot.control.log.decisions import find_proposal
 from nextshot.control.log.entries import Origin, RecordedShot, Role, ScenarioSummary
 from nextshot.control.log.state import State
-from nextshot.control.log.ties import Tie, find_tie
+from nextshot.control.log.ties import SAME_SETTING, Tie, distance, find_tie, replaced, tie_shot
 from nextshot.control.wording import label, named, quantity, settings_text
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError, Parameter, Part, joined
@@ -18,8 +18,6 @@ from nextshot.data_pipeline.prepare.preparation import prepare_shot, with_every_
 from nextshot.data_pipeline.shot import Facts, Shot, ShotInfo
 from nextshot.models.observation import Knots, complete_settings, departures, trip_time
 
-SAME_SETTING = 0.05
-"""Settings within this share of their range count as the same."""
 FAR_SHOTS = 1000
 """A shot number this far from the expected one may be a typo."""
 LABEL_FIELDS = {"outcome", "onset", "stable_until", "why", "reviewed"}
@@ -60,6 +58,8 @@ class Account:
     correct: bool = False
     archived: bool = False
     role: Role | None = None
+    assume_usual: bool = False
+    """An actuator was freed while this was being said, so it can't have been given."""
 
     def with_traces(self, device: Device, shot: Shot, store: Callable[[Shot], str]) -> "Account":
         if shot.info.shot != self.shot:
@@ -135,10 +135,7 @@ def same_settings(
     device: Device, one: dict[str, float], other: dict[str, float], share: float = SAME_SETTING
 ) -> bool:
     """Whether the settings that both have differ by no more than delivery usually does."""
-    return all(
-        device.settings[name].apart(one[name], other[name]) <= share
-        for name in one.keys() & other.keys()
-    )
+    return distance(device, one, other) <= share
 
 
 class Recorder:
@@ -153,7 +150,8 @@ class Recorder:
         if earlier and self.stored and self.stored.signals:
             account = account.beside_traces(device, earlier)
         self.device, self.state, self.account = device, state, account
-        self.traces = account.fetched or self.stored
+        fetched = account.fetched and with_every_setting(device, account.fetched)
+        self.traces = fetched or self.stored
         self.proposal, self.in_doubt = self._tie()
         self.scenario = self._scenario()
 
@@ -200,15 +198,8 @@ class Recorder:
                     ".",
                 )
             return Tie(account.proposal)
-        tie = find_tie(state, account.shot)
         delivered = account.settings | (self.traces.info.settings if self.traces else {})
-        fitting = [
-            number
-            for number in tie.in_doubt
-            if same_settings(self.device, state.answers[number].plan.settings, delivered)
-        ]
-        telling = delivered.keys() >= set(self.device.controls)
-        return Tie(fitting[0]) if telling and len(fitting) == 1 else tie
+        return tie_shot(self.device, state, account.shot, delivered)
 
     def _scenario(self) -> ScenarioSummary:
         """That of the accepted plan, even if the setup has changed since the shot was fired."""
@@ -258,7 +249,9 @@ class Recorder:
             return self.account.role
         if earlier and number in (None, earlier.proposal):
             return earlier.role
-        return self.state.answers[number].question.role if number else "optimized"
+        plans = (number,) if number else self.in_doubt
+        roles = {self.state.answers[plan].question.role for plan in plans}
+        return roles.pop() if len(roles) == 1 else "optimized"
 
     def _given_or_earlier(self, name: str) -> Any:
         if name in self.account.clear:
@@ -365,7 +358,8 @@ class Recorder:
             found |= {n: (v, "corrected") for n, v in account.settings.items() if found[n][0] != v}
         if complete_settings(self.device, {n: source[0] for n, source in found.items()}) is None:
             # A plan or a record may be older than the freeing of an actuator.
-            usual = self.state.setup.usual(self.scenario) if planned or (earlier and found) else {}
+            older = planned or (found and (earlier or account.assume_usual))
+            usual = self.state.setup.usual(self.scenario) if older else {}
             found = {
                 name: (value, "assumed") for name, value in (usual | (planned or {})).items()
             } | found
@@ -428,12 +422,22 @@ class Recorder:
         if self.in_doubt:
             warnings.append(f"{self._doubt()} It has no proposal until you name one.")
         if number is None:
+            if self.account.proposal is None and (offered := find_tie(state, record.shot).proposal):
+                warnings = warnings or [f"It did not run proposal {offered}, and has no proposal."]
             return warnings
+        if not same_settings(self.device, record.planned or {}, record.settings):
+            planned = settings_text(self.device, record.planned or {})
+            warnings.append(f"It differs from proposal {number} ({planned}). Check that it ran it.")
         if record.assumed and state.verdict(number) != "accepted":
             warnings.append(
                 f"Proposal {number} was never accepted, and the shot is assumed to have run it. "
                 "If it did not, correct its settings."
             )
+        elif record.assumed and self.account.proposal is None and not self.earlier:
+            warnings += [
+                f"It is taken to have run proposal {number}, which replaced proposal {earlier}."
+                for earlier in replaced(state, number)[-1:]
+            ]
         meant = state.answers[number].question.shot
         if state.ran.get(number, record.shot) != record.shot:
             warnings.append(f"Shot {state.ran[number]} is on record with proposal {number} too.")

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from nextshot.control.log import run_days
 from nextshot.control.log.entries import (
+    EXPORTED,
     Answer,
     Decision,
     Entry,
@@ -137,6 +138,23 @@ class State:
         """The coming shot's number, for every front end."""
         return self.coming.shot if self.coming else self.following_shot
 
+    @property
+    def coming_answer(self) -> Answer | None:
+        """The newest proposal if it is for the coming shot, unless it is a dropped queued one."""
+        newest = self.newest_proposal
+        if newest is None or newest in self.ran or self.number_for(newest) != self.next_shot:
+            return None
+        answer = self.answers[newest]
+        queued = answer.question.queued
+        dropped = queued in self.retracted or (queued and self.on_the_table is None)
+        return None if dropped else answer
+
+    def number_for(self, proposal: int) -> int:
+        """The shot that a proposal is for. If that was not fired, it waits for the next one."""
+        shot = self.answers[proposal].question.shot
+        skipped = shot in self.records and not self.records[shot].fired
+        return self.next_shot if skipped and proposal > self.last_firing else shot
+
     @cached_property
     def ran(self) -> dict[int, int]:
         """The shot that ran each proposal that is spent."""
@@ -158,36 +176,45 @@ class State:
         return self.shots[-1].day, datetime.fromisoformat(self.recorded_at[self.shots[-1].shot])
 
     def shots_left(self, day: str) -> int:
-        """The next shot included, so never fewer than one."""
+        """The next shot included."""
         fired = sum(shot.fired and shot.day == day for shot in self.shots)
-        return max(1, self.setup.shots_per_day - fired)
+        return max(0, self.setup.shots_per_day - fired)
 
     @cached_property
     def last_settings(self) -> dict[str, float]:
-        """Each setting as the last fired shot that had it delivered it. Controls don't count."""
+        """What a largest step is measured from. Of a shot with a fault, its plan counts."""
         settings: dict[str, float] = {}
         for shot in self.shots:
             if shot.fired and shot.role != "control":
-                settings |= shot.settings
+                settings |= (shot.planned or {}) if shot.outcome == "fault" else shot.settings
         return settings
 
     @cached_property
     def queue(self) -> dict[int, Queued]:
         """The shots that wait, by entry. One that was lost to a fault waits on."""
         ran = (s.proposal for s in self.shots if s.fired and s.outcome != "fault")
-        done = self._retracted | {self.answers[n].question.queued for n in ran if n}
+        done = self.retracted | {self.answers[n].question.queued for n in ran if n}
         waiting = (entry for entry in self.entries if entry.id not in done)
         return {entry.id: entry.body for entry in waiting if type(entry.body) is Queued}
 
     @cached_property
     def told(self) -> dict[int, Told]:
         """What people have told and not taken back, by entry."""
-        standing = (entry for entry in self.entries if entry.id not in self._retracted)
+        standing = (entry for entry in self.entries if entry.id not in self.retracted)
         return {entry.id: entry.body for entry in standing if type(entry.body) is Told}
 
     @cached_property
-    def _retracted(self) -> set[int]:
+    def retracted(self) -> set[int]:
         return {entry.body.entry for entry in self.entries if type(entry.body) is Retraction}
+
+    @cached_property
+    def exports(self) -> dict[tuple[str, int], int]:
+        """The entry of each export, by who made it and of which proposal."""
+        return {
+            (entry.who, entry.body.proposal): entry.id
+            for entry in self.entries
+            if type(entry.body) is Decision and entry.body.why.startswith(EXPORTED)
+        }
 
     def verdict(self, proposal: int) -> str | None:
         return self.decisions[proposal].verdict if proposal in self.decisions else None

@@ -23,7 +23,7 @@ from nextshot.data_pipeline.files import LOG_FORMAT
 from nextshot.data_pipeline.schema import explain
 
 FORMAT = LOG_FORMAT
-"""It only adds to version 1, so an older log becomes version 2 with its next entry."""
+"""Each version only adds fields, so an older log takes this one with its next entry."""
 LOCK_WAIT_S = 30.0
 SCHEMA = f"""
 BEGIN;

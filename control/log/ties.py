@@ -1,9 +1,15 @@
 """Which proposal a shot ran."""
 
 import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from nextshot.control.log.state import State
+from nextshot.data_pipeline.device import Device
+from nextshot.models.observation import complete_settings
+
+SAME_SETTING = 0.05
+"""Settings within this share of their range count as the same."""
 
 
 class Tie(NamedTuple):
@@ -11,6 +17,68 @@ class Tie(NamedTuple):
 
     proposal: int | None = None
     in_doubt: tuple[int, ...] = ()
+
+
+def distance(device: Device, one: Mapping[str, float], other: Mapping[str, float]) -> float:
+    """The largest difference in a setting that both have, as a share of its range."""
+    shared = one.keys() & other.keys()
+    return max((device.settings[name].apart(one[name], other[name]) for name in shared), default=0)
+
+
+def tie_shot(device: Device, state: State, shot: int, delivered: Mapping[str, float]) -> Tie:
+    """`find_tie`, weighed against earlier plans for the shot and whatever it is known to have run.
+
+    A plan that was only accepted, and replaced with nothing changed, was a change of mind. One that
+    left as a file, or that a change such as a lost gyrotron overtook, may well have been fired.
+    """
+    tie = find_tie(state, shot)
+    if (number := tie.proposal) is None:
+        known = delivered.keys() >= set(device.controls)
+        return _singled_out(device, state, tie.in_doubt, delivered if known else {}) or tie
+    if shot in state.records:
+        return tie
+    if state.verdict(number) != "accepted":
+        return Tie() if _is_another_kind(device, state, number, delivered) else tie
+    exported, setup = {proposal for _, proposal in state.exports}, state.setup_at(number)
+    plan = state.answers[number].plan
+    earlier = [n for n in replaced(state, number) if state.answers[n].plan != plan]
+    if rivals := [n for n in earlier if n in exported or state.setup_at(n) != setup]:
+        tie = Tie(in_doubt=(*rivals, number))
+    return _singled_out(device, state, (*earlier, number), delivered) or tie
+
+
+def replaced(state: State, proposal: int) -> list[int]:
+    """The plans that were accepted for the same shot before this one, and that no shot has run."""
+    shot = state.number_for(proposal)
+    accepted = (n for n in sorted(state.decisions) if state.verdict(n) == "accepted")
+    unspent = (n for n in accepted if n < proposal and n not in state.ran)
+    return [number for number in unspent if state.number_for(number) == shot]
+
+
+def _singled_out(
+    device: Device, state: State, plans: tuple[int, ...], delivered: Mapping[str, float]
+) -> Tie | None:
+    """The plan that the delivered controls fit, if it is the only one or by far the nearest."""
+    if not plans or delivered.keys().isdisjoint(device.controls):
+        return None
+    apart = {n: distance(device, state.answers[n].plan.settings, delivered) for n in plans}
+    best, second, *_ = sorted([*apart.values(), math.inf])
+    clear = best <= SAME_SETTING and second > min(SAME_SETTING, 3 * best + 0.002)
+    return Tie(min(apart, key=apart.__getitem__)) if clear else None
+
+
+def _is_another_kind(
+    device: Device, state: State, proposal: int, delivered: Mapping[str, float]
+) -> bool:
+    """Whether the shot is no variation of the proposal, but heated otherwise or not as queued."""
+    answer = state.answers[proposal]
+    planned = answer.plan.settings
+    if complete_settings(device, delivered) is None:
+        return False
+    if distance(device, planned, delivered) <= SAME_SETTING:
+        return False
+    power = device.heating.power if device.heating else ""
+    return answer.question.role != "optimized" or 0 in (planned.get(power), delivered.get(power))
 
 
 def find_tie(state: State, shot: int) -> Tie:
@@ -38,6 +106,11 @@ def find_tie(state: State, shot: int) -> Tie:
         return Tie(in_doubt=(latest,)) if jumped and early > 1 else Tie(latest)
     if own in accepted and (latest not in accepted or latest < own):
         return Tie(own)
+    if own in accepted and state.answers[own].question.queued not in (
+        None,
+        state.answers[latest].question.queued,
+    ):
+        return Tie(own)  # the queue moved on, with this shot's result pending
     moved_on = meant_for[latest] in state.records or early == 1
     if own not in accepted and latest in accepted and moved_on:
         return Tie(latest)
@@ -54,7 +127,8 @@ def _open_proposals(state: State) -> dict[int, int]:
     taken_from, proposed = math.inf, set()
     for number, answer in reversed(state.answers.items()):
         shot, verdict = answer.question.shot, state.verdict(number)
-        stands = verdict == "accepted" or (verdict is None and shot not in proposed)
+        undecided = verdict is None and answer.question.queued not in state.retracted
+        stands = verdict == "accepted" or (undecided and shot not in proposed)
         if stands and shot < taken_from and number not in state.ran:
             meant_for[number] = shot
         if number in state.ran or verdict == "accepted":

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from nextshot.control import checks
 from nextshot.control.plans.access import check_reference
 from nextshot.control.plans.plan import Heating, Plan, Step
 from nextshot.control.plans.reach import (
@@ -16,7 +17,6 @@ from nextshot.control.plans.reach import (
 )
 from nextshot.control.plans.state import ALL_WELL, HardwareState
 from nextshot.control.plans.steps import StepAllocator
-from nextshot.control.wording import amount, named, range_text
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.shot import Shot, enclosed_volume
@@ -104,20 +104,11 @@ def plan_exactly(
 ) -> Plan:
     """A plan for exactly `settings`, to the hardware's resolution. It refuses, never moves them."""
     _check_request(device, settings, ())
-    heating = device.heating
-    idle = {heating.center, heating.width} if heating and settings[heating.power] == 0 else set()
     pins = {}
-    for name, (low, high) in hard_bounds(device, limits).items():
-        if name in idle:
-            continue
-        if not low <= settings[name] <= high:
-            raise InputError(
-                named(device, name),
-                f" is {amount(device, name, settings[name])}, outside its limit of "
-                f"{range_text(device, name, (low, high))}. Choose a value inside it, or change the "
-                "limit.",
-            )
-        pins[name] = (settings[name], settings[name])
+    for name, limit in hard_bounds(device, limits).items():
+        if name not in checks.idle(device, settings):
+            checks.within(device, name, settings[name], limit)
+            pins[name] = (settings[name], settings[name])
     return make_plan(
         device,
         settings,

@@ -108,8 +108,8 @@ def test_the_log_is_append_only_and_not_in_wal_mode(campaign):
 
 
 def test_a_newer_format_is_refused(campaign):
-    sql(campaign, "PRAGMA user_version = 3")
-    with pytest.raises(InputError, match="format version 3"):
+    sql(campaign, "PRAGMA user_version = 4")
+    with pytest.raises(InputError, match="format version 4"):
         Campaign.open(campaign.folder)
 
 

@@ -46,7 +46,12 @@ StepOption = Annotated[
     Option(metavar="NAME=SIZE", help="A control's largest step from the last shot. Repeatable."),
 ]
 ZoneOption = Annotated[
-    str | None, Option(metavar="NAME", help="That of run days, as in America/Los_Angeles.")
+    str | None,
+    Option(metavar="NAME", help="Of run days, as in America/Los_Angeles; '' for the host's."),
+]
+PriorOption = Annotated[
+    str | None,
+    Option(metavar="NAME", help="Your predictor in place of a model: package.module:function."),
 ]
 OPTIMIZER_HELP = "What chooses the controls: a built-in name, or package.module:factory."
 KERNEL_HELP = "The GP's kernel: matern12, matern32, matern52, rbf."
@@ -75,10 +80,7 @@ def init(
         int | None, Option(metavar="SHOT", help="Learn from no later shot of the archive.")
     ] = None,
     optimizer: Annotated[str, Option(metavar="NAME", help=OPTIMIZER_HELP)] = "nextshot",
-    prior: Annotated[
-        str | None,
-        Option(metavar="NAME", help="Your predictor in place of a model: package.module:function."),
-    ] = None,
+    prior: PriorOption = None,
     time_zone: ZoneOption = None,
     accelerator: AcceleratorOption = "cpu",
     seed: SeedOption = 0,
@@ -204,18 +206,23 @@ def highest(
 def accept(
     folder: Folder,
     settings: SetOption = None,
-    repeat: Annotated[bool, Option("--repeat", help="Run the last shot's settings again.")] = False,
+    repeat: Annotated[bool, Option("--repeat", help="Run the last good shot again.")] = False,
+    of: Annotated[int | None, Option(metavar="SHOT", help="Repeat this shot instead.")] = None,
+    shot: Annotated[int | None, Option(help="A repeat's number; by default, the next.")] = None,
     why: WhyOption = "",
     as_json: JsonOption = False,
 ) -> None:
-    """Accept the newest proposal, edit it with --set, or repeat the last shot."""
+    """Accept the newest proposal, edit it with --set, or repeat a shot."""
+    repeat = repeat or of is not None
     if settings and repeat:
         raise InputError("Give --set or --repeat, not both.")
+    if shot is not None and not repeat:
+        raise InputError("--shot numbers a repeat. Number any other plan with `propose --shot`.")
     campaign = open_campaign(folder)
     if settings:
         proposal = campaign.edit(parse_settings(settings), why=why)
     else:
-        proposal = campaign.repeat(why=why) if repeat else campaign.accept(why=why)
+        proposal = campaign.repeat(of, shot=shot, why=why) if repeat else campaign.accept(why=why)
     print_proposal(proposal, as_json)
 
 
@@ -317,6 +324,7 @@ def configure(
     free: goals.FreeOption = None,
     require: goals.RequireOption = None,
     no_goal: goals.NoGoalOption = False,
+    no_free: goals.NoFreeOption = None,
     no_require: goals.NoRequireOption = False,
     max_step: StepOption = None,
     no_max_step: Annotated[
@@ -327,6 +335,7 @@ def configure(
     shots_per_day: Annotated[int | None, Option(help="Shots in a run day.")] = None,
     kernel: Annotated[str | None, Option(help=KERNEL_HELP)] = None,
     optimizer: Annotated[str | None, Option(metavar="NAME", help=OPTIMIZER_HELP)] = None,
+    prior: PriorOption = None,
     time_zone: ZoneOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -338,6 +347,7 @@ def configure(
             minimize=minimize,
             chance=chance,
             no_goal=no_goal,
+            no_free=no_free or (),
             free=free or (),
             require=require or ([] if no_require else None),
             max_step={**dict.fromkeys(no_max_step or ()), **parse_settings(max_step)},
@@ -347,6 +357,7 @@ def configure(
             horizon=horizon,
             kernel=kernel,
             optimizer=optimizer,
+            prior=prior,
             time_zone=time_zone,
             progress=progress,
         )

@@ -29,6 +29,7 @@ def print_proposal(proposal: "Proposal", as_json: bool = False) -> None:
         return
     device, changes = proposal.device, proposal.changes
     title = f"{ORIGINS[proposal.origin]} {proposal.id}" if proposal.id else "Settings"
+    title += f" of shot {proposal.repeats}," * (proposal.repeats is not None)
     role = f"queued {proposal.role} shot" if proposal.queued else None
     marks = [mark for mark in (role, proposal.decision, "simulated" * proposal.simulated) if mark]
     say(f"{title} for shot {proposal.shot}" + f" ({', '.join(marks)})" * bool(marks))
@@ -55,7 +56,8 @@ def print_proposal(proposal: "Proposal", as_json: bool = False) -> None:
     _section("What seems to have changed", proposal.hypotheses)
     _section("Warnings", proposal.warnings)
     own = f" and {shots_text(proposal.shots_used)}" if proposal.shots_used else ""
-    left = f" Shots left today: {proposal.shots_left}." if proposal.id else ""
+    planned = f" Planned for {count(proposal.shots_left)} today, this one included."
+    left = planned if proposal.id else ""
     archived = count(proposal.setup.scenario.similar_shots, "archived shot")
     say(f"\nLearned from {archived}{own}.{left}")
 
@@ -90,7 +92,7 @@ def print_status(campaign: "Campaign", as_json: bool = False) -> None:
     prior = "the model and " if setup.model else prior
     kind = "archived shot" if setup.scenario.reference is None else "similar archived shot"
     say(f"  advice from {prior}{count(setup.scenario.similar_shots, kind)}")
-    _section("Warnings", setup.scenario.warnings)
+    _section("Warnings", [*campaign.warnings, *campaign.outdated_exports.values()])
     _section("Shots", (f"{shot.shot}: {shot.describe(device)}" for shot in campaign.shots))
     _section("Told", (f"entry {n}: {t.describe(device)}" for n, t in campaign.told.items()))
     _section("Queue", (f"entry {n}: {q.describe(device)}" for n, q in campaign.queue.items()))

@@ -22,7 +22,7 @@ FreeOption = Annotated[
     Option(
         metavar="NAME",
         help="Choose this too: a context, or torque, density, triangularity, beta_n_ramp, ech_on "
-        "or ech_off. Repeatable.",
+        "or ech_off. Those actuators stay free. Repeatable.",
     ),
 ]
 RequireOption = Annotated[
@@ -30,6 +30,9 @@ RequireOption = Annotated[
     Option(metavar="TEXT", help='As in "pinj + ech_power <= 12". Repeatable; give all that hold.'),
 ]
 NoGoalOption = Annotated[bool, Option("--no-goal", help="Seek stable shots again.")]
+NoFreeOption = Annotated[
+    list[str] | None, Option(metavar="NAME", help="Dictate a freed context again. Repeatable.")
+]
 NoRequireOption = Annotated[bool, Option("--no-require", help="Remove every requirement.")]
 PickOption = Annotated[
     float | None, Option(help="In place of the goal's chance, to pick from the trade-off.")

@@ -9,7 +9,14 @@ from typer import Argument, Option
 
 from nextshot.data_pipeline.errors import InputError
 from nextshot.ui.cli.campaign import Folder, open_campaign, parse_limits
-from nextshot.ui.cli.common import JsonOption, SetOption, parse_settings, print_json, print_table
+from nextshot.ui.cli.common import (
+    JsonOption,
+    SetOption,
+    parse_settings,
+    print_json,
+    print_table,
+    printable,
+)
 
 if TYPE_CHECKING:
     from nextshot.control.campaign import Campaign
@@ -135,3 +142,6 @@ def _say_if_stale(campaign: "Campaign") -> None:
     fired = {shot.shot for shot in campaign.shots if shot.fired}
     if (proposal := campaign.proposal) and proposal.stale and proposal.shot not in fired:
         print(f"The proposal for shot {proposal.shot} is stale. Propose again.", file=sys.stderr)
+    own = [text for text in campaign.warnings if text not in campaign.setup.scenario.warnings]
+    for warning in (*own, *campaign.outdated_exports.values()):
+        print(f"Warning: {printable(warning)}", file=sys.stderr)

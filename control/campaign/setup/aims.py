@@ -26,6 +26,7 @@ class Aims:
     no_goal: bool = False
     free: Collection[str] = ()
     require: Sequence[str] | None = None
+    no_free: Collection[str] = ()
 
     def fields(
         self, device: Device, before: Setup | None, limits: dict[str, Span]
@@ -33,9 +34,7 @@ class Aims:
         """The checked fields of Setup. `device` is the archive's."""
         if self.no_goal and (self.maximize or self.minimize):
             raise InputError(Parameter("no_goal"), " removes the goal, and one is given. Keep one.")
-        free = checked_names(
-            device, (*checked_names(device, self.free), *(before.free if before else ()))
-        )
+        free = self._free(device, before.free if before else ())
         device = freed(device, free)
         goal = before.goal if before and not self.no_goal else None
         goal = checked_goal(device, goal, self.maximize, self.minimize, self.chance)
@@ -44,6 +43,18 @@ class Aims:
             texts = checked_requirements(device, self.require)
             require_possible(device, parse_all(texts), limits)
         return {"goal": goal, "free": free, "requirements": texts}
+
+    def _free(self, device: Device, before: Collection[str]) -> tuple[str, ...]:
+        """A freed actuator has become a setting of every record, so only context can go back."""
+        added, removed = (checked_names(device, names) for names in (self.free, self.no_free))
+        for name in [self.no_free] if isinstance(self.no_free, str) else self.no_free:
+            if name not in device.context or name in added:
+                raise InputError(
+                    Parameter("no_free"),
+                    f" is {name}, but only context that was freed earlier can be dictated again. "
+                    "To hold a control or an actuator, give it a limit with equal ends.",
+                )
+        return checked_names(device, {*before, *added}.difference(removed))
 
 
 def chosen_device(device: Device, fields: dict[str, Any]) -> Device:

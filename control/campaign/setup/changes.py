@@ -67,7 +67,7 @@ def of_options(
     if shots_per_day is not None:
         fields["shots_per_day"] = checks.shot_count("shots_per_day", shots_per_day)
     if time_zone is not None:
-        fields["time_zone"] = checks.time_zone(time_zone)
+        fields["time_zone"] = None if time_zone == "" else checks.time_zone(time_zone)
     if optimizer is not None:
         fields["optimizer"] = create.checked_optimizer(optimizer, has_model=bool(before.model))
     recipe = create.checked_recipe(device, before.scenario.recipe, **recipe_fields)
@@ -85,9 +85,13 @@ def of_options(
 
     def change(setup: Setup) -> dict[str, Any]:
         changed = fields | aimed(setup)
-        built = changed.get("scenario", setup.scenario).recipe.free
-        if built != rolled_out(own_device, changed["free"]):
-            raise InputError("A colleague has freed an actuator meanwhile. Make this change again.")
+        if "scenario" in fields and setup.scenario.name != before.scenario.name:
+            if setup.scenario.recipe != recipe:
+                raise InputError(
+                    "A colleague changed the scenario, the archive or the model meanwhile, so "
+                    "nothing was changed. Make this change again."
+                )
+            del changed["scenario"]
         return changed
 
     return change
