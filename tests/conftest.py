@@ -9,6 +9,12 @@ import pytest
 from filelock import FileLock
 
 
+@pytest.fixture(autouse=True, scope="session")
+def own_configuration(tmp_path_factory):
+    """What a test allows to run stays out of its user's own list."""
+    os.environ["XDG_CONFIG_HOME"] = str(tmp_path_factory.mktemp("config"))
+
+
 def _made_once(tmp_path_factory, name, make):
     """A folder that all of pytest's workers share. Tests must not write to it.
 

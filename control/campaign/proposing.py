@@ -12,6 +12,7 @@ from nextshot.control.campaign import outlook as aims
 from nextshot.control.campaign.bounds import narrowed, step_limits, with_aims
 from nextshot.control.campaign.proposal import predicted_traces
 from nextshot.control.goals.requirements import Requirement, parse_all, room_around
+from nextshot.control.log import own_code
 from nextshot.control.log.entries import Alternative, Answer, Question, RecordedShot
 from nextshot.control.log.folder import Folder
 from nextshot.control.log.recording import same_settings
@@ -402,6 +403,7 @@ def _ask_another(name: str, advisor: "Advisor", request: Request) -> Settings:
     """
     from nextshot.control.optimizers.registry import make_optimizer
 
+    own_code.require_allowed("optimizer", name)
     observations = advisor.observations
     optimizer = make_optimizer(name, advisor.scenario, advisor.seed + len(observations))
     for observation in observations:

@@ -16,6 +16,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from nextshot.control.log import own_code
 from nextshot.control.log.entries import Recipe, RecordedShot, ScenarioSummary, Setup
 from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.archive.block_file import read_block, write_block
@@ -166,6 +167,7 @@ class Folder:
         from nextshot.models.slow.scenario.freed import freed_parts, setting_warnings
         from nextshot.models.slow.scenario.predictor import find_predictor
 
+        own_code.require_allowed("prior", recipe.prior or "")
         horizon, doubts = self._horizon(recipe, own_shot)
         parts = self.archive, self.model, own_shot or recipe.reference
         scenario = Scenario.build(

@@ -2,9 +2,19 @@ import campaigns
 import pytest
 from campaigns import CONTEXT
 
-from nextshot import InputError
+from nextshot import Campaign, InputError
 from nextshot.control.campaign import proposing
+from nextshot.control.log.entries import Setup
+from nextshot.control.log.store import Log
 from nextshot.control.optimizers.registry import OPTIMIZERS
+
+OWN_CODE = """
+open({ran!r}, "w").close()
+from nextshot.control.optimizers.simple import Random as optimizer
+
+def prior(settings, times):
+    return 0 * settings["beta_n"] + 0.5
+"""
 
 
 class Stepping:
@@ -52,3 +62,24 @@ def test_recompute_puts_a_difference_down_to_the_method_only_if_that_changed(tmp
     assert "The method is the same" in campaign.recompute().why_it_differs(logged)
     monkeypatch.setattr(proposing, "METHOD_VERSION", 99)
     assert "this release has version 99" in campaign.recompute().why_it_differs(logged)
+
+
+@pytest.mark.parametrize("option", ["optimizer", "prior"])
+def test_a_colleague_s_campaign_runs_no_code_that_this_user_has_not_allowed(
+    tmp_path, monkeypatch, option
+):
+    module, ran = f"own_{option}", tmp_path / "ran"
+    (tmp_path / f"{module}.py").write_text(OWN_CODE.format(ran=str(ran)))
+    monkeypatch.syspath_prepend(tmp_path)
+    campaign = campaigns.new_campaign(tmp_path)
+    named, setup = {option: f"{module}:{option}"}, campaign.setup.model_dump()
+    (setup if option == "optimizer" else setup["scenario"]["recipe"]).update(named)
+    Log(campaign.folder / "log.sqlite").append("colleague", lambda _: [Setup(**setup)])
+
+    received = Campaign.open(campaign.folder)
+    with pytest.raises(InputError, match=f"not allowed .* name it as .*{option}.* in .*configure"):
+        received.configure(horizon=5.0)
+        received.propose(CONTEXT)
+    assert not ran.exists()
+    received.configure(**named, horizon=5.0)
+    assert received.propose(CONTEXT).id and ran.exists()

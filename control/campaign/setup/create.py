@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from nextshot.control import checks
 from nextshot.control.campaign.setup.aims import chosen_device
+from nextshot.control.log import own_code
 from nextshot.control.log.entries import Recipe, Setup
 from nextshot.control.log.folder import LOG, Folder
 from nextshot.control.log.store import Log
@@ -46,6 +47,7 @@ def checked_optimizer(name: str, *, has_model: bool) -> str:
         from nextshot.control.optimizers.registry import find_optimizer
 
         find_optimizer(checks.text("optimizer", name), has_model=has_model)
+        own_code.allow(name)
     return name
 
 
@@ -60,6 +62,7 @@ def checked_recipe(device: Device, recipe: Recipe, **changes: Any) -> Recipe:
         "prior": lambda value: checks.text("prior", value),
     }
     given = {name: check[name](value) for name, value in changes.items() if value is not None}
+    own_code.allow(given.get("prior", ""))
     return recipe.model_copy(update=given)
 
 
