@@ -1,13 +1,16 @@
-"""The campaign that the service's routes work on, as it is or signed by the caller."""
+"""What the service's routes are given: the campaign, and word of a caller who has gone."""
 
 from typing import Annotated
 
+from anyio import from_thread
 from fastapi import Depends, Query, Request
 
 from nextshot.control.campaign import Campaign
+from nextshot.data_pipeline.errors import NextshotError
+from nextshot.data_pipeline.progress import Progress
 
 
-def _campaign(request: Request) -> Campaign:
+async def _campaign(request: Request) -> Campaign:
     return request.app.state.campaign
 
 
@@ -22,3 +25,15 @@ def _signed(
 
 
 Signed = Annotated[Campaign, Depends(_signed)]
+
+
+async def _while_connected(request: Request) -> Progress:
+    def progress(stage: str, done: int, total: int) -> None:
+        if from_thread.run(request.is_disconnected):
+            raise NextshotError("The client has gone, so its work was dropped.")
+
+    return progress
+
+
+WhileConnected = Annotated[Progress, Depends(_while_connected)]
+"""Ends slow work at its next step, once nobody waits for the answer."""

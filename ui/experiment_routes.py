@@ -9,10 +9,13 @@ from pydantic import Field
 
 from nextshot.control.campaign import Campaign
 from nextshot.control.log.entries import Role
-from nextshot.ui.callers import Shared, Signed
+from nextshot.ui.callers import Shared, Signed, WhileConnected
 from nextshot.ui.messages import Asked, Context, Decide, Settings
+from nextshot.ui.slots import Slots
 
 routes = APIRouter()
+planners = Slots(2, "Other plans are still being rehearsed.")
+updaters = Slots(1, "An update is under way.")
 SERIES = "One setting's values, as in {}, or a list of them by its name."
 Series = str | dict[str, list[float]]
 
@@ -25,13 +28,17 @@ class Plan(Asked):
     day: str | None = Field(None, description="The run day, as in 2025-03-14.")
 
 
-class Enqueue(Decide):
+class Addition(Decide):
+    again: bool = Field(False, description="Add them even if your last addition was the same.")
+
+
+class Enqueue(Addition):
     role: Role
     settings: Settings = Settings({})
     count: int = 1
 
 
-class Scan(Decide):
+class Scan(Addition):
     scan: Series = Field(description=SERIES.format("ech_center=0.4:0.5:0.05"))
     settings: Settings = Settings({})
 
@@ -63,9 +70,10 @@ def _queue(campaign: Campaign) -> Rows:
 
 
 @routes.post("/plan")
-def plan(asked: Plan, campaign: Shared) -> dict[str, Any]:
+def plan(asked: Plan, campaign: Shared, progress: WhileConnected) -> dict[str, Any]:
     """Rehearse a day on each rung of a ladder. Nothing is logged."""
-    return campaign.plan(**asked.model_dump()).summary()
+    with planners.taken():
+        return campaign.plan(**asked.model_dump(), progress=progress).summary()
 
 
 @routes.post("/references")
@@ -82,14 +90,14 @@ def queue(campaign: Shared) -> Rows:
 
 @routes.post("/queue")
 def enqueue(asked: Enqueue, campaign: Signed) -> Rows:
-    """Add shots to the queue. Unlike other requests, a retry adds them again."""
+    """Add shots to the queue."""
     campaign.enqueue(**asked.model_dump())
     return _queue(campaign)
 
 
 @routes.post("/scan")
 def scan(asked: Scan, campaign: Signed) -> Rows:
-    """Queue a shot for each value of one setting. A retry adds them again."""
+    """Queue a shot for each value of one setting."""
     campaign.scan(**asked.model_dump())
     return _queue(campaign)
 
@@ -120,9 +128,11 @@ def advice(asked: Advise, campaign: Shared) -> dict[str, Any]:
 
 
 @routes.post("/update")
-def update(asked: Update, campaign: Signed) -> dict[str, Any]:
+def update(asked: Update, campaign: Signed, progress: WhileConnected) -> dict[str, Any]:
     """Fine-tune on the campaign's shots. A newer archive or model is given on the server."""
-    return campaign.update(force=asked.force).summary() | {"simulated": campaign.simulated}
+    with updaters.taken():
+        done = campaign.update(force=asked.force, progress=progress)
+    return done.summary() | {"simulated": campaign.simulated}
 
 
 @routes.get("/report", response_class=HTMLResponse)

@@ -1,5 +1,6 @@
 """The HTTP service: a loaded campaign, for programs and for other hosts."""
 
+import asyncio
 import json
 from importlib.metadata import version
 from typing import Annotated, Any
@@ -28,7 +29,7 @@ PROBLEMS: dict[int | str, dict[str, Any]] = {
         403: "The request came from another origin's page.",
         413: "The body is too large.",
         422: "Bad input. Nothing was stored.",
-        503: "The log or the reader is busy or can't be used. Nothing was stored; try again.",
+        503: "The log or the server is busy, or can't be used. Nothing was stored; try again.",
     }.items()
 }
 CONFLICT: dict[int | str, dict[str, Any]] = {
@@ -48,7 +49,7 @@ def create_service(
     app = FastAPI(
         title="nextshot",
         version=version("nextshot"),
-        description="Between-shot advice. Unless it queues shots, a retry is logged only once.",
+        description="Between-shot advice. A retry is logged only once.",
         docs_url=None,  # both viewers load their scripts from another host
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
@@ -101,9 +102,9 @@ def _no_route(request: Request, error: Exception) -> Response:
     return JSONResponse({"detail": "There is no such route. /openapi.json lists them all."}, 404)
 
 
-def health(campaign: Shared) -> dict[str, str]:
+async def health(campaign: Shared) -> dict[str, str]:
     """Answers without the token, for as long as the log can be read."""
-    _ = campaign.revision
+    await asyncio.to_thread(lambda: campaign.revision)  # not in the threads that routes can fill
     return {"status": "ok"}
 
 
@@ -165,10 +166,15 @@ def export(
     campaign: Signed,
     format: Annotated[str, Query(json_schema_extra={"enum": [*FORMATS]})] = "pcs",
     practice: bool = False,
+    preview: bool = False,
 ) -> Response:
-    """A zip of the export and its sidecar. It is logged, and accepts the proposal."""
-    files = campaign.export_files(format, practice=practice, proposal=id)
-    return Response(as_zip(files), media_type="application/zip")
+    """A zip of the export and its sidecar. Unless it is a preview, that accepts the proposal."""
+    before = campaign.accepted
+    files = campaign.export_files(format, practice=practice, proposal=id, preview=preview)
+    reply = Response(as_zip(files), media_type="application/zip")
+    if before and before != campaign.accepted:
+        reply.headers["warning"] = f'299 - "Proposal {id} now replaces proposal {before.id}."'
+    return reply
 
 
 @routes.post("/record", response_model=messages.RecordedShot, responses=CONFLICT)

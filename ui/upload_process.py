@@ -8,7 +8,6 @@ import signal
 import subprocess
 import sys
 import tempfile
-import threading
 from dataclasses import astuple
 from pathlib import Path
 
@@ -17,11 +16,12 @@ from nextshot.control.campaign import Campaign
 from nextshot.data_pipeline.archive.block_file import read_block, write_block
 from nextshot.data_pipeline.errors import Command, InputError, NextshotError, Parameter, SettingName
 from nextshot.data_pipeline.shot import Shot
+from nextshot.ui.slots import Slots
 from nextshot.ui.uploads import read_upload
 
 TIME_LIMIT_S = 60
 _TERMS = {term.__name__: term for term in (Command, Parameter, SettingName)}
-_readers = threading.BoundedSemaphore(4)  # more would leave no thread to answer /health
+_readers = Slots(4, "Other uploads are still being read.")
 
 
 def read_in_time(campaign: Campaign, name: str, content: bytes, number: int) -> Shot:
@@ -29,14 +29,9 @@ def read_in_time(campaign: Campaign, name: str, content: bytes, number: int) -> 
     number = checks.shot_number(number)
     if not content:
         raise InputError("The upload is empty. Send the file that holds the shot.")
-    if not _readers.acquire(blocking=False):
-        raise NextshotError("Other uploads are still being read. Try again in a minute.")
-    try:
-        with tempfile.TemporaryDirectory() as folder:
-            job = {"campaign": str(campaign.folder), "name": name, "number": number}
-            return _read(campaign, Path(folder), job | {"seconds": TIME_LIMIT_S}, content)
-    finally:
-        _readers.release()
+    with _readers.taken(), tempfile.TemporaryDirectory() as folder:
+        job = {"campaign": str(campaign.folder), "name": name, "number": number}
+        return _read(campaign, Path(folder), job | {"seconds": TIME_LIMIT_S}, content)
 
 
 def _read(campaign: Campaign, folder: Path, job: dict[str, object], content: bytes) -> Shot:

@@ -1,8 +1,14 @@
 import io
+import socket
+import threading
+import time
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPConnection
 
+import httpx
 import pytest
+import uvicorn
 from campaigns import CONTEXT, NEXT, SETTINGS, new_campaign, traced
 from native_layouts import long_frame
 from starlette.testclient import TestClient
@@ -175,6 +181,54 @@ def test_an_experiment_is_planned_queued_told_and_updated(service, campaign):
     assert service.post("/advice", json={}).json()["verdict"] == "go on"
     assert not service.post("/update", json={}).json()["new_model"]
     assert "Role" in service.get("/report").text
+
+
+def test_a_retry_queues_nothing_more_unless_it_says_so(service, campaign):
+    for path, asked in (("/queue", {"role": "control"}), ("/scan", {"scan": "ech_power=1,2"})):
+        assert service.post(path, json=asked).json() == service.post(path, json=asked).json()
+    assert len(campaign.queue) == 3
+    assert len(service.post(path, json=asked | {"again": True}).json()) == 5
+
+
+def test_a_preview_logs_nothing_and_a_download_says_what_it_replaces(service, campaign):
+    accepted = campaign.edit(SETTINGS)
+    path = f"/proposals/{campaign.propose(CONTEXT).id}/export?practice=true"
+    assert service.get(f"{path}&preview=true").status_code == 200
+    assert campaign.accepted == accepted
+    with pytest.warns(UserWarning, match="in place of"):
+        assert f"replaces proposal {accepted.id}" in service.get(path).headers["warning"]
+
+
+@pytest.mark.parametrize(("route", "slots"), [("plan", 2), ("update", 1)])
+def test_slow_requests_have_slots_and_end_with_their_clients(campaign, monkeypatch, route, slots):
+    began, ended = threading.Semaphore(0), threading.Semaphore(0)
+
+    def endless(campaign, *, progress, **asked):
+        began.release()
+        try:
+            for step in range(3000):
+                progress("Working", step, 3000)
+                time.sleep(0.02)
+        finally:
+            ended.release()
+
+    monkeypatch.setattr(Campaign, route, endless)
+    server = uvicorn.Server(uvicorn.Config(create_service(campaign), log_level="error"))
+    with socket.create_server(("127.0.0.1", 0)) as own, ThreadPoolExecutor(1) as pool:
+        pool.submit(server.run, [own])
+        host, port = own.getsockname()
+        try:
+            clients = [HTTPConnection(host, port) for _ in range(slots)]
+            for client in clients:
+                client.request("POST", f"/{route}", "{}", {"content-type": "application/json"})
+                assert began.acquire(timeout=30)
+            assert httpx.post(f"http://{host}:{port}/{route}", json={}).status_code == 503
+            assert httpx.get(f"http://{host}:{port}/health").status_code == 200
+            for client in clients:
+                client.close()
+                assert ended.acquire(timeout=30)
+        finally:
+            server.should_exit = True
 
 
 def test_a_goal_is_set_and_pursued(service):
