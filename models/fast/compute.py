@@ -1,7 +1,9 @@
 """Where torch computes: on which processor, and on how many of its cores."""
 
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 import torch
@@ -10,6 +12,7 @@ from torch import Tensor
 from nextshot.data_pipeline.errors import InputError, Parameter
 
 Chunk = TypeVar("Chunk")
+_COUNTING = threading.Lock()
 
 
 def check_accelerator(name: str) -> str:
@@ -33,6 +36,25 @@ def check_accelerator(name: str) -> str:
     return name
 
 
+@contextmanager
+def one_core() -> Iterator[None]:
+    """Keep this thread's torch to one core, since the order of a sum depends on their number.
+
+    Torch gives a thread that starts later the last count set by any. So another thread puts that
+    back at once, which leaves this one's as it is.
+    """
+    with _COUNTING:
+        if (cores := torch.get_num_threads()) > 1:
+            torch.set_num_threads(1)
+            with ThreadPoolExecutor(1) as other:
+                other.submit(torch.set_num_threads, cores)
+    try:
+        yield
+    finally:
+        if cores > 1:
+            torch.set_num_threads(cores)
+
+
 def map_chunks(
     work: Callable[[Chunk], Tensor], chunks: Sequence[Chunk], where: torch.device
 ) -> list[Tensor]:
@@ -44,8 +66,5 @@ def map_chunks(
     threads = torch.get_num_threads()
     if where.type != "cpu" or not 1 < threads <= len(chunks):
         return [work(chunk) for chunk in chunks]
-    try:
-        with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
-            return list(pool.map(torch.inference_mode()(work), chunks))
-    finally:
-        torch.set_num_threads(threads)  # threads that start later take the last count set
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(one_core()(torch.inference_mode()(work)), chunks))

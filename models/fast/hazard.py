@@ -32,7 +32,9 @@ class Hazard(nn.Module):
     zones: Tensor
     per_volume: Tensor
 
-    def __init__(self, members: int, features: Features) -> None:
+    def __init__(
+        self, members: int, features: Features, generator: torch.Generator | None = None
+    ) -> None:
         super().__init__()
         cells = self.cells = features.power_size
         self.register_buffer("level_offset", torch.zeros(members, 1, cells))
@@ -44,9 +46,11 @@ class Hazard(nn.Module):
         per_volume = 0.5 / rho  # a cell's volume grows with rho, and what acts is the density
         self.register_buffer("per_volume", per_volume, persistent=False)
         scalars = 1 + features.state_size + features.drive_size - cells + ZONES
-        self.inputs = Dense(members, 3 * scalars, 1 + HIDDEN, gain=0.1)
-        self.spot_effect = nn.Parameter(0.2 * torch.randn(members, 1, 1 + HIDDEN))
-        self.output = nn.Parameter(0.3 * torch.randn(members, HIDDEN, 1))
+        self.inputs = Dense(members, 3 * scalars, 1 + HIDDEN, gain=0.1, generator=generator)
+        self.spot_effect = nn.Parameter(
+            0.2 * torch.randn(members, 1, 1 + HIDDEN, generator=generator)
+        )
+        self.output = nn.Parameter(0.3 * torch.randn(members, HIDDEN, 1, generator=generator))
         # How the scalars move the spot, and how they change the effect of heating it.
         self.modifiers = nn.Parameter(torch.zeros(members, scalars, 2))
         self.spot_level = nn.Parameter(torch.zeros(members, 1, 1))
@@ -54,11 +58,11 @@ class Hazard(nn.Module):
         self.shape = nn.Parameter(torch.zeros(members, 1, 5))
 
     @classmethod
-    def candidates(cls, features: Features, usual: float) -> "Hazard":
+    def candidates(cls, features: Features, usual: float, generator: torch.Generator) -> "Hazard":
         """A member for each profile and each starting level of its spot."""
         levels = _profile_levels(features)
         starts = SPOT_STARTS if features.power_size else (0.0,)
-        hazard = cls(len(levels) * len(starts), features)
+        hazard = cls(len(levels) * len(starts), features, generator)
         for buffer, part in ((hazard.level_offset, 0), (hazard.level_basis, 1)):
             values = np.stack([level[part] for level in levels for _ in starts])
             buffer.copy_(torch.from_numpy(values).view_as(buffer))

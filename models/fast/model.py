@@ -50,10 +50,9 @@ class Model(torch.nn.Module):
         self.device = features.device
         self.left_out_by = left_out_by
         self.card: dict[str, Any] = {}
-        with torch.random.fork_rng(devices=[]):
-            sizes = features.state_size, features.drive_size, features.power_size
-            self.dynamics = Dynamics(size, *sizes)
-            self.hazard = Hazard(size.members, features)
+        sizes = features.state_size, features.drive_size, features.power_size
+        self.dynamics = Dynamics(size, *sizes, torch.Generator())
+        self.hazard = Hazard(size.members, features, torch.Generator())
         self.register_buffer("band", torch.ones(features.state_size))
         self.float()  # whatever default a program has set, as Xopt and users of BoTorch do
         self.register_buffer("scatter", torch.eye(features.state_size, dtype=torch.float64))

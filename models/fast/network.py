@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -59,10 +60,18 @@ def strided(states: Tensor, drive: Tensor, stride: int) -> tuple[Tensor, Tensor]
 class Dense(nn.Module):
     """One linear layer for each member: (member, row, inputs) to (member, row, outputs)."""
 
-    def __init__(self, members: int, inputs: int, outputs: int, gain: float = 1.0) -> None:
+    def __init__(
+        self,
+        members: int,
+        inputs: int,
+        outputs: int,
+        gain: float = 1.0,
+        generator: torch.Generator | None = None,
+    ) -> None:
         super().__init__()
         bound = gain / max(inputs, 1) ** 0.5
-        self.weight = nn.Parameter(torch.empty(members, inputs, outputs).uniform_(-bound, bound))
+        weight = torch.empty(members, inputs, outputs)
+        self.weight = nn.Parameter(weight.uniform_(-bound, bound, generator=generator))
         self.bias = nn.Parameter(torch.zeros(members, 1, outputs))
 
     def forward(self, rows: Tensor) -> Tensor:
@@ -96,24 +105,30 @@ class Dynamics(nn.Module):
     or from its actuators alone. What set the initial state apart is an input at every step.
     """
 
-    def __init__(self, size: Size, states: int, drives: int, power_cells: int) -> None:
+    def __init__(
+        self,
+        size: Size,
+        states: int,
+        drives: int,
+        power_cells: int,
+        generator: torch.Generator | None = None,
+    ) -> None:
         super().__init__()
         members = self.members = size.members
         self.recurrent = size.recurrent
+        dense = partial(Dense, members, generator=generator)
         self.gain = nn.Parameter(torch.zeros(members, 1, states))
-        self.guess = Dense(members, drives, states, gain=0.1)
-        self.encoder = Dense(members, 2 * states + drives, size.encoder)
+        self.guess = dense(drives, states, gain=0.1)
+        self.encoder = dense(2 * states + drives, size.encoder)
         # From the initial state's surprise: how much of it is noise, and an input to the encoder.
         self.from_start = nn.Parameter(torch.zeros(members, states, states + size.encoder))
         joined = size.encoder + size.recurrent
-        self.gates = Dense(members, joined, 2 * size.recurrent)
-        self.candidate = Dense(members, joined, size.recurrent)
-        self.decoder = Dense(members, joined, size.decoder)
-        self.blocks = nn.ModuleList(
-            Dense(members, size.decoder, size.decoder) for _ in range(size.blocks)
-        )
-        self.neck = Dense(members, size.decoder, size.head) if size.head else None
-        self.heads = Dense(members, size.head or size.decoder, 2 * states, gain=0.1)
+        self.gates = dense(joined, 2 * size.recurrent)
+        self.candidate = dense(joined, size.recurrent)
+        self.decoder = dense(joined, size.decoder)
+        self.blocks = nn.ModuleList(dense(size.decoder, size.decoder) for _ in range(size.blocks))
+        self.neck = dense(size.decoder, size.head) if size.head else None
+        self.heads = dense(size.head or size.decoder, 2 * states, gain=0.1)
         # Power enclosed by each rho changes smoothly as a narrow beam moves; power a cell doesn't.
         enclose = torch.eye(drives)
         if power_cells:

@@ -1,8 +1,7 @@
-"""Training one member of the ensemble, in rounds that each end in a checkpoint."""
+"""Training members of the ensemble, in rounds that each end in a checkpoint."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,12 +12,13 @@ from torch import Tensor
 from torch.nn import functional
 
 from nextshot.data_pipeline.files import write_atomically
+from nextshot.models.fast.compute import one_core
 from nextshot.models.fast.features import Features
 from nextshot.models.fast.hazard import Hazard
 from nextshot.models.fast.model import with_prefix
-from nextshot.models.fast.network import Dynamics, Size, strided
+from nextshot.models.fast.network import Dynamics, Size, Step, strided
 from nextshot.models.training.dataset import Batch, Sequences
-from nextshot.models.training.hazard import fit_hazard, refit_hazard
+from nextshot.models.training.hazard import fit_hazard, refit_hazard, torch_generator
 
 DYNAMICS_ROUNDS = 4
 ROUNDS = DYNAMICS_ROUNDS + 1  # the last fits the hazard
@@ -36,16 +36,17 @@ class MemberRound:
     """One task. Running it twice gives the same checkpoint, so a lost worker does no harm.
 
     Attributes:
-        rows: The shots of `sequences` that this member learns from.
+        left_out_by: For each shot to learn from, the member that must not see it.
+        members: Those that train side by side, on the same batches.
         rate: Scales the learning rates of the refit round.
     """
 
     features: Features
     sequences: Sequences
-    rows: np.ndarray
+    left_out_by: Mapping[int, int]
     size: Size
     folder: Path
-    member: int
+    members: tuple[int, ...]
     round: int
     seed: int
     accelerator: str
@@ -53,56 +54,73 @@ class MemberRound:
 
     @property
     def checkpoint(self) -> Path:
-        return self.folder / f"member-{self.member}-round-{self.round}.safetensors"
+        return self.folder / f"member-{self.members[0]}-round-{self.round}.safetensors"
+
+    def sees(self, shots: np.ndarray) -> np.ndarray:
+        """(member, shot) whether each of its members learns from each of these shots."""
+        left_out_by = np.array([self.left_out_by.get(shot, -1) for shot in shots.tolist()])
+        return (left_out_by >= 0) & (left_out_by != np.array(self.members)[:, None])
+
+    def new_dynamics(self, members: int, generator: torch.Generator) -> Dynamics:
+        sizes = self.features.state_size, self.features.drive_size, self.features.power_size
+        network = Dynamics(replace(self.size, members=members), *sizes, generator)
+        return network.float().to(self.accelerator)
 
 
+def joined(parts: Sequence[Mapping[str, Tensor]]) -> dict[str, Tensor]:
+    """The weights of several members, side by side."""
+    return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+
+
+@one_core()
 def run_round(task: MemberRound) -> None:
     if task.checkpoint.exists():
         return
-    generator = np.random.default_rng([task.seed, task.member, task.round])
-    with _reproducible(int(generator.integers(2**31))):
-        features = task.features
-        sizes = features.state_size, features.drive_size, features.power_size
-        dynamics = Dynamics(replace(task.size, members=1), *sizes).float().to(task.accelerator)
-        stored = {}
-        if task.round:
-            stored = load_file(replace(task, round=task.round - 1).checkpoint)
-            dynamics.load_state_dict(with_prefix(stored, "dynamics."))
-        batches = task.sequences.batches(task.rows, 256, task.accelerator)
-        if task.round < DYNAMICS_ROUNDS:
-            tensors = _fit_dynamics(task, dynamics, stored, generator)
-        elif task.round < REFIT:
-            hazard = fit_hazard(features, dynamics, batches, task.size, generator)
-            tensors = hazard.state_dict(prefix="hazard.")
-        else:
+    generator = np.random.default_rng([task.seed, task.members[0], task.round])
+    dynamics = task.new_dynamics(len(task.members), torch_generator(generator))
+    stored = {}
+    if task.round:
+        stored = load_file(replace(task, round=task.round - 1).checkpoint)
+        dynamics.load_state_dict(with_prefix(stored, "dynamics."))
+    if task.round < DYNAMICS_ROUNDS:
+        tensors = _fit_dynamics(task, dynamics, stored, generator)
+    else:
+        if task.round == REFIT:
             _fit_dynamics(task, dynamics, {}, generator)
-            hazard = Hazard(1, features).float().to(task.accelerator)
-            hazard.load_state_dict(with_prefix(stored, "hazard."))
-            refit_hazard(hazard, dynamics, batches, task.size, generator, task.rate)
-            tensors = hazard.state_dict(prefix="hazard.")
-        tensors |= dynamics.state_dict(prefix="dynamics.")
+        stored |= dynamics.state_dict(prefix="dynamics.")
+        hazards = []
+        for place, member in enumerate(task.members):
+            own = {name: tensor[[place]] for name, tensor in stored.items() if tensor.ndim}
+            hazards.append(_fit_hazard(replace(task, members=(member,)), own, generator))
+        tensors = joined(hazards)
+    tensors |= dynamics.state_dict(prefix="dynamics.")
     write_atomically(task.checkpoint, save({name: t.cpu() for name, t in tensors.items()}))
 
 
-@contextmanager
-def _reproducible(seed: int) -> Iterator[None]:
-    """One thread and a private seed, so that where a task runs can't change its result."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(seed)
-            yield
-    finally:
-        torch.set_num_threads(threads)
+def _fit_hazard(
+    task: MemberRound, stored: dict[str, Tensor], generator: np.random.Generator
+) -> dict[str, Tensor]:
+    """The weights of one member's hazard, which the refit round takes further."""
+    dynamics = task.new_dynamics(1, torch.Generator())
+    dynamics.load_state_dict(with_prefix(stored, "dynamics."))
+    rows = np.flatnonzero(task.sees(task.sequences.shots))
+    batches = task.sequences.batches(rows, 256, task.accelerator)
+    if task.round < REFIT:
+        hazard = fit_hazard(task.features, dynamics, batches, task.size, generator)
+    else:
+        hazard = Hazard(1, task.features, torch.Generator()).float().to(task.accelerator)
+        hazard.load_state_dict(with_prefix(stored, "hazard."))
+        if len(rows):
+            refit_hazard(hazard, dynamics, batches, task.size, generator, task.rate)
+    return hazard.state_dict(prefix="hazard.")
 
 
 def _fit_dynamics(
     task: MemberRound, dynamics: Dynamics, stored: dict[str, Tensor], generator: np.random.Generator
 ) -> dict[str, Tensor]:
     """Train for this round's epochs, and return the optimizer's state."""
-    size = task.size
-    batches = math.ceil(len(task.rows) / BATCH_SHOTS)
+    size, rows = task.size, np.flatnonzero(task.sees(task.sequences.shots).any(0))
+    batches = math.ceil(len(rows) / BATCH_SHOTS)
     epochs = math.ceil(max(size.epochs, size.min_updates / batches) / DYNAMICS_ROUNDS)
     optimizer = torch.optim.AdamW(
         dynamics.parameters(), betas=(0.9, 0.98), weight_decay=WEIGHT_DECAY, fused=True
@@ -115,13 +133,15 @@ def _fit_dynamics(
     if task.round == REFIT:
         rounds, rate, update = 1, task.rate * REFIT_RATE * rate, 0
     for _ in range(epochs):
-        for batch in task.sequences.batches(task.rows, BATCH_SHOTS, task.accelerator, generator):
+        for batch in task.sequences.batches(rows, BATCH_SHOTS, task.accelerator, generator):
             update += 1
             done = update / (rounds * epochs * batches)
             optimizer.param_groups[0]["lr"] = rate * min(20 * done, 1, 1.5 * (1.01 - done))
             optimizer.zero_grad()
-            _dynamics_loss(dynamics, batch, size.stride, generator).backward()
-            torch.nn.utils.clip_grad_norm_(dynamics.parameters(), 1.0)
+            losses = _dynamics_losses(dynamics, batch, size.stride, generator)
+            sees = torch.from_numpy(task.sees(batch.shots)).to(losses)
+            ((losses * sees).sum(1) / sees.sum(1).clamp(min=1)).sum().backward()
+            _clip_gradients(dynamics)
             optimizer.step()
     return {
         f"adam.{name}.{key}": value
@@ -130,10 +150,18 @@ def _fit_dynamics(
     }
 
 
-def _dynamics_loss(
+def _clip_gradients(dynamics: Dynamics) -> None:
+    """To a norm of 1 for each member, so that no member's shots reach another."""
+    gradients = [weight.grad for weight in dynamics.parameters() if weight.grad is not None]
+    norms = torch.cat([gradient.flatten(1) for gradient in gradients], 1).norm(dim=1)
+    for gradient in gradients:
+        gradient /= norms.clamp(min=1)[:, None, None]
+
+
+def _dynamics_losses(
     dynamics: Dynamics, batch: Batch, stride: int, generator: np.random.Generator
 ) -> Tensor:
-    """Gaussian negative log-likelihood of the mean state in each step along the rollouts."""
+    """(member, shot) Gaussian negative log-likelihood of the mean state in each step."""
     shots, times, _ = batch.states.shape
     kind = generator.random(shots)
     follow = generator.uniform(0, 2, shots) * batch.lengths * (kind > BLIND_SHARE + FREE_SHARE)
@@ -141,11 +169,11 @@ def _dynamics_loss(
     hidden = torch.from_numpy(np.arange(times) > follow[:, None]).to(batch.states.device)
     measured = batch.states.masked_fill(hidden[..., None], torch.nan)
     steps = list(dynamics(*strided(measured, batch.drive, stride)))[1:]
-    mean = torch.stack([step.mean[0] for step in steps], 1)
-    log_variance = torch.stack([step.log_variance[0] for step in steps], 1)
+    mean = torch.stack([step.mean for step in steps], 2)
+    log_variance = Step(mean, torch.stack([step.spread for step in steps], 2), mean).log_variance
     padded = functional.pad(batch.states[:, 1:], (0, 0, 0, (1 - times) % stride), value=torch.nan)
     target = padded.unflatten(1, (-1, stride)).nanmean(2)
     losses = (mean - target.nan_to_num()).square() * (-log_variance).exp() + log_variance
     # Weighting by the deviation stops the network from writing hard signals off as noise.
     weights = (log_variance.detach() / 2).exp() * ~target.isnan()
-    return (losses * weights).mean()
+    return (losses * weights).mean((2, 3))

@@ -7,12 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import torch
 from safetensors.torch import load_file, save_file
 
 from nextshot.data_pipeline.files import write_atomically
 from nextshot.data_pipeline.progress import Progress, silent
 from nextshot.data_pipeline.shot import Shot
+from nextshot.models.fast.compute import one_core
 from nextshot.models.fast.features import steps_at_risk
 from nextshot.models.fast.model import Model
 from nextshot.models.training.card import render_card
@@ -51,23 +51,25 @@ def fine_tune(
         sequences = Sequences.write(Path(scratch, "sequences.f32"), features, usable)
         new = sorted(set(sequences.shots.tolist()) - base.trained_on)
         left_out_by = base.left_out_by | {shot: k % members for k, shot in enumerate(new)}
-        folds = np.array([left_out_by[shot] for shot in sequences.shots.tolist()])
-        trained = []
-        for member in range(members):
-            progress("Fine-tuning", member, members)
-            rows, where = np.flatnonzero(folds != member), base.accelerator
-            task = MemberRound(
-                features, sequences, rows, size, Path(scratch), member, REFIT, seed, where, RATE
-            )
-            own = {name: tensor[[member]] for name, tensor in weights.items()}
-            save_file(own, replace(task, round=REFIT - 1).checkpoint)
-            if len(rows):
-                run_round(task)
-            trained.append(load_file(task.checkpoint) if len(rows) else own)
+        everyone, where = tuple(range(members)), base.accelerator
+        task = MemberRound(
+            features,
+            sequences,
+            left_out_by,
+            size,
+            Path(scratch),
+            everyone,
+            REFIT,
+            seed,
+            where,
+            RATE,
+        )
+        progress("Fine-tuning", 0, members)
+        save_file(weights, replace(task, round=REFIT - 1).checkpoint)
+        run_round(task)
+        model = Model(folder, features, base.size, left_out_by)
+        model.load_state_dict(base.state_dict() | load_file(task.checkpoint))
     progress("Fine-tuning", members, members)
-    model = Model(folder, features, base.size, left_out_by)
-    joined = {name: torch.cat([member[name] for member in trained]) for name in weights}
-    model.load_state_dict(base.state_dict() | joined)
     model.card = base.card | {"fine_tuned": {"base": base.digest, "shots": new}}
     model.save()
     write_atomically(folder / "card.json", json.dumps(model.card, indent=1))
@@ -75,6 +77,7 @@ def fine_tune(
     return model.to(base.accelerator)
 
 
+@one_core()
 def log_scores(model: Model, shots: Sequence[Shot]) -> np.ndarray:
     """(shot,) the log likelihood of each outcome, as forecast from the shot's initial state.
 

@@ -15,6 +15,8 @@ from nextshot.models.training.dataset import Batch
 ROWS_PER_SHOT = 5  # they stand for all its steps before the last
 FINALISTS = 3
 SPARSITY = 0.5
+MANY_ROWS = 6000  # with fewer, batches shrink in proportion
+SMALLEST_BATCH = 128
 
 
 @dataclass(frozen=True)
@@ -27,10 +29,11 @@ class _Rows:
     exposure: Tensor
     onsets: Tensor
 
-    def misfit(self, hazard: Hazard, rows: Tensor) -> Tensor:
+    def misfit(self, hazard: Hazard, rows: Tensor, weights: Tensor | float = 1.0) -> Tensor:
         """(member,) the negative Poisson log-likelihood."""
         log_rate = hazard(self.state[rows], self.drive[rows], self.measured[rows])
-        return log_rate.exp() @ self.exposure[rows] - log_rate @ self.onsets[rows]
+        exposure, onsets = weights * self.exposure[rows], weights * self.onsets[rows]
+        return log_rate.exp() @ exposure - log_rate @ onsets
 
 
 def fit_hazard(
@@ -43,11 +46,11 @@ def fit_hazard(
     """Try every candidate spot briefly, train the best few in full, and keep the best of those."""
     rows, updates = _sample_rows(dynamics, batches, size.stride, generator), size.hazard_updates
     usual = float(((rows.onsets.sum() + 0.5) / rows.exposure.sum()).log())
-    hazard = Hazard.candidates(features, usual).to(rows.state)
+    hazard = Hazard.candidates(features, usual, torch_generator(generator)).to(rows.state)
     for kept, share, batch in ((FINALISTS, 0.25, 512), (1, 1.0, 1536)):
-        best = _descend(hazard, rows, int(share * updates), batch).argsort()[:kept]
+        best = _descend(hazard, rows, int(share * updates), batch, generator).argsort()[:kept]
         weights = {name: tensor[best] for name, tensor in hazard.state_dict().items()}
-        hazard = Hazard(len(best), features).to(rows.state)
+        hazard = Hazard(len(best), features, torch.Generator()).to(rows.state)
         hazard.load_state_dict(weights)
     return hazard
 
@@ -62,22 +65,37 @@ def refit_hazard(
 ) -> None:
     """Train on from where it is, with the spot that it chose."""
     rows = _sample_rows(dynamics, batches, size.stride, generator)
-    _descend(hazard, rows, size.hazard_updates // 2, 1536, rate)
+    _descend(hazard, rows, size.hazard_updates // 2, 1536, generator, rate)
 
 
-def _descend(hazard: Hazard, rows: _Rows, updates: int, batch: int, rate: float = 1.0) -> Tensor:
+def torch_generator(generator: np.random.Generator) -> torch.Generator:
+    """A private one, since every thread of a process draws from torch's own."""
+    return torch.Generator().manual_seed(int(generator.integers(2**31)))
+
+
+def _descend(
+    hazard: Hazard,
+    rows: _Rows,
+    updates: int,
+    batch: int,
+    generator: np.random.Generator,
+    rate: float = 1.0,
+) -> Tensor:
     """Maximise the penalised likelihood, and return each member's (member,) final loss."""
-    optimizer = torch.optim.Adam(hazard.parameters(), lr=0.03 * rate)
+    optimizer = torch.optim.Adam(hazard.parameters(), lr=0.03 * rate, fused=True)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, updates)
     # Chance gradients grow as the root of the onsets, so the penalty that ignores them must too.
     sparsity = SPARSITY * float(rows.onsets.sum() + 1) ** 0.5
+    batch = max(SMALLEST_BATCH, round(batch * min(1.0, len(rows.onsets) / MANY_ROWS)))
     # Onsets are rare, so they are drawn as often as all other rows together.
-    groups = [(rows.onsets > 0).nonzero()[:, 0], (rows.onsets == 0).nonzero()[:, 0]]
+    has_onset = rows.onsets.cpu().numpy() > 0
+    groups = [group for group in map(np.flatnonzero, (has_onset, ~has_onset)) if len(group)]
+    counts = [min(batch, len(group)) for group in groups]
+    stands_for = [len(group) / count for group, count in zip(groups, counts, strict=True)]
+    weights = torch.from_numpy(np.repeat(stands_for, counts)).to(rows.onsets)
     for _ in range(updates):
-        loss = hazard.penalty(sparsity)
-        for group in filter(len, groups):
-            drawn = group[torch.randperm(len(group))[:batch]]
-            loss = loss + rows.misfit(hazard, drawn) * len(group) / len(drawn)
+        drawn = np.concatenate([generator.permutation(group)[:batch] for group in groups])
+        loss = hazard.penalty(sparsity) + rows.misfit(hazard, torch.from_numpy(drawn), weights)
         optimizer.zero_grad()
         loss.sum().backward()
         optimizer.step()

@@ -9,7 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import torch
 from safetensors.torch import load_file
 
 from nextshot.data_pipeline.archive import Archive
@@ -18,13 +17,13 @@ from nextshot.data_pipeline.files import write_atomically
 from nextshot.data_pipeline.parallel import LOCAL, Workers
 from nextshot.data_pipeline.progress import Progress, silent
 from nextshot.data_pipeline.shot import Shot
-from nextshot.models.fast.compute import check_accelerator
+from nextshot.models.fast.compute import check_accelerator, one_core
 from nextshot.models.fast.features import Features, steps_at_risk
 from nextshot.models.fast.model import BEFORE_REFIT, WEIGHTS, Model
-from nextshot.models.fast.network import PRESETS
+from nextshot.models.fast.network import PRESETS, Size
 from nextshot.models.training.card import render_card
 from nextshot.models.training.dataset import Batch, Sequences
-from nextshot.models.training.dynamics import REFIT, ROUNDS, MemberRound, run_round
+from nextshot.models.training.dynamics import REFIT, ROUNDS, MemberRound, joined, run_round
 from nextshot.models.training.evaluation import evaluate
 from nextshot.models.training.spread import calibrate
 from nextshot.models.training.verdicts import learned_spots, scenario_verdicts
@@ -33,9 +32,12 @@ HELD_OUT = 0.2
 MIN_SHOTS = 10
 MAX_TESTED = 500
 NETWORK_STEPS = 32  # in a long shot, at most: more cost time that is better spent on updates
+SMALL_ARCHIVE = 600  # shots
+FEWEST_UPDATES = 120
 CHECKPOINTS = "checkpoints"
 
 
+@one_core()
 def train(
     archive: Archive | str | Path,
     folder: str | Path,
@@ -69,7 +71,10 @@ def train(
     shots = _reported(archive.read(numbers), "Encoding shots", len(numbers), progress)
     sequences = Sequences.write(folder / CHECKPOINTS / "sequences.f32", features, shots)
 
-    size = replace(size, stride=math.ceil(np.quantile(sequences.lengths, 0.95) / NETWORK_STEPS))
+    size = _fitted_to(sequences, size)
+    # Few shots leave a core idle between torch's calls, so the members then share those.
+    members = tuple(range(size.members))
+    teams = [members] if len(numbers) < SMALL_ARCHIVE else [(member,) for member in members]
 
     # Each member leaves out a share, so that every shot has a forecast made without it.
     generator, rows = np.random.default_rng(seed), np.arange(len(numbers))
@@ -77,22 +82,18 @@ def train(
     folds = np.concatenate([generator.permutation(len(part)) % size.members for part in parts])
     run = hashlib.sha256(f"{sequences.digest} {size} {seed}".encode()).hexdigest()[:16]
     first = MemberRound(
-        features, sequences, rows, size, folder / CHECKPOINTS / run, 0, 0, seed, accelerator
+        features, sequences, {}, size, folder / CHECKPOINTS / run, (), 0, seed, accelerator
     )
 
     def trained(rounds: Iterable[int], known: np.ndarray, home: Path) -> tuple[Model, Batch]:
         """The calibrated model after these rounds on the `known` rows, and a sample of those."""
+        left_out_by = {numbers[row]: int(folds[row]) for row in known}
         for stage in rounds:
-            tasks = [
-                replace(first, rows=known[folds[known] != member], member=member, round=stage)
-                for member in range(size.members)
-            ]
-            for done, _ in enumerate(workers.map(run_round, tasks), stage * size.members + 1):
-                progress("Training", done, (REFIT + 1) * size.members)
-        model = Model(home, features, size, {numbers[row]: int(folds[row]) for row in known})
-        members = [load_file(task.checkpoint) for task in tasks]
-        joined = {name: torch.cat([member[name] for member in members]) for name in members[0]}
-        model.load_state_dict(joined, strict=False)
+            tasks = [replace(first, left_out_by=left_out_by, members=t, round=stage) for t in teams]
+            for done, _ in enumerate(workers.map(run_round, tasks), stage * len(teams) + 1):
+                progress("Training", done * len(teams[0]), (REFIT + 1) * size.members)
+        model = Model(home, features, size, left_out_by)
+        model.load_state_dict(joined([load_file(task.checkpoint) for task in tasks]), strict=False)
         sample = sequences.batch(generator.permutation(known)[:MAX_TESTED])
         calibrate(model.to(accelerator), sample)
         return model, sample
@@ -155,6 +156,24 @@ def blind_to(model: Model, archive: Archive, until: int, scratch: Path) -> Model
         model.folder = scratch
         model.save()
     return model
+
+
+def _fitted_to(sequences: Sequences, size: Size) -> Size:
+    """The preset for these shots. Few of them are learned as well in fewer, larger updates."""
+    share = min(1.0, len(sequences.shots) / SMALL_ARCHIVE)
+
+    def fewer(updates: int) -> int:
+        return max(round(share * updates), min(updates, FEWEST_UPDATES))
+
+    kept = fewer(size.min_updates) / size.min_updates if size.min_updates else 1.0
+    return replace(
+        size,
+        stride=math.ceil(np.quantile(sequences.lengths, 0.95) / NETWORK_STEPS),
+        epochs=round(size.epochs * kept**0.5),
+        learning_rate=size.learning_rate / kept**0.5,
+        min_updates=fewer(size.min_updates),
+        hazard_updates=fewer(size.hazard_updates),
+    )
 
 
 def _usable_shots(archive: Archive, until: int | None) -> tuple[list[int], int]:

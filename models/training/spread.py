@@ -8,7 +8,7 @@ from nextshot.models.training.dataset import Batch
 from nextshot.models.training.evaluation import calibration_slope
 
 SAMPLES = 8
-BAND_SHOTS = 64
+BAND_SHOTS, BAND_TIMES = 64, 40
 
 
 def calibrate(model: Model, seen: Batch) -> None:
@@ -20,8 +20,9 @@ def calibrate(model: Model, seen: Batch) -> None:
     truth = seen.states[:BAND_SHOTS].numpy()
     model.band.fill_(1)
     paths = model.sample(truth[:, :1], seen.drive[:BAND_SHOTS], SAMPLES)
-    low, middle, high = np.quantile(paths[:, :, 1:], [0.1, 0.5, 0.9], axis=0)
-    misses = torch.from_numpy(np.abs(truth[:, 1:] - middle) / ((high - low) / 2 + 1e-6))
+    times = np.unique(np.linspace(1, truth.shape[1] - 1, BAND_TIMES).astype(int))
+    low, middle, high = np.quantile(paths[:, :, times], [0.1, 0.5, 0.9], axis=0)
+    misses = torch.from_numpy(np.abs(truth[:, times] - middle) / ((high - low) / 2 + 1e-6))
     model.band.copy_(misses.flatten(0, 1).nanquantile(0.8, dim=0).nan_to_num(1.0))
 
     blind = model.roll_out(None, seen.drive, np.arange(seen.drive.shape[1]))

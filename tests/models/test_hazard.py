@@ -47,7 +47,6 @@ def test_finds_the_place_that_matters_and_follows_it_beyond_the_training_shots()
         lasted <= STEPS,
         np.arange(500),
     )
-    torch.manual_seed(0)
     hazard = fit_hazard(
         FEATURES, constant_dynamics, [batch], replace(PRESETS["tiny"], hazard_updates=200), random
     )

@@ -14,6 +14,7 @@ from nextshot.models.fast.open_loop import BlindDynamics
 from nextshot.models.prior.rollouts import mix
 from nextshot.models.training import pipeline as training
 from nextshot.models.training.evaluation import concordance
+from nextshot.models.training.fine_tuning import fine_tune
 
 
 def same_weights(one, other):
@@ -71,7 +72,7 @@ def test_a_strided_network_never_looks_ahead():
 
 def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, model):
     def interrupt(stage, done, total):
-        if stage == "Training" and done == 5:
+        if stage == "Training" and done == 6:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
@@ -87,7 +88,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, model):
     train(
         tmp_path / "archive", tmp_path / "model", preset="tiny", workers=SERIAL, progress=check_kept
     )
-    assert len(written) == 5
+    assert len(written) == 3
     assert same_weights(model, Model.load(tmp_path / "model"))
 
 
@@ -97,6 +98,41 @@ def threads(request):
     torch.set_num_threads(request.param)
     yield request.param
     torch.set_num_threads(before)
+
+
+def test_two_trainings_at_once_give_the_model_that_one_gives_alone(tmp_path, model, threads):
+    def train_and_draw(name):
+        archive = model.folder.parent / "archive"
+        return train(archive, tmp_path / name, preset="tiny", workers=SERIAL, progress=draw)
+
+    def draw(*_):
+        torch.rand(1)
+
+    with ThreadPoolExecutor(2) as pool:
+        assert [each.digest for each in pool.map(train_and_draw, "ab")] == [model.digest] * 2
+    with ThreadPoolExecutor(1) as newcomer:
+        assert newcomer.submit(torch.get_num_threads).result() == threads
+
+
+def test_two_fine_tunings_at_once_give_the_model_that_one_gives_alone(tmp_path, model):
+    def tuned(name):
+        return fine_tune(model, map(kettle, range(30, 60)), tmp_path / name).digest
+
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(tuned, "ab")) == [tuned("alone")] * 2
+
+
+def test_a_member_learns_nothing_from_the_shots_that_it_leaves_out(tmp_path, model):
+    def tuned(name, warmer):
+        last = kettle(50)
+        last = replace(last, signals=last.signals | {"warmth": last.signals["warmth"] + warmer})
+        return fine_tune(model, [*map(kettle, range(30, 50)), last], tmp_path / name)
+
+    one, other = tuned("one", 0), tuned("other", 1)
+    assert one.left_out_by[50] == 0
+    pairs = list(zip(one.parameters(), other.parameters(), strict=True))
+    assert all(torch.equal(mine[0], theirs[0]) for mine, theirs in pairs)
+    assert not all(torch.equal(mine[1], theirs[1]) for mine, theirs in pairs)
 
 
 @pytest.mark.parametrize("states", [None, torch.ones(1, 2, 1)], ids=["blind", "measured"])
