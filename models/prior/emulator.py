@@ -1,6 +1,7 @@
 """The prior: any settings to a hazard curve, through an emulator of the rollouts."""
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -18,6 +19,14 @@ DESIGN_POINTS = 2048
 UPDATES = 2000
 
 
+def _linear(generator: torch.Generator, inputs: int, outputs: int) -> nn.Linear:
+    """A layer that starts from this generator, since every thread draws from torch's own."""
+    layer = nn.Linear(inputs, outputs, dtype=torch.float32)
+    for weights in layer.parameters():
+        nn.init.uniform_(weights, -(inputs**-0.5), inputs**-0.5, generator)
+    return layer
+
+
 class Emulator(nn.Module):
     """A small network that stands in for rollouts, over the device's range and a margin.
 
@@ -31,13 +40,11 @@ class Emulator(nn.Module):
         # What can't be negative or zero in the device file stays so.
         self.low = torch.where(low >= 0, torch.maximum(low - margin, low / 2), low - margin)
         self.high = high + margin
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(0)
-            sizes = pairwise([len(low), WIDTH, WIDTH, WIDTH])
-            layers = [layer for size in sizes for layer in (nn.Linear(*size), nn.SiLU())]
-            self.body = nn.Sequential(*layers)
-            self.hazard = nn.Linear(WIDTH, BINS)
-            self.state = nn.Linear(WIDTH, states)
+        linear = partial(_linear, torch.Generator().manual_seed(0))
+        sizes = pairwise([len(low), WIDTH, WIDTH, WIDTH])
+        self.body = nn.Sequential(*(part for size in sizes for part in (linear(*size), nn.SiLU())))
+        self.hazard = linear(WIDTH, BINS)
+        self.state = linear(WIDTH, states)
         self.float().requires_grad_(False)
 
     def forward(self, points: Tensor) -> Tensor:
