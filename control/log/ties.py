@@ -29,7 +29,8 @@ def tie_shot(device: Device, state: State, shot: int, delivered: Mapping[str, fl
     """`find_tie`, weighed against earlier plans for the shot and whatever it is known to have run.
 
     A plan that was only accepted, and replaced with nothing changed, was a change of mind. One that
-    left as a file, or that a change such as a lost gyrotron overtook, may well have been fired.
+    left as a file, or that a change such as a lost gyrotron overtook, may well have been fired,
+    unless it was for another run day.
     """
     tie = find_tie(state, shot)
     if (number := tie.proposal) is None:
@@ -40,9 +41,10 @@ def tie_shot(device: Device, state: State, shot: int, delivered: Mapping[str, fl
     if state.verdict(number) != "accepted":
         return Tie() if _is_another_kind(device, state, number, delivered) else tie
     exported, setup = {proposal for _, proposal in state.exports}, state.setup_at(number)
-    plan = state.answers[number].plan
+    plan, day = state.answers[number].plan, state.answers[number].question.day
     earlier = [n for n in replaced(state, number) if state.answers[n].plan != plan]
-    if rivals := [n for n in earlier if n in exported or state.setup_at(n) != setup]:
+    same_day = [n for n in earlier if state.answers[n].question.day == day]
+    if rivals := [n for n in same_day if n in exported or state.setup_at(n) != setup]:
         tie = Tie(in_doubt=(*rivals, number))
     return _singled_out(device, state, (*earlier, number), delivered) or tie
 
