@@ -1,10 +1,12 @@
 """Text encodings, and atomic writes: a reader sees the old content or the new, never a part."""
 
+import codecs
 import os
 import shutil
+import time
 import uuid
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from nextshot.data_pipeline.errors import InputError
@@ -12,6 +14,7 @@ from nextshot.data_pipeline.errors import InputError
 ENCODINGS = {"utf_8": 0, "utf_16": 0, "utf_32": 0, "cp1252": 1, "latin_1": 2}
 ENCODINGS |= {"utf_16_le": 3, "utf_16_be": 3}
 """Ranked, since a table has too few words to tell β in UTF-8 from Î² in cp1252."""
+ABANDONED_AFTER = 86_400  # s; a scratch file as old as this was left by a process that was killed
 CAMPAIGN_LOG = "log.sqlite"
 LOG_FORMAT = 3
 SEALED = (*(CAMPAIGN_LOG + end for end in ("", "-journal", "-wal", "-shm")), "archive", "model")
@@ -45,13 +48,21 @@ def scratch_path(target: Path) -> Iterator[Path]:
         if target.exists():
             raise FileExistsError(refusal)
     target.parent.mkdir(parents=True, exist_ok=True)
+    for left in target.parent.glob(".partial-????????-*"):
+        with suppress(OSError):
+            if time.time() - left.stat().st_mtime > ABANDONED_AFTER:
+                _remove(left)
     scratch = target.with_name(f".partial-{uuid.uuid4().hex[:8]}-{target.name}")
     try:
         yield scratch
     finally:
-        if scratch.is_dir():
-            shutil.rmtree(scratch)
-        scratch.unlink(missing_ok=True)
+        _remove(scratch)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    path.unlink(missing_ok=True)
 
 
 @contextmanager
@@ -77,6 +88,8 @@ def encoding_of(content: bytes) -> str | None:
     """The encoding of a file's whole content, or None if it isn't text."""
     from charset_normalizer import from_bytes
 
+    if content.startswith(codecs.BOM_UTF8):
+        return "utf_8"
     fits = from_bytes(content, threshold=2, cp_isolation=[*ENCODINGS], preemptive_behaviour=False)
     return min((fit.encoding for fit in fits), key=ENCODINGS.__getitem__, default=None)
 

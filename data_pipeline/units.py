@@ -20,12 +20,14 @@ GUESSED += ["eV", "keV", "Pa", "kPa", "MPa", "Hz", "kHz", "m", "cm", "m^3", "cm^
 GUESSED += ["m^-3", "cm^-3", "1e19 m^-3", "W/m^3", "kW/m^3", "MW/m^3"]
 CASED = {unit.lower(): unit for unit in (*GUESSED, "V", "kV", "mV", "mT", "MHz", "GHz", "N", "L")}
 # pint's own gauss is not a multiple of the tesla, and its psi is a pressure.
-DEFINITIONS = ("Gs = 1e-4 * tesla", "psin = [normalised_flux]", "fwhm = [full_width]")
+DEFINITIONS = ["Gs = 1e-4 * tesla", "psin = [normalised_flux]", "fwhm = [full_width]"]
+DEFINITIONS += ["centigrade = [celsius]"]  # no multiple of the kelvin
 ALIASES = {
     r"(?i)^%\W*(m\W*T|T\W*m)\W*MA(\^?-1)?$": "1",  # the customary unit of beta_n
     r"(?i)^(a\.? ?u\.?|arb.*|(norm(ali[sz]ed|\.)? ?)?(rho|ρ)(_?(n|t|tor|norm))?)$": "1",
     r"(?i)^norm(ali[sz]ed|\.)?$": "1",
     r"(?i)^(rho\W+)?1?-? ?(σ|sigma|std)(\W+rho)?$": "1",
+    r"(?i)(°|\bo|\bdeg(rees?)?)[ _.]?C(elsius)?\b|\bcelsius\b": "centigrade",
     r"(?i)(psi|ψ)_?n(orm)?": "psin",
     r"\b([kmμ]?)(G|(?i:gauss))\b": r"\1Gs",
     r"\bNt?-?m\b": "N m",
@@ -74,6 +76,7 @@ def known_unit(text: str | None) -> str | None:
 def _factor(source: str, target: str) -> float | None:
     """By the unit as it is written, or else as it was before it lost its case, as in ip_ma."""
     cased = CASED | {"g": "Gs"} | {word.lower(): word for word in re.findall(r"\w+", target)}
+    cased["c"] = "centigrade"
     if target in ("A", "W", "J"):
         del cased[f"m{target.lower()}"]  # milli is as likely as mega
     spellings = (str, lambda word: cased.get(word.lower(), word.lower()))

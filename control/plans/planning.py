@@ -56,7 +56,8 @@ def make_plan(
         InputError: Nothing is feasible. The message names the limit at fault.
     """
     _check_request(device, settings, knots)
-    device = device.in_plasma(reference.info.scenario) if reference else device
+    hardware, plasma = device.hardware, reference.info.scenario if reference else {}
+    device = device.in_plasma(plasma)
     bounds = hard_bounds(device, {**(limits or {}), **(within or {})})
     heating = _heating(device, reference)
     steps = []
@@ -75,10 +76,11 @@ def make_plan(
             "time inside the campaign's heating window."
         )
     warnings: list[str] = []
-    if device.hardware and heating:
+    if hardware and heating:
         allocator = StepAllocator(device, heating, state, window[1] - window[0])
         steps = allocator.allocate(steps, allocator.inside(bounds, hard_bounds(device, limits)))
-        warnings = allocator.warnings(steps)
+        aims = {(b.name, b.angle) for step in steps for b in step.beams if b.angle and b.power}
+        warnings = allocator.warnings(steps) + hardware.untraced(plasma, aims)
     plan = Plan(
         settings=_mean(steps, window, [step.delivered for step in steps]),
         wanted=_mean(steps, window, [step.wanted for step in steps]),

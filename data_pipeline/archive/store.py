@@ -20,7 +20,7 @@ from nextshot.data_pipeline.errors import (
     require_folder,
     require_format,
 )
-from nextshot.data_pipeline.files import write_atomically
+from nextshot.data_pipeline.files import require_not_campaigns, write_atomically
 from nextshot.data_pipeline.shot import Shot, ShotInfo
 
 if TYPE_CHECKING:
@@ -82,9 +82,22 @@ class Archive:
 
     def compress(self) -> None:
         """Rewrite every block losslessly. One that is added to later is written plainly again."""
-        with FileLock(self.folder / ".lock"):
+        with self._locked():
             for path in self._block_files():
                 write_block(path, self.device, read_block(path, self.device), compress=True)
+
+    def recover(self) -> None:
+        """Clear up after a writer that was killed: drop its scratch files, and list its block."""
+        with self._locked():
+            for scratch in self.folder.glob(".partial-*"):
+                scratch.unlink()
+            manifest, names = _read_manifest(self.folder), [p.name for p in self._block_files()]
+            if manifest.get("blocks", names) != names:
+                _write_manifest(self.folder, manifest | {"blocks": names})
+
+    def _locked(self) -> FileLock:
+        require_not_campaigns(self.folder)
+        return FileLock(self.folder / ".lock")
 
     def require_compatible(self, device: Device) -> None:
         """Refuse a description under which the stored shots would have come out differently."""
@@ -102,7 +115,7 @@ class Archive:
         """Keep a compatible description's sources and hardware for later use."""
         self.require_compatible(device)
         if device != self.device:
-            with FileLock(self.folder / ".lock"):
+            with self._locked():
                 described = {"device": _described(device)}
                 _write_manifest(self.folder, _read_manifest(self.folder) | described)
             self.device = device
@@ -177,7 +190,7 @@ class Archive:
 
     def add(self, shots: Iterable[Shot]) -> None:
         """Store shots, replacing any of the same number."""
-        with FileLock(self.folder / ".lock"):
+        with self._locked():
             self._refresh()
             batch: dict[int, Shot] = {}
             for shot in shots:

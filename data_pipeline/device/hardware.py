@@ -1,6 +1,6 @@
 """The heating hardware that a device file describes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from nextshot.data_pipeline.schema import Strict
 
 MOST_MIRROR_POSITIONS = 1000
 NARROWEST = 0.005  # rho
+SAME_LEVEL = 0.01  # as a share of a field or a density
 
 
 def _rising(span: tuple[float, float]) -> tuple[float, float]:
@@ -76,6 +77,11 @@ class Scan(Strict):
         levels = sorted(shifts)
         weights = [np.interp(level, levels, one_hot) for one_hot in np.eye(len(levels))]
         return np.tensordot(weights, [shifts[known] for known in levels], axes=1)
+
+    def covers(self, level: float, angle: float) -> bool:
+        """Whether rays were traced at this angle, at this level or on both sides of it."""
+        traced = [p.at for p in self.points if p.angle[0] <= angle <= p.angle[-1]] + [self.nominal]
+        return (1 - SAME_LEVEL) * min(traced) <= abs(level) <= (1 + SAME_LEVEL) * max(traced)
 
 
 class AngleTable(Rays):
@@ -190,6 +196,20 @@ class Hardware(Strict):
         field, density = (levels.get(n or "") for n in (self.signals.field, self.signals.density))
         tables = {name: table.in_plasma(field, density) for name, table in self.tables.items()}
         return self.model_copy(update={"tables": tables})
+
+    def untraced(self, levels: Mapping[str, float], aims: Iterable[tuple[str, float]]) -> list[str]:
+        """A warning for each scan that doesn't reach the plasma at some gyrotron's angle."""
+        beyond, names = set(), self.signals
+        for gyrotron, angle in aims:
+            table = self.tables[self.gyrotrons[gyrotron].table]
+            for name, scan in ((names.field, table.by_field), (names.density, table.by_density)):
+                if scan and name in levels and not scan.covers(levels[name], angle):
+                    beyond.add(f"{name} = {abs(levels[name]):.3g}")
+        return [
+            f"The angle table has no rays for {level} at these mirror angles, so the nearest are "
+            "used. Check the aim by ray tracing."
+            for level in sorted(beyond)
+        ]
 
     def table_for(self, name: str) -> AngleTable | None:
         """A gyrotron's table. For a name that is not listed, the only table if there is one."""

@@ -13,7 +13,8 @@ from nextshot.data_pipeline.sources.base import Allowance, ShotTable, Source, pa
 from nextshot.data_pipeline.sources.data_fetching import open_data_fetching
 from nextshot.data_pipeline.sources.hdf5 import open_hdf5, require_self_contained
 from nextshot.data_pipeline.sources.mdsplus.server import open_server
-from nextshot.data_pipeline.sources.netcdf import open_netcdf, open_parquet
+from nextshot.data_pipeline.sources.netcdf import open_netcdf
+from nextshot.data_pipeline.sources.parquet import is_partition, open_parquet
 from nextshot.data_pipeline.sources.tables.columns import Columns, origins_of
 from nextshot.data_pipeline.sources.tables.grids import read_grids
 from nextshot.data_pipeline.sources.tables.long_table import read_long_table
@@ -42,7 +43,7 @@ def open_source(
     source: str | Path, device: Device, shots: Sequence[int], timeout: float, notes: list[str]
 ) -> Iterator[Source | ShotTable]:
     """What a server, a file or a folder holds. A bad file in a folder only adds to `notes`."""
-    for name in _files_in(source):
+    for name in files_in(source):
         try:
             yield from _open(name, device, shots, timeout)
         except InputError as error:
@@ -51,12 +52,15 @@ def open_source(
             notes.append(f"Skipped a file: {error}")
 
 
-def _files_in(source: str | Path) -> list[str]:
-    """The source itself or, for a folder, the data files directly in it."""
-    if is_url(str(source)) or not Path(source).is_dir():
+def files_in(source: str | Path) -> list[str]:
+    """The source itself or, for a folder, the data files and the partitions in it."""
+    if is_url(str(source)) or not (folder := Path(source)).is_dir():
         return [str(source)]
-    inside = sorted(path for path in Path(source).iterdir() if path.suffix.lower() in SUFFIXES)
-    if not (files := [str(path) for path in inside if not path.name.startswith((".", "~$"))]):
+    if is_partition(folder) and any(folder.glob("*.parquet")):
+        return [str(source)]
+    inside = sorted(path for path in folder.iterdir() if not path.name.startswith((".", "~$")))
+    files = [file for path in inside if is_partition(path) for file in files_in(path)]
+    if not (files := files + [str(path) for path in inside if path.suffix.lower() in SUFFIXES]):
         raise InputError(f"{source} holds no {', '.join(sorted(SUFFIXES))} file. Name a file.")
     return files
 
@@ -85,7 +89,7 @@ def read_labels(path: Path, device: Device) -> list[ShotTable]:
 
 
 def _tables(path: Path, device: Device) -> AbstractContextManager[list[Table]]:
-    if (head := _head(path)).startswith(b"PAR1"):
+    if is_partition(path) or (head := _head(path)).startswith(b"PAR1"):
         return open_parquet(path)
     if h5py.is_hdf5(path):
         with open_hdf5(path) as file, parsing(path, "HDF5 file"):

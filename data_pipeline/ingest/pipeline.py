@@ -14,6 +14,7 @@ from nextshot.data_pipeline.archive.block_file import read_block
 from nextshot.data_pipeline.archive.store import BLOCK_SHOTS, MANIFEST, differences, require_free
 from nextshot.data_pipeline.device import Device, load_device
 from nextshot.data_pipeline.errors import InputError, Parameter
+from nextshot.data_pipeline.files import require_not_campaigns
 from nextshot.data_pipeline.ingest.campaigns import CampaignShots
 from nextshot.data_pipeline.ingest.detect import is_url, open_source, read_labels
 from nextshot.data_pipeline.ingest.report import IngestReport, Result
@@ -105,6 +106,7 @@ def ingest(
 @contextmanager
 def _sole_use(folder: Path, progress: Progress) -> Iterator[Archive | None]:
     """The archive, if there is one yet. Ingests take turns, since each builds on what is stored."""
+    require_not_campaigns(folder)
     existed, lock = folder.exists(), FileLock(folder / LOCK)
     if not (folder / MANIFEST).exists():
         require_free(folder)
@@ -115,7 +117,9 @@ def _sole_use(folder: Path, progress: Progress) -> Iterator[Archive | None]:
                 lock.acquire(timeout=1)
             except TimeoutError:
                 progress("Waiting for another ingest into this archive", 0, 1)
-        yield Archive.open(folder) if (folder / MANIFEST).exists() else None
+        if archive := Archive.open(folder) if (folder / MANIFEST).exists() else None:
+            archive.recover()
+        yield archive
     finally:
         if lock.is_locked and not existed and not (folder / MANIFEST).exists():
             with suppress(OSError):

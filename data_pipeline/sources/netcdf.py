@@ -1,7 +1,7 @@
-"""Tables in binary files: netCDF, as disruption-py's dataset or DataTree, and Parquet."""
+"""Tables in netCDF files, such as disruption-py's dataset or DataTree."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,10 +11,15 @@ import numpy as np
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.sources.base import Allowance, parsing
 from nextshot.data_pipeline.sources.tables.numbers import shot_in_name
-from nextshot.data_pipeline.sources.tables.table import MOST_CELLS, TEXT, Table
-from nextshot.data_pipeline.units import stated_unit
+from nextshot.data_pipeline.sources.tables.table import MOST_CELLS, Table, as_cells
+from nextshot.data_pipeline.units import conversion, convertible, stated_unit
 
 NUMERIC_ATTRIBUTES = {"_FillValue", "missing_value", "scale_factor", "add_offset"}
+DEFAULT_FILLS = {"f4": 9.969209968386869e36, "f8": 9.969209968386869e36, "i2": -32767}
+DEFAULT_FILLS |= {"i4": 1 - 2**31, "i8": 2 - 2**63, "u2": 2**16 - 1, "u4": 2**32 - 1}
+NOT_A_TIME = -(2**63)
+Part = tuple[dict[Any, int], dict[str, Any]]
+"""The size of each dimension of a grid, and the variables by heading."""
 UNREAD: dict[str, Any] = dict.fromkeys(
     ("mask_and_scale", "decode_times", "decode_timedelta"), False
 )
@@ -33,15 +38,16 @@ def open_netcdf(path: Path, classic: bool) -> Iterator[list[Table]]:
                 groups = {"/": xr.open_dataset(file, engine="scipy", **UNREAD)}
             else:
                 groups = xr.open_groups(file, engine="h5netcdf", phony_dims="sort", **UNREAD)
-            root, parts = groups["/"], []
+            root, parts = groups["/"], list[Part]()
             whole = len(groups) == 1 or {"shot", "time"} <= root.variables.keys()
             for name, group in groups.items():
                 variables = {**root.variables, **stack.enter_context(group).variables}
                 if (shot := group.attrs.get("shot", shot_in_name(name))) is not None:
                     variables.setdefault("shot", xr.Variable((), np.squeeze(shot)))
-                axes = [variables[axis].sizes for axis in ("shot", "time") if axis in variables]
-                if (name == "/") == whole and (grid := {d: n for a in axes for d, n in a.items()}):
-                    parts.append((grid, {_heading(n, v): v for n, v in variables.items()}))
+                if stated := (root.attrs | group.attrs).get("tokamak", root.attrs.get("machine")):
+                    variables.setdefault("tokamak", xr.Variable((), str(stated)))
+                if (name == "/") == whole:
+                    parts += _parts(variables)
             if not parts:
                 raise InputError(
                     "it has neither `times` and a group for each shot, as data-fetching writes, "
@@ -54,16 +60,60 @@ def open_netcdf(path: Path, classic: bool) -> Iterator[list[Table]]:
         @parsing(path, "netCDF file")
         def cells(column: int) -> np.ndarray:
             name = headings[column]
+            if not any(_fits(own.get(name), grid) for grid, own in parts) and name != "idx":
+                table.doubts.append(f"{name} is left out: it is on neither shots nor times")
             return np.concatenate(
                 [_decoded(name, own.get(name), grid, allowance) for grid, own in parts]
             )
 
-        yield [Table(str(path), headings, cells, range(rows))]
+        table = Table(str(path), headings, cells, range(rows))
+        with parsing(path, "netCDF file"):
+            if any(_counts_from_first_sample(group.get("time")) for group in groups.values()):
+                table.doubts.append(
+                    "its times are dates, so the shot's zero is unknown and the first sample is "
+                    "read as t = 0; save them as seconds on the shot clock"
+                )
+        yield [table]
+
+
+def _parts(variables: dict[Any, Any]) -> Iterator[Part]:
+    """A grid of shots and times for `time`, and one for each other clock, such as `efit_time`."""
+    time = variables.get("time")
+    clocks = [time]
+    for name, other in variables.items() if time is not None else ():
+        if other.dims == (name,) and name not in time.dims and _is_clock(name, other):
+            factor = conversion(_unit(other), _unit(time) or "s")
+            clocks.append(other.copy(data=other.values * factor))
+            clocks[-1].attrs = {"units": _unit(time) or ""}
+    for clock in clocks:
+        own = variables if clock is None else variables | {"time": clock}
+        axes = [own[axis].sizes for axis in ("shot", "time") if axis in own]
+        if grid := {dimension: size for axis in axes for dimension, size in axis.items()}:
+            yield grid, {_heading(name, variable): variable for name, variable in own.items()}
+
+
+def _is_clock(name: str, variable: Any) -> bool:
+    unit = _unit(variable)
+    return convertible(unit, "s") if unit else "time" in name.lower() or name.startswith("t_")
+
+
+def _counts_from_first_sample(time: Any) -> bool:
+    """That is how xarray stores dates."""
+    return time is not None and " since " in str(time.attrs.get("units")) and time.min() == 0
+
+
+def _fits(variable: Any, grid: dict[Any, int]) -> bool:
+    if variable is None:
+        return False
+    return set(variable.dims[: -1 if variable.dtype == "S1" else None]) <= grid.keys()
+
+
+def _unit(variable: Any) -> str | None:
+    return stated_unit(np.ravel(variable.attrs.get("units", ""))[0])
 
 
 def _heading(name: object, variable: Any) -> str:
-    unit = stated_unit(np.ravel(variable.attrs.get("units", ""))[0])
-    return f"{name} ({unit})" if unit else str(name)
+    return f"{name} ({unit})" if (unit := _unit(variable)) else str(name)
 
 
 def _decoded(heading: str, variable: Any, grid: dict[Any, int], allowance: Allowance) -> np.ndarray:
@@ -72,7 +122,7 @@ def _decoded(heading: str, variable: Any, grid: dict[Any, int], allowance: Allow
 
     rows = math.prod(grid.values())
     allowance.spend(rows if variable is None else max(rows, variable.nbytes // 8))
-    if variable is None or set(variable.dims[: -1 if variable.dtype == "S1" else None]) - {*grid}:
+    if not _fits(variable, grid):
         return np.full(rows, np.nan)
     for name in NUMERIC_ATTRIBUTES & variable.attrs.keys() if variable.dtype.kind in "fiu" else ():
         if np.asarray(text := variable.attrs[name]).dtype.kind not in "fiu":
@@ -83,43 +133,15 @@ def _decoded(heading: str, variable: Any, grid: dict[Any, int], allowance: Allow
     is_date = heading.lower().startswith(("day", "date", "run_day"))
     raw = xr.Dataset({"_": variable})
     decoded = xr.decode_cf(raw, decode_times=is_date, decode_timedelta=False, decode_coords=False)
-    return _as_cells(decoded["_"].variable.set_dims(grid).to_numpy().ravel())
+    values = decoded["_"].variable
+    if values.dtype.kind in "fiu":
+        values = values.where(is_valid(variable.values, variable.attrs))
+    return as_cells(values.set_dims(grid).to_numpy().ravel())
 
 
-@contextmanager
-def open_parquet(path: Path) -> Iterator[list[Table]]:
-    """A Parquet file's flat columns, each read only when it is needed."""
-    import pyarrow.parquet as pq
-
-    allowance = Allowance(path, MOST_CELLS)
-    with parsing(path, "Parquet file"):
-        about = pq.read_metadata(path)
-        groups = [about.row_group(index) for index in range(about.num_row_groups)]
-        allowance.spend(sum(max(group.num_rows, group.total_byte_size // 8) for group in groups))
-        names = [
-            field.name for field in about.schema.to_arrow_schema() if not field.type.num_fields
-        ]
-        file = pq.ParquetFile(path, read_dictionary=names)
-        # pandas stores an index of consecutive shots as a mere note.
-        indexes = (file.schema_arrow.pandas_metadata or {}).get("index_columns", ())
-        ranges = {str(i["name"]): i for i in indexes if isinstance(i, dict) and i["name"]}
-        names += ranges
-
-    @parsing(path, "Parquet file")
-    def cells(column: int) -> np.ndarray:
-        if index := ranges.get(names[column]):
-            return index["start"] + index["step"] * np.arange(float(about.num_rows))
-        values = file.read([names[column]], use_threads=False).column(0)
-        words = [w for chunk in values.chunks for w in getattr(chunk, "dictionary", ())]
-        allowance.spend(len(values) * (1 + max((len(str(w)) for w in words), default=0) // 16))
-        plain = values.cast(getattr(values.type, "value_type", values.type))
-        return _as_cells(plain.to_numpy().reshape(about.num_rows))
-
-    with file:
-        yield [Table(str(path), names, cells, range(1, about.num_rows + 1))]
-
-
-def _as_cells(values: np.ndarray) -> np.ndarray:
-    if values.dtype.kind == "m":
-        return values / np.timedelta64(1, "s")
-    return values.astype(float if values.dtype.kind in "fiub" else TEXT)
+def is_valid(stored: np.ndarray, attributes: Mapping[str, Any]) -> np.ndarray:
+    """False where a value was never written or is out of its valid range, as xarray ignores."""
+    low, high = attributes.get("valid_range", (-np.inf, np.inf))
+    low, high = float(attributes.get("valid_min", low)), float(attributes.get("valid_max", high))
+    fill = attributes.get("_FillValue", DEFAULT_FILLS.get(stored.dtype.str[1:], np.nan))
+    return (stored != fill) & (stored != NOT_A_TIME) & (stored >= low) & (stored <= high)

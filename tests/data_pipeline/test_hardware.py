@@ -16,12 +16,32 @@ def test_the_shipped_table_is_for_co_current_launch():
 
 
 @pytest.mark.parametrize(
-    ("field", "center", "width"),
-    [(-1.6, 0.42, 0.072), (1.74, 0.34, 0.058), (1.88, 0.26, 0.044), (2.2, 0.38, 0.041)],
+    ("field", "angle", "center", "width"),
+    [
+        (-1.6, 120, 0.42, 0.072),
+        (1.6, 100, 0.77, 0.048),
+        (1.75, 120, 0.265, 0.059),
+        (1.88, 120, 0.26, 0.044),
+        (2.0, 124, 0.22, 0.047),
+        (2.2, 124, 0.45, 0.042),
+    ],
 )
-def test_the_shipped_table_follows_the_field(field, center, width):
+def test_the_shipped_table_follows_the_field(field, angle, center, width):
     table = HARDWARE.in_plasma({"bt": field, "density": 4}).tables["x2"]
-    assert table.deposition(120) == pytest.approx((center, width))
+    assert table.deposition(angle) == pytest.approx((center, width))
+
+
+@pytest.mark.parametrize(
+    ("field", "aim", "warned"), [(2.0, 0.45, False), (2.15, 0.5, True), (2.0, 0.7, True)]
+)
+def test_a_plan_warns_of_a_field_or_an_angle_that_the_scan_lacks(field, aim, warned):
+    point = {"at": 2.07, "angle": (110, 124), "center": (0.57, 0.31), "width": (0.031, 0.045)}
+    table = HARDWARE.tables["x2"].model_dump() | {"by_field": {"nominal": 1.88, "points": [point]}}
+    settings = {"beta_n": 3.0, "ech_center": aim, "ech_width": 0.035, "ech_power": 0.5}
+    reference = Shot(ShotInfo(shot=1, scenario={"bt": field}))
+    for device, expected in ((with_hardware(tables={"x2": table}), warned), (DEVICE, False)):
+        warnings = make_plan(device, settings, reference=reference).warnings
+        assert any(f"no rays for bt = {field:g}" in text for text in warnings) == expected
 
 
 def test_the_shifts_with_field_and_density_add():

@@ -17,6 +17,7 @@ from nextshot.data_pipeline.units import conversion
         *[("mbar l/s", "Pa m^3/s", 0.1), ("Torr-L/s", "Torr L/s", 1), ("W/cm**3", "MW/m^3", 1)],
         *[("% m T/MA", "1", 1), ("ρ", "rho", 1), ("sigma", "rho", 1), ("arb. units", "a.u.", 1)],
         *[("normalized rho", "rho", 1), ("normalised", "1", 1), ("std", "rho", 1)],
+        *[("degC", "°C", 1), ("℃", "Celsius", 1), ("C", "°C", 1), ("°C/ms", "degree_C/s", 1e3)],
         *[("rad", "degrees", 57.29577951), ("°", "degrees", 1), ("Widgets", "widgets", 1)],
     ],
 )
@@ -29,7 +30,7 @@ def test_the_field_s_spellings(source, target, factor):
     [
         *[("FWHM", "rho"), ("psi_n", "rho"), ("psi", "rho"), ("cm", "rho"), ("deg", "1")],
         *[("krad/s", "kHz"), ("degC", "K"), ("dBm", "W"), ("V", "MW"), ("ma", "A")],
-        *[("9**9**9**9 s", "s"), ("100 kW", "MW"), ("a.u.", "MA")],
+        *[("9**9**9**9 s", "s"), ("100 kW", "MW"), ("a.u.", "MA"), ("°F", "°C"), ("K", "°C")],
     ],
 )
 def test_anything_else_is_refused_by_name(source, target):

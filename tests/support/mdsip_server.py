@@ -42,10 +42,12 @@ def native_trees(shot):
         if name in signals:
             trees[tree][path] = Node(signals[name] * scale, (ms,), units)
 
-    for point, name, scale in [("ip", "ip", 1e6), ("iptipp", "ip_target", 2), ("bt", "bt", 1)]:
-        put(POINTS, point, name, scale)
-    put(POINTS, "vloop", "vloop")
-    put(POINTS, "dssdenest", "density")
+    # The labels of ip, iptipp and bt are those of a real shot.
+    put(POINTS, "ip", "ip", 1e6, "a")
+    put(POINTS, "iptipp", "ip_target", 2, "vo")
+    put(POINTS, "bt", "bt", 1, "t")
+    put(POINTS, "vloop", "vloop", 1, "vo")
+    put(POINTS, "dssdenest", "density", 1, "vo")
     a_file, g_file = (rf"\EFIT01::TOP.RESULTS.{part}EQDSK:" for part in "AG")
     for name, native in EFIT_SCALARS.items():
         put("EFIT01", a_file + native.upper(), name)

@@ -144,7 +144,8 @@ class ShotReader:
         """(sample,) in s. They are in ms, unless the server says otherwise."""
         if (key := (tree, expression)) not in self._time_bases:
             times = self._numbers(expression, tree).ravel()
-            self._time_bases[key] = times * conversion(self._label(expression, tree) or "ms", "s")
+            unit = None if _is_point(expression) else self._label(expression, tree)
+            self._time_bases[key] = times * conversion(unit or "ms", "s")
         return self._time_bases[key]
 
     def _scalar(self, origin: Origin, values: np.ndarray) -> Trace:
@@ -219,8 +220,9 @@ class ShotReader:
         """The origin with the unit that its node states, unless only its shape is of use."""
         if origin.scale != 1 or PROFILE_HELPERS.get(name) == "1":
             return origin
-        self.reported_units[name] = self._label(origin.name, origin.tree) or ""
-        return origin.model_copy(update={"unit": self.reported_units[name] or origin.unit})
+        unit = self.reported_units[name] = self._label(origin.name, origin.tree) or ""
+        stated = unit and not _is_point(origin.name)
+        return origin.model_copy(update={"unit": unit}) if stated else origin
 
     def _beams(self) -> Iterator[Beam]:
         """The gyrotrons of this shot, which differ from year to year."""
@@ -260,6 +262,11 @@ class ShotReader:
         if name.endswith("angle") and np.all(values == values.flat[0]):
             return Trace(np.zeros(1), values.ravel()[:1])
         return self._scalar(origin, values).in_order()
+
+
+def _is_point(expression: str) -> bool:
+    """A PTDATA point's label is not its unit: a current in A or MA may say `vo`, for volts."""
+    return "ptdata" in expression.lower()
 
 
 def _filled(origin: Origin, fields: dict[str, object]) -> Origin:

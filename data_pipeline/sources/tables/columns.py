@@ -10,7 +10,7 @@ from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.device.origins import Layout, Origin
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.sources.tables.numbers import shot_in_name
-from nextshot.data_pipeline.sources.tables.table import SHOT_NAMES, Table
+from nextshot.data_pipeline.sources.tables.table import SHOT_NAMES, Table, key
 from nextshot.data_pipeline.units import conversion, reread_as, true_unit
 
 OTHER_NAMES = {
@@ -22,6 +22,7 @@ OTHER_NAMES = {
     "end": ("flat_top_end",),
     "censored": ("stable",),
     "day": ("run_day", "date"),
+    "tokamak": ("machine",),
 }
 DISRUPTION_PY_ONLY = {"idx", "time_domain", "p_nbi", "p_ech", "ip_prog", "v_loop", "n_e"}
 PLACEHOLDERS = [999, 999.9, 999.99, 9999, 9999.9, 99999, 999999]
@@ -52,11 +53,10 @@ class Columns:
     Attributes:
         shots: Each shot's rows.
         is_long: It has a row for each time, and not for each shot.
-        rereads: A flag for each quantity that is not in the unit that it claims.
     """
 
     def __init__(self, table: Table, device: Device) -> None:
-        self.table, self.device, self.rereads = table, device, list[str]()
+        self.table, self.device = table, device
         self.layout: Layout = "table"
         if not len(table.lines):
             raise InputError(f"{table.name} has a header but no shots. Check that it is whole.")
@@ -100,7 +100,7 @@ class Columns:
                 idles = self.is_long and self.device.can_idle(quantity)
                 true = true_unit(values[~np.isin(values, PLACEHOLDERS)], claimed, signal, idles)
         if true != claimed:
-            self.rereads.append(reread_as(quantity, claimed, true))
+            self.table.doubts.append(reread_as(quantity, claimed, true))
         read = {"unit": origin.unit if true == claimed else true, "scale": 1.0, "missing": None}
         return Column(origin.model_copy(update=read), values, problems)
 
@@ -146,3 +146,13 @@ def unit_of_times(times: np.ndarray, device: Device) -> str:
         if 0.02 * device.time.end <= middle * factor <= device.latest_time:
             return unit
     return "s"
+
+
+def require_tokamak(device: Device, stated: str) -> None:
+    """Refuse the shots of another machine. CMOD is Alcator C-Mod, and D3D is DIII-D."""
+    ours, theirs = (key(name).replace("diii", "d3") for name in (device.name, stated))
+    if device.origins("table").get("tokamak") != () and ours not in theirs and theirs not in ours:
+        raise InputError(
+            f"it is from {stated:.40}, not {device.name}; give that machine's device file or, if "
+            "they are one, write tokamak = [] under [sources.table]"
+        )

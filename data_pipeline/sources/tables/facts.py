@@ -3,14 +3,19 @@
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, get_args
 
 import numpy as np
 
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.shot import Facts, Launch
-from nextshot.data_pipeline.sources.tables.columns import PLACEHOLDERS, Column, Columns
+from nextshot.data_pipeline.sources.tables.columns import (
+    PLACEHOLDERS,
+    Column,
+    Columns,
+    require_tokamak,
+)
 from nextshot.data_pipeline.sources.tables.days import dates_of, without_time, zoned_time
 from nextshot.data_pipeline.sources.tables.numbers import parse_flag, plain
 from nextshot.data_pipeline.sources.tables.table import key
@@ -36,6 +41,7 @@ class Statements:
         self.disruption = columns.times("time_until_disruption") if columns.is_long else None
         self.category, self.t_start = self._intervals()
         self.day = self._days()
+        self.tokamak = self._parsed("tokamak", partial(require_tokamak, self.device), object)
         self.others = {name: self._if_legible(name) for name in ("start", "end")}
         self.others["launch"] = self._if_legible("launch", _launch)
 
@@ -49,6 +55,7 @@ class Statements:
             raise InputError(
                 f"line {line} has more cells than the header; look for a stray separator"
             )
+        _filled(self.tokamak, rows)
         levels = {name: _one(column, rows) for name, column in settings.items()}
         stated = {name: _one(column, rows) for name, column in self.others.items()}
         if not any((outcome := self._outcome(rows)).values()):

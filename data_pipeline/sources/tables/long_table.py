@@ -77,7 +77,7 @@ def read_long_table(columns: Columns) -> LongTable:
     for number, rows in columns.shots.items():
         times, wrong = time.values[rows], sorted(gaps.keys() & rows.tolist()) if gaps else []
         more = f", like {len(wrong) - 1} more" if len(wrong) > 1 else ""
-        flags = columns.rereads + [f"{gaps[row]}, so it is a gap{more}" for row in wrong[:1]]
+        flags = table.doubts + [f"{gaps[row]}, so it is a gap{more}" for row in wrong[:1]]
         try:
             if not np.isfinite(times).any():
                 raise InputError("none of its rows has a time in seconds on the shot clock")

@@ -100,6 +100,8 @@ def parse_shot(text: str) -> int | None:
 
 def shot_in_name(name: str) -> int | None:
     """The shot of a file or group called 199601.csv, shot7 or d3d_20250304_199601_v2."""
+    if re.search(r"[\da-f]{20}|^part\W", name):  # as pyarrow and Spark name a dataset's files
+        return None
     words = re.sub(r"_|(?<=\D)(?=\d{5})", " ", name.lower())
     for pattern in (r"\b(?!20\d{6}\b)\d{5,}", r"shot\W*(\d+)\b(?!-\d)", r"\b\d+\b"):
         if len(found := re.findall(pattern, words)) == 1:

@@ -19,7 +19,7 @@ def read_shot_table(columns: Columns) -> ShotTable:
             why = "far outside {:g} to {:g}".format(*setting.range)
             columns.refuse(column, (values < low) | (values > high), why)
     measured = {name: own for name in device.quantities if (own := _measured(columns, name))}
-    table.notes += columns.rereads
+    table.notes += table.doubts
     statements, facts, refused = Statements(columns), {}, {}
     for shot, rows in columns.shots.items():
         try:

@@ -19,7 +19,7 @@ from nextshot.data_pipeline.sources.tables.numbers import (
     parse_shot,
     plain,
 )
-from nextshot.data_pipeline.units import convertible, stated_unit
+from nextshot.data_pipeline.units import CASED, conversion, convertible, stated_unit
 
 SHOT_NAMES = ("shot", "shot_number", "shot_no", "shot_num", "shot_id", "discharge", "pulse")
 MOST_CELLS = 50_000_000
@@ -37,6 +37,9 @@ def readings(heading: str) -> Iterator[tuple[str, str | None, bool]]:
     yield key(heading := heading[:200]), None, True
     if bracketed := re.fullmatch(r"([^(\[]++)[(\[](.*)[)\]]\W*", heading, re.S):
         yield key(bracketed[1]), stated_unit(bracketed[2]), True
+        name, _, suffix = bracketed[1].strip().rpartition("_")
+        if suffix.lower() in CASED and suffix.isalpha():  # onset_ms (s) is in s
+            yield key(name), stated_unit(bracketed[2]), False
     for gap in re.finditer(r"(?:[\s_]in)?[\s_/,]++(?=\w*[^\W\d]|%)", heading[:50]):
         yield key(heading[: gap.start()]), heading[gap.end() :], False
 
@@ -46,10 +49,11 @@ class Table:
     """Cells by column.
 
     Attributes:
-        cells: Gives a column's (row,) text, or floats from a binary file.
+        cells: Gives a column's (row,) text, or floats or durations from a binary file.
         lines: (row,) each row's line in the file.
         overlong: Rows with more cells than the header, whose columns can't be trusted.
         sample: Cells from all over the table, which show its decimal mark.
+        doubts: Flags for each of its shots.
     """
 
     name: str
@@ -60,6 +64,7 @@ class Table:
     sample: Sequence[str] = ()
     used: set[int] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
 
     def find(self, origins: Iterable[Origin], unit: str | None = None) -> tuple[int, Origin] | None:
         """The column of the first origin that is there, and that origin under its heading.
@@ -68,6 +73,8 @@ class Table:
         """
         for origin in origins:
             alike = self._names.get(key(origin.name), [])
+            if unit and len(origin.name) == 1:  # T (°C) is not t, the time
+                alike = [one for one in alike if convertible(one[1] or unit, unit)]
             matches: dict[int, str | None] = (
                 {i: None for i, _, _ in alike if self.headings[i] == origin.name}
                 or {i: own for i, own, sure in reversed(alike) if sure}
@@ -101,6 +108,8 @@ class Table:
         """Floats. A cell that has a unit of its own is converted to `unit`."""
         if (cells := self.cells(column)).dtype.kind == "f":
             return cells, {}
+        if cells.dtype.kind == "m":
+            return cells / np.timedelta64(1, "s") * conversion("s", unit or "s"), {}
         marks = own if len(own := decimal_marks(sample(cells))) == 1 else self._marks
         if (mark := next(iter(marks)) if len(marks) == 1 else None) != ",":
             with suppress(ValueError):
@@ -140,6 +149,12 @@ class Table:
     @cached_property
     def _marks(self) -> set[DecimalMark]:
         return decimal_marks(self.sample)
+
+
+def as_cells(values: np.ndarray) -> np.ndarray:
+    """A binary file's (row,) values as floats, durations or text."""
+    kind = values.dtype.kind
+    return values if kind == "m" else values.astype(float if kind in "fiub" else TEXT)
 
 
 def sample(cells: np.ndarray) -> list[str]:

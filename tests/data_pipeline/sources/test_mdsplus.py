@@ -220,6 +220,12 @@ def test_a_unit_that_the_server_states_is_converted_or_refused_by_name(server, s
     assert any("Volts can't be converted" in flag for flag in back.info.flags)
 
 
+def test_a_point_s_label_is_shown_but_is_not_its_unit(server):
+    checks = {check.quantity: check for check in check_server(server.url, DEVICE, FIRST)}
+    told = [(checks[name].status, checks[name].server_unit) for name in ("ip_target", "density")]
+    assert told == [("ok", "vo")] * 2
+
+
 def test_the_target_is_read_from_its_point(server, shots):
     target = shots[FIRST].signals["beta_n_target"]
     server.shots[FIRST][POINTS]["bmtpwrtar"] = Node(target, (1e3 * DEVICE.times,))
