@@ -1,4 +1,4 @@
-"""Release 399fc8e stays in place: what it stored opens whole, and what it offered remains."""
+"""Each release stays in place: what it stored opens whole, and what it offered remains."""
 
 import json
 import shutil
@@ -11,20 +11,19 @@ from release import contents
 from nextshot import Archive, Campaign, ingest
 from nextshot.control.optimizers.base import METHOD_VERSION
 
-FIXTURES = Path(__file__).parent / "399fc8e"
-PINNED = (FIXTURES / "surface.txt").read_text().splitlines()
 CONTEXT = {"beta_n": 3.0}
+METHODS = {"399fc8e": 1, "ed2f07c": 2}
 
 
-@pytest.fixture
-def stored(tmp_path):
-    return Path(shutil.copytree(FIXTURES, tmp_path / "stored"))
+@pytest.fixture(params=METHODS)
+def stored(request, tmp_path):
+    return Path(shutil.copytree(Path(__file__).parent / request.param, tmp_path / request.param))
 
 
-def lost(kinds, found):
-    pinned = {line for line in PINNED if line.startswith(kinds)}
-    assert pinned
-    return sorted(pinned - set(found))
+def pinned(stored, *kinds):
+    lines = (stored / "surface.txt").read_text().splitlines()
+    assert (chosen := {line for line in lines if line.split()[0] in kinds})
+    return chosen
 
 
 def differences(then, now, path=""):
@@ -40,18 +39,20 @@ def differences(then, now, path=""):
 
 
 def test_all_that_it_stored_reads_the_same(stored):
-    then = json.loads((FIXTURES / "contents.json").read_text())
+    then = json.loads((stored / "contents.json").read_text())
     assert list(differences(then, contents(stored))) == []
 
 
 def test_its_proposals_recompute_and_name_the_method_as_the_cause_of_a_difference(stored):
     campaign = Campaign.open(stored / "campaign")
-    assert len(campaign.proposals) == 7
+    method = METHODS[stored.name]
+    assert len(campaign.proposals) == {1: 7, 2: 8}[method]
     for logged in campaign.proposals:
         again = campaign.recompute(logged)
-        assert (logged.method, again.method) == (1, METHOD_VERSION)
+        assert (logged.method, again.method) == (method, METHOD_VERSION)
         assert again.forecast.p_stable == pytest.approx(logged.forecast.p_stable, abs=0.25)
-        assert "version 1" in again.why_it_differs(logged)
+        if method < METHOD_VERSION:
+            assert f"version {method}" in again.why_it_differs(logged)
 
 
 def test_its_campaign_carries_on(stored):
@@ -80,21 +81,38 @@ def test_its_archive_takes_more_shots_and_starts_a_campaign_with_its_model(store
     assert campaign.propose(CONTEXT).shot == 199_501
 
 
-def test_its_modules_import():
-    lines = [line for line in PINNED if line.startswith("import ")]
-    assert [line for line in lines if not surface.is_importable(line)] == []
+@pytest.mark.parametrize("stored", ["ed2f07c"], indirect=True)
+def test_its_goal_and_queue_carry_on(stored):
+    campaign = Campaign.open(stored / "goal")
+    first = campaign.accept(campaign.propose())
+    assert (first.role, first.settings["ech_center"]) == ("scan", 0.4)
+    campaign.record(first.shot, onset=2.2)
+    assert [shot.role for shot in campaign.queue.values()] == ["scan", "scan", "control"]
+    campaign.dequeue()
+    chosen = campaign.propose()
+    assert chosen.outlook is not None
+    assert chosen.settings["ech_power"] <= 2.2
+    assert "torque" in chosen.controls
+
+
+def test_its_modules_import(stored):
+    assert [line for line in pinned(stored, "import") if not surface.is_importable(line)] == []
 
 
 def test_its_names_members_and_arguments_remain(stored):
     found = surface.python_surface(Campaign.open(stored / "campaign"))
-    assert lost(("name ", "member ", "argument ", "requires "), found) == []
+    assert sorted(pinned(stored, "name", "member", "argument", "requires") - set(found)) == []
 
 
 def test_its_flags_and_routes_remain(stored):
-    found = [*surface.flags(), *surface.routes(Campaign.open(stored / "campaign"))]
-    assert lost(("command ", "flag ", "route "), found) == []
+    found = {*surface.flags(), *surface.routes(Campaign.open(stored / "campaign"))}
+    assert sorted(pinned(stored, "command", "flag", "route") - found) == []
 
 
 def test_its_json_keys_remain(stored, tmp_path, tiny_model):
-    found = [*surface.json_keys(stored, tmp_path), *surface.card_keys(tiny_model)]
-    assert lost(("json ",), found) == []
+    commands = surface.COMMANDS + surface.SINCE_GOALS * (stored / "goal").exists()
+    found = {
+        *surface.json_keys(stored, tmp_path / "used", commands),
+        *surface.card_keys(tiny_model),
+    }
+    assert sorted(pinned(stored, "json") - found) == []

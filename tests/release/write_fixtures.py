@@ -18,7 +18,7 @@ import surface
 from release import contents
 
 import nextshot
-from nextshot import Archive, Campaign, Model, train
+from nextshot import Archive, Campaign, Model, ingest, train
 from nextshot.data_pipeline.device import load_device
 from nextshot.data_pipeline.prepare.preparation import prepare_shot
 from nextshot.sim.plants.tokamak.history import simulate
@@ -64,10 +64,39 @@ def run_campaign():
     campaign.record(edited + 100, surface.SETTINGS, onset=3.0, day=DAY)
     campaign.withdraw(edited + 100, "a typo")
     campaign.record(edited + 1, fault="beam source", day=DAY)
-    campaign.configure(reference=second, max_step={"ech_center": 0.1})
+    campaign.configure(reference=second, max_step={"ech_center": 0.1}, time_zone="US/Pacific")
+    campaign.retract(max(campaign.tell(changed=True, why="a vent")))
+    campaign.tell(offset={"ech_power": -0.1}, why="a new calibration")
+    campaign.tell(q2=0.5)
+    campaign.enqueue("control", why="a baseline")
     fire()
+    fire()
+    campaign.update(force=True)
     campaign.propose(CONTEXT, knots=[2.0, 5.0], day=DAY)
     campaign.export("export/target.pcs.txt", practice=True)
+    run_goal(first)
+
+
+def run_goal(reference):
+    """A goal with a freed actuator and a requirement, a newer archive, and shots still queued."""
+    aims = {
+        "maximize": "beta_n",
+        "chance": 0.5,
+        "free": ["torque"],
+        "require": ["ech_power <= 2.2"],
+    }
+    campaign = Campaign.create("goal", "archive", "model", reference, **aims)
+    campaign.record(campaign.accept(campaign.propose(day=DAY)).shot, onset=3.1, day=DAY)
+    shutil.copytree("archive", "newer")
+    Path("more.csv").write_text(
+        "shot,beta_n,ech_center,ech_width,ech_power,onset\n199100,3,0.4,0.06,2,2.5\n"
+    )
+    ingest("newer", ["more.csv"])
+    campaign.update("newer", force=True)
+    campaign.propose(day=DAY)
+    campaign.scan("ech_center=0.4:0.5:0.05", why="across q=2")
+    campaign.dequeue(max(campaign.enqueue("reference")))
+    campaign.enqueue("control")
 
 
 def list_surface(fixtures, scratch):
@@ -85,7 +114,7 @@ def list_surface(fixtures, scratch):
         *surface.python_surface(campaign),
         *surface.flags(),
         *surface.routes(campaign),
-        *surface.json_keys(fixtures, scratch),
+        *surface.json_keys(fixtures, scratch, surface.COMMANDS + surface.SINCE_GOALS),
         *surface.card_keys(Model.load(fixtures / "model")),
     }
 
@@ -98,7 +127,7 @@ def main(fixtures):
             Archive.create("archive", site).add(thinned(site, shot) for shot in virtual.read())
             train("archive", "model", preset="tiny")
             run_campaign()
-            for part in ("archive", "model", "campaign", "export"):
+            for part in ("archive", "model", "campaign", "goal", "export"):
                 shutil.copytree(part, fixtures / part, ignore=shutil.ignore_patterns(".*"))
         lines = list_surface(fixtures, Path(scratch, "surface"))
     (fixtures / "surface.txt").write_text("".join(f"{line}\n" for line in sorted(lines)))

@@ -11,7 +11,7 @@ from nextshot.data_pipeline.device import load_device
 
 
 def contents(fixtures):
-    archive, campaign = Archive.open(fixtures / "archive"), Campaign.open(fixtures / "campaign")
+    archive = Archive.open(fixtures / "archive")
     model, site = Model.load(fixtures / "model"), load_device(fixtures / "site.toml")
     everything = {
         "site": {
@@ -22,6 +22,15 @@ def contents(fixtures):
         },
         "archive": [_shot(shot) for shot in archive.read()],
         "model": {"digest": model.digest, "shots": sorted(model.trained_on), "card": model.card},
+        **_campaign(Campaign.open(fixtures / "campaign")),
+    }
+    if (fixtures / "goal").exists():
+        everything["goal"] = _campaign(Campaign.open(fixtures / "goal"))
+    return json.loads(json.dumps(everything))
+
+
+def _campaign(campaign):
+    return {
         "setup": campaign.setup.model_dump(mode="json"),
         "records": [record.summary() for record in campaign.shots],
         "traces": [_shot(shot) for r in campaign.shots if (shot := campaign.traces(r.shot))],
@@ -32,13 +41,15 @@ def contents(fixtures):
                 "forecast": asdict(p.forecast),
                 "alternatives": [other.model_dump() for other in p.alternatives],
                 "hypotheses": p.hypotheses,
+                "quantities": p.summary().get("quantities"),
             }
             for p in campaign.proposals
         ],
         "logbook": [[r.entry, r.when, r.who, r.kind, r.shot] for r in campaign.logbook()],
         "notes": [row.text for row in campaign.logbook() if row.kind == "note"],
+        "queue": {entry: shot.model_dump() for entry, shot in campaign.queue.items()},
+        "told": {entry: told.model_dump() for entry, told in campaign.told.items()},
     }
-    return json.loads(json.dumps(everything))
 
 
 def _shot(shot):

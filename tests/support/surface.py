@@ -39,6 +39,18 @@ COMMANDS = [
     "logbook {campaign}",
     "report {campaign} {scratch}/report.html",
 ]
+SINCE_GOALS = [
+    "shots {archive} --like ip=1.0",
+    "tell {campaign} --offset ech_center=0.02",
+    "advise {campaign} --set beta_n=3",
+    "plan {campaign} --ladder beta_n=2.8:3.0:0.2 --shots 2 --without G8",
+    "scan {campaign} ech_center=0.4:0.45:0.05",
+    "queue {campaign} control",
+    "queue {goal} --clear",
+    "propose {goal}",
+    "status {goal}",
+    "update {goal} --model {model} --force",
+]
 
 
 def python_surface(campaign):
@@ -113,16 +125,16 @@ def routes(campaign):
             yield from (f"{head} gives {name}" for name in fields(route["responses"].get("200")))
 
 
-def json_keys(fixtures, scratch):
+def json_keys(fixtures, scratch, commands):
     """The keys that each command prints, and that the files for programs hold."""
+    shutil.copytree(fixtures, scratch, dirs_exist_ok=True)
     places = {
-        "archive": fixtures / "archive",
-        "campaign": shutil.copytree(fixtures / "campaign", scratch / "campaign"),
+        **{part: scratch / part for part in ("archive", "model", "campaign", "goal")},
         "reference": nextshot.Campaign.open(scratch / "campaign").setup.scenario.reference,
         "scratch": scratch,
         "site": fixtures / "site.toml",
     }
-    for command in COMMANDS:
+    for command in commands:
         words = [word.format(**places) for word in command.split()]
         result = CliRunner().invoke(app, [*words, "--json"], catch_exceptions=False)
         yield from (f"json {words[0]} {key}" for key in _keys(json.loads(result.stdout)))
