@@ -25,7 +25,7 @@ MOVED = {
     "control.experiment.knowledge": "control.campaign.telling",
     "control.experiment.ladder": "control.studies.ladder",
     "control.experiment.ladder_page": "control.studies.ladder_page",
-    "control.experiment.queue": "control.campaign.queue",
+    "control.experiment.queue": "control.log.queue",
     "control.experiment.references": "control.studies.references",
     "control.experiment.rehearsal": "control.studies.rehearsal",
     "control.experiment.stopping": "control.studies.stopping",

@@ -11,7 +11,7 @@ from warnings import warn
 import xarray as xr
 
 from nextshot.control import checks
-from nextshot.control.campaign import queries, questions, queue, telling
+from nextshot.control.campaign import queries, questions, telling
 from nextshot.control.campaign.gate import Candidate, Gate
 from nextshot.control.campaign.proposal import Proposal
 from nextshot.control.campaign.proposing import Proposer
@@ -20,7 +20,7 @@ from nextshot.control.campaign.setup.aims import Aims, chosen_device, completed_
 from nextshot.control.campaign.update import Update, prepare_update
 from nextshot.control.export import files as export
 from nextshot.control.goals.goal import checked_measurements
-from nextshot.control.log import decisions, ties, usual
+from nextshot.control.log import decisions, queue, ties, usual
 from nextshot.control.log.entries import (
     ROLES,
     Note,
