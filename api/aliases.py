@@ -17,6 +17,7 @@ MOVED = {
     "control.belief": "models.slow.belief",
     "control.campaign": "control.campaign.campaign",
     "control.campaign.highest": "control.studies.highest",
+    "control.campaign.inbox": "ui.dashboard.inbox",
     "control.campaign.ladder": "control.studies.planning",
     "control.campaign.pursuit": "control.campaign.outlook control.campaign.bounds",
     "control.changes": "control.log.staleness",
@@ -126,7 +127,6 @@ MOVED = {
     "sim.tokamak.transport": "sim.plants.tokamak.transport",
     "sim.tokamak.truth": "sim.plants.tokamak.truth",
     "ui.dashboard.defaults": "control.campaign.campaign",
-    "ui.dashboard.inbox": "control.campaign.inbox",
 }
 """Each old path, and the modules that now hold its names."""
 RENAMED = {

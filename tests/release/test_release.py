@@ -58,6 +58,7 @@ def test_its_proposals_recompute_and_name_the_method_as_the_cause_of_a_differenc
 def test_its_campaign_carries_on(stored):
     campaign = Campaign.open(stored / "campaign")
     before = campaign.logbook()
+    campaign.reject()
     proposal = campaign.accept(campaign.propose(CONTEXT))
     assert {beam.name: beam.power for beam in proposal.plan.steps[0].beams}["G4"] == 0
     assert all(path.exists() for path in campaign.export(stored / "plan.csv", practice=True))

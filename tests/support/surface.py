@@ -128,6 +128,7 @@ def routes(campaign):
 def json_keys(fixtures, scratch, commands):
     """The keys that each command prints, and that the files for programs hold."""
     shutil.copytree(fixtures, scratch, dirs_exist_ok=True)
+    nextshot.Campaign.open(scratch / "campaign").reject()  # else two plans have left for one shot
     places = {
         **{part: scratch / part for part in ("archive", "model", "campaign", "goal")},
         "reference": nextshot.Campaign.open(scratch / "campaign").setup.scenario.reference,
