@@ -22,7 +22,8 @@ def stored(request, tmp_path):
 
 def pinned(stored, *kinds):
     lines = (stored / "surface.txt").read_text().splitlines()
-    assert (chosen := {line for line in lines if line.split()[0] in kinds})
+    chosen = {line for line in lines if line.split()[0] in kinds}
+    assert chosen
     return chosen
 
 
