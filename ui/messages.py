@@ -97,6 +97,11 @@ class Edit(Decide):
     settings: Settings
 
 
+class Repeat(Decide):
+    of: int | None = Field(None, description="The shot to repeat; by default, the last good one.")
+    shot: int | None = Field(None, description="The number of the shot to come.")
+
+
 class Record(Asked):
     """Give one of onset, stable_until, fault and not_fired, or fetch."""
 

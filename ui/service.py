@@ -137,8 +137,14 @@ def predict(asked: messages.Predict, campaign: Shared) -> Any:
 
 @routes.post("/edit", response_model=messages.Proposal)
 def edit(asked: messages.Edit, campaign: Signed) -> Any:
-    """Accept your own settings. Those left out come from the newest proposal."""
+    """Accept your own settings. Those left out come from the coming shot's proposal."""
     return campaign.edit(**asked.model_dump()).summary()
+
+
+@routes.post("/repeat", response_model=messages.Proposal)
+def repeat(asked: messages.Repeat, campaign: Signed) -> Any:
+    """Accept a past shot's settings once more."""
+    return campaign.repeat(**asked.model_dump()).summary()
 
 
 @routes.get("/proposals/{id}", response_model=messages.Proposal)

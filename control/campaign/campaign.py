@@ -41,7 +41,7 @@ from nextshot.control.plans.state import HardwareState
 from nextshot.control.report.logbook import LogbookRow, logbook, logbook_csv
 from nextshot.control.studies import references, stopping
 from nextshot.control.studies.highest import Highest, search_highest
-from nextshot.control.studies.ladder import Ladder, Series
+from nextshot.control.studies.ladder import Ladder, Series, read_series
 from nextshot.control.studies.planning import advise, plan_ladder
 from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.device import Device
@@ -732,7 +732,8 @@ class Campaign:
         self, scan: Series, settings: Settings | None = None, *, why: str = "", again: bool = True
     ) -> dict[int, Queued]:
         """Queue a shot for each value of one setting, such as "ech_center=0.4:0.5:0.05"."""
-        shots = partial(queue.scan, series=scan, given=settings or {}, why=checks.reason(why))
+        (name, values), why = read_series(self.device, "scan", scan), checks.reason(why)
+        shots = partial(queue.scan, name=name, values=values, given=settings or {}, why=why)
         return self._add(shots, again=again)
 
     def dequeue(self, entry: int | None = None) -> dict[int, Queued]:

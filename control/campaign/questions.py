@@ -65,8 +65,8 @@ def for_edit(device: Device, state: State, settings: Mapping[str, float]) -> Que
 
 def for_repeat(device: Device, state: State, of: int | None, shot: int | None) -> Question:
     """A shot's plan if it ran that, or else what it delivered. By default, the last good shot."""
-    known = {r.shot: r for r in usual.repeatable(device, state)}
-    good = [record.shot for record in usual.good_shots(device, state)]
+    known = {r.shot: r for r in usual.repeatable(device, state.shots)}
+    good = [record.shot for record in usual.good_shots(device, state.shots)]
     if of is None and not good:
         raise InputError("There is no shot to repeat yet. Record one, with its settings.")
     if (past := known.get(good[-1] if of is None else checks.shot_number(of, "of"))) is None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from platformdirs import user_config_path
 
-from nextshot.data_pipeline.errors import Command, InputError, Parameter
+from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.files import write_atomically
 
 
@@ -22,11 +22,8 @@ def require_allowed(option: str, name: str) -> None:
     if not _is_allowed(name):
         raise InputError(
             f"This campaign's {option} is {name!r:.80}, which is code that you have not allowed "
-            "to run. If you trust it, name it as ",
-            Parameter(option),
-            " in ",
-            Command("configure"),
-            ", or list it in NEXTSHOT_ALLOW.",
+            f"to run. If you trust it, allow it with `nextshot configure --{option} NAME`, or list "
+            "it in NEXTSHOT_ALLOW. Either is done on the computer that runs it."
         )
 
 

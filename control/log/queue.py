@@ -9,7 +9,6 @@ from nextshot.control.log import usual
 from nextshot.control.log.entries import Question, Queued, Retraction, Role
 from nextshot.control.log.recording import same_settings
 from nextshot.control.log.state import State
-from nextshot.control.studies.ladder import Series, read_series
 from nextshot.control.wording import named
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import Command, InputError, Parameter
@@ -57,9 +56,13 @@ def _nearest_allowed(device: Device, state: State, own: Mapping[str, float]) -> 
 
 
 def scan(
-    device: Device, state: State, series: Series, given: Mapping[str, float], why: str
+    device: Device,
+    state: State,
+    name: str,
+    values: list[float],
+    given: Mapping[str, float],
+    why: str,
 ) -> list[Queued]:
-    name, values = read_series(device, "scan", series)
     if name in checks.settings(device, given):
         raise InputError(named(device, name), " is both scanned and set. Keep one.")
     return [one_shot(device, state, "scan", {**given, name: v}, why) for v in values]

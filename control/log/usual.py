@@ -14,13 +14,13 @@ from nextshot.data_pipeline.errors import InputError
 from nextshot.models.observation import complete_settings
 
 
-def repeatable(device: Device, state: State) -> list[RecordedShot]:
-    """The shots that were fired, and whose settings are known."""
-    return [s for s in state.shots if s.fired and complete_settings(device, s.settings)]
+def repeatable(device: Device, shots: list[RecordedShot]) -> list[RecordedShot]:
+    """Those that were fired, and whose settings are known."""
+    return [s for s in shots if s.fired and complete_settings(device, s.settings)]
 
 
-def good_shots(device: Device, state: State) -> list[RecordedShot]:
-    return [shot for shot in repeatable(device, state) if shot.outcome != "fault"]
+def good_shots(device: Device, shots: list[RecordedShot]) -> list[RecordedShot]:
+    return [shot for shot in repeatable(device, shots) if shot.outcome != "fault"]
 
 
 def plan_behind(device: Device, state: State, shot: RecordedShot) -> Answer | None:
@@ -49,7 +49,7 @@ def usual_settings(device: Device, state: State) -> dict[str, float]:
         for name, value in (reference.settings if reference else {}).items()
     }
     settings |= {name: time for name, time in state.setup.usual().items() if name in TIMING}
-    if shots := [shot for shot in good_shots(device, state) if shot.role == "optimized"]:
+    if shots := [shot for shot in good_shots(device, state.shots) if shot.role == "optimized"]:
         return settings | meant_settings(device, state, shots[-1])
     offered = (answer for n, answer in state.answers.items() if state.verdict(n) != "rejected")
     plans = [answer.plan for answer in offered if answer.question.role == "optimized"]

@@ -77,7 +77,7 @@ def test_a_colleague_s_campaign_runs_no_code_that_this_user_has_not_allowed(
     Log(campaign.folder / "log.sqlite").append("colleague", lambda _: [Setup(**setup)])
 
     received = Campaign.open(campaign.folder)
-    with pytest.raises(InputError, match=f"not allowed .* name it as .*{option}.* in .*configure"):
+    with pytest.raises(InputError, match=f"not allowed .* `nextshot configure --{option} "):
         received.configure(horizon=5.0)
         received.propose(CONTEXT)
     assert not ran.exists()

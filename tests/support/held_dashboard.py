@@ -1,22 +1,29 @@
-"""`nextshot`, in which building a scenario lasts for as long as the file $HOLD exists."""
+"""`nextshot`, in which slow work lasts for as long as the file $HOLD exists."""
 
 import os
 import time
 from pathlib import Path
 
+from nextshot import Campaign
 from nextshot.control.log.folder import Folder
 from nextshot.ui.cli import main
 
-build = Folder.build_scenario
 
+def hold(owner, name):
+    work = getattr(owner, name)
 
-def held(folder, recipe, seed, progress, *rest):
-    while Path(os.environ["HOLD"]).exists():
-        progress("Held", 0, 1)
-        time.sleep(0.1)
-    return build(folder, recipe, seed, progress, *rest)
+    def held(*arguments, **options):
+        while Path(os.environ["HOLD"]).exists():
+            for progress in filter(callable, (*arguments, *options.values())):
+                progress("Held", 0, 1)
+            time.sleep(0.1)
+        return work(*arguments, **options)
+
+    setattr(owner, name, held)
 
 
 if __name__ == "__main__":
-    Folder.build_scenario = held
+    hold(Folder, "build_scenario")
+    for name in ("propose", "plan", "update"):
+        hold(Campaign, name)
     main()

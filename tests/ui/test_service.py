@@ -66,6 +66,8 @@ def test_predict_and_edit_agree_with_the_library(service, campaign):
     edited = service.post("/edit", json={"settings": SETTINGS}).json()
     assert edited["controls"] == campaign.proposal.controls
     assert campaign.proposal.decision == "accepted"
+    service.post("/record", json=TORE)
+    assert service.post("/repeat", json={"of": NEXT}).json()["repeats"] == NEXT
 
 
 def test_a_lost_gyrotron_is_left_out_of_the_next_plan(service):

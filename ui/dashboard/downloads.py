@@ -49,7 +49,10 @@ def _download(
     visit: Visit, proposal: Proposal | None, practice: bool, format: str, *, zipped: bool
 ) -> None:
     proposal = visit.campaign.get_proposal(proposal)
+    before = visit.campaign.accepted
     files = visit.campaign.export_files(format, practice=practice, proposal=proposal)
+    if before and before != proposal:
+        visit.news = f"This download accepts proposal {proposal.id} in place of {before.id}."
     name, *others = (name for name in files if not name.endswith(SIDECAR))
     content = files[name]
     if zipped or others:

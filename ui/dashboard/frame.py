@@ -20,7 +20,7 @@ from nextshot.ui.dashboard import (
     what_if,
     why,
 )
-from nextshot.ui.dashboard.parts import badge, notice
+from nextshot.ui.dashboard.parts import badge, note_fields_shown, notice
 from nextshot.ui.dashboard.room import Room
 from nextshot.ui.dashboard.visit import NAMELESS, Visit
 from nextshot.ui.dashboard.words import refusal
@@ -87,12 +87,16 @@ def _draw_page(visit: Visit) -> None:
         _ask_name(visit)
         _follow(visit, pulse, _asked_page())
     status = st.container(key="busy-status")
+    outdated = visit.campaign.outdated_exports if visit.room.campaign else {}
+    notice(outdated.get(visit.name, ""), "warning")
+    visit.answered = False
     with st.container():
         page.run()
+    note_fields_shown()
     visit.drop_click()
     with status:
         notice(f"{visit.job.what} {visit.job.stage}" if visit.job else "")
-        notice(visit.refusal or "", "error")
+        notice("" if visit.answered else visit.refusal or "", "error")
     if visit.news:
         st.toast(visit.news)
         visit.news = None

@@ -31,17 +31,21 @@ def setup_fields(visit: Visit) -> None:
     left, right = st.columns([7, 4], gap="large")
     with left:
         aims = _aim_fields(widest, campaign, goal.direction if goal else "stable")
-        held = [name for name in offered if name not in setup.free]
-        more = held and st.pills(
+        for_good = [name for name in setup.free if name in setup.usual()]
+        undoable = [name for name in setup.free if name not in for_good]
+        choice = [name for name in offered if name not in for_good]
+        free = choice and st.pills(
             "Let the optimizer choose as well",
-            held,
+            choice,
             selection_mode="multi",
             format_func=lambda name: words.name(widest, name),
-            key=f"goal-free-{setup.free}",
+            key=parts.following(f"goal-free-{setup.free}", undoable),
         )
-        if setup.free:
-            listed = ", ".join(name_of(widest, name) for name in setup.free)
-            parts.quiet(f"Free already: {listed}. To hold one again, give it a limit.")
+        listed = ", ".join(name_of(widest, name) for name in for_good)
+        parts.quiet(
+            f"Free already: {listed}. " * bool(listed)
+            + "A target can be dictated again. An actuator stays free, and a limit holds it."
+        )
     with right:
         last = [name for name in campaign.device.controls if name not in setup.free][-1]
         names = ", ".join(f"`{name}`" for name in nameable(campaign.device))
@@ -49,14 +53,15 @@ def setup_fields(visit: Visit) -> None:
             "Requirements, one on each line",
             key=parts.following("goal-require", "\n".join(setup.requirements)),
             placeholder=f"As in {last} <= {campaign.device.settings[last].range[1]:g}",
-            help=f"Sums of these, compared by <= or >=: {names}",
+            help=f"Sums of these, compared by <=, == or >=: {names}",
         )
 
     def save(progress: Progress) -> None:
         if None in aims.values():
             raise InputError("Choose what to seek the highest or the lowest of.")
         require = [line for line in (typed or "").splitlines() if line.strip()]
-        campaign.configure(**aims, free=more or (), require=require, progress=progress)
+        dictated = [name for name in undoable if name not in free]
+        campaign.configure(**aims, free=free, no_free=dictated, require=require, progress=progress)
 
     seen = {"the goal": (goal, setup.free, setup.requirements)}
     if visit.button("Save the goal", seen, type="primary"):
@@ -151,7 +156,8 @@ def trade_off(visit: Visit, proposal: Proposal, outlook: Outlook, height: int) -
     if rows and (chance := outlook.trade_off[rows[0]].chance) != outlook.goal.chance:
         options: dict[str, Any] = {"exploration": proposal.exploration, "chance": chance}
         options["knots"] = [time for time, _ in proposal.knots]
-        propose = partial(visit.campaign.propose, proposal.context, **options, skip_queue=True)
+        options["skip_queue"] = proposal.queued is None
+        propose = partial(visit.campaign.propose, proposal.context, **options)
         visit.do("Working out the proposal…", propose)
 
 

@@ -60,8 +60,8 @@ def _update(visit: Visit) -> None:
         asked = visit.button(label, seen, "update", type="primary")
 
     def update(progress: Progress) -> None:
-        visit.update = campaign.update(archive, model, progress=progress).text
+        room.update = campaign.update(archive, model, progress=progress).text
 
     if asked:
         visit.do_slowly("Updating…", "The update is finished.", update)
-    parts.notice(visit.update or "")
+    parts.notice(room.update)

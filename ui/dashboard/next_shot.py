@@ -8,8 +8,10 @@ from typing import Any
 import streamlit as st
 from markupsafe import Markup
 
+from nextshot.control.campaign import Campaign
 from nextshot.control.campaign.proposal import Proposal
 from nextshot.control.checks import EXPLORATION
+from nextshot.control.log.usual import good_shots, repeatable
 from nextshot.control.wording import chance_text, settings_text
 from nextshot.data_pipeline.errors import InputError
 from nextshot.sim.practice import fire_practice_shot, is_practice
@@ -28,11 +30,11 @@ def draw(visit: Visit) -> None:
     campaign = visit.campaign
     proposal = campaign.proposal
     stale = proposal.stale if proposal else []
-    retyped = _request(visit, urgent=proposal is None or bool(stale))
+    retyped, shot = _request(visit, proposal, urgent=proposal is None or bool(stale))
     tiles = views.proposal_tiles(proposal, campaign.shots) if proposal else []
     parts.tiles(tiles + _gyrotron_tile(visit), faded=bool(stale))
     strip = proposal is not None and views.freed_strip(proposal, faded=bool(stale))
-    _decision(visit, proposal, stale, retyped)
+    _decision(visit, proposal, stale, retyped, shot)
     left, right = st.columns([6, 5], gap="large")
     step = 0
     if proposal:
@@ -48,8 +50,8 @@ def draw(visit: Visit) -> None:
             st.dialog(f"Reject proposal {number}", on_dismiss=visit.close)(_reject)(visit, number)
 
 
-def _request(visit: Visit, *, urgent: bool) -> list[str]:
-    """The title, and the fields that ask for a proposal. Returns those that were changed."""
+def _request(visit: Visit, proposal: Proposal | None, *, urgent: bool) -> tuple[list[str], int]:
+    """The title, and the fields that ask for a proposal. Returns those changed, and the shot."""
     campaign, key = visit.campaign, f"request-{visit.saves}"
     device, coming, defaults = campaign.device, campaign.next_shot, campaign.default_context
     last = next((p for p in reversed(campaign.proposals) if p.origin == "optimizer"), None)
@@ -59,7 +61,8 @@ def _request(visit: Visit, *, urgent: bool) -> list[str]:
     moving = ", ".join(f"{time:g}" for time, _ in last.knots) if last else ""
     with st.container(horizontal=True, vertical_alignment="bottom"):
         queued = f" · {len(queue)} queued" if (queue := campaign.queue) else ""
-        parts.title(f"Shot {coming}", f"{device.name} · {campaign.shots_left} left today{queued}")
+        about = f"{device.name} · proposal {proposal.id}" if proposal else device.name
+        parts.title(f"Shot {coming}", f"{about} · {campaign.shots_left} left today{queued}")
         context = {}
         for name, value in defaults.items():
             with st.container(width=150):
@@ -95,14 +98,10 @@ def _request(visit: Visit, *, urgent: bool) -> list[str]:
 
     def propose() -> None:
         visit.propose_again = False
-        if campaign.shots and shot <= (past := campaign.shots[-1].shot):
-            raise InputError(
-                f"Shots up to {past} are past. Under Options, give a later number than {shot}."
-            )
         campaign.propose(
             context,
             exploration=approach,
-            shot=shot,
+            shot=_to_come(campaign, shot),
             knots=_times(knots),
             chance=chance,
             skip_queue=skip,
@@ -111,7 +110,15 @@ def _request(visit: Visit, *, urgent: bool) -> list[str]:
 
     if asked or visit.propose_again:
         visit.do("Working out the proposal…", propose)
-    return retyped
+    return retyped, shot
+
+
+def _to_come(campaign: Campaign, shot: int) -> int:
+    if campaign.shots and shot <= (past := campaign.shots[-1].shot):
+        raise InputError(
+            f"Shots up to {past} are past. Under Options, give a later number than {shot}."
+        )
+    return shot
 
 
 def _standing_chance(visit: Visit) -> float | None:
@@ -137,18 +144,17 @@ def _gyrotron_tile(visit: Visit) -> list[Markup]:
 
 
 def _decision(
-    visit: Visit, proposal: Proposal | None, stale: list[str], retyped: list[str]
+    visit: Visit, proposal: Proposal | None, stale: list[str], retyped: list[str], shot: int
 ) -> None:
     campaign, number = visit.campaign, proposal.id if proposal else None
     seen = {"the proposal": (number, stale), "what you ask for": retyped}
     holds = proposal is not None and not stale and not retyped
     accepted = holds and proposal is not None and proposal.decision == "accepted"
-    last = {"the last shot": campaign.shots[-1:], "the proposal": number}
-    with st.container(horizontal=True, vertical_alignment="center"):
+    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="decision"):
         parts.notice(*_standing(visit, proposal, stale, retyped))
         accept = visit.button("Accept", seen, type="primary", disabled=accepted or not holds)
         edit = st.button("Edit")
-        repeat = visit.button("Repeat last shot", last, disabled=not campaign.shots)
+        repeat = _repeat_buttons(visit, number)
         reject = partial(visit.open, "reject", number)
         st.button("Reject", f"reject-{number}", on_click=reject, disabled=not proposal)
         download = downloads.draw(visit, proposal if holds else None, seen)
@@ -156,8 +162,8 @@ def _decision(
             "Fire the shot", seen, type="primary", disabled=not accepted
         )
 
-    def repeat_last() -> None:
-        campaign.repeat()
+    def repeat_shot() -> None:
+        campaign.repeat(repeat, shot=_to_come(campaign, shot))
         visit.saves += 1
 
     def fire_shot() -> None:
@@ -169,12 +175,28 @@ def _decision(
         st.rerun()
     if accept:
         visit.do("Accepting…", partial(campaign.accept, number))
-    if repeat:
-        visit.do("Planning the repeat…", repeat_last)
+    if repeat is not None:
+        visit.do("Planning the repeat…", repeat_shot)
     if download:
         visit.do("Exporting…", download)
     if fire:
         visit.do("Firing on the virtual tokamak…", fire_shot)
+
+
+def _repeat_buttons(visit: Visit, proposal: int | None) -> int | None:
+    """Returns the shot that is to be repeated, if one was asked for."""
+    device, shots = visit.campaign.device, visit.campaign.shots
+    good = next((shot.shot for shot in reversed(good_shots(device, shots))), None)
+    results = {s.shot: f"{s.shot}: {s.result(device)}" for s in reversed(repeatable(device, shots))}
+    seen = {"the last shot": shots[-1:], "the proposal": proposal}
+    label = "Repeat" if good is None else f"Repeat {good}"
+    last = visit.button(label, seen, "repeat", disabled=good is None)
+    with st.popover("Another", disabled=not results, key=f"repeat-{visit.saves}"):
+        other = st.selectbox(
+            "Shot to repeat", results, None, results.__getitem__, key="repeat-other", width=340
+        )
+        chosen = visit.button("Repeat it", seen, disabled=other is None)
+    return good if last else other if chosen else None
 
 
 def _standing(
@@ -198,7 +220,8 @@ def _standing(
         by += f" from the queue, as a {proposal.role} shot" * (proposal.origin == "queue")
         return f"Proposed{by}. Waiting for your decision.", "info"
     own = "your" if proposal.who == visit.name else f"{proposal.who}'s"
-    what = {"edit": f"{own} own settings", "repeat": "a repeat of the last shot"}
+    past = "the last shot" if proposal.repeats is None else f"shot {proposal.repeats}"
+    what = {"edit": f"{own} own settings", "repeat": f"a repeat of {past}"}
     what["queue"] = f"a {proposal.role} shot from the queue"
     return f"Accepted: {what.get(proposal.origin, 'the settings as proposed')}.", "good"
 

@@ -84,8 +84,24 @@ def following(key: str, stored: object) -> str:
     state, last = st.session_state, f"{key}-stored"
     if key not in state or state[key] == state.get(last) != stored:
         state[key] = stored
+    elif key not in state.get("fields-shown", ()):
+        state[key] = state[key]
     state[last] = stored
+    state.setdefault("fields-drawn", set()).add(key)
     return key
+
+
+def resend_fields() -> None:
+    """Send each field's value to the browser until a drawing is complete.
+
+    Streamlit sends it once. A field that comes back before any drawing has finished without it, as
+    on a slow server, would otherwise come back empty or off, and that would count as typed.
+    """
+    st.session_state["fields-shown"] = set()
+
+
+def note_fields_shown() -> None:
+    st.session_state["fields-shown"] = st.session_state.pop("fields-drawn", set())
 
 
 def number_input(label: str, stored: float | None, key: str, **options: Any) -> Any:

@@ -4,7 +4,7 @@ import plotly.graph_objects as go
 import streamlit as st
 
 from nextshot.control.studies.ladder import Ladder
-from nextshot.control.wording import signal_label
+from nextshot.control.wording import decimals, signal_label
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.progress import Progress
 from nextshot.ui.dashboard import charts, parts, words
@@ -19,8 +19,8 @@ def draw(visit: Visit) -> None:
     ladder, references = st.tabs(["Ladder", "Reference shots"])
     with ladder:
         _ask(visit)
-        if visit.ladder:
-            _show(visit, *visit.ladder)
+        if visit.room.ladder:
+            _show(visit, *visit.room.ladder)
     with references:
         _references(visit)
 
@@ -33,8 +33,12 @@ def series_fields(device: Device, name: str, middle: float, count: int, key: str
     values = {"From ": first, "To ": min(first + (count - 1) * step, high), "Step in ": step}
     typed = []
     for prefix, value in values.items():
+        least = 10.0 ** -decimals(device, name) if prefix == "Step in " else None
         with st.container(width=170):
-            typed.append(parts.setting_input(device, name, round(value, 12), key + prefix, prefix))
+            shown = round(value, 12)
+            typed.append(
+                parts.setting_input(device, name, shown, key + prefix, prefix, min_value=least)
+            )
     return f"{name}={':'.join(map(str, typed))}"
 
 
@@ -46,6 +50,7 @@ def _ask(visit: Visit) -> None:
             "Setting that climbs",
             [*device.context, *device.controls],
             format_func=lambda name: words.name(device, name),
+            key="climbing",
             width=170,
         )
         series = series_fields(device, name, campaign.default_settings[name], RUNGS, "ladder")
@@ -53,15 +58,15 @@ def _ask(visit: Visit) -> None:
             "Shots in a day", campaign.setup.shots_per_day, "ladder-shots", step=1, width=130
         )
         hint = "The strongest one, and two"
-        out = working and st.multiselect("Gyrotrons out", working, placeholder=hint, width=240)
+        out = working and st.multiselect(
+            "Gyrotrons out", working, key="without", placeholder=hint, width=240
+        )
         asked = visit.button("Rehearse", {}, type="primary")
 
     def rehearse(progress: Progress) -> None:
         revision, without = campaign.revision, [out] if out else None
-        visit.ladder = (
-            revision,
-            campaign.plan(series, shots=shots, without=without, progress=progress),
-        )
+        ladder = campaign.plan(series, shots=shots, without=without, progress=progress)
+        visit.room.ladder = revision, ladder
 
     if asked:
         visit.do_slowly("Rehearsing days…", "The plan is ready.", rehearse)

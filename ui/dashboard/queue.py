@@ -45,7 +45,7 @@ def _add(visit: Visit) -> None:
     with st.container(horizontal=True, vertical_alignment="bottom"):
         if role == "scan":
             names, worded = [*device.controls, *device.context], partial(words.name, device)
-            name = st.selectbox("Setting", names, format_func=worded, width=150)
+            name = st.selectbox("Setting", names, format_func=worded, key="scanned", width=150)
             series = series_fields(device, name, campaign.default_settings[name], SCAN_SHOTS, key)
         else:
             for name in device.context if role == "optimized" else device.settings:
@@ -84,9 +84,10 @@ def _waiting(visit: Visit) -> None:
             for entry, shot in queue.items()
         ),
     )
+    parts.notice("\n".join(text for text in campaign.warnings if "the queue" in text), "warning")
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        entry = st.selectbox("Entry", list(queue), width=130)
-        remove = visit.button("Remove it", {"the entry": entry})
+        entry = st.selectbox("Entry", queue, None, key="entry", placeholder="Choose", width=130)
+        remove = visit.button("Remove it", {"the entry": entry}, disabled=entry is None)
         clear = visit.button("Empty the queue", {"the queue": list(queue)})
     if remove or clear:
         visit.do("Removing…", partial(campaign.dequeue, entry if remove else None))

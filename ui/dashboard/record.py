@@ -44,7 +44,9 @@ def draw(visit: Visit) -> None:
     with right:
         with st.container():
             _traces(visit, traces, outcome)
-        plan = _plan(visit, number, key)
+        typed = {name: st.session_state.get(f"{key}-{name}") for name in device.settings}
+        delivered = {name: value for name, value in typed.items() if value is not None}
+        plan = _plan(visit, number, delivered | (held.shot.info.settings if held else {}), key)
         settings = _settings(visit, plan, held.shot if held else None, earlier, key)
     given = {"settings": settings, "source": held and held.shot, "proposal": plan}
     given |= outcome | extras
@@ -201,10 +203,11 @@ def _traces(visit: Visit, shot: Shot | None, outcome: Mapping[str, Any]) -> None
         parts.notice(words.flag(device, flag), "warning")
 
 
-def _plan(visit: Visit, number: int, key: str) -> int | None:
+def _plan(visit: Visit, number: int, delivered: dict[str, float], key: str) -> int | None:
     """The proposal that the shot ran. It starts as the log's, or as None if that is in doubt."""
     campaign = visit.campaign
-    behind, in_doubt = campaign.proposal_behind(number), campaign.proposals_in_doubt(number)
+    behind = campaign.proposal_behind(number, delivered)
+    in_doubt = campaign.proposals_in_doubt(number, delivered)
     known = [*campaign.proposals[-OFFERED_PLANS:], *in_doubt, *filter(None, [behind])]
     names = {p.id or 0: f"Proposal {p.id}, for shot {p.shot}, by {p.who}" for p in known}
     names[NO_PROPOSAL] = "None of them"

@@ -5,17 +5,23 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from nextshot.control.campaign import Campaign
-from nextshot.control.campaign.inbox import Inbox
 from nextshot.control.log.folder import LOG
+from nextshot.control.studies.ladder import Ladder
 from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.progress import Progress
 from nextshot.sim.practice import start_practice
+from nextshot.ui.dashboard.inbox import Inbox
 from nextshot.ui.dashboard.jobs import Job
 
 
 class Room:
-    """A browser chooses among these archives, models and replays, and can name no other."""
+    """A browser chooses among these archives, models and replays, and can name no other.
+
+    Attributes:
+        ladder, update: What slow work last gave, kept through a reload; the ladder with the log's
+            revision that it followed from.
+    """
 
     def __init__(
         self,
@@ -36,6 +42,8 @@ class Room:
             )
         self.inbox = Inbox(source)
         self.job: Job | None = None
+        self.ladder: tuple[int, Ladder] | None = None
+        self.update = ""
         self._beginning = threading.Lock()
         self._campaign: Campaign | None = None
 

@@ -81,7 +81,7 @@ def _limits(visit: Visit) -> None:
     def save() -> None:
         checks.steps(device, steps)  # refuse these before the limits are logged
         checks.shot_count("shots_per_day", shots)
-        time_zone = checks.time_zone(zone) if zone else None
+        time_zone = zone and checks.time_zone(zone)
         campaign.set_limits({name: limits.get(name) for name in device.settings})
         campaign.configure(
             max_step={name: steps.get(name) for name in device.controls},
@@ -90,7 +90,7 @@ def _limits(visit: Visit) -> None:
         )
         visit.news = "The limits are saved."
 
-    seen = {"the limits": (setup.limits, setup.max_step, setup.shots_per_day)}
+    seen = {"the limits": (setup.limits, setup.max_step, setup.shots_per_day, setup.time_zone)}
     if visit.button("Save the limits", seen, type="primary"):
         visit.do("Saving…", save)
 
@@ -111,7 +111,7 @@ def _scenario(visit: Visit) -> None:
             parts.time_input(device, label, time, f"{key}-{label}")
             for label, time in zip(("ECH on at", "ECH off at"), now.heating_window, strict=True)
         )
-    parts.notice("\n".join(now.warnings), "warning")
+    parts.notice("\n".join(campaign.warnings), "warning")
     changes = {name: value for name, value in typed.items() if value != getattr(now, name)}
 
     def rebuild(progress: Progress) -> None:

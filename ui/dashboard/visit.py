@@ -15,14 +15,12 @@ import streamlit as st
 from nextshot.control.campaign import Campaign
 from nextshot.control.log.recording import ConflictError
 from nextshot.control.studies.highest import Highest
-from nextshot.control.studies.ladder import Ladder
 from nextshot.control.studies.references import Candidate
 from nextshot.control.studies.stopping import Advice
 from nextshot.data_pipeline.errors import InputError, NextshotError
 from nextshot.data_pipeline.progress import Progress
-from nextshot.ui.dashboard import words
+from nextshot.ui.dashboard import parts, words
 from nextshot.ui.dashboard.jobs import Job
-from nextshot.ui.dashboard.parts import notice
 from nextshot.ui.dashboard.room import Room
 
 NAMELESS = "operator"
@@ -50,11 +48,12 @@ class Visit:
         page: The one that is open, since the log's entry `opened_at` or this visit's last action.
         goto: The page to turn to.
         dialog: The one that is open, and what it is about. Here, no colleague's entry closes it.
-        news: What the last action did, yet to be shown. `refusal` is why it did nothing.
+        news: What the last action did, yet to be shown.
+        refusal: Why it did nothing. That stays until the next action, through any refresh.
+        answered: The refusal is on this drawing already, beside its button.
         propose_again: The last action made the proposal stale, so the first page asks anew.
         saves: Counts the actions that use up what was typed, and so gives their fields new keys.
-        ladder, references: The Plan page's last results, each with what it followed from.
-        update: What this visit's last update did.
+        references: The Plan page's last ones, with what they followed from.
         download: A script that hands the browser a file.
     """
 
@@ -66,13 +65,12 @@ class Visit:
     dialog: tuple[str, int | None] | None = None
     news: str | None = None
     refusal: str | None = None
+    answered: bool = False
     propose_again: bool = False
     saves: int = 0
     conflict: ConflictError | None = None
     highest: tuple[int, Highest] | None = None
-    ladder: tuple[int, Ladder] | None = None
     references: tuple[object, list[Candidate]] | None = None
-    update: str | None = None
     download: str | None = None
     job: Job | None = None
     _advice: tuple[object, Advice] | None = None
@@ -107,18 +105,20 @@ class Visit:
         if page != self.page:
             self.page, self.opened_at = page, self.revision
             self.refusal = self.download = self.dialog = self._click = None
+            parts.resend_fields()
 
     def open(self, dialog: str, about: int | None = None) -> None:
-        self.dialog, self.opened_at = (dialog, about), self.revision
+        self.dialog, self.opened_at, self.refusal = (dialog, about), self.revision, None
+        parts.resend_fields()
 
     def close(self) -> None:
-        self.dialog = None
+        self.dialog = self.refusal = None
 
     def announce(self, kinds: tuple[str, ...], advice: str) -> None:
         """Say what has been logged, of those kinds, since the page was opened."""
         rows = self.campaign.logbook()[self.opened_at :] if self.revision > self.opened_at else []
         done = words.entries([row for row in rows if row.kind in kinds])
-        notice(done and f"Since you opened this, {done}. {advice}", "warning")
+        parts.notice(done and f"Since you opened this, {done}. {advice}", "warning")
 
     def button(self, label: str, seen: Seen, name: str | None = None, **options: Any) -> bool:
         """Whether it was clicked. If so, call `do`, which refuses unless `seen` is what was seen.
@@ -191,8 +191,8 @@ class Visit:
         return False
 
     def _show_refusal(self) -> None:
-        notice(self.refusal or "", "error")
-        self.refusal = None
+        parts.notice(self.refusal or "", "error")
+        self.answered = True
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from typing import Any
 import streamlit as st
 
 from nextshot.control.campaign import Campaign
+from nextshot.control.log.usual import good_shots
 from nextshot.control.wording import chance_text
 from nextshot.data_pipeline.errors import InputError
 from nextshot.ui.dashboard import charts, parts, views, words
@@ -52,8 +53,8 @@ def _starting_points(campaign: Campaign) -> dict[str, dict[str, float]]:
     starts = {"Proposal" if campaign.proposals else "Default settings": defaults}
     for number, other in enumerate(proposal.alternatives if proposal else [], 1):
         starts[f"Alternative {number}"] = defaults | other.controls
-    if fired := [shot for shot in campaign.shots if shot.fired]:
-        starts["Last shot"] = defaults | fired[-1].settings
+    if good := good_shots(campaign.device, campaign.shots):
+        starts["Last shot"] = defaults | good[-1].settings
     return starts
 
 

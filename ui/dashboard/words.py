@@ -10,19 +10,36 @@ from nextshot.data_pipeline.errors import Command, NextshotError, Parameter, Ter
 
 UNITS = {"1": "", "rho": "ρ"}
 FIELDS = {
+    "chance": "the least chance",
+    "changed": "that it has been worked on",
+    "free": "'Let the optimizer choose as well'",
     "heating_window": "ECH on and off",
     "horizon": "the time to stay stable to",
     "knots": "the list of times under Options",
+    "ladder": "the ladder",
+    "like": "the wanted scenario",
+    "maximize": "the goal",
+    "minimize": "the goal",
+    "offset": "how much higher a control comes out",
     "onset": "the onset",
     "proposal": "'Plan that it ran'",
+    "q2": "the radius of q=2",
     "reference": "the reference shot",
+    "require": "a requirement",
+    "scan": "the scan",
     "shot": "the shot number",
+    "shots": "'Shots in a day'",
+    "shots_per_day": "'Shots a day'",
+    "skip_queue": "'Skip the queue', under Options",
     "stable_until": "'Stable until'",
     "text": "the note",
+    "time_zone": "the time zone",
     "trip": "the trip's time",
     "why": "the reason",
+    "without": "'Gyrotrons out'",
 }
 PAGES = {"configure": "Setup", "logbook": "the Logbook", "predict": "What if", "propose": "Propose"}
+PAGES |= {"queue": "the Queue page", "status": "the Queue page", "update": "the Model page"}
 DEEDS = {
     "proposal": "proposed",
     "edit": "chose",
@@ -32,6 +49,7 @@ DEEDS = {
     "correction": "corrected a shot to",
     "withdrawal": "withdrew a shot:",
     "note": "noted:",
+    "retraction": "took back",
 }
 
 
@@ -101,5 +119,6 @@ def refusal(error: Exception) -> str:
 
 
 def _word(term: Term) -> str:
-    known = PAGES if isinstance(term, Command) else FIELDS if isinstance(term, Parameter) else {}
-    return known.get(term.name) or wording.plainly(term)
+    if isinstance(term, Command):
+        return PAGES.get(term.name, f"nextshot {term.name}, on the server")
+    return (isinstance(term, Parameter) and FIELDS.get(term.name)) or wording.plainly(term)

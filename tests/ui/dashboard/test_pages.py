@@ -12,11 +12,10 @@ from mdsip_server import serving
 from streamlit.testing.v1 import AppTest
 
 from nextshot import Archive, Campaign
-from nextshot.control.campaign import inbox
 from nextshot.data_pipeline.device import load_device
 from nextshot.data_pipeline.prepare.preparation import prepare_shot
 from nextshot.data_pipeline.shot import Facts
-from nextshot.ui.dashboard import charts, room
+from nextshot.ui.dashboard import charts, inbox, room
 from nextshot.ui.dashboard.frame import PAGES
 from nextshot.ui.dashboard.room import Room
 from nextshot.ui.dashboard.visit import Visit
@@ -83,7 +82,7 @@ def test_looking_logs_nothing_and_every_page_works_before_the_first_proposal(tmp
     campaign = new_campaign(tmp_path)
     screen = look_at(campaign)
     assert "No proposal yet" in screen.text
-    assert all(screen.control(name).disabled for name in ("Accept", "Reject", "Repeat last shot"))
+    assert all(screen.control(name).disabled for name in ("Accept", "Reject", "Repeat"))
     for page in PAGES:
         screen.turn_to(page)
     assert "no dynamics model" in screen.text
@@ -111,9 +110,13 @@ def test_accept_reject_and_repeat(campaign):
     assert campaign.logbook()[-1].text.endswith("too hot")
     assert "Rejected" in screen.text
     campaign.record(NEXT, SETTINGS, stable_until=5.5)
-    screen.redraw().click("Repeat last shot")
-    assert campaign.proposal.origin == "repeat"
-    assert "Accepted: a repeat" in screen.text
+    campaign.record(NEXT + 1, SETTINGS | {"ech_power": 0}, fault="no gyrotron came on")
+    screen.redraw().set("Shot number", NEXT + 5).click(f"Repeat {NEXT}")
+    assert (campaign.proposal.origin, campaign.proposal.shot) == ("repeat", NEXT + 5)
+    assert f"Accepted: a repeat of shot {NEXT}" in screen.text
+    assert f"proposal {campaign.proposal.id} " in screen.text
+    screen.set("Shot to repeat", NEXT + 1).click("Repeat it")
+    assert campaign.proposal.repeats == NEXT + 1
 
 
 def test_a_click_never_accepts_a_proposal_that_was_not_on_the_screen(campaign):
@@ -236,6 +239,18 @@ def test_refusals_speak_of_fields_and_not_of_flags(tmp_path):
     screen.set("Stable until (s)", 5.5).click(f"Record shot {NEXT}")
     assert "has no value for βN" in screen.text
     assert "--" not in screen.text
+    screen.turn_to("queue").click("Tell the model")
+    assert "comes out or the radius of q=2" in screen.text
+    screen.click("Add to the queue").visit.campaign.set_limits({"ech_power": (1, 2)})
+    refusal = screen.turn_to("next").click("Propose").text
+    assert "the Queue page, or propose with 'Skip the queue'" in refusal
+
+
+def test_an_unheated_shot_is_not_offered_a_plan_that_nobody_accepted(campaign):
+    screen = look_at(campaign, "record").set("How did it go?", "event").set("Onset (s)", 2.0)
+    screen.set("Delivered βN", 3.0).set("Delivered ECH power (MW)", 0.0)
+    screen.click(f"Record shot {NEXT}")
+    assert campaign.shots[0].proposal is None
 
 
 @pytest.mark.parametrize(
@@ -360,6 +375,13 @@ def test_limits_are_set_and_cleared(campaign):
     assert (setup.max_step, setup.shots_per_day) == ({"ech_power": 0.5}, 12)
     screen.set("Lowest ECH aim (ρ)", None).click("Save the limits")
     assert campaign.limits == {}
+
+
+def test_a_time_zone_is_cleared_and_a_target_dictated_again(campaign):
+    campaign.configure(time_zone="Europe/Paris", free=["beta_n"])
+    screen = look_at(campaign, "setup").set("Time zone", "").click("Save the limits")
+    screen.set("Let the optimizer choose as well", []).click("Save the goal")
+    assert (campaign.setup.time_zone, campaign.setup.free) == (None, ())
 
 
 def test_the_scenario_is_rebuilt(campaign):

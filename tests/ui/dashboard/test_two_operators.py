@@ -19,6 +19,7 @@ TOKEN = "a-long-secret"
 
 def test_a_day_with_two_operators(browser, tmp_path, monkeypatch):
     day = SimpleNamespace(folder=tmp_path, hold=tmp_path / "hold", refreshes=[])
+    day.paused, day.delayed = False, None
     monkeypatch.setenv("HOLD", str(day.hold))
     (tmp_path / "shots").mkdir()
     options = ["--archive", shared_archive(tmp_path).folder, "--source", tmp_path / "shots"]
@@ -36,6 +37,10 @@ def test_a_day_with_two_operators(browser, tmp_path, monkeypatch):
             a_correction_removes_a_trip_and_keeps_the_accepted_plan,
             a_refused_note_stays,
             setup_keeps_what_was_typed_and_rebuilds,
+            the_gyrotrons_reopen_as_they_are_on_a_slow_server,
+            a_downloaded_target_is_said_to_be_out_of_date,
+            the_queue_keeps_its_selection_and_its_refusal,
+            a_reload_shows_what_slow_work_gave,
             a_new_token_asks_for_signing_in,
         ):
             step(day, ada, bob)
@@ -50,7 +55,9 @@ def sign_in(operator, name, day=None):
         def forward(message):
             if BackMsg.FromString(message).rerun_script.is_auto_rerun:
                 day.refreshes.append(message)
-            day.server.send(message)
+                if day.paused:
+                    return
+            (day.server.send if day.delayed is None else day.delayed.append)(message)
 
         socket.on_message(forward)
 
@@ -188,6 +195,77 @@ def setup_keeps_what_was_typed_and_rebuilds(day, ada, bob):
     day.hold.unlink()
     ada.sees("The scenario is rebuilt")
     assert day.campaign.setup.scenario.reference == OTHER_REFERENCE
+
+
+def the_gyrotrons_reopen_as_they_are_on_a_slow_server(day, ada, bob):
+    ada.turn_to("Next shot")
+    ada.click("Change gyrotrons")
+    ada.choose("G9")
+    day.hold.touch()
+    ada.button("Save and propose again").click()
+    ada.sees("Working out the proposal")
+    ada.page.keyboard.press("Escape")
+    day.delayed = []
+    ada.button("Change gyrotrons").click()
+    day.hold.unlink()
+    ada.sees("✕ out")
+    ada.settle()
+    delayed, day.delayed = day.delayed, None
+    for message in delayed:
+        day.server.send(message)
+    ada.sees("Mirror stuck at")
+    ada.settle()
+    expect(ada.page.get_by_role("switch", checked=True)).to_have_count(5)
+    ada.click("Save and propose again")
+    assert day.campaign.hardware_state.describe() == ["G9 is out"]
+
+
+def a_downloaded_target_is_said_to_be_out_of_date(day, ada, bob):
+    ada.download("Practice target")
+    ada.turn_to("Queue")
+    day.campaign.set_gyrotron("G9", restore=True)
+    ada.sees("The files that Ada took")
+
+
+def the_queue_keeps_its_selection_and_its_refusal(day, ada, bob):
+    first, second = day.campaign.enqueue("control", count=2)
+    ada.sees("Empty the queue")
+    ada.pick("Entry", str(second))
+    *_, third = day.campaign.enqueue("control", why="one more")
+    ada.sees("one more")
+    ada.click("Remove it")
+    assert list(day.campaign.queue) == [first, third]
+
+    day.paused = True
+    day.campaign.dequeue(third)
+    ada.click("Empty the queue")
+    ada.sees("Nothing was done")
+    day.paused = False
+    day.campaign.enqueue("control", why="and another")
+    ada.sees("and another")
+    ada.settle()
+    ada.sees("Nothing was done")
+
+
+def a_reload_shows_what_slow_work_gave(day, ada, bob):
+    def reload_during(button):
+        day.hold.touch()
+        ada.button(button).click()
+        ada.sees("Held")
+        ada.page.reload()
+        ada.sees("Held")
+        day.hold.unlink()
+
+    ada.turn_to("Plan")
+    for label, value in {"From βN": 3, "To βN": 3, "Shots in a day": 2}.items():
+        ada.type(label, value)
+    reload_during("Rehearse")
+    ada.sees("each rung is a day of its own")
+    ada.turn_to("Model")
+    ada.choose("Update")
+    reload_during("Fine-tune")
+    ada.choose("Update")
+    ada.sees("no model to fine-tune")
 
 
 def a_new_token_asks_for_signing_in(day, ada, bob):
