@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
-import xarray as xr
 
 if TYPE_CHECKING:
+    import xarray as xr
     from matplotlib.figure import Figure
 
 
@@ -56,8 +56,10 @@ class Forecast:
         return None if self.p_stable > 0.5 else self.onset_quantile(0.5)
 
     @property
-    def survival(self) -> xr.DataArray:
+    def survival(self) -> "xr.DataArray":
         """(time,) the chance of no event so far."""
+        import xarray as xr
+
         time = xr.Variable("time", list(self.times), {"units": "s"})
         return xr.DataArray(list(self.chances), {"time": time}, "time", name="survival")
 

@@ -8,8 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from warnings import warn
 
-import xarray as xr
-
 from nextshot.control import checks
 from nextshot.control.campaign import queries, questions, telling
 from nextshot.control.campaign.gate import Candidate, Gate
@@ -57,6 +55,7 @@ from nextshot.models.observation import Observation
 
 if TYPE_CHECKING:
     import pandas as pd
+    import xarray as xr
     from matplotlib.figure import Figure
 
     from nextshot.models.fast.model import Model
@@ -389,7 +388,7 @@ class Campaign:
 
     def stability_map(
         self, settings: Settings, x: str, y: str | None = None, points: int = 40
-    ) -> xr.Dataset:
+    ) -> "xr.Dataset":
         """The `prior` and `posterior` chance of stability against x and y, all else held."""
         axes = [x] if y is None else [y, x]
         return queries.stability_map(self._proposer, self._log.read(), settings, axes, points)

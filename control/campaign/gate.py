@@ -71,7 +71,7 @@ class Gate:
         self._folder.require_device(state.setup.scenario)
         answer = state.answers[candidate] if isinstance(candidate, int) else candidate
         # The rollout is remembered, and too slow to make colleagues wait for.
-        _ = Proposal(self._folder, self._log, answer, None).predicted
+        _ = Proposal(self._folder, self._log, answer, None).surfaces
         with self._log.locked(self._who) as log:
             if not isinstance(candidate, int):
                 decisions.require_fresh(device, log.state, answer, "The plan just made")

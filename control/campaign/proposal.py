@@ -5,7 +5,6 @@ from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import xarray as xr
 
 from nextshot.control.export.bundle import Bundle
 from nextshot.control.export.plasma import plasma_facts
@@ -15,7 +14,7 @@ from nextshot.control.log.staleness import staleness
 from nextshot.control.log.state import State
 from nextshot.control.log.store import Log
 from nextshot.control.log.ties import replaced
-from nextshot.control.plans.access import check_predictions
+from nextshot.control.plans.access import MEDIAN, Bands, check_predictions
 from nextshot.control.plans.plan import Plan
 from nextshot.control.plans.trajectories import trajectories
 from nextshot.control.wording import digits, plainly, settings_text
@@ -25,6 +24,8 @@ from nextshot.models.forecast import Forecast
 from nextshot.models.prior.waveforms import with_ramp_down
 
 if TYPE_CHECKING:
+    import xarray as xr
+
     from nextshot.models.slow.scenario import Scenario
 
 SAFETY_FACTOR = "q"
@@ -179,12 +180,20 @@ class Proposal:
         return self._folder.scenario(self.setup.scenario).reference
 
     @cached_property
-    def predicted(self) -> xr.Dataset | None:
+    def predicted(self) -> "xr.Dataset | None":
         """The plasma's traces, with dimensions (quantile, time[, rho]); None without a model."""
+        if self._bands is None:
+            return None
+        from nextshot.models.prior.rollouts import labelled
+
+        return labelled(self.device, self._bands)
+
+    @cached_property
+    def _bands(self) -> Bands | None:
         return predicted_traces(self._folder, self.setup, self.plan)
 
     @cached_property
-    def trajectories(self) -> xr.Dataset:
+    def trajectories(self) -> "xr.Dataset":
         """Every actuator against time, each gyrotron's power and angle, and `predicted`."""
         scenario = self._folder.scenario(self.setup.scenario)
         actuators = scenario.heated_in(self.plan.heating_window).actuators(
@@ -201,7 +210,7 @@ class Proposal:
                 f"The plan breaks the requirement {' and '.join(map(repr, unmet))}. Change the "
                 "settings, or the requirement."
             )
-        return check_predictions(self.device, self.plan, self.predicted)
+        return check_predictions(self.device, self.plan, self._bands)
 
     @cached_property
     def warnings(self) -> list[str]:
@@ -215,9 +224,8 @@ class Proposal:
     @cached_property
     def surfaces(self) -> dict[str, float]:
         """Where the q=2 and q=3/2 surfaces are expected, in rho, as far as that is known."""
-        if self.predicted is not None and SAFETY_FACTOR in self.predicted:
-            median = self.predicted[SAFETY_FACTOR].sel(quantile=0.5)
-            times, profiles = median["time"].values, median.values
+        if self._bands is not None and SAFETY_FACTOR in self._bands:
+            times, profiles = self._bands["time"], self._bands[SAFETY_FACTOR][MEDIAN]
         elif (shot := self.reference_shot) and SAFETY_FACTOR in shot.signals:
             before = self.device.times <= (shot.info.survived or np.inf)
             times, profiles = self.device.times[before], shot.signals[SAFETY_FACTOR][before]
@@ -256,7 +264,7 @@ class Proposal:
             stale="; ".join(self.stale) or None,
             warnings=[*replacing, *self.warnings],
             plasma=plasma_facts(
-                self.device, self.plan, self.reference_shot, self.predicted, self.surfaces
+                self.device, self.plan, self.reference_shot, self._bands, self.surfaces
             ),
         )
 
@@ -292,7 +300,7 @@ def forecast_summary(forecast: Forecast) -> dict[str, Any]:
     }
 
 
-def predicted_traces(folder: Folder, setup: Setup, plan: Plan) -> xr.Dataset | None:
+def predicted_traces(folder: Folder, setup: Setup, plan: Plan) -> Bands | None:
     """The plasma's traces under a plan; None without a model."""
     if setup.model is None:
         return None
@@ -300,11 +308,13 @@ def predicted_traces(folder: Folder, setup: Setup, plan: Plan) -> xr.Dataset | N
 
 
 @lru_cache(maxsize=8)
-def _predict(scenario: "Scenario", plan_json: str) -> xr.Dataset | None:
+def _predict(scenario: "Scenario", plan_json: str) -> Bands | None:
     """Remembered, because a dashboard asks about the same plan on every redraw."""
     plan = Plan.model_validate_json(plan_json)
-    deposition, timed = plan.deposition(scenario.device), scenario.heated_in(plan.heating_window)
-    return timed.predict_traces(plan.settings, knots=plan.knots, deposition=deposition)
+    if (rollouts := scenario.heated_in(plan.heating_window).rollouts) is None:
+        return None
+    deposition = plan.deposition(scenario.device)
+    return rollouts.bands(rollouts.actuators(plan.settings, plan.knots, deposition))
 
 
 def _crossings(rho: np.ndarray, q: np.ndarray) -> dict[str, float]:

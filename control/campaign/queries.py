@@ -1,10 +1,9 @@
 """Questions about a campaign that log nothing: its status, its maps and its trips."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import xarray as xr
 
 from nextshot.control import checks
 from nextshot.control.campaign.proposing import Proposer
@@ -17,6 +16,9 @@ from nextshot.control.wording import amount, label, plainly, settings_text
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError
 from nextshot.models.observation import trip_time
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 MAP_POINTS = 36  # along each axis of the report's map
 
@@ -95,7 +97,9 @@ def outdated_exports(device: Device, state: State) -> dict[str, str]:
 
 def stability_map(
     proposer: Proposer, state: State, settings: Mapping[str, float], axes: list[str], points: int
-) -> xr.Dataset:
+) -> "xr.Dataset":
+    import xarray as xr
+
     device, points = proposer.device, checks.whole("points", points, 2, 200)
     specs = {
         name: device.settings[checks.known(device, name, device.settings, "setting")]
@@ -121,7 +125,7 @@ def stability_map(
     )
 
 
-def usual_map(proposer: Proposer, state: State) -> xr.DataArray:
+def usual_map(proposer: Proposer, state: State) -> "xr.DataArray":
     """The chance against the first control and another setting, the rest being as usual."""
     device = proposer.device
     settings = usual.whole(device, state.setup, usual.usual_settings(device, state))

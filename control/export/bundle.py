@@ -3,13 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
-from typing import Any
-
-import xarray as xr
+from typing import TYPE_CHECKING, Any
 
 from nextshot.control.plans.plan import Plan
 from nextshot.data_pipeline.device import Device
 from nextshot.models.forecast import Forecast
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 FORMAT = 1
 
@@ -29,7 +30,7 @@ class Bundle:
 
     device: Device
     plan: Plan
-    trajectories: xr.Dataset
+    trajectories: "xr.Dataset"
     forecast: Forecast
     shot: int
     proposal: Mapping[str, Any]

@@ -7,12 +7,15 @@ the delivered controls, and not the sum of the planned beams.
 import csv
 from collections.abc import Callable
 from pathlib import PurePath
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 from nextshot.control.plans.plan import Plan
 from nextshot.control.plans.profiles import fine_cells, sampled_gaussian
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Layout = Callable[[np.ndarray], str]
 
@@ -29,6 +32,8 @@ def pcs_layout(profile: np.ndarray) -> str:
 
 def target_files(plan: Plan, layout: Layout, name: str) -> dict[str, bytes]:
     """One target; or, as a target has no time axis, one for each knot and their schedule."""
+    import pandas as pd
+
     assert plan.heating
     cells = fine_cells(plan.heating.volume)
     targets = [
@@ -48,7 +53,7 @@ def target_files(plan: Plan, layout: Layout, name: str) -> dict[str, bytes]:
     return files | {f"{stem}.schedule.csv": csv_bytes(schedule)}
 
 
-def csv_bytes(table: pd.DataFrame) -> bytes:
+def csv_bytes(table: "pd.DataFrame") -> bytes:
     """A table as CSV, in which no text would run as a spreadsheet formula."""
 
     def inert(cell: object) -> object:

@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 
 import numpy as np
-import xarray as xr
 
-from nextshot.control.plans.access import cutoff_margin
+from nextshot.control.plans.access import Bands, cutoff_margin
 from nextshot.control.plans.plan import Plan
 from nextshot.control.wording import quantity, signal_label
 from nextshot.data_pipeline.device import Device
@@ -16,7 +15,7 @@ def plasma_facts(
     device: Device,
     plan: Plan,
     reference: Shot | None,
-    predicted: xr.Dataset | None,
+    predicted: Bands | None,
     surfaces: Mapping[str, float],
 ) -> dict[str, str]:
     """The current, the field, the rational surfaces and the margin to cutoff, where they apply."""

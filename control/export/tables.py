@@ -2,14 +2,15 @@
 
 import io
 import json
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
-import xarray as xr
 
 from nextshot.control.export.bundle import Bundle
 from nextshot.control.export.pcs import csv_bytes
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 
 def csv_file(bundle: Bundle) -> bytes:
@@ -17,6 +18,8 @@ def csv_file(bundle: Bundle) -> bytes:
 
     Predicted profiles would take hundreds of columns, and are left to the other formats.
     """
+    import pandas as pd
+
     dataset = bundle.trajectories
     columns = {"time": dataset["time"].to_numpy()}
     labels = {"gyrotron": "{}_{}", "quantile": "{}_q{:g}", "rho": "{}_rho{:.4f}"}
@@ -57,7 +60,7 @@ def json_file(bundle: Bundle) -> bytes:
     return (json.dumps(content, allow_nan=False) + "\n").encode()
 
 
-def _variable(variable: xr.Variable) -> dict[str, Any]:
+def _variable(variable: "xr.Variable") -> dict[str, Any]:
     values = variable.to_numpy()
     if values.dtype.kind == "f":
         values = np.where(np.isfinite(values), values, np.array(None))

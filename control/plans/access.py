@@ -1,10 +1,10 @@
 """Checks that the plasma will absorb the planned power. Unabsorbed ECH damages the machine."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
-from scipy.ndimage import median_filter
+from numpy.lib.stride_tricks import sliding_window_view
 
 from nextshot.control.plans.plan import Plan
 from nextshot.control.wording import settings_text
@@ -15,9 +15,9 @@ from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.schema import Span
 from nextshot.data_pipeline.shot import Shot
 
-if TYPE_CHECKING:
-    import xarray as xr
-
+Bands = Mapping[Any, Any]
+"""The predicted "time", and each signal's (low, median, high) by time[, rho]. A Dataset will do."""
+MEDIAN, HIGH = 1, 2
 NEAR_CUTOFF = 0.9
 """The share of the cutoff density from which a plan is refused."""
 
@@ -89,32 +89,32 @@ def accessible(device: Device, reference: Shot | None, window: Span | None) -> d
     return spans
 
 
-def check_predictions(device: Device, plan: Plan, predicted: "xr.Dataset | None") -> list[str]:
-    """Refuse a plan whose predicted density is outside an angle table; return what else to know.
-
-    Args:
-        predicted: State signals with dimensions (quantile, time[, rho]); None without a model.
-    """
+def check_predictions(device: Device, plan: Plan, predicted: Bands | None) -> list[str]:
+    """Refuse a plan whose predicted density is outside an angle table; return what else to know."""
     if (hardware := device.hardware) is None or predicted is None:
         return []
     names, warnings = hardware.signals, []
-    heated = predicted.sel(time=slice(*plan.heating_window))
 
-    def problem_at(quantile: float) -> str | None:
-        band = heated.sel(quantile=quantile, method="nearest")
-        known = [name for name in (names.density, names.density_profile) if name and name in band]
-        return _access_problem(device, hardware, plan, {n: band[n].to_numpy() for n in known})
+    def problem_at(edge: int) -> str | None:
+        known = [n for n in (names.density, names.density_profile) if n and n in predicted]
+        levels = {name: _heated(plan, predicted, name)[edge] for name in known}
+        return _access_problem(device, hardware, plan, levels)
 
-    if problem := problem_at(0.5):
+    if problem := problem_at(MEDIAN):
         raise InputError(f"The model predicts {problem} Lower the density or change the settings.")
-    if problem := problem_at(1.0):
+    if problem := problem_at(HIGH):
         warnings.append(f"The top of the predicted band has {problem}")
-    median = predicted.sel(quantile=0.5, method="nearest")
+    median = {name: np.asarray(predicted[name])[MEDIAN] for name in predicted}
     return warnings + _beam_shortfall(device, hardware, plan, median)
 
 
+def _heated(plan: Plan, predicted: Bands, name: str) -> np.ndarray:
+    times, (on, off) = np.asarray(predicted["time"]), plan.heating_window
+    return np.asarray(predicted[name])[:, (times >= on) & (times <= off)]
+
+
 def cutoff_margin(
-    device: Device, plan: Plan, reference: Shot | None, predicted: "xr.Dataset | None"
+    device: Device, plan: Plan, reference: Shot | None, predicted: Bands | None
 ) -> float | None:
     """The share of the cutoff density that is left in the beams' path, if that is known.
 
@@ -125,8 +125,7 @@ def cutoff_margin(
     for name in filter(None, (hardware.signals.density_profile, hardware.signals.density)):
         values = _held(device, plan.heating_window, reference, name)
         if predicted is not None and name in predicted:
-            median = predicted[name].sel(quantile=0.5, method="nearest")
-            values = median.sel(time=slice(*plan.heating_window)).to_numpy()
+            values = _heated(plan, predicted, name)[MEDIAN]
         elif setting := _setting_for(device, hardware, name):
             values = plan.settings[setting] * _per_unit(device, reference, setting, name, values)
         for table, depth in _tables_in_use(hardware, plan).items():
@@ -142,13 +141,11 @@ def _peak_in_path(device: Device, values: np.ndarray, depth: float) -> float:
     return float(values[np.isfinite(values)].max(initial=0.0))
 
 
-def _beam_shortfall(
-    device: Device, hardware: Hardware, plan: Plan, median: "xr.Dataset"
-) -> list[str]:
+def _beam_shortfall(device: Device, hardware: Hardware, plan: Plan, median: Bands) -> list[str]:
     """Whether the model expects the beams to saturate, or else their target to be missed."""
     names, most = hardware.signals, hardware.max_beam_power
     if most and names.beam_power and names.beam_power in median:
-        needed = median[names.beam_power].to_numpy()
+        needed = median[names.beam_power]
         if np.count_nonzero(needed >= _NEAR_FULL_BEAMS * most) * device.time.step >= 0.2:
             return [
                 f"{_target_text(device, plan)} needs more beam power than there is: the model "
@@ -157,7 +154,7 @@ def _beam_shortfall(
     for waveform in device.waveforms:
         if waveform.kind == "scaled" and waveform.setting == names.beam_target:
             achieved = median.get(waveform.achieved)
-            reached = np.nan if achieved is None else float(achieved.max())
+            reached = np.nan if achieved is None else float(np.nanmax(achieved))
             if reached < _NEAR_TARGET * plan.settings[waveform.setting]:
                 return [
                     f"The model expects {_target_text(device, plan)} to be missed, with at most "
@@ -224,7 +221,8 @@ def _held(device: Device, window: Span, reference: Shot | None, name: str) -> np
     elif not (device.hardware and name == device.hardware.signals.field):
         heated &= before
     if heated.any():
-        return median_filter(values[heated], size=5, mode="mirror", axes=0)
+        padded = np.pad(values[heated], [(2, 2)] + [(0, 0)] * (values.ndim - 1), "reflect")
+        return np.sort(sliding_window_view(padded, 5, axis=0))[..., 2]
     return np.array([info.scenario[name]] if name in info.scenario else [])
 
 

@@ -12,8 +12,7 @@ from functools import cache
 from itertools import combinations, product
 
 import numpy as np
-from scipy.optimize import lsq_linear
-from scipy.special import ndtri
+import scipy
 
 from nextshot.control.plans.launchers import Launcher, positions
 from nextshot.control.plans.profiles import Gaussian, sampled_gaussian
@@ -181,7 +180,7 @@ class _Search:
         quantiles = (np.cumsum(loads, axis=1) - loads / 2) / loads.sum(axis=1, keepdims=True)
         beam_width = self.widths[np.abs(self.centers - self.wanted.center).argmin()]
         spread = np.sqrt(max(self.wanted.width**2 - beam_width**2, (beam_width / 4) ** 2))
-        offsets = ndtri(quantiles) * spread * random.uniform(0.8, 1.6, (_STARTS, 1))
+        offsets = scipy.special.ndtri(quantiles) * spread * random.uniform(0.8, 1.6, (_STARTS, 1))
         aims = self.wanted.center + np.take_along_axis(offsets, np.argsort(order, axis=1), axis=1)
         starts = self.nearest(self.centers, aims)
         if self.previous is not None:
@@ -260,14 +259,18 @@ class _Search:
         terms = self.terms[self.beam[choice]].T @ self.split
         system = np.vstack([terms, np.sqrt(_RIDGE) * np.eye(len(self.most))])
         goal = np.append(self.goal, np.zeros(len(self.most)))
-        shares = lsq_linear(system, goal, (0, self.most), method="bvls", max_iter=100).x
+        shares = scipy.optimize.lsq_linear(
+            system, goal, (0, self.most), method="bvls", max_iter=100
+        ).x
 
         def keeping(floors: np.ndarray) -> np.ndarray:
             """The shares when only the supplies that reach their `floors` stay on."""
             on = shares >= floors
             on[shares.argmax()] = True
             bounds, kept = (self.least[on] * (1 - 1e-12), self.most[on]), np.zeros_like(shares)
-            kept[on] = lsq_linear(system[:, on], goal, bounds, method="bvls", max_iter=100).x
+            kept[on] = scipy.optimize.lsq_linear(
+                system[:, on], goal, bounds, method="bvls", max_iter=100
+            ).x
             return kept
 
         dust = _DUST * np.minimum(shares.sum(), self.most)

@@ -1,13 +1,16 @@
 """A plan as waveforms against time."""
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
-import xarray as xr
 
 from nextshot.control.plans.access import check_predictions
 from nextshot.control.plans.plan import Plan
 from nextshot.data_pipeline.device import Device
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 _PER_GYROTRON = {
     "power": ("MW", "Each gyrotron's power, averaged over its duty cycle"),
@@ -17,8 +20,8 @@ _PER_GYROTRON = {
 
 
 def trajectories(
-    device: Device, plan: Plan, actuators: Mapping[str, np.ndarray], predicted: xr.Dataset | None
-) -> xr.Dataset:
+    device: Device, plan: Plan, actuators: Mapping[str, np.ndarray], predicted: "xr.Dataset | None"
+) -> "xr.Dataset":
     """Every actuator against time, with what the gyrotrons deliver and the plasma's response.
 
     Args:
@@ -28,6 +31,8 @@ def trajectories(
     Raises:
         InputError: The predicted density is too high for ECH.
     """
+    import xarray as xr
+
     warnings = [*plan.warnings, *check_predictions(device, plan, predicted)]
     dataset = xr.Dataset(
         coords={"time": ("time", device.times.round(12), {"units": "s"})},
@@ -56,8 +61,10 @@ def _described(device: Device, name: str) -> dict[str, str]:
     return {"units": signal.unit, "long_name": (signal.description or name) + magnitude}
 
 
-def _bare_settings(device: Device, plan: Plan, dataset: xr.Dataset) -> dict[str, xr.Variable]:
+def _bare_settings(device: Device, plan: Plan, dataset: "xr.Dataset") -> "dict[str, xr.Variable]":
     """Each setting that drives no waveform, as one of its own."""
+    import xarray as xr
+
     driving = {name for waveform in device.waveforms for name in waveform.settings}
     times, variables = [step.time or 0.0 for step in plan.steps], {}
     for name, setting in device.settings.items():
@@ -69,7 +76,9 @@ def _bare_settings(device: Device, plan: Plan, dataset: xr.Dataset) -> dict[str,
     return variables
 
 
-def _gyrotrons(device: Device, plan: Plan) -> xr.Dataset:
+def _gyrotrons(device: Device, plan: Plan) -> "xr.Dataset":
+    import xarray as xr
+
     variables = {
         f"gyrotron_{quantity}": (
             ("time", "gyrotron"),
@@ -82,8 +91,8 @@ def _gyrotrons(device: Device, plan: Plan) -> xr.Dataset:
 
 
 def _predictions(
-    device: Device, dataset: xr.Dataset, predicted: xr.Dataset
-) -> dict[str, xr.DataArray]:
+    device: Device, dataset: "xr.Dataset", predicted: "xr.Dataset"
+) -> "dict[str, xr.DataArray]":
     """The predicted traces on the whole clock, missing where the model gives none."""
     near = device.time.step / 4
     traces = predicted.reindex(time=dataset["time"], method="nearest", tolerance=near)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import binomtest, fisher_exact
+import scipy
 
 from nextshot.control.log.entries import RecordedShot, ScenarioSummary
 from nextshot.control.log.recording import same_settings
@@ -39,13 +39,15 @@ class Rate:
     @property
     def interval(self) -> tuple[float, float]:
         """The exact (Clopper-Pearson) 95% interval."""
-        low, high = binomtest(self.stable, self.shots).proportion_ci(0.95, method="exact")
+        stable, other = self.stable, self.shots - self.stable
+        low = scipy.special.betaincinv(stable, other + 1, 0.025) if stable else 0
+        high = scipy.special.betaincinv(stable + 1, other, 0.975) if other else 1
         return float(low), float(high)
 
     def p_value(self, other: "Rate") -> float:
         """Fisher's exact test, two-sided, of the two having one true rate."""
         table = [[rate.stable, rate.shots - rate.stable] for rate in (self, other)]
-        return float(fisher_exact(table).pvalue)
+        return float(scipy.stats.fisher_exact(table).pvalue)
 
 
 @dataclass(frozen=True)

@@ -2,19 +2,22 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
-import xarray as xr
 from numpy.typing import ArrayLike
-from scipy.special import logsumexp
 
+from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.shot import Shot
 from nextshot.models.fast.features import steps_at_risk, steps_between
 from nextshot.models.fast.model import Model
 from nextshot.models.observation import Knots
 from nextshot.models.prior.waveforms import planned_actuators
 from nextshot.models.space import to_values
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 CHUNK = 512  # settings whose actuators are in memory at once
 PLASMAS = 4  # a member
@@ -115,23 +118,18 @@ class Rollouts:
         offsets = self.offset + np.concatenate([scatter, -scatter]).astype(np.float32)
         return mix(np.stack([model.log_hazard(states + o, drive) for o in offsets]) + log_steps)
 
-    def traces(self, actuators: Mapping[str, np.ndarray]) -> xr.Dataset:
-        """Each state signal's median and 80% band, (quantile, time[, rho]), if no event comes."""
+    def bands(self, actuators: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """The "time", and each state signal's (quantile, time[, rho]) if no event comes."""
         device, features = self.model.device, self.model.features
-        drive = self._drive(actuators, 1)
-        paths = self.model.sample(None, drive, SAMPLES)[:, 0] + self.offset
-        time = ("time", device.times[self.steps], {"units": "s"})
-        traces = xr.Dataset(coords={"quantile": list(QUANTILES), "time": time})
+        paths = self.model.sample(None, self._drive(actuators, 1), SAMPLES)[:, 0] + self.offset
+        bands = {"time": device.times[self.steps]}
         for name, channel in features.channels.items():
             band = _quantiles(features.states[name].decode(paths[..., channel]))
-            signal = device.signals[name]
-            about = {"units": signal.unit, "long_name": signal.description}
-            if signal.profile:
-                traces = traces.assign_coords(rho=device.rho)
-                traces[name] = (("quantile", "time", "rho"), band, about)
-            else:
-                traces[name] = (("quantile", "time"), band[..., 0], about)
-        return traces
+            bands[name] = band if device.signals[name].profile else band[..., 0]
+        return bands
+
+    def traces(self, actuators: Mapping[str, np.ndarray]) -> "xr.Dataset":
+        return labelled(self.model.device, self.bands(actuators))
 
     def actuators(
         self,
@@ -161,6 +159,19 @@ class Rollouts:
         return drive if drive.ndim == 3 else np.tile(drive, (count, 1, 1))
 
 
+def labelled(device: Device, bands: Mapping[str, np.ndarray]) -> "xr.Dataset":
+    """`Rollouts.bands`, with their axes and units."""
+    import xarray as xr
+
+    time = ("time", bands["time"], {"units": "s"})
+    traces = xr.Dataset(coords={"quantile": list(QUANTILES), "time": time})
+    for name in (name for name in bands if name != "time"):
+        signal = device.signals[name]
+        about = {"units": signal.unit, "long_name": signal.description}
+        traces[name] = (("quantile", "time", "rho")[: bands[name].ndim], bands[name], about)
+    return traces.assign_coords(rho=device.rho) if "rho" in traces.dims else traces
+
+
 def _quantiles(samples: np.ndarray) -> np.ndarray:
     """(quantile, ...) of (sample, ...), as from `np.quantile`, which is slow on many short rows."""
     ranks = np.multiply(QUANTILES, len(samples) - 1)[:, None]
@@ -171,5 +182,5 @@ def _quantiles(samples: np.ndarray) -> np.ndarray:
 def mix(log_rates: np.ndarray) -> np.ndarray:
     """The (..., bin) log hazard whose survival is the mean of those along the first axis."""
     rates = np.exp(log_rates.astype(float))
-    log_survival = logsumexp(-rates.cumsum(-1), axis=0) - np.log(len(rates))
+    log_survival = np.logaddexp.reduce(-rates.cumsum(-1)) - np.log(len(rates))
     return np.log(np.maximum(-np.diff(log_survival, prepend=0), 1e-9)).astype(np.float32)

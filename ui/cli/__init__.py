@@ -1,5 +1,7 @@
 """The `nextshot` command. Each command imports what it needs, so that `--help` is instant."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -37,6 +39,9 @@ def main() -> None:
 
     A log that is locked exits with 75, which tells a supervisor to try again.
     """
+    # Imports make a million objects that live to the end, and scanning them costs a tenth of a run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal has every letter

@@ -4,11 +4,10 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
-import xarray as xr
 from torch import Tensor
 
 from nextshot.data_pipeline.archive import Archive
@@ -34,6 +33,9 @@ from nextshot.models.slow.similar_shots import (
     usual_span,
 )
 from nextshot.models.slow.tracking.trace_evidence import TraceModel
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 
 @dataclass(frozen=True, eq=False)
@@ -208,7 +210,7 @@ class Scenario:
         *,
         knots: Knots = (),
         deposition: np.ndarray | None = None,
-    ) -> xr.Dataset | None:
+    ) -> "xr.Dataset | None":
         """The plasma's predicted traces with their bands, or None without a model.
 
         `deposition`, (rho,) or (time, rho) in MW/m³, replaces the settings' Gaussian.
