@@ -2,24 +2,32 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: setup demo dashboard test lint
+.PHONY: setup demo dashboard test test-quick lint
 
 setup: $(READY)  ## Make .venv, with the pinned versions
 
 $(READY): pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv
+ifdef TORCH_INDEX
+	$(BIN)/pip install --quiet --constraint requirements-dev.txt --no-deps --index-url $(TORCH_INDEX) torch
+else ifeq ($(shell uname),Linux)
+	@echo "PyTorch's usual build brings 3 GB of CUDA. With no GPU, stop and set TORCH_INDEX: see README.md."
+endif
 	$(BIN)/pip install --quiet --constraint requirements-dev.txt --editable ".[dev]"
 	touch $@
 
 demo: $(READY)  ## Simulate, train, run a day and replay, in demo/
 	$(BIN)/nextshot demo demo
 
-dashboard: $(READY)  ## Open a practice day on the virtual tokamak, in practice/
-	$(BIN)/nextshot dashboard practice --practice
+dashboard: $(READY)  ## Open a practice day, with the demo's archive and model
+	$(BIN)/nextshot dashboard demo --practice
 
 test: $(READY)
 	bash .ci/install-chromium
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
+
+test-quick: $(READY)  ## All that needs no training, browser or cluster
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not slow"
 
 # Static tools can't follow the editable install, so they get a copy.
 lint: $(READY)

@@ -1,10 +1,12 @@
 # Build from the repository's root: docker build -f deploy/Dockerfile -t nextshot .
 FROM python:3.11-slim AS build
-# An index with PyTorch's CPU wheels saves several GB of GPU libraries.
-ARG PIP_EXTRA_INDEX_URL=""
+# The index of PyTorch's CPU build, which saves 3 GB of CUDA that the servers never use.
+ARG TORCH_INDEX="" PIP_EXTRA_INDEX_URL=""
 COPY . /source
+ENV PATH=/opt/nextshot/bin:$PATH PIP_CONSTRAINT=/source/requirements-dev.txt PIP_NO_CACHE_DIR=1
 RUN python -m venv /opt/nextshot \
-    && /opt/nextshot/bin/pip install --no-cache-dir -c /source/requirements-dev.txt /source
+    && if [ -n "$TORCH_INDEX" ]; then pip install --no-deps --index-url "$TORCH_INDEX" torch; fi \
+    && pip install /source
 
 FROM python:3.11-slim
 RUN useradd --uid 10001 --no-create-home --home-dir /tmp nextshot \

@@ -18,7 +18,11 @@ x-server: &server
 services:
   dashboard:
     <<: *server
-    build: {context: .., dockerfile: deploy/Dockerfile}
+    build:
+      context: ..
+      dockerfile: deploy/Dockerfile
+      args:
+        TORCH_INDEX: ${TORCH_INDEX:-}
     command: [dashboard, /data/campaign, --host, 0.0.0.0]
     ports: ["127.0.0.1:8501:8501"]
     healthcheck:

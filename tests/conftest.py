@@ -15,6 +15,12 @@ def own_configuration(tmp_path_factory):
     os.environ["XDG_CONFIG_HOME"] = str(tmp_path_factory.mktemp("config"))
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"tiny_model", "browser"} & set(item.fixturenames):
+            item.add_marker("slow")
+
+
 def _made_once(tmp_path_factory, name, make):
     """A folder that all of pytest's workers share. Tests must not write to it.
 

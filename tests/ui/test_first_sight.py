@@ -10,8 +10,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from nextshot.ui.cli import app
-from nextshot.ui.cli.group import TASKS
+from nextshot.ui.cli import TASKS, app
 
 STORED = Path(__file__).parents[1] / "release/ed2f07c/campaign"
 TABLES = {"xarray", "pandas", "matplotlib", "scipy.stats", "pint"}

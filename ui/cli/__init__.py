@@ -6,9 +6,11 @@ import io
 import os
 import sys
 import warnings
+from typing import Annotated, Any
 
 import typer
 
+import nextshot
 from nextshot.data_pipeline.errors import NextshotError
 from nextshot.ui.cli import (
     campaign,
@@ -23,15 +25,48 @@ from nextshot.ui.cli import (
 from nextshot.ui.cli.common import printable
 from nextshot.ui.cli.errors import Commands
 
+TASKS = {
+    "Each shot": "propose accept reject record export note status dashboard",
+    "During a day": "gyrotron limit queue scan tell withdraw predict highest advise",
+    "Before and after a day": "init plan configure update report logbook recompute serve",
+    "Your data and model": "ingest device doctor shots compress train",
+    "Practice and research": "demo simulate fire replay",
+}
+
+
+class _ByTask(Commands):
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        panels = {name: task for task, names in TASKS.items() for name in names.split()}
+        self.commands = {name: self.commands[name] for name in panels} | dict(self.commands)
+        for name, task in panels.items():
+            vars(self.commands[name])["rich_help_panel"] = task
+        super().format_help(ctx, formatter)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"nextshot {nextshot.__version__}")
+        raise typer.Exit
+
+
 app = typer.Typer(
-    cls=Commands,
-    help="Between-shot advice on avoiding tearing modes. It advises; it never drives the machine.",
+    cls=_ByTask,
+    epilog="New here? `nextshot demo` shows a simulated day.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
 for module in (simulation, data, shots, training, campaign, experiment, plans, control_room):
     app.add_typer(module.app)
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Between-shot advice on avoiding tearing modes. It advises; it never drives the machine."""
 
 
 def main() -> None:
