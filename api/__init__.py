@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from nextshot.control.studies.ladder import Ladder
     from nextshot.control.studies.references import rank_references
     from nextshot.data_pipeline.archive import Archive
+    from nextshot.data_pipeline.draft.writing import draft_device
     from nextshot.data_pipeline.errors import InputError, NextshotError
     from nextshot.data_pipeline.ingest.pipeline import ingest
     from nextshot.models.fast.model import Model
@@ -47,6 +48,7 @@ _HOMES = {
     "Replay": "sim.runs",
     "Request": "control.optimizers.base",
     "Scenario": "models.slow.scenario",
+    "draft_device": "data_pipeline.draft.writing",
     "ingest": "data_pipeline.ingest.pipeline",
     "rank_references": "control.studies.references",
     "replay": "sim.comparison",
@@ -69,6 +71,7 @@ __all__ = [
     "Replay",
     "Request",
     "Scenario",
+    "draft_device",
     "ingest",
     "rank_references",
     "replay",

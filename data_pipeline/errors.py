@@ -20,6 +20,7 @@ from typing import TypeAlias
 
 _IN_PYTHON = {
     "configure": "Campaign.configure",
+    "device --from": "nextshot.draft_device",
     "ingest": "nextshot.ingest",
     "init": "Campaign.create",
     "logbook": "Campaign.logbook",

@@ -78,6 +78,21 @@ class Setting(Strict):
     max_rate: NonNegativeFloat | None = None
     """How fast it may move during a shot, in `unit` a second. Without it, it is held."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _only_numbers(cls, table: Any) -> Any:
+        if isinstance(table, dict):
+            ends = span if isinstance(span := table.get("range"), list) else ()
+            is_listed = table.keys() & {"choices", "values", "categories", "options", "levels"}
+            is_worded = any(isinstance(end, str) and end[:1].isalpha() for end in ends)
+            kind = table.get("kind", table.get("type", (is_listed or is_worded) and "categorical"))
+            if kind:
+                raise ValueError(
+                    f"{kind} settings are not supported. A setting is a number in a `range`, "
+                    "perhaps with a `step` or whole = true"
+                )
+        return table
+
     @property
     def spacing(self) -> float | None:
         """Between the values that it can take, if it is stepped or whole."""

@@ -23,7 +23,7 @@ from nextshot.data_pipeline.parallel import LOCAL, SERIAL, Workers
 from nextshot.data_pipeline.prepare.assembly import FROM_MIRRORS, assemble
 from nextshot.data_pipeline.progress import Progress, silent
 from nextshot.data_pipeline.shot import NO_FACTS, Facts, Shot, ShotInfo
-from nextshot.data_pipeline.sources.base import Reading, ShotTable, Source
+from nextshot.data_pipeline.sources.base import FOREIGN, TO_DRAFT, Reading, ShotTable, Source
 from nextshot.data_pipeline.sources.tables.days import day_in_zone
 
 JUDGEMENTS = " is read |^ignored, like all"
@@ -85,6 +85,7 @@ def ingest(
         found = {source: CampaignShots.find(source) for source in sources}
         campaigns, sources = [c for c in found.values() if c], [s for s in sources if not found[s]]
         described = [each.device for each in (archive, *campaigns) if each]
+        by_default = not (device or described)
         device = device or (described[0] if described else load_device())
         if archive is not None:
             archive.require_compatible(device)
@@ -92,6 +93,14 @@ def ingest(
         given = [] if labels is None else read_labels(Path(labels), device)
         wanted, notes = sorted(shots or ()), run.report.notes
         opened = [part for s in sources for part in open_source(s, device, wanted, timeout, notes)]
+        if by_default and opened and all(FOREIGN in one.notes for one in (*opened, *given)):
+            raise InputError(
+                f"The columns of {opened[0].name} are not {device.name}'s. ",
+                *TO_DRAFT,
+                f" If they are {device.name}'s shots, say so with ",
+                Parameter("device", device.name),
+                ".",
+            )
         for campaign in campaigns:
             run.take_campaign(campaign)
         tables = [source for source in opened if isinstance(source, ShotTable)]

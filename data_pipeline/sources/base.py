@@ -12,7 +12,7 @@ import numpy as np
 
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.device.origins import Origin
-from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.errors import Command, InputError
 from nextshot.data_pipeline.shot import NO_FACTS, Facts
 from nextshot.data_pipeline.traces import Trace
 from nextshot.data_pipeline.units import conversion, reread_as, true_unit
@@ -20,6 +20,9 @@ from nextshot.data_pipeline.units import conversion, reread_as, true_unit
 MOST_SAMPLES = 5_000_000
 """In one signal of one shot."""
 MOST_GYROTRONS = 64
+TO_DRAFT = ("For another machine, draft a device file with ", Command("device --from"), ".")
+FOREIGN = "most of its numbers are in columns that the device doesn't have"
+"""A note on a table."""
 
 
 @dataclass(frozen=True)

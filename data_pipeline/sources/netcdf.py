@@ -10,6 +10,7 @@ import numpy as np
 
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.sources.base import Allowance, parsing
+from nextshot.data_pipeline.sources.parquet import open_parquet as open_parquet
 from nextshot.data_pipeline.sources.tables.numbers import shot_in_name
 from nextshot.data_pipeline.sources.tables.table import MOST_CELLS, Table, as_cells
 from nextshot.data_pipeline.units import conversion, convertible, stated_unit
@@ -51,7 +52,7 @@ def open_netcdf(path: Path, classic: bool) -> Iterator[list[Table]]:
             if not parts:
                 raise InputError(
                     "it has neither `times` and a group for each shot, as data-fetching writes, "
-                    "nor `shot` and `time`, as disruption-py does"
+                    "nor `shot` and `time`, as disruption-py does, nor IMAS's conventions"
                 )
             allowance.spend(rows := sum(math.prod(grid.values()) for grid, _ in parts))
         names = (name for grid, variables in parts for name in (*variables, *grid.keys() & {"idx"}))

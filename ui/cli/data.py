@@ -38,7 +38,7 @@ def ingest(
     sources: Annotated[
         list[str] | None,
         typer.Argument(
-            help="CSV, xlsx, Parquet, HDF5 or netCDF, folders, campaigns, or mdsplus://HOST[:PORT]."
+            help="CSV, xlsx, Parquet, HDF5, netCDF, IMAS, folders, campaigns, or mdsplus://HOST."
         ),
     ] = None,
     device: DeviceOption = None,
@@ -84,9 +84,9 @@ def ingest(
     else:
         print(f"{archive} has the sources and hardware of {device}. New campaigns will use them.")
     if reads_shots and not report.kept:
-        hint = " If these are not DIII-D's shots, give --device."
-        by_default = device is None and report.skipped and not archive.exists()
-        raise InputError(f"No shot could be used. {report.first_trouble}{hint * bool(by_default)}")
+        hint = " If these are not DIII-D's shots, give --device; `device --from FILE` drafts one."
+        by_default = device is None and not archive.exists()
+        raise InputError(f"No shot could be used. {report.first_trouble}{hint * by_default}")
 
 
 def _print_report(report: dict[str, Any], device: "Device") -> None:
@@ -172,19 +172,28 @@ def doctor(
 @app.command()
 def device(
     source: Annotated[
-        Path | None, typer.Argument(help="A device file or an archive; DIII-D by default.")
+        list[Path] | None, typer.Argument(help="A device file or an archive; DIII-D by default.")
+    ] = None,
+    drafted: Annotated[
+        list[Path] | None,
+        typer.Option("--from", metavar="FILE...", help="Draft one from your logbook and traces."),
     ] = None,
 ) -> None:
-    """Check a device description, and print all of it as TOML for editing."""
+    """Print a device file: a draft for your machine, or one that exists, checked and in full."""
     import tomli_w
 
     from nextshot.data_pipeline.archive import Archive
     from nextshot.data_pipeline.device import load_device
     from nextshot.data_pipeline.device.file import built_in_text
 
-    if source is None:
+    if drafted:
+        from nextshot.data_pipeline.draft.writing import draft_device
+
+        print(draft_device([*drafted, *(source or ())]), end="")
+    elif not source:
         print(built_in_text(), end="")
-        return
-    described = Archive.open(source).device if source.is_dir() else load_device(source)
-    table = described.model_dump(mode="json", exclude_none=True)
-    print(tomli_w.dumps(table), end="")
+    elif source[1:]:
+        raise InputError("Name one device file. To draft one from your files, put --from first.")
+    else:
+        described = Archive.open(source[0]).device if source[0].is_dir() else load_device(source[0])
+        print(tomli_w.dumps(described.model_dump(mode="json", exclude_none=True)), end="")

@@ -1,5 +1,6 @@
 """Which column of a table holds which of a device's quantities, and in what unit."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -7,8 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.device.file import BUILT_IN
 from nextshot.data_pipeline.device.origins import Layout, Origin
 from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.sources.base import FOREIGN
 from nextshot.data_pipeline.sources.tables.numbers import shot_in_name
 from nextshot.data_pipeline.sources.tables.table import SHOT_NAMES, Table, key
 from nextshot.data_pipeline.units import conversion, reread_as, true_unit
@@ -130,6 +133,16 @@ class Columns:
                 as_seconds = (values > 0) & (values <= self.device.time.end)
                 self.refuse(column, as_seconds, f"which could be in s or in {unit}; give its unit")
         return self.in_unit(column._replace(origin=origin), "s")
+
+    def note_if_foreign(self, found: Collection[str]) -> None:
+        """Note a table that has no control and no mode, and more unknown numbers than `found`."""
+        table, device = self.table, self.device
+        telling = {*device.controls, *(rule.signal for rule in device.rules)}
+        if device.name == BUILT_IN and self.layout == "table" and telling.isdisjoint(found):
+            unused = [i for i, name in enumerate(table.headings) if name and i not in table.used]
+            with suppress(InputError):
+                numeric = sum(np.isfinite(table.numbers(i)[0]).mean() > 0.5 for i in unused[:12])
+                table.notes += [FOREIGN] * int(numeric > max(len(found), 1))
 
     def refuse(self, column: Column, wrong: np.ndarray, why: str) -> None:
         """Note the trouble with the rows where `wrong` holds."""

@@ -21,6 +21,7 @@ from nextshot.data_pipeline.sources.tables.numbers import parse_flag, plain
 from nextshot.data_pipeline.sources.tables.table import key
 from nextshot.data_pipeline.units import conversion
 
+OUTCOME_COLUMNS = {"onset", "event", "censored", "ending", "time_until"}
 STABLE = "stable"
 STABLE_WORDS = {STABLE, "ok", "good", "normal", "no", "nomode", "survived", "success", "completed"}
 
@@ -102,11 +103,12 @@ class Statements:
             onset = onset or self._event_time(rows) or self._default("onset")
             return {"onset": onset} if onset else {"untimed_event": True}
         until = _one(self.stable_until, rows)
-        if onset and until and until > onset:
+        if onset and until and until > onset and not (self.onset and self.onset.origin.stable):
             raise InputError("it has an onset and is also stable until later; blank one of them")
         if onset:
             return {"onset": onset}
-        if not (self.onset or self.event or self.ending or self.until or self.columns.is_long):
+        mapped = self.device.origins("table").keys() & OUTCOME_COLUMNS
+        if not (mapped or self.device.rules or self.onset or self.event or self.until):
             until = until or self._default("stable_until")
         return {"stable_until": until or (self.until and self._last_time(rows))}
 
@@ -126,6 +128,7 @@ class Statements:
                 cells = self.columns.table.cells(found[0]).tolist()
                 own = np.array([plain(str(c) if c == c else "").casefold() in words for c in cells])
                 said |= own
+                column.values[own] = np.nan
                 for row in np.flatnonzero(own).tolist():
                     column.problems.pop(row, None)
         return said
@@ -146,7 +149,8 @@ class Statements:
         """A long table's clock, or else the one time of a survival table."""
         if self.columns.is_long:
             return self.columns.times("time")
-        return self._if_legible("time") if self.onset else self._moments("time")
+        is_spare = self.onset or "onset" in self.device.origins("table")
+        return self._if_legible("time") if is_spare else self._moments("time")
 
     def _last_time(self, rows: np.ndarray) -> float | None:
         if self.time is None or not self.columns.is_long:

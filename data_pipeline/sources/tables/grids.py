@@ -14,7 +14,7 @@ import numpy as np
 
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.files import encoding_of
-from nextshot.data_pipeline.sources.base import Allowance, parsing
+from nextshot.data_pipeline.sources.base import TO_DRAFT, Allowance, parsing
 from nextshot.data_pipeline.sources.tables.numbers import plain
 from nextshot.data_pipeline.sources.tables.table import (
     MOST_CELLS,
@@ -36,13 +36,14 @@ MOST_ROWS_ABOVE = 100
 _COMMENT = re.compile(r"\s*+#(?!\d)")
 
 
-def read_grids(
-    path: Path, shot_names: Sequence[str], time_names: Sequence[str] = ()
-) -> list[Table]:
-    """The tables of a text file or a workbook, whose headers name a shot or else a time column."""
+def read_grids(path: Path, shot_names: Sequence[str], *others: Sequence[str]) -> list[Table]:
+    """The tables of a text file or a workbook, whose headers name a shot or else one of `others`.
+
+    A name without letters, such as #, lets any row of words be the header.
+    """
     with path.open("rb") as file:
         magic = file.read(2)
-    marks = [{key(name) for name in names} for names in (shot_names, time_names)]
+    marks = [{key(name) for name in names} for names in (shot_names, *others)]
     tables = []
     if magic == b"PK":
         with parsing(path, "xlsx workbook"):
@@ -59,7 +60,8 @@ def read_grids(
         return [_table(str(path), lines)]
     raise InputError(
         f"{path} has no header row with a column named {shot_names[0]} and one more. "
-        "Add one, or name its shot column under [sources.table] in the device file."
+        "Add one, or name its shot column in a device file. ",
+        *TO_DRAFT,
     )
 
 
@@ -68,7 +70,7 @@ def _heads(cells: list[str], names: set[str]) -> bool:
     filled = [cell.strip() for cell in cells[:MOST_COLUMNS] if cell.strip() and len(cell) < 200]
     words = [cell for cell in filled if re.match(r"\W*+[^\W\d]", cell)]
     return len(words) >= max(2, 0.6 * len(filled)) and any(
-        name in names and (sure or known_unit(unit))
+        "" in names or (name in names and (sure or known_unit(unit)))
         for word in set(words)
         for name, unit, sure in readings(word)
     )
@@ -143,6 +145,9 @@ def _sheets(path: Path) -> Iterator[tuple[str, list[Row]]]:
             Allowance(path, MOST_TEXT_BYTES, "MB"),
         )
         parts = book.archive.infolist()
+        if not any(part.filename.endswith("workbook.xml") for part in parts):
+            kind = {".ods": "an OpenDocument sheet", ".npz": "a NumPy npz file"}.get(path.suffix)
+            raise InputError(f"it is {kind or 'a zip archive'}, not xlsx. Give its tables as CSV")
         Allowance(path, MOST_WORKBOOK_BYTES, "MB").spend(sum(part.file_size for part in parts))
         book.read_manifest(), book.read_strings(), book.read_workbook()
         apply_stylesheet(book.archive, book.wb)

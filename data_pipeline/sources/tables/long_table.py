@@ -9,9 +9,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from nextshot.data_pipeline.device.origins import Origin
-from nextshot.data_pipeline.errors import InputError, Parameter
+from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.shot import Facts
-from nextshot.data_pipeline.sources.base import Reading, Source
+from nextshot.data_pipeline.sources.base import TO_DRAFT, Reading, Source
 from nextshot.data_pipeline.sources.tables.columns import Columns
 from nextshot.data_pipeline.sources.tables.facts import Statements
 from nextshot.data_pipeline.traces import Trace, runs
@@ -62,9 +62,8 @@ def read_long_table(columns: Columns) -> LongTable:
     if not signals:
         raise InputError(
             f"{table.name} has none of {device.name}'s signals ({', '.join(scalars)}). "
-            "Rename its columns, or describe them in a file for ",
-            Parameter("device"),
-            ".",
+            "Rename its columns. ",
+            *TO_DRAFT,
         )
     statements = Statements(columns)
     phase = columns.numbers("phase", "1") if "phase" in device.origins(columns.layout) else None
@@ -91,6 +90,7 @@ def read_long_table(columns: Columns) -> LongTable:
         except InputError as error:
             shots[number] = str(error)
     layout = "long table" if columns.layout == "table" else "disruption-py"
+    columns.note_if_foreign(signals)
     origins = {name: column.origin for name, column in signals.items()}
     return LongTable(device, table.name, layout, list(shots), table.closing_notes(), origins, shots)
 

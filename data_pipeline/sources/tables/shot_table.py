@@ -3,8 +3,8 @@
 import numpy as np
 
 from nextshot.data_pipeline.device.origins import Origin
-from nextshot.data_pipeline.errors import InputError, Parameter
-from nextshot.data_pipeline.sources.base import ShotTable
+from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.sources.base import TO_DRAFT, ShotTable
 from nextshot.data_pipeline.sources.tables.columns import Column, Columns, origins_of
 from nextshot.data_pipeline.sources.tables.facts import Statements
 
@@ -30,10 +30,10 @@ def read_shot_table(columns: Columns) -> ShotTable:
         wanted = ", ".join([*device.settings, "onset", "stable_until"])
         raise InputError(
             f"{table.name} has no traces against a time column, and none of {wanted}. It has "
-            f"{', '.join(table.headings[:20]):.400}. Rename them, or map them in a file for ",
-            Parameter("device"),
-            ".",
+            f"{', '.join(table.headings[:20]):.400}. Rename them. ",
+            *TO_DRAFT,
         )
+    columns.note_if_foreign(settings | measured)
     blank = sum(not own.has_outcome for own in facts.values())
     if blank and (statements.onset or statements.event or statements.ending or statements.t_start):
         table.notes.append(f"shots with no outcome: {blank}; a stable one needs a stable_until")
