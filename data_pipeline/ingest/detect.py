@@ -27,7 +27,7 @@ NETCDF3 = (b"CDF\x01", b"CDF\x02")
 OTHER_KINDS: dict[bytes | tuple[bytes, ...], str] = {
     b"\xd0\xcf\x11\xe0": "an old or encrypted Excel workbook",
     (b"%PDF", b"\x89PNG", b"\xff\xd8\xff"): "a PDF or a picture, not text",
-    (b"\x80\x04", b"\x80\x05"): "a pickle",
+    (b"\x80\x04", b"\x80\x05"): "a pickle (nextshot never loads one)",
     (b'{"', b"{\n", b"{\r", b"[{", b"[\n", b"[\r"): "JSON",
     b"MATLAB ": "a MATLAB file",
     b"\x93NUMPY": "a NumPy array",

@@ -145,10 +145,10 @@ def _sheets(path: Path) -> Iterator[tuple[str, list[Row]]]:
             Allowance(path, MOST_TEXT_BYTES, "MB"),
         )
         parts = book.archive.infolist()
+        Allowance(path, MOST_WORKBOOK_BYTES, "MB").spend(sum(part.file_size for part in parts))
         if not any(part.filename.endswith("workbook.xml") for part in parts):
             kind = {".ods": "an OpenDocument sheet", ".npz": "a NumPy npz file"}.get(path.suffix)
             raise InputError(f"it is {kind or 'a zip archive'}, not xlsx. Give its tables as CSV")
-        Allowance(path, MOST_WORKBOOK_BYTES, "MB").spend(sum(part.file_size for part in parts))
         book.read_manifest(), book.read_strings(), book.read_workbook()
         apply_stylesheet(book.archive, book.wb)
         for part, sheet in {link.target: s for s, link in book.parser.find_sheets()}.items():
