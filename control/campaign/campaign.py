@@ -508,7 +508,8 @@ class Campaign:
         """Read a shot from a file or an mdsplus:// URL, to look at before it is recorded."""
         from nextshot.data_pipeline.ingest.pipeline import fetch_shot
 
-        return fetch_shot(source, self.device, checks.shot_number(number))
+        number = checks.shot_number(number)
+        return fetch_shot(source, self.device, number, time_zone=self.setup.time_zone)
 
     def record(
         self,

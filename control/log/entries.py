@@ -176,6 +176,7 @@ class RecordedShot(Strict):
         flags: What the source said of the shot, such as signals that were not there yet.
         scenario: The name of the scenario that it was fired under.
         traces: The name of its file in the campaign folder.
+        from_table: That file has only a table's row, and no traces.
     """
 
     kind: Literal["shot"] = "shot"
@@ -201,6 +202,7 @@ class RecordedShot(Strict):
     warnings: tuple[str, ...] = ()
     scenario: str
     traces: str | None = None
+    from_table: bool = False
     simulated: bool = False
     role: Role = "optimized"
 
@@ -269,7 +271,8 @@ class RecordedShot(Strict):
             parts.append("off scenario" + (f" ({self.off_scenario})" if self.off_scenario else ""))
         if self.proposal and self.fired:
             parts.append(f"ran proposal {self.proposal}")
-        parts += [f"run day {self.day}", "with traces" if self.traces else ""]
+        source = "from a table" if self.from_table else "with traces"
+        parts += [f"run day {self.day}", source if self.traces else ""]
         return "; ".join(filter(None, parts))
 
     def summary(self) -> dict[str, Any]:

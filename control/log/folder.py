@@ -287,7 +287,8 @@ class Folder:
 
     def store_traces(self, shot: Shot) -> str:
         """Keep a shot under a name made from its content, so that a retry stores nothing new."""
-        content = hashlib.sha256(shot.info.model_dump_json(exclude={"provenance"}).encode())
+        derived = {"provenance", "endings", "watched_until"}
+        content = hashlib.sha256(shot.info.model_dump_json(exclude=derived).encode())
         for signal, values in sorted(shot.signals.items()):
             content.update(signal.encode() + values.tobytes())
         name = f"{shot.info.shot}-{content.hexdigest()[:12]}.nc"

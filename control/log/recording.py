@@ -14,7 +14,11 @@ from nextshot.control.wording import label, named, quantity, settings_text
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError, Parameter, Part, joined
 from nextshot.data_pipeline.outcome import SAME_TIME_STEPS
-from nextshot.data_pipeline.prepare.preparation import prepare_shot, with_every_setting
+from nextshot.data_pipeline.prepare.preparation import (
+    flat_top_means,
+    prepare_shot,
+    with_every_setting,
+)
 from nextshot.data_pipeline.shot import Facts, Shot, ShotInfo
 from nextshot.models.observation import Knots, complete_settings, departures, trip_time
 
@@ -74,7 +78,9 @@ class Account:
                     f"The signal {name} of shot {self.shot} does not fit {device.name} as this "
                     "campaign knows it. Read the shot with the campaign's fetch."
                 )
-        return replace(self, fetched=with_every_setting(device, shot), file=store(shot))
+        measured = flat_top_means(device, Shot(shot.info)) | self.measured  # those that it states
+        fetched = with_every_setting(device, shot)
+        return replace(self, measured=measured, fetched=fetched, file=store(shot))
 
     def beside_traces(self, device: Device, earlier: RecordedShot) -> "Account":
         """A row of a shot table counts as typed, so that it never replaces the traces on record."""
@@ -236,6 +242,7 @@ class Recorder:
             flags=info.flags if info else (),
             scenario=self.scenario.name,
             traces=account.file or (self.earlier.traces if self.earlier else None),
+            from_table=bool(self.traces and not self.traces.signals),
             simulated=bool(info and info.simulated),
             role=self._role(),
         )
