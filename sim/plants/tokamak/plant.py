@@ -67,8 +67,9 @@ class VirtualPlant:
             wall = np.random.default_rng((trial.seed, trial.index, days_apart % 2**31)).normal()
         machine = self.day.machine if trial.is_changed(order.turn) else Machine()
         hidden = self.operators.day_wall((trial.seed, trial.index, days_apart % 2**31, 1))
-        walls = {"wall": wall, "hidden_wall": hidden, "restless": self.operators.react_by_shot}
-        return replace(self.day, machine=replace(machine, **walls))
+        restless = self.operators.react_by_shot
+        machine = replace(machine, wall=wall, hidden_wall=hidden, restless=restless)
+        return replace(self.day, machine=machine)
 
 
 def _program(order: Order) -> Program:

@@ -1,7 +1,6 @@
 """Energy, particle, momentum and current balance of many plasmas at once.
 
 Scalars have the shape (..., 1) and profiles (..., rho), with any leading shape that broadcasts.
-docs/reference/virtual-tokamak.md gives the equations.
 """
 
 from collections.abc import Sequence
