@@ -15,12 +15,13 @@ if TYPE_CHECKING:
     from nextshot.control.log.recording import ConflictError
     from nextshot.control.log.store import LogError
     from nextshot.control.optimizers.base import Optimizer, Request
+    from nextshot.control.studies.check.result import check
     from nextshot.control.studies.ladder import Ladder
     from nextshot.control.studies.references import rank_references
     from nextshot.data_pipeline.archive import Archive
     from nextshot.data_pipeline.draft.writing import draft_device
     from nextshot.data_pipeline.errors import InputError, NextshotError
-    from nextshot.data_pipeline.ingest.pipeline import ingest
+    from nextshot.data_pipeline.ingest.pipeline import ingest, undo_labels
     from nextshot.models.fast.model import Model
     from nextshot.models.forecast import Forecast
     from nextshot.models.observation import Observation
@@ -49,10 +50,12 @@ _HOMES = {
     "Request": "control.optimizers.base",
     "Scenario": "models.slow.scenario",
     "draft_device": "data_pipeline.draft.writing",
+    "check": "control.studies.check.result",
     "ingest": "data_pipeline.ingest.pipeline",
     "rank_references": "control.studies.references",
     "replay": "sim.comparison",
     "train": "models.training.pipeline",
+    "undo_labels": "data_pipeline.ingest.pipeline",
 }
 __all__ = [
     "Archive",
@@ -71,11 +74,13 @@ __all__ = [
     "Replay",
     "Request",
     "Scenario",
+    "check",
     "draft_device",
     "ingest",
     "rank_references",
     "replay",
     "train",
+    "undo_labels",
 ]
 
 

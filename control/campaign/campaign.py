@@ -60,6 +60,7 @@ if TYPE_CHECKING:
 
     from nextshot.models.fast.model import Model
     from nextshot.models.slow.predictive.botorch_model import SlowModel
+    from nextshot.models.support.verdicts import Support
 
 
 class Campaign:
@@ -703,6 +704,17 @@ class Campaign:
         sources = self._sources
         among = sources.history(self.setup.scenario.recipe.until)
         return references.rank_references(sources.archive, like, sources.model, among)
+
+    def support(self) -> "dict[str, Support]":
+        """What the archive's shots of this scenario can tell of each control, as `check` has it."""
+        from nextshot.models.slow.similar_shots import similar_shots
+        from nextshot.models.support.verdicts import judge_controls
+
+        archive, scenario = self._sources.archive, self.setup.scenario
+        known = archive.up_to(scenario.recipe.until)
+        return judge_controls(
+            archive.device, similar_shots(archive.device, known, scenario.reference_info)
+        )
 
     @property
     def queue(self) -> dict[int, Queued]:

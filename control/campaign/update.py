@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nextshot.control.campaign.setup.create import require_known_by
 from nextshot.control.log.entries import Body, Note, Recipe
 from nextshot.control.log.folder import Folder
 from nextshot.control.log.state import State
@@ -93,6 +94,7 @@ def prepare_update(
         _check_archive(folder, state, archive)
     if model is not None:
         _check_model(folder, state, model)
+        require_known_by(None if archive else before.until, model, None)
     recipe, said = before, []
     if archive is not None:
         recipe, sentence = _with_archive(folder, state, archive)

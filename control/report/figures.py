@@ -117,12 +117,15 @@ def draw_map(figure: Figure, rows: Rows, device: Device, shots: Rows) -> None:
             style: Any = {"color": colour, "marker": marker, "label": text, "edgecolor": "white"}
             across, up = np.array(points, float).T
             axes.scatter(across, up, s=60, **style)
-    axes.set(xlabel=_axis(device, x), ylabel=_axis(device, y) if y else "Chance of staying stable")
+    axes.set(
+        xlabel=axis_label(device, x),
+        ylabel=axis_label(device, y) if y else "Chance of staying stable",
+    )
     if axes.get_legend_handles_labels()[0]:
         figure.legend(loc="outside lower center", ncols=3)
 
 
-def _axis(device: Device, name: str) -> str:
+def axis_label(device: Device, name: str) -> str:
     unit = device.settings[name].unit
     return label(device, name) + ("" if unit in ("", "1") else f" ({unit})")
 

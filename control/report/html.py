@@ -77,8 +77,12 @@ def settings_figure(device: Device, state: State) -> Figure:
 
 
 def render_template(package: str, file: str, device: Device, **values: Any) -> str:
+    """A template may extend this package's page.html."""
     template = resources.files(package).joinpath(file).read_text("utf-8")
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+    loader = jinja2.PackageLoader(__package__, "")
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
+    )
     environment.filters.update(chance=chance_text, quantity=quantity, label=partial(label, device))
     environment.globals.update(digits=partial(digits, device))
     return environment.from_string(template).render(device=device, **values)

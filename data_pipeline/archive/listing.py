@@ -35,6 +35,16 @@ def archive_row(device: Device, info: ShotInfo) -> dict[str, Any]:
     return flat_row(device, fields)
 
 
+def outcome_text(device: Device, info: ShotInfo) -> str:
+    """With who or what says so."""
+    outcome = "unresolved"
+    if began := info.began(device):
+        outcome = ", ".join(f"{device.endings[key].name} at {t:.4g} s" for key, t in began.items())
+    elif info.stable_until is not None:
+        outcome = f"stable until {info.stable_until:.4g} s"
+    return outcome + (f" ({info.provenance['outcome']})" if "outcome" in info.provenance else "")
+
+
 def scenario_signals(device: Device) -> list[str]:
     return [name for name, signal in device.signals.items() if signal.scenario_tolerance]
 

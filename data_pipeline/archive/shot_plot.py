@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from nextshot.data_pipeline.archive.listing import outcome_text
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.device.description import ScaledWaveform
 from nextshot.data_pipeline.errors import InputError
@@ -45,6 +46,13 @@ def shot_figure(device: Device, shot: Shot) -> Figure:
         axes.tick_params(labelbottom=True)
     figure.suptitle(_title(device, shot), fontsize=10, x=0.01, ha="left", parse_math=False)
     return figure
+
+
+def draw_label(axes: Axes, device: Device, shot: Shot) -> None:
+    """The one signal that says most of a shot's label."""
+    shown = [name for name in _panels(device, shot) if device.signals[name].role != "actuator"]
+    _draw(axes, device, shot, name := next(iter(shown or shot.signals)), None)
+    axes.set_title(f"{shot.info.shot}: {name}", loc="left", fontsize=9)
 
 
 def _panels(device: Device, shot: Shot) -> dict[str, str | None]:
@@ -91,17 +99,11 @@ def _draw(axes: Axes, device: Device, shot: Shot, name: str, target: str | None)
 
 
 def _title(device: Device, shot: Shot) -> str:
-    info = shot.info
-    outcome = "unresolved"
-    if began := info.began(device):
-        outcome = ", ".join(f"{device.endings[key].name} at {t:.4g} s" for key, t in began.items())
-    elif info.stable_until is not None:
-        outcome = f"stable until {info.stable_until:.4g} s"
+    info, outcome = shot.info, outcome_text(device, shot.info)
     kind = " (simulated)" if info.simulated else ""
-    basis = f" ({info.provenance['outcome']})" if "outcome" in info.provenance else ""
     shading = "flat-top" if device.flat_top else "the record"
     lines = [
-        f"{device.name} shot {info.shot}{kind}: {outcome}{basis}. Shaded: {shading}.",
+        f"{device.name} shot {info.shot}{kind}: {outcome}. Shaded: {shading}.",
         ", ".join(f"{name} = {value:.5g}" for name, value in info.settings.items()),
         textwrap.fill("; ".join(info.flags), 140, max_lines=3),
     ]

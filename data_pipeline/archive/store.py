@@ -157,6 +157,9 @@ class Archive:
         """Every shot without its traces, by shot number."""
         return [self._index[number][1] for number in sorted(self._index)]
 
+    def up_to(self, until: int | None) -> list[ShotInfo]:
+        return [info for info in self.infos if until is None or info.shot <= until]
+
     @property
     def simulated(self) -> bool:
         return any(info.simulated for info in self.infos)

@@ -17,6 +17,7 @@ from nextshot.data_pipeline.errors import InputError, Parameter
 from nextshot.data_pipeline.files import require_not_campaigns
 from nextshot.data_pipeline.ingest.campaigns import CampaignShots
 from nextshot.data_pipeline.ingest.detect import is_url, open_source, read_labels
+from nextshot.data_pipeline.ingest.relabelling import Relabelling, listed, undo_latest
 from nextshot.data_pipeline.ingest.report import IngestReport, Result
 from nextshot.data_pipeline.ingest.shot_lists import parse_shots
 from nextshot.data_pipeline.parallel import LOCAL, SERIAL, Workers
@@ -112,6 +113,13 @@ def ingest(
         return run.finish()
 
 
+def undo_labels(folder: str | Path) -> list[dict[str, object]]:
+    """Take back an archive's latest relabelling. Each row has a `shot`, its `old` and its `new`."""
+    archive = Archive.open(folder)
+    with _sole_use(archive.folder, silent):
+        return listed(archive.device, undo_latest(archive))
+
+
 @contextmanager
 def _sole_use(folder: Path, progress: Progress) -> Iterator[Archive | None]:
     """The archive, if there is one yet. Ingests take turns, since each builds on what is stored."""
@@ -200,7 +208,7 @@ class _Run:
         self.labels: dict[int, Facts] = {}
         self.refused: dict[int, str] = {}
         self.read_already: set[int] = set()
-        self.report = IngestReport(str(folder), device)
+        self.report, self.relabelling = IngestReport(str(folder), device), Relabelling(folder)
 
     def take_labels(self, table: ShotTable) -> None:
         self.report.add_source(table.name, "shot table", len(table.facts), table.notes)
@@ -270,6 +278,7 @@ class _Run:
 
     def finish(self) -> IngestReport:
         report = self.report
+        report.relabelled = listed(self.device, self.relabelling.shots.values())
         for number, why in self.refused.items():
             report.add(Result(number, "skipped", why))
         for number in sorted((self.shots or set()) - report.results.keys()):
@@ -298,6 +307,7 @@ class _Run:
             done += len(results)
             if len(waiting) >= store_every or (waiting and done == total):
                 self.archive = self.archive or Archive.create(self.folder, self.device)
+                self.relabelling.keep(self.archive, waiting)
                 self.archive.add(waiting)
                 waiting = []
             self.progress("Reading shots", done, total)

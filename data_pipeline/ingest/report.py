@@ -56,6 +56,7 @@ class IngestReport:
     sources: list[dict[str, Any]] = field(default_factory=list)
     results: dict[int, Result] = field(default_factory=dict, repr=False)
     notes: list[str] = field(default_factory=list)
+    relabelled: list[dict[str, object]] = field(default_factory=list, repr=False)
 
     def add_source(self, name: str, layout: str, shots: int, notes: list[str]) -> None:
         self.sources.append({"source": name, "layout": layout, "shots": shots, "notes": notes})
@@ -115,6 +116,7 @@ class IngestReport:
             "flags": [{"flag": flag, "shots": shots} for flag, shots in flagged.items()],
             "coverage": coverage if filled else {},
             "notes": self.notes,
+            "relabelled": self.relabelled,
         }
 
 

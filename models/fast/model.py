@@ -106,6 +106,12 @@ class Model(torch.nn.Module):
         return frozenset(self.left_out_by)
 
     @property
+    def last_seen(self) -> int:
+        """The latest shot that had a say. In version 1, the card's shots set the trust."""
+        tested = [] if "trust" in self.card else [self.card["held_out"]["last"]]
+        return max([*self.trained_on, *tested])
+
+    @property
     def trust(self) -> float:
         """How much of a predicted difference between shots is real, on shots that it left out."""
         return float(self.card.get("trust", self.card["hazard"]["rollout"]["slope"]))

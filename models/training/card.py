@@ -35,6 +35,9 @@ def render_card(card: Mapping[str, Any]) -> str:
         lines += ["", f"Left out for want of traces or an outcome: {card['skipped_shots']} shots."]
     if card["absent_signals"]:
         lines += ["", f"Too rare to model: {', '.join(card['absent_signals'])}."]
+    if controls := card.get("controls"):
+        lines += ["", "## What its shots can tell of each control", ""]
+        lines += [f"- `{name}`: **{c['verdict']}**. {c['why']}" for name, c in controls.items()]
     lines += _verdict_lines(card.get("scenarios", [])) + _spot_lines(card.get("spots", []))
     lines += [
         "",

@@ -21,6 +21,7 @@ from nextshot.models.fast.compute import check_accelerator, one_core
 from nextshot.models.fast.features import Features, steps_at_risk
 from nextshot.models.fast.model import BEFORE_REFIT, WEIGHTS, Model
 from nextshot.models.fast.network import PRESETS, Size
+from nextshot.models.support.verdicts import judge_controls
 from nextshot.models.training.card import render_card
 from nextshot.models.training.dataset import Batch, Sequences
 from nextshot.models.training.dynamics import REFIT, ROUNDS, MemberRound, joined, run_round
@@ -122,6 +123,10 @@ def train(
         },
         **evaluate(tested, seen, unseen),
         "scenarios": scenario_verdicts(tested, archive.infos, [seen, unseen]),
+        "controls": {
+            name: {"verdict": support.verdict, "why": support.why}
+            for name, support in judge_controls(archive.device, archive.up_to(until)).items()
+        },
     }
     model, seen = trained([REFIT], rows, folder)
     model.card = tested.card | model.card | {"spots": learned_spots(model, seen)}
@@ -180,7 +185,7 @@ def _usable_shots(archive: Archive, until: int | None) -> tuple[list[int], int]:
     """The shots with traces and an outcome, in order, and how many others there are."""
     device = archive.device
     states = {name for name, signal in device.signals.items() if signal.role == "state"}
-    offered = [info.shot for info in archive.infos if until is None or info.shot <= until]
+    offered = [info.shot for info in archive.up_to(until)]
     numbers = sorted(
         shot.info.shot
         for shot in archive.read(offered)

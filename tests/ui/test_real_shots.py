@@ -45,6 +45,7 @@ def test_c_mod_trains_and_has_nothing_to_control(monkeypatch, capsys):
     reported("ingest", "A", *source)
     card = reported("train", "A", "M", "--preset", "tiny", "--processes", 1)
     assert 0 < card["hazard"]["measured"]["concordance"] <= 1
+    assert reported("check", "A", "--out", "check.html")["controls"] == {}
     monkeypatch.setattr("sys.argv", ["nextshot", "init", "C", "--archive", "A", "--model", "M"])
     with pytest.raises(SystemExit) as refused:
         main()

@@ -12,6 +12,7 @@ from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.files import require_not_campaigns, write_atomically
 from nextshot.ui.cli import goals
 from nextshot.ui.cli.campaign_text import print_proposal, print_record, print_status
+from nextshot.ui.cli.check import print_verdicts
 from nextshot.ui.cli.common import (
     AcceleratorOption,
     JsonOption,
@@ -121,6 +122,7 @@ def init(
             file=sys.stderr,
         )
     print_status(campaign, as_json)
+    print_verdicts(campaign.support(), sys.stderr if as_json else sys.stdout)
 
 
 @app.command()

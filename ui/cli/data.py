@@ -53,6 +53,9 @@ def ingest(
     refresh: Annotated[
         bool, typer.Option("--refresh", help="Ask the server again for shots stored in full.")
     ] = False,
+    undo_labels: Annotated[
+        bool, typer.Option("--undo-labels", help="Take back the latest relabelling.")
+    ] = False,
     timeout: TimeoutOption = 60,
     processes: ProcessesOption = None,
     scheduler: SchedulerOption = None,
@@ -64,6 +67,11 @@ def ingest(
     from nextshot.data_pipeline.ingest.shot_lists import parse_shots
     from nextshot.data_pipeline.parallel import Workers
 
+    if undo_labels:
+        if sources or labels or shots or device:
+            raise InputError("--undo-labels takes only the archive. Leave out the rest.")
+        undone = pipeline.undo_labels(archive)
+        return print_json({"relabelled": undone}) if as_json else _print_relabelled(undone)
     with show_progress() as progress:
         report = pipeline.ingest(
             archive,
@@ -101,6 +109,9 @@ def _print_report(report: dict[str, Any], device: "Device") -> None:
     told = {key: n for key, n in report["endings"].items() if n or key not in device.other_endings}
     print(f"\nKept {count(report['kept'])} of {device.name} in {report['archive']}: {changes}.")
     print(f"Outcomes: {', '.join(f'{n} {names.get(key, key)}' for key, n in told.items())}.")
+    if report["relabelled"]:
+        print("\nRelabelled, which `nextshot ingest ARCHIVE --undo-labels` takes back:")
+        _print_relabelled(report["relabelled"])
     if report["skipped"]:
         print(f"\nSkipped {count(len(report['skipped']))}:")
         _print_skipped(report["skipped"])
@@ -116,6 +127,10 @@ def _print_report(report: dict[str, Any], device: "Device") -> None:
         print_table(["signal", "shots", "time covered"], rows)
     if absent := [name for name in report["coverage"] if name not in present]:
         print(f"In no shot: {', '.join(absent)}")
+
+
+def _print_relabelled(rows: list[dict[str, Any]]) -> None:
+    print_table(["shot", "old", "new"], (list(row.values()) for row in rows))
 
 
 def _together(sources: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -79,6 +79,8 @@ def of_options(
             folder.require_device(before.scenario)
         record = None if recipe.reference is None else state.records.get(recipe.reference)
         own_shot = folder.traces(record) if record else None
+        if own_shot is None and recipe.reference != before.scenario.reference:
+            create.require_known_by(recipe.until, None, recipe.reference)
         fields["scenario"] = folder.under(recipe).build_scenario(
             recipe, before.seed, progress, own_shot, state.settled
         )

@@ -16,7 +16,7 @@ from nextshot.control.plans.state import ALL_WELL
 from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.device.freeing import rolled_out
-from nextshot.data_pipeline.errors import Command, InputError
+from nextshot.data_pipeline.errors import Command, InputError, Parameter
 from nextshot.data_pipeline.files import atomic_path
 from nextshot.data_pipeline.progress import Progress
 from nextshot.data_pipeline.schema import Span
@@ -40,6 +40,23 @@ def require_feasible(device: Device, limits: dict[str, Span]) -> None:
     bounds = {name: setting.range for name, setting in device.settings.items()}
     bounds |= accessible(device, None, None) | envelope(device, ALL_WELL, limits)
     make_plan(device, {name: sum(span) / 2 for name, span in bounds.items()}, limits=limits)
+
+
+def require_known_by(until: int | None, model: "Model | None", reference: int | None) -> None:
+    """Past days that are run again must not learn from later ones by a side door."""
+    if until is not None and model is not None and model.last_seen > until:
+        raise InputError(
+            f"The model has seen shots up to {model.last_seen}, and this campaign may learn from "
+            f"none after {until}. Train another with ",
+            Parameter("until", until),
+            ".",
+        )
+    if until is not None and reference is not None and reference > until:
+        raise InputError(
+            Parameter("reference"),
+            f" is {reference}, and this campaign may learn from no archived shot after {until}. "
+            "Name an earlier one.",
+        )
 
 
 def checked_optimizer(name: str, *, has_model: bool) -> str:
@@ -85,6 +102,7 @@ def create_campaign(
         from nextshot.models.fast.model import Model
 
         model = Model.load(model)
+    require_known_by(recipe.until, model, recipe.reference)
     recipe = _with_reference(archive, recipe, needed=model is not None or bool(recipe.free))
     with atomic_path(path) as scratch:
         folder = Folder.fill(scratch, archive.folder, model)
@@ -108,6 +126,6 @@ def _with_reference(archive: Archive, recipe: Recipe, *, needed: bool) -> Recipe
     elif needed:
         from nextshot.models.slow.scenario import Scenario
 
-        among = [i.shot for i in archive.infos if recipe.until is None or i.shot <= recipe.until]
+        among = [info.shot for info in archive.up_to(recipe.until)]
         return recipe.model_copy(update={"reference": Scenario.choose_reference(archive, among)})
     return recipe
