@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from nextshot.control.log.recording import ConflictError
     from nextshot.control.log.store import LogError
     from nextshot.control.optimizers.base import Optimizer, Request
+    from nextshot.control.optimizers.own import PosteriorOptimizer
     from nextshot.control.studies.check.result import check
     from nextshot.control.studies.ladder import Ladder
     from nextshot.control.studies.references import rank_references
@@ -44,6 +45,7 @@ _HOMES = {
     "NextshotError": "data_pipeline.errors",
     "Observation": "models.observation",
     "Optimizer": "control.optimizers.base",
+    "PosteriorOptimizer": "control.optimizers.own",
     "Proposal": "control.campaign.proposal",
     "RecordedShot": "control.log.entries",
     "Replay": "sim.runs",
@@ -69,6 +71,7 @@ __all__ = [
     "NextshotError",
     "Observation",
     "Optimizer",
+    "PosteriorOptimizer",
     "Proposal",
     "RecordedShot",
     "Replay",

@@ -24,6 +24,7 @@ def replay_days(
     optimizers: Sequence[str] = (),
     *,
     plant: str | None = None,
+    prior: str | None = None,
     days: int = 10,
     kinds: Sequence[str] = (),
     shots: int = SHOTS_PER_DAY,
@@ -38,19 +39,20 @@ def replay_days(
 
     Args:
         plant: Your own, as `package.module:factory`; by default the one that made the archive.
+        prior: Your predictor in place of a model, as `package.module:function`.
         kinds: By default four for a built-in plant, and consecutive days for your own.
     """
-    names = choose_optimizers(optimizers, model)
+    names = choose_optimizers(optimizers, model, prior)
     kernels = choose_kernels(kernel)
     factory = find_plant(archive, plant)
     kinds = kinds or (["consecutive"] if plant and ":" in plant else DEFAULT_KINDS)
     planned = [each for k in dict.fromkeys(kinds) for each in schedules(k, days, shots, seed)]
     runs: list[Run] = []
     with staging_folder(scratch) as folder:
-        grounds = [Ground(folder, archive, model, factory, name) for name in kernels]
+        grounds = [Ground(folder, archive, model, factory, name, prior) for name in kernels]
         fixtures = [f for ground in grounds for f in ground.fixtures(planned, workers, progress)]
         matches = [
-            Match(name, find_optimizer(name, has_model=model is not None), fixture, traces)
+            Match(name, find_optimizer(name, has_model=bool(model or prior)), fixture, traces)
             for name in names
             for fixture in fixtures
         ]
@@ -61,6 +63,7 @@ def replay_days(
         "device": archive.device.name,
         "simulated": True,
         "model": model and model.digest,
+        "prior": prior,
         "plant": plant,
         "references": {fixture.variant: fixture.reference for fixture in fixtures},
         "days": days,

@@ -54,6 +54,7 @@ class Ground:
     model: Model | None
     factory: PlantFactory
     kernel: str = "matern52"
+    prior: str | None = None
 
     def fixtures(
         self, planned: Sequence[Schedule], workers: Workers, progress: Progress
@@ -92,7 +93,7 @@ class Ground:
             "limits": dict(experiment.limits),
             "heating_window": experiment.heating_window,
             "kernel": self.kernel,
-        }
+        } | ({"prior": self.prior} if self.prior else {})
         own_archive = schedule if schedule.archived else None
         model = self.model and self.model.digest
         folder = self.folder / "campaigns" / _key(experiment.reference, options, own_archive, model)

@@ -10,12 +10,13 @@ from matplotlib.ticker import MaxNLocator
 
 from nextshot.data_pipeline.figure import ShownFigure
 from nextshot.sim.runs import Replay, Run
-from nextshot.sim.scoring import calibration, grouped, mean_over_seeds, pooled_ratio, regrets
+from nextshot.sim.scoring import calibration, grouped, regrets, running_means
 from nextshot.sim.tables import titles
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#555555", "#56B4E9")
 DASHES = ("-", "--", ":")
+BANDS = "Bands are the table's 95% intervals."
 PANELS = ("cumulative_regret", "stable_percent", "calibration_percent")
 COLUMNS = ("contest", "optimizer", "panel", "x", "y", "low", "high", "forecasts", "simulated")
 
@@ -60,18 +61,18 @@ def plot(replay: Replay, points: pd.DataFrame | None = None) -> Figure:
     for axes in panels.flat:
         axes.spines[["top", "right"]].set_visible(False)
     origin = "simulated" if replay.about["simulated"] else "logged"
-    figure.suptitle(f"Replay on {origin} {replay.about['device']} shots", parse_math=False)
+    title = f"Replay on {origin} {replay.about['device']} shots. {BANDS}"
+    figure.suptitle(title, parse_math=False)
     handles, labels = panels[0, 0].get_legend_handles_labels()
     figure.legend(handles, labels, loc="outside lower center", ncols=6, frameon=False)
     return figure
 
 
 def _points(runs: Sequence[Run]) -> Iterator[dict[str, Any]]:
-    estimate = mean_over_seeds if runs[0].kind == "history" else pooled_ratio
-    stable = np.cumsum([[turn.stable for turn in run.turns] for run in runs], axis=1)
-    curves = regrets(runs).cumsum(axis=1), 100 * stable / np.arange(1, stable.shape[1] + 1)
-    for panel, curve in zip(PANELS, curves, strict=False):
-        for turn, (mean, low, high) in enumerate(map(estimate, curve.T), 1):
+    stable = np.array([[100.0 * turn.stable for turn in run.turns] for run in runs])
+    for panel, values in zip(PANELS, (regrets(runs), stable), strict=False):
+        for turn, estimate in enumerate(running_means(runs, values), 1):
+            mean, low, high = np.array(estimate, float) * (turn if panel == PANELS[0] else 1)
             yield {"panel": panel, "x": turn, "y": mean, "low": low, "high": high}
     for each in (calibration(runs) or {}).get("bins", ()):
         place = {"x": 100 * each["stated"], "y": 100 * each["observed"]}

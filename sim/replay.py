@@ -5,19 +5,23 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from nextshot.control.optimizers.base import Request, Settings
 from nextshot.control.optimizers.registry import make_optimizer
 from nextshot.data_pipeline.archive import Archive
+from nextshot.data_pipeline.archive.block_file import read_block
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import Command, InputError, Parameter
 from nextshot.data_pipeline.parallel import LOCAL, Workers
 from nextshot.data_pipeline.progress import Progress, silent
-from nextshot.models.fast.model import Model
+from nextshot.data_pipeline.shot import Shot
+from nextshot.models.fast.model import TYPICAL_SHOT, Model
 from nextshot.models.observation import Observation, observe
 from nextshot.models.slow.scenario import Scenario
+from nextshot.models.slow.scenario.predictor import find_predictor
 from nextshot.models.training.pipeline import blind_to
 from nextshot.sim.plant import KnownPlant, Order, Trial
 from nextshot.sim.plants.archives import shots_by_recipe
@@ -54,6 +58,7 @@ def replay_history(
     history: Sequence[int] = (),
     kernel: str | Sequence[str] = "matern52",
     plant: str | None = None,
+    prior: str | None = None,
     workers: Workers = LOCAL,
     scratch: Path | None = None,
     progress: Progress = silent,
@@ -66,26 +71,29 @@ def replay_history(
         seeds: How many runs each optimizer gets, with seeds counted from `seed`.
         until: The last shot that optimizers know beforehand. By default the model's last
             training shot; or, if few follow that, the last before its card's shots, with the model
-            as it was then. Without a model, the archive's middle shot.
+            as it was then. Without a model, or if it knows none of them, the middle shot.
         reference: The pool is the shots of its scenario; by default the commonest one.
         history: Replay once for each of these numbers of similar shots, the latest, that the GPs
             start from. By default they start from all.
         kernel: The GPs' kernel, or several to replay with each.
         plant: Yours, as `package.module:factory`, if it can tell the pool's true chances.
+        prior: Your predictor in place of a model, as `package.module:function`.
         scratch: A folder that the workers can read, if not the system's temporary one.
     """
-    names, kernels = choose_optimizers(optimizers, model), choose_kernels(kernel)
-    until, digest = _last_known_shot(archive, model, until), model and model.digest
+    names, kernels = choose_optimizers(optimizers, model, prior), choose_kernels(kernel)
+    predictor, digest = find_predictor(prior) if prior else None, model and model.digest
+    has_seen = model is not None and any(i.shot in model.trained_on for i in archive.infos)
+    until = _last_known_shot(archive, model if has_seen else None, until)
     known = [info.shot for info in archive.infos if info.shot <= until]
     if reference is not None and reference > until:
         raise InputError(f"The reference {reference} is in the pool. Name one up to shot {until}.")
-    has_scenarios = any(info.scenario for info in archive.infos if info.shot <= until)
-    if reference is None and (model or has_scenarios):
-        reference = Scenario.choose_reference(archive, known)
+    repeated = _usual_reference(archive, model, known) if reference is None else reference
     runs, tasks = [], []
     with staging_folder(scratch) as folder:
-        model = model and blind_to(model, archive, until, folder / "model")
-        build = partial(Scenario.build, archive, model, reference, seed=seed, progress=progress)
+        if model and has_seen:
+            model = blind_to(model, archive, until, folder / "model")
+        options: dict[str, Any] = {"predictor": predictor, "seed": seed, "progress": progress}
+        build = partial(Scenario.build, archive, model, repeated, **options)
         scenario = build(kernel=kernels[0], history=known)
         pool = _pool(archive, scenario, until)
         rounds = _checked_rounds(rounds, len(pool), until)
@@ -114,7 +122,8 @@ def replay_history(
         "device": archive.device.name,
         "simulated": scenario.simulated,
         "model": digest,
-        "reference": reference,
+        "prior": prior,
+        "reference": scenario.reference and scenario.reference.info.shot,
         "until": until,
         "history": len(scenario.history),
         "pool": len(pool),
@@ -143,6 +152,21 @@ def _last_known_shot(archive: Archive, model: Model | None, until: int | None) -
     later = sum(info.shot > max(model.trained_on) for info in archive.infos)
     enough = later >= min(model.card["held_out"]["shots"], DEFAULT_ROUNDS)
     return max(model.trained_on) if enough else int(model.card["trained"]["last"])
+
+
+def _usual_reference(archive: Archive, model: Model | None, known: list[int]) -> int | Shot | None:
+    """A table has no traces to roll a model out from, so then it is the model's typical shot."""
+    traced = [info for info in archive.infos[: len(known)] if info.start is not None]
+    if any(model or info.scenario for info in traced):
+        return Scenario.choose_reference(archive, known)
+    if model is None:
+        return None
+    if not (model.folder / TYPICAL_SHOT).exists():
+        raise InputError(
+            "The model needs a shot with traces to roll out from, and neither it nor the known "
+            "shots have one. Train it again, or ingest such a shot and the table into one archive."
+        )
+    return read_block(model.folder / TYPICAL_SHOT, model.device)[0]
 
 
 def _pool(archive: Archive, scenario: Scenario, until: int) -> tuple[Observation, ...]:

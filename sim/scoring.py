@@ -54,13 +54,9 @@ def over_the_pool(
 
     Every seed meets the same lucky shots, so the interval resamples the pool as well as the seeds.
     """
-    turns = [(run.index, turn) for run in (*runs, *others) for turn in run.turns]
-    values = np.array([figure(turn) for _, turn in turns], float)
-    random = np.random.default_rng(0)
-    weights = _resampled([seed for seed, _ in turns], random)
-    weights *= _resampled([turn.shot for _, turn in turns], random)
-    weights = np.vstack([np.ones(len(turns)), weights])  # the first row is the figure itself
-    own = np.arange(len(turns)) < sum(len(run.turns) for run in runs)
+    values = np.array([figure(turn) for run in (*runs, *others) for turn in run.turns], float)
+    weights = _pool_weights([*runs, *others])
+    own = np.arange(len(values)) < sum(len(run.turns) for run in runs)
     with np.errstate(invalid="ignore"):
         means = weights @ (values * own) / (weights @ own)
         if others:
@@ -68,6 +64,26 @@ def over_the_pool(
     if len(runs) < 2:
         return Estimate(float(means[0]), None, None)
     return _with_interval(float(means[0]), means[1:], 1.0)
+
+
+def running_means(runs: Sequence[Run], values: np.ndarray) -> list[Estimate]:
+    """The mean of (run, turn) values up to each turn. The last has the tables' interval."""
+    if runs[0].kind != "history":
+        return [over_days(runs, values[:, : k + 1].mean(1)) for k in range(values.shape[1])]
+    weights = _pool_weights(runs).reshape(-1, *values.shape)
+    with np.errstate(invalid="ignore"):
+        means = (weights * values).sum(1).cumsum(1) / weights.sum(1).cumsum(1)
+    if len(runs) < 2:
+        return [Estimate(float(mean), None, None) for mean in means[0]]
+    return [_with_interval(float(column[0]), column[1:], 1.0) for column in means.T]
+
+
+def _pool_weights(runs: Sequence[Run]) -> np.ndarray:
+    """(1 + resample, turn of every run). The first row is the runs as they are."""
+    random = np.random.default_rng(0)
+    weights = _resampled([run.index for run in runs for _ in run.turns], random)
+    weights *= _resampled([turn.shot for run in runs for turn in run.turns], random)
+    return np.vstack([np.ones(weights.shape[1]), weights])
 
 
 def _resampled(units: Iterable[Hashable], random: np.random.Generator) -> np.ndarray:

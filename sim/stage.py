@@ -47,12 +47,15 @@ def staging_folder(parent: Path | None) -> Iterator[Path]:
         yield Path(folder)
 
 
-def choose_optimizers(names: Sequence[str], model: Model | None) -> list[str]:
+def choose_optimizers(
+    names: Sequence[str], model: Model | None, prior: str | None = None
+) -> list[str]:
     """The named optimizers, checked before any slow work, or else the defaults that can run."""
+    has_model = bool(model or prior)
     if not names:
-        return [name for name in DEFAULT_OPTIMIZERS if model or name not in NEEDS_MODEL]
+        return [name for name in DEFAULT_OPTIMIZERS if has_model or name not in NEEDS_MODEL]
     for name in names:
-        find_optimizer(name, has_model=model is not None)
+        find_optimizer(name, has_model=has_model)
     return list(dict.fromkeys(names))
 
 

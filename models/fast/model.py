@@ -26,6 +26,7 @@ from nextshot.models.fast.open_loop import BlindDynamics
 FORMAT = 2
 WEIGHTS = "model.safetensors"
 BEFORE_REFIT = "before-refit"  # a folder in the model's, with the model that the card tested
+TYPICAL_SHOT = "typical.nc"  # one of its training shots, for a table that has no traces
 ROLLOUT_ROWS = 1024  # members × shots in flight; more would fall out of the processor's cache
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from safetensors.torch import load_file
 
 from nextshot.data_pipeline.archive import Archive
+from nextshot.data_pipeline.archive.block_file import write_block
 from nextshot.data_pipeline.errors import InputError, Parameter, Part
 from nextshot.data_pipeline.files import write_atomically
 from nextshot.data_pipeline.parallel import LOCAL, Workers
@@ -19,7 +20,7 @@ from nextshot.data_pipeline.progress import Progress, silent
 from nextshot.data_pipeline.shot import Shot
 from nextshot.models.fast.compute import check_accelerator, one_core
 from nextshot.models.fast.features import Features, steps_at_risk
-from nextshot.models.fast.model import BEFORE_REFIT, WEIGHTS, Model
+from nextshot.models.fast.model import BEFORE_REFIT, TYPICAL_SHOT, WEIGHTS, Model
 from nextshot.models.fast.network import PRESETS, Size
 from nextshot.models.support.verdicts import judge_controls
 from nextshot.models.training.card import render_card
@@ -27,7 +28,7 @@ from nextshot.models.training.dataset import Batch, Sequences
 from nextshot.models.training.dynamics import REFIT, ROUNDS, MemberRound, joined, run_round
 from nextshot.models.training.evaluation import evaluate
 from nextshot.models.training.spread import calibrate
-from nextshot.models.training.verdicts import learned_spots, scenario_verdicts
+from nextshot.models.training.verdicts import learned_spots, longest_usual_shot, scenario_verdicts
 
 HELD_OUT = 0.2
 MIN_SHOTS = 10
@@ -130,6 +131,9 @@ def train(
     }
     model, seen = trained([REFIT], rows, folder)
     model.card = tested.card | model.card | {"spots": learned_spots(model, seen)}
+    learned = [info for info in archive.infos if info.shot in tested.left_out_by]
+    typical = longest_usual_shot(archive.device, learned)
+    write_block(folder / TYPICAL_SHOT, archive.device, [archive.shot(typical)], compress=True)
     tested.save()
     model.save()
     write_atomically(folder / "card.json", json.dumps(model.card, indent=1))

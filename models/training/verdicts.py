@@ -48,6 +48,12 @@ def scenario_verdicts(
     return verdicts
 
 
+def longest_usual_shot(device: Device, infos: Sequence[ShotInfo]) -> int:
+    """The longest-lived shot of the commonest scenario."""
+    usual = next(iter(_scenarios(device, infos)), infos)
+    return max(usual, key=lambda info: (info.survived or 0, info.shot)).shot
+
+
 def learned_spots(model: Model, batch: Batch) -> list[dict[str, Any]]:
     """The place at which heating counts, for each profile that some members chose to mark it."""
     features = model.features

@@ -35,3 +35,11 @@ class Last(Spy):
 class Unruly(Spy):
     def ask(self, request):
         return {**request.context, **AIMED, "ech_power": 9.0}
+
+
+def knows_the_coil(settings, times):
+    return 0.95 - 1.2 * abs(settings["coil"].clip(0, 1) - 0.7)
+
+
+def likes_power(settings, times):
+    return 0.1 + 0.2 * settings["ech_power"].clip(0, 4)

@@ -1,7 +1,6 @@
 """Commands that use the virtual tokamak or replay history."""
 
 import textwrap
-from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Annotated, Any
@@ -9,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from nextshot.data_pipeline.errors import InputError
+from nextshot.ui.cli.campaign import PriorOption, open_campaign
+from nextshot.ui.cli.campaign_text import print_proposal, print_record
 from nextshot.ui.cli.common import (
     AcceleratorOption,
     JsonOption,
@@ -80,9 +81,13 @@ def simulate(
 
 @app.command()
 def replay(
-    archive: Annotated[Path, typer.Argument(help="The archive of past shots.")],
+    archive: Annotated[Path, typer.Argument(help="The archive of past shots, or a table of them.")],
     model: Annotated[
         Path | None, typer.Option(help="A trained model. Without one, only GPs are compared.")
+    ] = None,
+    prior: PriorOption = None,
+    device: Annotated[
+        str | None, typer.Option(metavar="FILE", help="A table's; by default the model's.")
     ] = None,
     optimizer: Annotated[
         list[str] | None,
@@ -138,29 +143,24 @@ def replay(
         raise InputError(
             "--seeds, --until, --reference and --history are for history. Leave out --days."
         )
-    from nextshot.data_pipeline.archive import Archive
     from nextshot.data_pipeline.parallel import Workers
-    from nextshot.sim.days import SHOTS_PER_DAY, replay_days
-    from nextshot.sim.replay import replay_history
+    from nextshot.sim import comparison
+    from nextshot.sim.days import SHOTS_PER_DAY
     from nextshot.sim.report import summary, write_report
 
-    if days is None:
-        run = partial(
-            replay_history,
-            rounds=rounds,
-            seeds=seeds or 10,
-            until=until,
-            reference=reference,
-            history=history or (),
-        )
-    else:
-        shots, traces = rounds or SHOTS_PER_DAY, not outcomes_only
-        run = partial(replay_days, days=days, kinds=kind or (), shots=shots, traces=traces)
+    options: dict[str, Any] = {"rounds": rounds, "seeds": seeds or 10, "history": history or ()}
+    options |= {"until": until, "reference": reference}
+    if days is not None:
+        shots = rounds or SHOTS_PER_DAY
+        options = {"days": days, "kinds": kind or (), "shots": shots, "traces": not outcomes_only}
     with show_progress() as progress:
-        result = run(
-            Archive.open(archive),
+        result = comparison.replay(
+            archive,
             load_model(model, accelerator),
             optimizer or (),
+            **options,
+            prior=prior,
+            device=device,
             seed=seed,
             kernel=kernel or "matern52",
             plant=plant,
@@ -188,8 +188,6 @@ def fire(
     from nextshot.data_pipeline.archive.block_file import write_block
     from nextshot.data_pipeline.files import require_not_campaigns
     from nextshot.sim.practice import fire_practice_shot
-    from nextshot.ui.cli.campaign import open_campaign
-    from nextshot.ui.cli.campaign_text import print_record
 
     if out is not None:
         require_not_campaigns(out)
@@ -215,7 +213,6 @@ def demo(
     """Simulate an archive, train, run an eight-shot day and a replay, and propose the next shot."""
     from nextshot.data_pipeline.parallel import Workers
     from nextshot.sim.demo import run_demo
-    from nextshot.ui.cli.campaign_text import print_proposal
 
     with show_progress() as progress:
         result = run_demo(folder, quick=quick, workers=Workers(processes), progress=progress)
