@@ -146,7 +146,7 @@ class Campaign:
             "max_step": checks.steps(device, max_step or {}),
             "shots_per_day": checks.shot_count("shots_per_day", shots_per_day),
             "seed": checks.whole("seed", seed, 0, 2**32 - 1),
-            "optimizer": create.checked_optimizer(optimizer, has_model=model is not None),
+            "optimizer": create.checked_optimizer(optimizer, has_model=bool(model or prior)),
             "time_zone": None if time_zone is None else checks.time_zone(time_zone),
         }
         create.create_campaign(

@@ -82,6 +82,7 @@ def test_the_figures_bands_end_on_the_tables_intervals(log):
 def test_the_example_goes_from_a_table_to_a_figure(log, tmp_path, monkeypatch):
     words = [log[0], tmp_path / "regret.png", "--device", log[1], "--seeds", 2]
     monkeypatch.setattr(sys, "argv", ["kernels.py", *map(str, words)])
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
     made = runpy.run_path(str(EXAMPLES / "kernels.py"), run_name="__main__")
     assert [line.get_label() for line in made["axes"].lines] == list(
         grouped(made["result"].runs, "kernel")

@@ -69,7 +69,8 @@ def of_options(
     if time_zone is not None:
         fields["time_zone"] = None if time_zone == "" else checks.time_zone(time_zone)
     if optimizer is not None:
-        fields["optimizer"] = create.checked_optimizer(optimizer, has_model=bool(before.model))
+        has_model = bool(before.model or before.scenario.recipe.prior or recipe_fields.get("prior"))
+        fields["optimizer"] = create.checked_optimizer(optimizer, has_model=has_model)
     recipe = create.checked_recipe(device, before.scenario.recipe, **recipe_fields)
     recipe = recipe.model_copy(update={"free": free})
     named = any(value is not None for value in recipe_fields.values())
