@@ -16,11 +16,11 @@ endif
 	$(BIN)/pip install --quiet --constraint requirements-dev.txt --editable ".[dev]"
 	touch $@
 
-demo: $(READY)  ## Simulate, train, run a day and replay, in demo/
+demo: $(READY)  ## Simulate, train, run days and replay, in demo/
 	$(BIN)/nextshot demo demo
 
 dashboard: $(READY)  ## Open a practice day, with the demo's archive and model
-	$(BIN)/nextshot dashboard demo --practice
+	$(BIN)/nextshot dashboard demo --practice $(addprefix --replay ,$(wildcard demo/replay))
 
 test: $(READY)
 	bash .ci/install-chromium

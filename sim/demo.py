@@ -2,37 +2,51 @@
 
 import shutil
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 from statistics import fmean
+from typing import NamedTuple
 
 from nextshot.control.campaign import Campaign
 from nextshot.control.campaign.proposal import Proposal
+from nextshot.control.optimizers.base import DEFAULT_OPTIMIZER
 from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.files import write_atomically
 from nextshot.data_pipeline.parallel import LOCAL, Workers
 from nextshot.data_pipeline.progress import Progress, silent
-from nextshot.models.fast.model import Model
+from nextshot.sim.comparison import replay
 from nextshot.sim.days import SHOTS_PER_DAY
 from nextshot.sim.fixtures import copy_campaign
+from nextshot.sim.plants.tokamak import truth
+from nextshot.sim.plants.tokamak.firing import Order, fire
+from nextshot.sim.plants.tokamak.program import Program
 from nextshot.sim.plants.tokamak.recipes import HARD
-from nextshot.sim.plants.tokamak.truth import habit
 from nextshot.sim.practice import MACHINE, claim, fire_practice_shot, start_practice, true_chance
-from nextshot.sim.replay import replay_history
-from nextshot.sim.report import write_report
 from nextshot.sim.runs import Replay
+from nextshot.sim.yardsticks import habits
 
 CONTEXT = {"beta_n": HARD.beta_n}
-OTHER_DAYS = 5
+DAYS = 7
+OPTIMIZERS = (DEFAULT_OPTIMIZER,)
+OPERATORS = "operators' habits"
+
+
+class Day(NamedTuple):
+    """How many shots stayed stable, and the chance that each really had."""
+
+    stable: int
+    chances: list[float]
 
 
 @dataclass(frozen=True)
 class Demo:
-    """A finished day, the proposal for the shot after it, a replay, and the files to look at.
+    """The median day, the proposal for the shot after it, a replay, and the files to look at.
 
     Attributes:
         true_chances, habit: The chance that each shot really had, and that of the archive's aims.
-        other_days: The mean true chance on each rerun of that day with other luck.
+        other_days: The mean true chance on each of nextshot's other days.
+        days: For each optimizer and the operators, the same days with the same luck.
     """
 
     campaign: Campaign
@@ -42,6 +56,7 @@ class Demo:
     replay: Replay
     files: dict[str, Path]
     other_days: tuple[float, ...] = ()
+    days: dict[str, list[Day]] = field(default_factory=dict)
 
 
 def run_demo(
@@ -51,53 +66,69 @@ def run_demo(
     workers: Workers = LOCAL,
     progress: Progress = silent,
 ) -> Demo:
-    """Simulate, train, run a day and replay, in place of any earlier demo in `folder`."""
-    folder = claim(folder)
+    """Simulate, train, run days and replay, in place of any earlier demo in `folder`."""
+    folder, count = claim(folder), 1 if quick else DAYS
     for part in ("campaign", "model", "archive"):
         if (folder / part).exists():
             shutil.rmtree(folder / part)
     campaign = start_practice(folder, quick=quick, workers=workers, progress=progress)
-    reruns = [(campaign.folder, day) for day in range(1, 1 + (1 if quick else OTHER_DAYS))]
-    others: list[float] = []
-    for mean in workers.map(_rerun, reruns):
-        others.append(mean)
-        progress("Running days", len(others), len(reruns) + 1)
-    chances = _run_day(campaign, campaign.next_shot)
-    progress("Running days", len(reruns) + 1, len(reruns) + 1)
+    days: dict[str, list[Day]] = {name: [] for name in OPTIMIZERS}
+    days[OPERATORS] = _habitual_days(campaign, Archive.open(folder / "archive"), count)
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        tasks = [
+            (campaign.folder, Path(scratch, f"{name}-{day}"), name, day)
+            for name, day in product(OPTIMIZERS, range(count))
+        ]
+        for done, day in enumerate(workers.map(_run_day, tasks)):
+            days[tasks[done][2]].append(day)
+            progress("Running days", done + 1, len(tasks))
+        own = days[DEFAULT_OPTIMIZER]
+        median = sorted(range(count), key=lambda k: (own[k].stable, sum(own[k].chances)))[
+            count // 2
+        ]
+        shutil.rmtree(folder / "campaign")
+        tasks[median][1].rename(folder / "campaign")
+    campaign = Campaign.open(folder / "campaign")
     proposal = campaign.propose(CONTEXT)
     write_atomically(folder / "day.html", campaign.report())
-    replay = replay_history(
-        Archive.open(folder / "archive"),
-        Model.load(folder / "model"),
-        history=() if quick else (10, 1000),
-        seeds=2 if quick else 4,
-        workers=workers,
-        progress=progress,
+    seeds = 2 if quick else 4
+    replayed = replay(
+        folder / "archive", folder / "model", seeds=seeds, workers=workers, progress=progress
     )
-    written = write_report(replay, folder / "replay")
+    written = replayed.save(folder / "replay")
     files = {
         "The day's report": folder / "day.html",
         "The replay's report": written["report"],
         "The replay's plot": written["plot"],
         "The model card": folder / "model" / "card.md",
     }
-    usual = habit(HARD, MACHINE, HARD.beta_n)
-    return Demo(campaign, chances, usual, proposal, replay, files, tuple(others))
+    habit = fmean(fmean(day.chances) for day in days[OPERATORS])
+    others = tuple(fmean(day.chances) for k, day in enumerate(own) if k != median)
+    return Demo(campaign, own[median].chances, habit, proposal, replayed, files, others, days)
 
 
-def _run_day(campaign: Campaign, first_shot: int) -> list[float]:
-    """Each shot's true chance."""
-    chances = []
-    for number in range(first_shot, first_shot + SHOTS_PER_DAY):
+def _run_day(task: tuple[Path, Path, str, int]) -> Day:
+    """On a copy of the new campaign. A practice shot's luck follows from its number."""
+    source, folder, optimizer, day = task
+    campaign, stable, chances = copy_campaign(source, folder), 0, []
+    campaign.configure(optimizer=optimizer)
+    first = campaign.next_shot + day * SHOTS_PER_DAY
+    for number in range(first, first + SHOTS_PER_DAY):
         accepted = campaign.accept(campaign.propose(CONTEXT, shot=number))
         chances.append(true_chance(campaign, accepted))
-        campaign.record(number, source=fire_practice_shot(campaign, accepted))
-    return chances
+        shot = fire_practice_shot(campaign, accepted)
+        campaign.record(number, source=shot)
+        stable += bool(shot.info.is_stable(campaign.device, accepted.forecast.horizon))
+    return Day(stable, chances)
 
 
-def _rerun(task: tuple[Path, int]) -> float:
-    """On a copy of the new campaign. A practice shot's luck follows from its number."""
-    folder, day = task
-    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-        campaign = copy_campaign(folder, Path(scratch, "campaign"))
-        return fmean(_run_day(campaign, campaign.next_shot + day * SHOTS_PER_DAY))
+def _habitual_days(campaign: Campaign, archive: Archive, count: int) -> list[Day]:
+    """With the controls of shots from all through the archive, dealt out over the days."""
+    usual, setup, days = habits(archive, count * SHOTS_PER_DAY), campaign.setup, []
+    for day in range(count):
+        programs = [Program.of(CONTEXT | controls) for controls in usual[day::count]]
+        numbered = enumerate(programs, campaign.next_shot + day * SHOTS_PER_DAY)
+        shots = fire([Order(n, None, HARD, MACHINE, p, (setup.seed, n)) for n, p in numbered])
+        stable = sum(bool(s.info.is_stable(archive.device, setup.scenario.horizon)) for s in shots)
+        days.append(Day(stable, truth.true_chance(HARD, MACHINE, programs).tolist()))
+    return days

@@ -11,6 +11,7 @@ from nextshot.data_pipeline.parallel import LOCAL, Workers
 from nextshot.data_pipeline.progress import Progress, silent
 from nextshot.data_pipeline.shot import Shot
 from nextshot.sim.plants.archives import reference_for
+from nextshot.sim.plants.operators import Operators
 from nextshot.sim.plants.tokamak import truth
 from nextshot.sim.plants.tokamak.firing import Order, fire
 from nextshot.sim.plants.tokamak.history import simulate
@@ -41,7 +42,8 @@ def start_practice(
     if (folder / "campaign").exists():
         return Campaign.open(folder / "campaign")
     if not (folder / "archive").exists():
-        simulate(folder / "archive", 120 if quick else 1000, progress=progress)
+        operators = Operators("habitual", 0)
+        simulate(folder / "archive", 120 if quick else 240, progress=progress, operators=operators)
     archive, model = Archive.open(folder / "archive"), folder / "model"
     if not (model / "card.md").exists():
         preset = "tiny" if quick else "small"

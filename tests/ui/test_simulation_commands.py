@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from typer.testing import CliRunner
@@ -29,6 +30,7 @@ def test_options_of_the_other_replay_are_refused(tmp_path, options):
         run("replay", tmp_path, *options)
 
 
+@pytest.mark.slow
 def test_the_demo_replaces_an_earlier_one_and_can_be_carried_on(tmp_path):
     (tmp_path / "campaign").mkdir()
     (tmp_path / "SIMULATED.txt").touch()
@@ -37,7 +39,8 @@ def test_the_demo_replaces_an_earlier_one_and_can_be_carried_on(tmp_path):
     assert len(campaign.shots) == 8
     assert f"{campaign.proposal.forecast.p_stable:.0%}" in printed
     assert str(tmp_path / "replay" / "replay.png") in printed
-    assert "Over 2 such days" in printed
+    stable = sum(shot.outcome == "stable" for shot in campaign.shots)
+    assert re.search(rf"nextshot +{stable} of 8 .*operators' habits .*median", printed, re.S)
     assert is_practice(campaign)
     shot = fire_practice_shot(start_practice(tmp_path))
     assert shot.info.shot == campaign.next_shot

@@ -30,7 +30,7 @@ TASKS = {
     "Each shot": "propose accept reject record export note status dashboard",
     "During a day": "gyrotron limit queue scan tell withdraw predict highest advise",
     "Before and after a day": "init plan configure update report logbook recompute serve",
-    "Your data and model": "ingest device doctor shots compress train",
+    "Your data and model": "ingest device doctor shots train check compress",
     "Practice and research": "demo simulate fire replay",
 }
 
@@ -52,7 +52,7 @@ def _print_version(asked: bool) -> None:
 
 app = typer.Typer(
     cls=_ByTask,
-    epilog="New here? `nextshot demo` shows a simulated day.",
+    epilog="New here? `nextshot demo` shows simulated days.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

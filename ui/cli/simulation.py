@@ -210,12 +210,26 @@ def demo(
     ] = False,
     processes: ProcessesOption = None,
 ) -> None:
-    """Simulate an archive, train, run an eight-shot day and a replay, and propose the next shot."""
+    """Simulate an archive, train, run eight-shot days and a replay, and propose the next shot."""
     from nextshot.data_pipeline.parallel import Workers
     from nextshot.sim.demo import run_demo
 
     with show_progress() as progress:
         result = run_demo(folder, quick=quick, workers=Workers(processes), progress=progress)
+    print_table(
+        ["chosen by", "stable shots", "on each day", "mean true chance"],
+        [
+            [
+                name,
+                f"{sum(day.stable for day in days)} of {sum(len(day.chances) for day in days)}",
+                " ".join(str(day.stable) for day in days),
+                f"{fmean(fmean(day.chances) for day in days):.0%}",
+            ]
+            for name, days in result.days.items()
+        ],
+        "Simulated days, which differ only by luck. The archive's operators aimed by habit,\n"
+        "and today the ECH lands a little off target.",
+    )
     names = list(result.campaign.device.settings)
     print_table(
         ["shot", *names, "forecast", "true chance", "outcome"],
@@ -229,14 +243,9 @@ def demo(
             ]
             for shot, chance in zip(result.campaign.shots, result.true_chances, strict=True)
         ],
-        "A simulated day, on a machine whose ECH lands a little off target",
+        "\nThe median of nextshot's days, by its stable shots",
     )
-    days = [fmean(result.true_chances), *result.other_days]
-    print(
-        f"These shots' true chance averaged {days[0]:.0%}, against {result.habit:.0%} for the "
-        f"archive's operators.\nOver {len(days)} such days, which differ only by luck, it averaged "
-        f"{fmean(days):.0%} (from {min(days):.0%} to {max(days):.0%}).\n"
-    )
+    print("\nA replay of the archive's last shots")
     _print_replay(result.replay)
     print()
     print_proposal(result.proposal)
