@@ -69,7 +69,7 @@ class Event(Strict):
 
     name: str
     key: str | None = None
-    """What it is called among the endings, if not by its name."""
+    """What it is called among the endings, if not by its name. A `DISRUPTION` needs no rule."""
     rule: Rule | None = None
     surface: Surface | None = None
     """If not given, q = 2 on a device that has Gaussian heating and a state profile `q`."""

@@ -70,6 +70,8 @@ class Survey:
     skipped: list[str] = field(default_factory=list)
 
     def add_table(self, table: Table) -> None:
+        if not len(table.lines):
+            raise InputError(f"{table.name} has a header but no shots. Check that it is whole.")
         split = [_split(heading) for heading in table.headings]
         numbers = [table.numbers(i, unit)[0] for i, (_, unit) in enumerate(split)]
         shot, time = _axes(table, split, numbers)

@@ -11,7 +11,8 @@ import numpy as np
 
 from nextshot.data_pipeline.device.checks import RESERVED
 from nextshot.data_pipeline.device.description import FORMAT
-from nextshot.data_pipeline.draft.outcomes import MODE, find_outcomes
+from nextshot.data_pipeline.device.endings import DISRUPTION
+from nextshot.data_pipeline.draft.outcomes import find_outcomes
 from nextshot.data_pipeline.draft.survey import Seen, Survey, survey
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.sources.tables.columns import PLACEHOLDERS
@@ -23,6 +24,7 @@ SET = "target|set|request|program|command|demand|ec|icr?h|lh|nbi|pinj|beam|rf|ga
 SET += "|valve|coil|angle|mirror|bank|bias|delay|heat|bt$|b_t$|b_?tor|field|wall|oh$|vf$"
 MEASURED = "measured|achieved|mean|av(g|e)|peak|max|energy|w_?(mhd|dia|th)|stored|yield|neutron|y$"
 MEASURED += "|tau|confine|beta|t_?[ei]0?($|_)|result|score|objective|efficien|p_?rad|h98|loss"
+MODE = "mirnov|n_?[12]|mhd|mode|db|b_?r$|b_?dot|saddle|lock"
 DAY = "date|day|datum|fecha|timestamp|when"
 NO_SETTING = "(flat_top_|t_)?(start|end)|time|fault|launch|category|unnamed.*|index.*|idx"
 FLAGS = {"event", "censored", "ending"}
@@ -121,9 +123,13 @@ class _Draft:
         clock = self._clock()
         yield _line("time", clock, "in s; a shot is good if it lasts until the horizon")
         (event_key, event_name), *others = self.outcomes.endings.items()
-        yield from ("", "[event]", _line("name", event_name, "what spoils a shot"))
-        yield from [_line("key", event_key)] * (event_key != event_name)
-        yield from self._rule(clock["step"])
+        rule, keyed = list(self._rule(clock["step"])), event_key != event_name
+        if not self.outcomes.columns and rule:
+            event_name = "mode"
+        elif not self.outcomes.columns and self._current():
+            event_key, event_name, keyed = DISRUPTION, DISRUPTION, True
+        yield from ("", "[event]", _line("name", event_name, "what spoils a shot"), *rule)
+        yield from [_line("key", event_key)] * keyed
         yield from _section("other_endings", [_line(k, {"name": n}, True) for k, n in others])
         if current := self._current():
             flat_top = {"current": _name(current), "minimum": _round(0.1 * _top(current))}
@@ -161,9 +167,9 @@ class _Draft:
             pairs = zip(current.times, map(np.abs, current.parts), strict=True)
             ends = [times[ip >= 0.95 * (held_level(ip) or 0)].max(initial=0) for times, ip in pairs]
             horizon = float(np.quantile(ends, 0.8)) * per_unit
-        if len(until):
-            horizon = float(np.median(until))
-        elif len(onsets) and "onset" not in self.outcomes.stable:
+        if len(whole := until[~np.isin(until, onsets)]):
+            horizon = float(np.median(whole))
+        elif len(onsets) and not self.outcomes.onsets_only:
             horizon = float(np.quantile(onsets, 0.8))
         horizon = _round(horizon, math.floor)
         end = _round(max([1.05 * horizon, *traced[-1:], *onsets[-1:], *until[-1:]]), math.ceil)
@@ -222,7 +228,9 @@ class _Draft:
         if untimed and any(self.roles[role].cells for role in self.roles.keys() & FLAGS):
             onset = {"name": "onset", "default": _round(horizon / 2)}
             yield _line("onset", onset, "no column says when a shot was spoiled")
-        if headings and (untimed or (self.outcomes.stable and "stable_until" not in self.roles)):
+        is_traced = not self.outcomes.columns and self._current()
+        lacks_until = untimed or (self.outcomes.onsets_only and "stable_until" not in self.roles)
+        if headings and lacks_until and not is_traced:
             until = {"name": "stable_until", "default": horizon}
             yield _line("stable_until", until, "how long a stable shot lasted")
         for seen in (self.settings | self.signals).values():

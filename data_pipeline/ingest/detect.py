@@ -67,7 +67,8 @@ def files_in(source: str | Path) -> list[str]:
         raise InputError(f"{source} is a Zarr store, which is not supported. Save it as netCDF.")
     inside = sorted(path for path in folder.iterdir() if not path.name.startswith((".", "~$")))
     files = [file for path in inside if is_partition(path) for file in files_in(path)]
-    if not (files := files + [str(path) for path in inside if path.suffix.lower() in SUFFIXES]):
+    files += [str(path) for path in inside if path.suffix.lower() in SUFFIXES]
+    if not (files := files or [str(path) for path in inside if path.suffix in (".txt", ".dat")]):
         raise InputError(f"{source} holds no {', '.join(sorted(SUFFIXES))} file. Name a file.")
     return files
 

@@ -36,6 +36,10 @@ def find_outcome(
 ) -> Label:
     """Apply the rule in flat-top. What might hide the event leaves the shot unresolved."""
     rule, event = device.event.rule, device.event.name
+    current = device.flat_top.current if device.flat_top else None
+    if rule is None and device.event.key == DISRUPTION and current in traces:
+        is_lost = disruption is not None and disruption <= flat_top[1] + 2.5 * device.time.step
+        return Label(onset=disruption) if is_lost else Label(stable_until=flat_top[1])
     if rule is None:
         return Label(flag="unresolved: it has no label, and the device has no event rule")
     if rule.signal not in traces:

@@ -87,6 +87,19 @@ def test_traces_alone_give_the_settings_and_a_rule(tmp_path):
     assert [info.onset for info in infos] == [pytest.approx(0.8, abs=0.011), None] * 6
 
 
+def test_a_lost_current_is_the_event_of_traces_that_show_no_other(tmp_path):
+    (folder := tmp_path / "shots").mkdir()
+    times = np.arange(0, 60, 0.1)
+    for shot, lost in enumerate((60, 20, 60, 30), 1):
+        current = np.interp(times, [0, 5, 45, 55], [0, 50, 50, 0]) * (times <= lost)
+        columns = {"Time [ms]": times, "Ip [kA]": current, "Gas valve [V]": shot * (times > 1)}
+        pd.DataFrame(columns).to_csv(folder / f"shot_{shot}.txt", sep="\t", index=False)
+    archive = archive_of(tmp_path, folder)
+    onsets = [None, pytest.approx(0.02, abs=5e-4), None, pytest.approx(0.03, abs=5e-4)]
+    assert [info.onset for info in archive.infos] == onsets
+    assert archive.infos[0].is_stable(archive.device, archive.device.time.horizon)
+
+
 @pytest.mark.parametrize(
     ("heading", "torn", "whole"),
     [
@@ -98,6 +111,10 @@ def test_traces_alone_give_the_settings_and_a_rule(tmp_path):
         ("Success", "0", "1"),
         ("Disrupted", "x", ""),
         ("Outcome", "VDE", "ramp-down"),
+        ("Abbruch (ms)", "120", "keine"),
+        ("NTM?,NTM time (s)", "yes,1.2", "no,"),
+        ("Status,t_lock (ms),t_disr (ms)", "disrupted,,120", "good,,"),
+        ("t_disrupt,t_end", "1.2,1.2", ",8"),
     ],
 )
 def test_each_way_of_writing_an_outcome(tmp_path, heading, torn, whole):
