@@ -91,8 +91,8 @@ def select(
     elif outcome is not None:
         outcome = "event" if outcome in device.event.name.split() else outcome
         if outcome not in OUTCOMES:
-            known = ", ".join([*OUTCOMES, *device.other_endings])
-            raise InputError(Parameter("outcome"), f" takes one of {known}.")
+            choices = ", ".join([*OUTCOMES, *device.other_endings])
+            raise InputError(Parameter("outcome"), f" takes one of {choices}.")
         kept = [row for row in kept if row["outcome"] == outcome]
     return kept
 

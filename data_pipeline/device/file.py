@@ -46,7 +46,7 @@ def read_device_table(path: Path | None) -> dict[str, Any]:
     _drop_foreign_scans(built_in["hardware"], table.get("hardware"))
     _require_own_hardware(path, built_in["hardware"], table.get("hardware"))
     _drop_foreign_endings(built_in, _merge(built_in, table))
-    merged = {"other_endings": {}} | _merge(built_in, table)
+    merged: dict[str, Any] = {"other_endings": {}} | _merge(built_in, table)
     if isinstance(own := table.get("waveforms", [None]), list) and own:
         kept = _kept_waveforms(built_in["waveforms"], own, merged.get("settings"))
         merged["waveforms"] = kept + table.get("waveforms", [])

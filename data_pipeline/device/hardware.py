@@ -203,7 +203,7 @@ class Hardware(Strict):
         for gyrotron, angle in aims:
             table = self.tables[self.gyrotrons[gyrotron].table]
             for name, scan in ((names.field, table.by_field), (names.density, table.by_density)):
-                if scan and name in levels and not scan.covers(levels[name], angle):
+                if scan and name and name in levels and not scan.covers(levels[name], angle):
                     beyond.add(f"{name} = {abs(levels[name]):.3g}")
         return [
             f"The angle table has no rays for {level} at these mirror angles, so the nearest are "

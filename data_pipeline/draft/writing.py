@@ -59,7 +59,7 @@ class _Draft:
         self.units = self._time_units()
         self.settings: dict[str, Seen] = {}
         self.signals: dict[str, Seen] = {}
-        self.left_out = [f"# Skipped: {_one_line(why)}" for why in found.skipped[:3]]
+        self.left_out = [f"# Skipped: {' '.join(why.split())}" for why in found.skipped[:3]]
         self._sort_columns()
 
     def _time_units(self) -> dict[str, str]:
@@ -101,8 +101,8 @@ class _Draft:
             self.signals[name] = seen
             if seen.named(SET) and not is_logged and np.ptp(_held(seen)) > 0.1 * _top(seen):
                 # In the file of a shot that left it off, it looked like a column of the log.
-                levels = [_held(seen), *(self.log[name].parts if name in self.log else ())]
-                self.settings[name] = Seen(name, seen.label, seen.unit, parts=levels)
+                parts = [_held(seen), *(self.log[name].parts if name in self.log else ())]
+                self.settings[name] = Seen(name, seen.label, seen.unit, parts=parts)
 
     def _levels(self, seen: Seen) -> np.ndarray:
         """Its values, less a placeholder such as -999 that stands far from the others."""
@@ -288,7 +288,3 @@ def _toml(value: Any) -> str:
     if isinstance(value, list):
         return f"[{', '.join(map(_toml, value))}]"
     return f"{value:g}" if isinstance(value, float) else json.dumps(value, ensure_ascii=False)
-
-
-def _one_line(text: str) -> str:
-    return " ".join(text.split())

@@ -44,7 +44,8 @@ class Result(NamedTuple):
             flags += (f"unknown settings: {', '.join(unknown)}",)
         if ended := info.ended(device):  # it is unresolved only where the event alone counts
             flags = tuple(flag.removeprefix("unresolved: ") for flag in flags)
-        return cls(info.shot, status, info.outcome, flags, tuple(filled), ended and ended.ending)
+        ending = ended.ending if ended else None
+        return cls(info.shot, status, info.outcome, flags, tuple(filled), ending)
 
 
 @dataclass

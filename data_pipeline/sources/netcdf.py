@@ -79,7 +79,7 @@ def open_netcdf(path: Path, classic: bool) -> Iterator[list[Table]]:
 
 def _parts(variables: dict[Any, Any]) -> Iterator[Part]:
     """A grid of shots and times for `time`, and one for each other clock, such as `efit_time`."""
-    time = variables.get("time")
+    time: Any = variables.get("time")
     clocks = [time]
     for name, other in variables.items() if time is not None else ():
         if other.dims == (name,) and name not in time.dims and _is_clock(name, other):
