@@ -76,6 +76,8 @@ class Statements:
             return {"fault": faults[0]}
         others = {name: time for name, own in self.onsets.items() if (time := _one(own, rows))}
         ending = _one(self.ending, rows)
+        if ending in others and (onset := _one(self.onset, rows)) and onset not in others.values():
+            return {"onset": onset, "endings": others}
         if ending in self.device.other_endings:
             time = _one(self.onset, rows) or self._event_time(rows) or _one(self.stable_until, rows)
             if not (time := others.get(ending) or time or self._default("onset")):

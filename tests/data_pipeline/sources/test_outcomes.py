@@ -158,8 +158,10 @@ def test_a_column_of_endings_says_whose_onset_it_is(labels):
     assert "no onset" in table.refused[7]
 
 
-def test_each_ending_can_have_a_column_of_its_own(labels):
-    facts = labels("shot,onset,locked_onset (ms),disruption_time", "1,2,2300,2.6").facts[1]
+@pytest.mark.parametrize("last", ["", "disruption"])
+def test_each_ending_can_have_a_column_of_its_own(labels, last):
+    header = "shot,onset,locked_onset (ms),disruption_time,ending"
+    facts = labels(header, f"1,2,2300,2.6,{last}").facts[1]
     assert (facts.onset, facts.endings) == (2.0, {"locked": 2.3, "disruption": 2.6})
 
 
