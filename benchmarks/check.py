@@ -13,6 +13,7 @@ from pathlib import Path
 from grounds import SEEDS, sites
 
 from nextshot import check, train
+from nextshot.data_pipeline.parallel import SERIAL
 from nextshot.data_pipeline.progress import silent
 
 
@@ -32,16 +33,16 @@ def score_cost(name: str) -> None:
     (site,) = sites("dev", [name])
     archive = site.archive(silent)
     with tempfile.TemporaryDirectory() as scratch:
-        start = time.perf_counter()
-        model = train(archive, Path(scratch, "model"))
-        training = time.perf_counter() - start
-        checked = check(archive, model)
+        start = time.process_time()
+        model = train(archive, Path(scratch, "model"), workers=SERIAL)
+        training = time.process_time() - start
+        checked = check(archive, model, workers=SERIAL)
         checked.page()
-        checking = time.perf_counter() - start - training
+        checking = time.process_time() - start - training
     print(*checked.sentences(), sep="\n")
     print(
-        f"{len(archive.infos)} simulated shots: training {training:.0f} s, the check and its page "
-        f"{checking:.0f} s, or {checking / training:.1f} trainings."
+        f"{len(archive.infos)} simulated shots, in processor time: training {training:.0f} s, "
+        f"the check and its page {checking:.0f} s, or {checking / training:.1f} trainings."
     )
 
 

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
@@ -13,6 +12,8 @@ from nextshot.control.report.html import data_uri, render_template
 from nextshot.control.report.statistics import Rate
 from nextshot.data_pipeline.archive.listing import outcome_text
 from nextshot.data_pipeline.archive.shot_plot import draw_label
+from nextshot.models.observation import observe
+from nextshot.models.slow.similar_shots import usual_span
 from nextshot.models.support.design import LATEST
 
 if TYPE_CHECKING:
@@ -57,17 +58,19 @@ def render_page(check: "Check") -> str:
 
 def _draw_controls(check: "Check", figure: Figure) -> None:
     device, rows = check.archive.device, -(-len(check.controls) // COLUMNS)
+    seen = [each for info in check.infos if (each := observe(device, info))][-LATEST:]
+    horizon = usual_span(device, check.infos, None)[1]
     for place, (name, support) in enumerate(check.controls.items(), 1):
         axes = figure.add_subplot(rows, min(COLUMNS, len(check.controls)), place)
         setting = device.settings[name]
-        for lasted in (False, True):
-            points = [
-                (info.shot, info.settings[name])
-                for info in check.infos[-LATEST:]
-                if name in info.settings and (ended := info.ended(device)) and ended.event != lasted
+        had_it = {info.shot for info in check.infos if name in info.settings}
+        for stable, (colour, marker, _) in figures.MARKS.items():
+            own = [
+                o
+                for o in seen
+                if o.shot in had_it and o.outcome.is_stable(device, horizon) is stable
             ]
-            colour, marker, _ = figures.MARKS[lasted]
-            shots, values = np.reshape(points, (-1, 2)).T
+            shots, values = [o.shot for o in own], [o.settings[name] for o in own]
             axes.scatter(shots, values, s=16, lw=0, color=colour, marker=marker)
         if support.gap:
             axes.axhspan(*support.gap, color="0.92", zorder=0)
@@ -86,7 +89,7 @@ def _draw_reliability(rows: list[dict[str, Any]], figure: Figure) -> None:
         axes.vlines(row["stated"], *rate.interval, color=BLUE)
         axes.plot(row["stated"], rate.share, "o", color=BLUE, clip_on=False)
         place, text = (row["stated"], rate.share), f"{rate.stable} of {rate.shots}"
-        axes.annotate(text, place, (7, -9), textcoords="offset points", size=8)
+        axes.annotate(text, place, (7, 0), textcoords="offset points", size=8)
     axes.set(xlim=(0, 1), ylim=(0, 1), xlabel="Stated chance", ylabel="Stable, with 95% interval")
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.yaxis.set_major_formatter(PercentFormatter(1))

@@ -46,7 +46,8 @@ class Walk:
         errors = shots[["p_stable", *RIVALS]].sub(shots["stable"], axis=0) ** 2
         daily = errors.groupby(shots["day"]).sum().to_numpy()
         drawn = np.random.default_rng(0).choice(daily, (1000, len(daily))).sum(1)
-        intervals = np.quantile(1 - drawn[:, :1] / drawn[:, 1:], [0.025, 0.975], axis=0).T
+        saved = (drawn[:, 1:] - drawn[:, :1]) / daily[:, 1:].sum(0)
+        intervals = np.quantile(saved, [0.025, 0.975], axis=0).T
         brier = errors.mean()
         bins = shots.groupby((5 * shots["p_stable"]).astype(int).clip(upper=4))
         reliability = bins.agg(
