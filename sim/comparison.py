@@ -33,7 +33,8 @@ def replay(
     model = Model.load(model) if isinstance(model, str | Path) else model
     if isinstance(archive, str | Path) and Path(archive).is_file():
         with staging_folder(options.get("scratch")) as folder:
-            report = ingest(folder / "archive", archive, device=device or (model and model.device))
+            device = device or (model.device if model else None)
+            report = ingest(folder / "archive", archive, device=device)
             if not report.kept:
                 raise InputError(f"{archive} gave no shot. {report.first_trouble}")
             result = replay(folder / "archive", model, optimizers, days=days, **options)

@@ -51,18 +51,9 @@ def fine_tune(
         sequences = Sequences.write(Path(scratch, "sequences.f32"), features, usable)
         new = sorted(set(sequences.shots.tolist()) - base.trained_on)
         left_out_by = base.left_out_by | {shot: k % members for k, shot in enumerate(new)}
-        everyone, where = tuple(range(members)), base.accelerator
+        team, home, where = tuple(range(members)), Path(scratch), base.accelerator
         task = MemberRound(
-            features,
-            sequences,
-            left_out_by,
-            size,
-            Path(scratch),
-            everyone,
-            REFIT,
-            seed,
-            where,
-            RATE,
+            features, sequences, left_out_by, size, home, team, REFIT, seed, where, RATE
         )
         progress("Fine-tuning", 0, members)
         save_file(weights, replace(task, round=REFIT - 1).checkpoint)

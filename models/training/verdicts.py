@@ -48,9 +48,9 @@ def scenario_verdicts(
     return verdicts
 
 
-def longest_usual_shot(device: Device, infos: Sequence[ShotInfo]) -> int:
+def longest_usual_shot(device: Device, infos: list[ShotInfo]) -> int:
     """The longest-lived shot of the commonest scenario."""
-    usual = next(iter(_scenarios(device, infos)), infos)
+    usual = _scenarios(device, infos)[0]
     return max(usual, key=lambda info: (info.survived or 0, info.shot)).shot
 
 

@@ -88,6 +88,7 @@ def test_shots_come_back_from_each_layout_and_again_changes_nothing(
 @pytest.mark.parametrize(
     ("name", "write"), [("a.h5", write_data_fetching), ("a.nc", write_disruption_py)]
 )
+@pytest.mark.slow
 def test_shots_with_gaps_and_absent_signals_train(tmp_path, shots, name, write, monkeypatch):
     from nextshot.models.fast.network import PRESETS
     from nextshot.models.training.pipeline import train

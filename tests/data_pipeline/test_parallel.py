@@ -18,6 +18,7 @@ from nextshot.sim.plants.tokamak.history import simulate
 from nextshot.sim.replay import replay_history
 
 distributed = pytest.importorskip("distributed", reason="needs the dask extra")
+pytestmark = pytest.mark.slow
 PRIVATE = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
 
 

@@ -19,6 +19,7 @@ def in_another_process():
         yield lambda work, *arguments: pool.submit(work, *arguments).result()
 
 
+@pytest.mark.slow
 def test_training_on_a_gpu_gives_the_cpus_weights(in_another_process, tmp_path):
     def train(accelerator):
         from pretend_gpu import calls

@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 import torch
 
 from nextshot.data_pipeline.deposition import cell_volumes, gaussian_deposition
@@ -35,6 +36,7 @@ def constant_dynamics(measured, drive):
     return [Step(None, None, measured[None, :, 0])] * drive.shape[1]
 
 
+@pytest.mark.slow
 def test_finds_the_place_that_matters_and_follows_it_beyond_the_training_shots():
     random = np.random.default_rng(0)
     states, centers = random.uniform(-1, 1, (500, 2)), random.uniform(0.25, 0.75, 500)

@@ -1,12 +1,14 @@
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from kettles import DEVICE, kettle, trained
 
-from nextshot import InputError, Model, train
+from nextshot import Campaign, InputError, Model, train
 from nextshot.data_pipeline.parallel import SERIAL
 from nextshot.models.fast import network as dynamics
 from nextshot.models.fast.model import BEFORE_REFIT
@@ -15,6 +17,8 @@ from nextshot.models.prior.rollouts import mix
 from nextshot.models.training import pipeline as training
 from nextshot.models.training.evaluation import concordance
 from nextshot.models.training.fine_tuning import fine_tune
+
+pytestmark = pytest.mark.slow
 
 
 def same_weights(one, other):
@@ -114,12 +118,17 @@ def test_two_trainings_at_once_give_the_model_that_one_gives_alone(tmp_path, mod
         assert newcomer.submit(torch.get_num_threads).result() == threads
 
 
-def test_two_fine_tunings_at_once_give_the_model_that_one_gives_alone(tmp_path, model):
-    def tuned(name):
-        return fine_tune(model, map(kettle, range(30, 60)), tmp_path / name).digest
+def test_two_updates_at_once_give_the_same_model_and_forecast(tmp_path):
+    def updated(name):
+        stored = Path(__file__).parents[1] / "release/399fc8e/campaign"
+        campaign = Campaign.open(shutil.copytree(stored, tmp_path / name))
+        campaign.update(force=True, progress=lambda *_: torch.rand(1))
+        forecast = campaign.predict(campaign.default_settings, day="2025-03-04")
+        return campaign.setup.model, forecast.p_stable
 
     with ThreadPoolExecutor(2) as pool:
-        assert list(pool.map(tuned, "ab")) == [tuned("alone")] * 2
+        one, other = pool.map(updated, "ab")
+    assert one == other
 
 
 def test_a_member_learns_nothing_from_the_shots_that_it_leaves_out(tmp_path, model):

@@ -40,6 +40,7 @@ def test_hbt_ep_from_ingest_to_replay():
     assert reported(*replay, "--optimizer", "nextshot", "--optimizer", "plain")
 
 
+@pytest.mark.slow
 def test_c_mod_trains_and_has_nothing_to_control(monkeypatch, capsys):
     source = [DATA / "cmod/traces.csv", "--device", ROOT / "examples/c-mod.toml"]
     reported("ingest", "A", *source)

@@ -11,6 +11,7 @@ from nextshot.models.training.fine_tuning import fine_tune, log_scores
 from nextshot.sim.practice import fire_practice_shot
 
 
+@pytest.mark.slow
 def test_fine_tuning_learns_new_shots_and_keeps_a_member_blind_to_each(tmp_path):
     def cooler(number):
         shot = kettle(number)
