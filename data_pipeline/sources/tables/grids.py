@@ -36,14 +36,16 @@ MOST_ROWS_ABOVE = 100
 _COMMENT = re.compile(r"\s*+#(?!\d)")
 
 
-def read_grids(path: Path, shot_names: Sequence[str], *others: Sequence[str]) -> list[Table]:
-    """The tables of a text file or a workbook, whose headers name a shot or else one of `others`.
+def read_grids(
+    path: Path, shot_names: Sequence[str], time_names: Sequence[str] = (), *others: Sequence[str]
+) -> list[Table]:
+    """The tables of a text file or a workbook, whose headers name a shot, a time or `others`.
 
     A name without letters, such as #, lets any row of words be the header.
     """
     with path.open("rb") as file:
         magic = file.read(2)
-    marks = [{key(name) for name in names} for names in (shot_names, *others)]
+    marks = [{key(name) for name in names} for names in (shot_names, time_names, *others)]
     tables = []
     if magic == b"PK":
         with parsing(path, "xlsx workbook"):
