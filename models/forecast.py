@@ -1,6 +1,6 @@
 """A forecast for one shot."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,12 +19,14 @@ class Forecast:
         chances: The chance of no event up to each of `times`.
         horizon: The time that the shot must reach, in s.
         p_range: The 80% credible interval of the true chance of reaching the horizon.
+        endings: The chance of each that spoils a shot. With `p_stable` they sum to 1.
     """
 
     times: tuple[float, ...]
     chances: tuple[float, ...]
     horizon: float
     p_range: tuple[float, float]
+    endings: dict[str, float] = field(default_factory=dict, hash=False)
 
     def __repr__(self) -> str:
         low, high = self.p_range

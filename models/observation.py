@@ -1,6 +1,6 @@
 """What one shot tells the slow model."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from nextshot.data_pipeline.device import Device
@@ -25,6 +25,8 @@ class Observation:
         traces: The shot's signals, if they were recorded and it is one of the latest.
         heating_window: When its heating came on and went off, in s; by default as the scenario's.
         measured: Quantities' means in flat-top before the onset, as they were typed.
+        ending: Which of the device's endings the event was, if that is known.
+        observational: Operators chose its settings, for reasons that no signal may record.
     """
 
     shot: int
@@ -38,10 +40,12 @@ class Observation:
     traces: Shot | None = field(default=None, compare=False, repr=False)
     heating_window: Span | None = None
     measured: Mapping[str, float] = field(default_factory=dict)
+    ending: str | None = None
+    observational: bool = False
 
     @property
     def outcome(self) -> Outcome:
-        return Outcome(self.time, self.event)
+        return Outcome(self.time, self.event, self.ending)
 
 
 def complete_settings(device: Device, settings: Mapping[str, float]) -> dict[str, float] | None:
@@ -59,15 +63,19 @@ def complete_settings(device: Device, settings: Mapping[str, float]) -> dict[str
 
 
 def observe(
-    device: Device, info: ShotInfo, heating_window: Span | None = None
+    device: Device,
+    info: ShotInfo,
+    heating_window: Span | None = None,
+    endings: Collection[str] = (),
 ) -> Observation | None:
     """What a shot teaches, or None if its settings or its outcome are unknown.
 
     Archived, recorded and simulated shots all come through here. A shot counts under its delivered
-    settings and its own heating window, and only up to a trip of its heating.
+    settings and its own heating window, and only up to a trip of its heating. `endings` are
+    those that spoil it; by default the device's event alone.
     """
     settings = complete_settings(device, info.settings)
-    outcome = Outcome.of(info.onset, info.stable_until)
+    outcome = info.ended(device, endings or [device.event_key])
     if settings is None or outcome is None:
         return None
     trip = trip_time(device, info, heating_window)
@@ -75,7 +83,13 @@ def observe(
     if info.heating_on is not None:
         own = info.heating_on, (trip is None and info.heating_lost) or device.time.end
     return Observation(
-        info.shot, settings, outcome.time, outcome.event, info.day, heating_window=own
+        info.shot,
+        settings,
+        outcome.time,
+        outcome.event,
+        info.day,
+        heating_window=own,
+        ending=outcome.ending,
     )
 
 

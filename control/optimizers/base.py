@@ -28,6 +28,7 @@ class Request:
         goal: Without one, the aim is stable shots.
         requirements: An answer that breaks one of the campaign's is refused.
         usual: The reference shot's values of the actuators that the campaign has freed.
+        caps: The highest chance allowed of an ending, by its key.
     """
 
     shot: int
@@ -40,6 +41,7 @@ class Request:
     goal: Goal | None = None
     requirements: tuple[Requirement, ...] = ()
     usual: Settings = field(default_factory=dict)
+    caps: Mapping[str, float] = field(default_factory=dict)
 
 
 class Optimizer(Protocol):

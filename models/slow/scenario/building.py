@@ -84,10 +84,14 @@ def forecast_end(
     return min(max(horizon, latest), device.time.end)
 
 
-def observed(archive: Archive, infos: Sequence[ShotInfo], window: Span | None) -> list[Observation]:
+def observed(
+    archive: Archive, infos: Sequence[ShotInfo], window: Span | None, endings: Sequence[str]
+) -> list[Observation]:
     """The latest shots, each under its own heating window; if unknown, heated throughout."""
     device = archive.device
-    pairs = [(i, seen) for i in infos if (seen := observe(device, i, window))][-MAX_HISTORY:]
+    pairs = [(i, seen) for i in infos if (seen := observe(device, i, window, endings))][
+        -MAX_HISTORY:
+    ]
     if (heating := device.heating) is None:
         return [seen for _, seen in pairs]
     # Archives of version 1 don't list when the heating came on, but their traces show it.

@@ -1,6 +1,6 @@
 """A scenario: a reference shot, its prior, and the archive's shots like it."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -79,6 +79,7 @@ class Scenario:
         kernel: str = "matern52",
         history: Collection[int] | None = None,
         predictor: Predictor | None = None,
+        endings: Sequence[str] = (),
         seed: int = 0,
         progress: Progress = silent,
     ) -> "Scenario":
@@ -110,7 +111,7 @@ class Scenario:
                 "shot that has today's."
             )
         progress("Preparing the prior", 0, 2)
-        past = building.observed(archive, similar, heating_window)
+        past = building.observed(archive, similar, heating_window, endings)
         parts = building.no_prior(past)
         if model is not None and shot is not None:
             edges, states = np.linspace(start, end, BINS + 1), model.features.state_size
