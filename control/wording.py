@@ -94,9 +94,25 @@ def forecast_text(device: Device, forecast: Forecast) -> str:
         f"Chance of staying stable to {quantity(forecast.horizon, 's')}: "
         f"{chance_text(forecast.p_stable)} (80% interval {interval})."
     )
+    shares = ending_chances(device, forecast)
     if forecast.median_onset is not None:
-        text += f" Median time of the {device.event.name}: {quantity(forecast.median_onset, 's')}."
-    return text
+        what = "onset" if shares else f"time of the {device.event.name}"
+        text += f" Median {what}: {quantity(forecast.median_onset, 's')}."
+    return text + f" By ending: {shares}." * bool(shares)
+
+
+def ending_chances(device: Device, forecast: Forecast) -> str:
+    """Empty if only the device's event counts."""
+    if forecast.endings.keys() <= {device.event_key}:
+        return ""
+    chances = forecast.endings.items()
+    return ", ".join(f"{device.endings[key].name} {chance_text(chance)}" for key, chance in chances)
+
+
+def endings_text(device: Device, keys: Iterable[str], joint: str = "or") -> str:
+    """As in "a 3/2 mode, a locked mode or a disruption"."""
+    *others, last = (f"a {device.endings[key].name}" for key in keys)
+    return f"{', '.join(others)} {joint} {last}" if others else last
 
 
 def shots_text(shots: Iterable[int]) -> str:

@@ -82,6 +82,7 @@ class Aims(Asked):
     )
     no_free: list[str] = Field([], description="Freed context that is to be dictated again.")
     require: list[str] | None = Field(None, description="All requirements, as in `ech_power <= 2`.")
+    endings: list[str] | None = Field(None, description="Those that spoil a shot, or `all`.")
 
 
 class Predict(Asked):
@@ -108,6 +109,9 @@ class Record(Asked):
     shot: int
     settings: Settings = Settings({})
     onset: float | None = Field(None, description="In s.")
+    ending: str | dict[str, FiniteFloat] | None = Field(
+        None, description="What began at the onset, if not the event; or each one's time, in s."
+    )
     stable_until: float | None = Field(None, description="In s.")
     fault: str | None = Field(None, description="What failed.")
     not_fired: str | None = Field(None, description="Why not.")
@@ -146,6 +150,7 @@ class Forecast(Given):
     p_range: list[float] = Field(description="The two ends of its 80% credible interval.")
     median_onset: float | None = Field(description="In s; null if likelier to stay stable.")
     horizon: float = Field(description="In s.")
+    endings: dict[str, float] = Field(description="The chance of each that spoils a shot.")
     survival: dict[Literal["time", "chance"], list[float]]
 
 
@@ -169,6 +174,9 @@ class RecordedShot(Given):
     outcome: OutcomeKind
     onset: float | None
     stable_until: float | None
+    endings: dict[str, float] | None = Field(
+        None, description="When each other than the event began."
+    )
     settings: dict[str, float]
     assumed: list[str] = Field(description="The settings that were taken from the proposal.")
     p_stable: float | None = Field(description="The forecast as it stood before firing.")

@@ -50,7 +50,9 @@ def with_aims(request: Request, device: Device, setup: Setup, question: Question
     if goal and question.chance is not None:
         goal = goal.model_copy(update={"chance": question.chance})
     requirements = parse_all(setup.requirements) + _beam_power(device)
-    return replace(request, goal=goal, requirements=requirements, usual=setup.usual())
+    return replace(
+        request, goal=goal, requirements=requirements, usual=setup.usual(), caps=setup.caps
+    )
 
 
 def narrowed(request: Request, device: Device, setup: Setup, past: Sequence[Settings]) -> Request:

@@ -14,11 +14,11 @@ from nextshot.control.campaign.gate import Candidate, Gate
 from nextshot.control.campaign.proposal import Proposal
 from nextshot.control.campaign.proposing import Proposer
 from nextshot.control.campaign.setup import changes, create
-from nextshot.control.campaign.setup.aims import Aims, chosen_device, completed_records
+from nextshot.control.campaign.setup.aims import Aims, chosen_device
 from nextshot.control.campaign.update import Update, prepare_update
 from nextshot.control.export import files as export
 from nextshot.control.goals.goal import checked_measurements
-from nextshot.control.log import decisions, queue, ties, usual
+from nextshot.control.log import cautions, decisions, labels, queue, ties, usual
 from nextshot.control.log.entries import (
     ROLES,
     Note,
@@ -31,7 +31,7 @@ from nextshot.control.log.entries import (
     Withdrawal,
 )
 from nextshot.control.log.folder import LOG, Folder
-from nextshot.control.log.recording import Account, Recorder, to_clear, typed_label
+from nextshot.control.log.recording import Account, Recorder, to_clear
 from nextshot.control.log.state import State
 from nextshot.control.log.store import Log, login
 from nextshot.control.optimizers.base import DEFAULT_OPTIMIZER, Settings
@@ -91,6 +91,7 @@ class Campaign:
         chance: float | None = None,
         free: Collection[str] = (),
         require: Sequence[str] = (),
+        endings: Collection[str] = "all",
         limits: Mapping[str, Span] | None = None,
         max_step: Settings | None = None,
         heating_window: Span | None = None,
@@ -115,7 +116,9 @@ class Campaign:
                 onset. With neither, the campaign seeks stable shots.
             chance: Of staying stable, which that goal must keep; by default 0.7.
             free: Context, or actuators such as "torque", for the optimizer to choose as well.
-            require: Linear bounds on settings and quantities, such as "pinj + ech_power <= 12".
+            require: Linear bounds on settings and quantities, such as "pinj + ech_power <= 12";
+                and caps on endings, such as "disruption <= 10%".
+            endings: Those of the device's that spoil a shot.
             limits: The lowest and highest value allowed, by setting.
             max_step: The largest change from the last shot, by control.
             heating_window: When the heating comes on and goes off; by default, as in the reference.
@@ -138,6 +141,7 @@ class Campaign:
             horizon=horizon,
             kernel=kernel,
             until=until,
+            endings=endings,
             prior=prior,
         )
         options = {
@@ -236,12 +240,12 @@ class Campaign:
     @property
     def warnings(self) -> list[str]:
         """What to know of the setup and the queue."""
-        return queries.warnings(self.device, self._log.read())
+        return cautions.warnings(self.device, self._log.read())
 
     @property
     def outdated_exports(self) -> dict[str, str]:
         """By who made it, why their last export for a shot to come no longer holds."""
-        return queries.outdated_exports(self.device, self._log.read())
+        return cautions.outdated_exports(self.device, self._log.read())
 
     def status(self) -> dict[str, Any]:
         """How the campaign stands, as plain JSON values."""
@@ -519,6 +523,7 @@ class Campaign:
         *,
         onset: float | None = None,
         stable_until: float | None = None,
+        ending: str | Mapping[str, float] | None = None,
         fault: str | None = None,
         not_fired: str | None = None,
         source: str | Path | Shot | None = None,
@@ -535,6 +540,7 @@ class Campaign:
 
         Args:
             settings: As delivered. The traces win over these, and the proposal fills in the rest.
+            ending: What began at `onset`, if not the device's event; or the time of each that came.
             fault: What failed. Like `not_fired`, such a shot teaches nothing.
             source: A file, an mdsplus:// URL or a fetched shot. A typed outcome wins over the one
                 found in it. Reading it again later adds what was missing.
@@ -555,10 +561,13 @@ class Campaign:
         texts = checks.texts(fault=fault, not_fired=not_fired, off_scenario=off_scenario)
         if isinstance(proposal, Proposal):
             proposal = self.get_proposal(proposal).id
+        onset, endings = labels.typed_endings(device, ending, times["onset"])
+        said = onset, times["stable_until"], texts["fault"], texts["not_fired"], endings
         account = Account(
             shot,
             checks.settings(device, {} if settings is None else settings),
-            typed_label(times["onset"], times["stable_until"], texts["fault"], texts["not_fired"]),
+            labels.typed_label(*said),
+            every_ending=isinstance(ending, Mapping),
             measured=checked_measurements(device, {} if measured is None else measured),
             trip=times["trip"],
             off_scenario=texts["off_scenario"],
@@ -576,8 +585,8 @@ class Campaign:
         def entries(now: State) -> list[RecordedShot]:
             files = self._folder.choosing(now.setup)
             overtaken = files.device.settings.keys() != device.settings.keys()
-            said = replace(account, assume_usual=overtaken)
-            return Recorder(files.device, now, said, files.read_traces).new()
+            told = replace(account, assume_usual=overtaken)
+            return Recorder(files.device, now, told, files.read_traces).new()
 
         return self._log.append(self._who, entries).records[shot].detached()
 
@@ -638,6 +647,7 @@ class Campaign:
         no_goal: bool = False,
         no_free: Collection[str] = (),
         require: Sequence[str] | None = None,
+        endings: Collection[str] | None = None,
         max_step: Mapping[str, float | None] | None = None,
         shots_per_day: int | None = None,
         reference: int | None = None,
@@ -651,8 +661,8 @@ class Campaign:
     ) -> Setup:
         """Change what `create` set, keeping the log.
 
-        A new reference, window, horizon or kernel takes as long as `create`. The reference
-        may be a shot of the archive, or one recorded here with its traces.
+        A new reference, window, horizon, kernel or `endings` takes as long as `create`. The
+        reference may be a shot of the archive, or one recorded here with its traces.
 
         `free` adds to what is free, and may take as long. `no_free` makes a context dictated
         again; an actuator stays free, and a limit holds it. `require` replaces all requirements.
@@ -672,6 +682,7 @@ class Campaign:
             horizon=horizon,
             kernel=kernel,
             prior=prior,
+            endings=endings,
         )
         return self._change(change)
 
@@ -865,14 +876,9 @@ class Campaign:
         return dict(self._log.append(self._who, entries).queue)
 
     def _change(self, change: changes.Change) -> Setup:
-        def entries(state: State) -> list[Setup | RecordedShot]:
-            setups = changes.entries(change, state)
-            return [
-                *setups,
-                *(r for s in setups for r in completed_records(self._folder, state, s)),
-            ]
-
-        return self._log.append(self._who, entries).setup
+        with self._log.locked(self._who) as log:
+            changes.apply(change, self._folder, log)
+        return log.state.setup
 
     @property
     def _files(self) -> Folder:

@@ -8,6 +8,7 @@ import numpy as np
 
 from nextshot.control.export.bundle import Bundle
 from nextshot.control.export.plasma import plasma_facts
+from nextshot.control.log.cautions import ignored_endings
 from nextshot.control.log.entries import Answer, Entry, Setup
 from nextshot.control.log.folder import Folder
 from nextshot.control.log.staleness import staleness
@@ -17,7 +18,7 @@ from nextshot.control.log.ties import replaced
 from nextshot.control.plans.access import MEDIAN, Bands, check_predictions
 from nextshot.control.plans.plan import Plan
 from nextshot.control.plans.trajectories import trajectories
-from nextshot.control.wording import digits, plainly, settings_text
+from nextshot.control.wording import chance_text, digits, plainly, settings_text
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.shot import Shot
 from nextshot.models.forecast import Forecast
@@ -219,7 +220,14 @@ class Proposal:
             predicted = self.check_access()
         except InputError as refusal:
             predicted = [f"This plan can't be accepted or exported. {refusal.worded(plainly)}"]
-        return [*predicted, *self._answer.warnings]
+        over = [
+            f"Its chance of a {self.device.endings[key].name}, {chance_text(chance)}, is over the "
+            f"cap of {chance_text(cap)}."
+            for key, cap in self.setup.caps.items()
+            if round(chance := self.forecast.endings.get(key, 0), 2) > round(cap, 2)
+        ]
+        ignored = ignored_endings(self.device, self._then)
+        return [*predicted, *over, *self._answer.warnings, *ignored]
 
     @cached_property
     def surfaces(self) -> dict[str, float]:
@@ -296,6 +304,7 @@ def forecast_summary(forecast: Forecast) -> dict[str, Any]:
         "p_range": list(forecast.p_range),
         "median_onset": forecast.median_onset,
         "horizon": forecast.horizon,
+        "endings": dict(forecast.endings),
         "survival": {"time": list(forecast.times), "chance": list(forecast.chances)},
     }
 

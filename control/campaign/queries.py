@@ -7,13 +7,11 @@ import numpy as np
 
 from nextshot.control import checks
 from nextshot.control.campaign.proposing import Proposer
-from nextshot.control.log import usual
+from nextshot.control.log import cautions, usual
 from nextshot.control.log.folder import Folder
 from nextshot.control.log.staleness import staleness
 from nextshot.control.log.state import State
-from nextshot.control.log.ties import replaced
-from nextshot.control.wording import amount, label, plainly, settings_text
-from nextshot.data_pipeline.device import Device
+from nextshot.control.wording import settings_text
 from nextshot.data_pipeline.errors import InputError
 from nextshot.models.observation import trip_time
 
@@ -42,8 +40,10 @@ def status(folder: Folder, state: State) -> dict[str, Any]:
         **scenario.model_dump(
             mode="json", include={"horizon", "heating_window", "launch", "similar_shots"}
         ),
-        "warnings": warnings(folder.device, state),
-        "outdated_exports": outdated_exports(folder.device, state),
+        "endings": list(setup.counted(folder.device)),
+        "caps": dict(setup.caps),
+        "warnings": cautions.warnings(folder.device, state),
+        "outdated_exports": cautions.outdated_exports(folder.device, state),
         "kernel": scenario.kernel,
         **setup.model_dump(
             mode="json",
@@ -60,39 +60,6 @@ def status(folder: Folder, state: State) -> dict[str, Any]:
         "shots": [record.summary() for record in state.shots],
         "proposal": proposal,
     }
-
-
-def warnings(device: Device, state: State) -> list[str]:
-    found = list(state.setup.scenario.warnings)
-    for name, size in state.setup.max_step.items():
-        if size < (spacing := device.settings[name].spacing or 0):
-            found.append(
-                f"The largest step of {label(device, name)}, {amount(device, name, size)}, freezes "
-                f"it after the first shot, since it goes in steps of {spacing:g}."
-            )
-    for entry, shot in state.queue.items():
-        try:
-            usual.require_runnable(device, state.setup, shot.settings)
-        except InputError as error:
-            return [*found, f"Entry {entry} of the queue can't be run. {error.worded(plainly)}"]
-    return found
-
-
-def outdated_exports(device: Device, state: State) -> dict[str, str]:
-    outdated = {}
-    for who, number in dict(sorted(state.exports, key=state.exports.__getitem__)).items():
-        if number in state.ran or (shot := state.number_for(number)) < state.following_shot:
-            continue
-        reasons = staleness(device, state, state.answers[number])
-        reasons += ["it was rejected"] * (state.verdict(number) == "rejected")
-        if (newer := state.last_accepted) and number in replaced(state, newer):
-            reasons.append(f"proposal {newer} was accepted in its place")
-        if reasons:
-            outdated[who] = (
-                f"The files that {who} took for shot {shot}, of proposal {number}, are out of date "
-                f"({reasons[-1]}). Don't load them."
-            )
-    return outdated
 
 
 def stability_map(

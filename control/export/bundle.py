@@ -12,7 +12,7 @@ from nextshot.models.forecast import Forecast
 if TYPE_CHECKING:
     import xarray as xr
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,7 @@ class Bundle:
                 "p_range": list(forecast.p_range),
                 "median_onset": forecast.median_onset,
                 "horizon": forecast.horizon,
+                "endings": dict(forecast.endings),
             },
             "warnings": self.all_warnings,
             "proposal": dict(self.proposal),

@@ -1,10 +1,11 @@
 """What a campaign's log holds. These classes are its stored format: add fields, remove none."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field, TypeAdapter
 
+from nextshot.control.goals.endings import cap_texts
 from nextshot.control.goals.goal import Estimate, Goal, Outlook
 from nextshot.control.optimizers.base import DEFAULT_OPTIMIZER
 from nextshot.control.plans.plan import Plan
@@ -12,12 +13,13 @@ from nextshot.control.plans.state import HardwareState
 from nextshot.control.wording import amount, label, quantity, settings_text
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.device.freeing import TIMING
-from nextshot.data_pipeline.schema import Span, Strict
+from nextshot.data_pipeline.outcome import Outcome
+from nextshot.data_pipeline.schema import Span, Strict, added_later
 from nextshot.data_pipeline.shot import ShotInfo
 from nextshot.models.forecast import Forecast
 from nextshot.models.observation import Knots, Observation, complete_settings, observe
 
-OutcomeKind = Literal["event", "stable", "fault", "not_fired", "unresolved"]
+OutcomeKind = Literal["event", "ended", "stable", "fault", "not_fired", "unresolved"]
 Origin = Literal["traces", "typed", "corrected", "assumed"]
 Verdict = Literal["accepted", "rejected"]
 Role = Literal["optimized", "control", "scan", "reference"]
@@ -41,6 +43,8 @@ class Recipe(Strict):
     archive: str | None = None
     model: str | None = None
     """The digests of an archive and of a model that updates brought in place of the first."""
+    endings: tuple[str, ...] = ()
+    """Those that spoil a shot; by default the device's event alone."""
 
 
 class ScenarioSummary(Strict):
@@ -79,6 +83,8 @@ class Setup(Strict):
     """What chooses the controls. The forecasts are always the default one's."""
     goal: Goal | None = None
     requirements: tuple[str, ...] = ()
+    caps: dict[str, float] = Field(default_factory=dict)
+    """The highest chance allowed of an ending."""
     free: tuple[str, ...] = ()
     """The context and the actuators that the optimizer chooses, beside the device's controls."""
     seed: int
@@ -96,6 +102,15 @@ class Setup(Strict):
     def chosen(self) -> tuple[str, ...]:
         """`free`, with what the goal names."""
         return (*self.free, self.goal.name) if self.goal and self.goal.is_setting else self.free
+
+    @property
+    def required(self) -> list[str]:
+        """The requirements and the caps, as `require` takes them."""
+        return [*self.requirements, *cap_texts(self.caps)]
+
+    def counted(self, device: Device) -> tuple[str, ...]:
+        """The endings that spoil a shot."""
+        return self.scenario.recipe.endings or (device.event_key,)
 
     def usual(self, scenario: ScenarioSummary | None = None) -> dict[str, float]:
         """The freed actuators as the reference shot has them; timing as in `scenario`'s window."""
@@ -164,6 +179,9 @@ class RecordedShot(Strict):
     """A shot of the campaign. Times are seconds on the shot clock.
 
     Attributes:
+        outcome: "ended" if it had an ending that the campaign counts, but not the device's event.
+        onset, stable_until: Of that event alone. `endings` has when each other one began.
+        counts_as: How it ended, if the campaign's endings make that differ from those two.
         why: The cause of a hardware fault, or why the shot was not fired.
         reviewed: A person gave the outcome, rather than the device's event rule.
         trip: When a gyrotron tripped. The shot counts only up to then.
@@ -205,6 +223,8 @@ class RecordedShot(Strict):
     from_table: bool = False
     simulated: bool = False
     role: Role = "optimized"
+    endings: dict[str, float] | None = added_later()
+    counts_as: Outcome | None = added_later()
 
     def __repr__(self) -> str:
         time = "" if self.survived is None else f" at {self.survived:g} s"
@@ -221,9 +241,23 @@ class RecordedShot(Strict):
         return self.outcome != "not_fired"
 
     @property
+    def ended(self) -> Outcome | None:
+        """As its campaign counts it. None if that is unknown."""
+        return self.counts_as or Outcome.of(self.onset, self.stable_until)
+
+    @property
     def survived(self) -> float | None:
-        """The time to which the shot was free of the event."""
-        return self.stable_until if self.onset is None else self.onset
+        """The time to which the shot was free of every ending that counts."""
+        return self.ended.time if self.ended else None
+
+    def ending(self, device: Device) -> str | None:
+        """What spoiled it: of several endings, the last."""
+        return (self.ended.ending or device.event_key) if self.ended and self.ended.event else None
+
+    def began(self, device: Device) -> dict[str, float]:
+        """When each ending began, counted or not, earliest first."""
+        known = self.model_dump(include={"shot", "onset", "endings", "flags"})
+        return {} if self.why else ShotInfo(**known).began(device)
 
     @property
     def tripped(self) -> bool:
@@ -236,8 +270,10 @@ class RecordedShot(Strict):
 
     def observation(self, device: Device) -> Observation | None:
         """What it teaches, or None while its settings or its outcome are unknown."""
-        known = self.model_dump(include={"shot", "day", "settings", "onset", "stable_until"})
-        return observe(device, ShotInfo(**known, heating_lost=self.trip))
+        known = self.model_dump(include={"shot", "day", "settings"})
+        known["onset" if (ending := self.ending(device)) else "stable_until"] = self.survived
+        seen = observe(device, ShotInfo(**known, heating_lost=self.trip))
+        return replace(seen, ending=ending) if seen and seen.event else seen
 
     def detached(self) -> "RecordedShot":
         """A copy whose settings the caller may change freely."""
@@ -246,13 +282,19 @@ class RecordedShot(Strict):
 
     def result(self, device: Device) -> str:
         """The outcome in words."""
-        time = quantity(self.survived or 0, "s")
+        began = self.began(device)
+        endings = ", then ".join(
+            f"{device.endings[key].name} at {quantity(time, 's')}" for key, time in began.items()
+        )
+        ignored = f"{endings} (not counted)" if began else ""
+        stable = f"stable until {quantity(self.survived or 0, 's')}"
         text = {
-            "event": f"{device.event.name} at {time}",
-            "stable": f"stable until {time}",
+            "event": endings,
+            "ended": endings,
+            "stable": f"{stable}, with a {ignored}" if began else stable,
             "fault": f"hardware fault ({self.why})",
             "not_fired": f"not fired ({self.why})",
-            "unresolved": "unresolved, awaiting review",
+            "unresolved": ignored or "unresolved, awaiting review",
         }[self.outcome]
         return text + (f", gyrotron trip at {quantity(self.trip, 's')}" if self.trip else "")
 

@@ -178,6 +178,7 @@ class Folder:
             history=set(self.history(recipe.until)).difference(recorded),
             predictor=find_predictor(recipe.prior) if recipe.prior else None,
             seed=seed,
+            endings=recipe.endings,
             progress=progress,
         )
         doubts += setting_warnings(scenario, recipe.free)
@@ -308,7 +309,9 @@ class Folder:
         if record.traces is None:
             return None
         shot = self.read_traces(record.traces)
-        recorded = record.model_dump(include={"settings", "onset", "stable_until", "day", "flags"})
+        recorded = record.model_dump(
+            include={"settings", "onset", "stable_until", "endings", "day", "flags"}
+        )
         return replace(shot, info=shot.info.model_copy(update=recorded))
 
     def _existing(self, path: Path) -> Path:

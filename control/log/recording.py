@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from nextshot.control.log import labels
 from nextshot.control.log.decisions import find_proposal
 from nextshot.control.log.entries import Origin, RecordedShot, Role, ScenarioSummary
+from nextshot.control.log.labels import LabelFields, label_of
 from nextshot.control.log.state import State
 from nextshot.control.log.ties import SAME_SETTING, Tie, distance, find_tie, replaced, tie_shot
-from nextshot.control.wording import label, named, quantity, settings_text
+from nextshot.control.wording import endings_text, label, named, quantity, settings_text
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError, Parameter, Part, joined
-from nextshot.data_pipeline.outcome import SAME_TIME_STEPS
 from nextshot.data_pipeline.prepare.preparation import (
     flat_top_means,
     prepare_shot,
@@ -24,13 +25,9 @@ from nextshot.models.observation import Knots, complete_settings, departures, tr
 
 FAR_SHOTS = 1000
 """A shot number this far from the expected one may be a typo."""
-LABEL_FIELDS = {"outcome", "onset", "stable_until", "why", "reviewed"}
 CLEARABLE = ("trip", "off_scenario")
 NO_PROPOSAL = 0
 """In place of a proposal's id: the shot ran none of them."""
-
-LabelFields = dict[str, Any]
-"""The `LABEL_FIELDS` of a record."""
 
 
 class ConflictError(InputError):
@@ -64,6 +61,8 @@ class Account:
     role: Role | None = None
     assume_usual: bool = False
     """An actuator was freed while this was being said, so it can't have been given."""
+    every_ending: bool = False
+    """`label` lists all the endings that came, whatever the traces show."""
 
     def with_traces(self, device: Device, shot: Shot, store: Callable[[Shot], str]) -> "Account":
         if shot.info.shot != self.shot:
@@ -82,12 +81,14 @@ class Account:
         fetched = with_every_setting(device, shot)
         return replace(self, measured=measured, fetched=fetched, file=store(shot))
 
-    def beside_traces(self, device: Device, earlier: RecordedShot) -> "Account":
+    def beside_traces(
+        self, device: Device, earlier: RecordedShot, counted: Collection[str] = ()
+    ) -> "Account":
         """A row of a shot table counts as typed, so that it never replaces the traces on record."""
         if self.fetched is None or self.fetched.signals:
             return self
         row = self.fetched.info
-        label = _detected_label(row) | {"reviewed": True}
+        label = labels.detected_label(device, counted or device.endings, row) | {"reviewed": True}
         news = {
             name: value
             for name, value in row.settings.items()
@@ -102,26 +103,6 @@ class Account:
             fetched=None,
             file=None,
         )
-
-
-def typed_label(
-    onset: float | None, stable_until: float | None, fault: str | None, not_fired: str | None
-) -> LabelFields | None:
-    """The outcome that a person gave, if any."""
-    given = {"event": onset, "stable": stable_until, "fault": fault, "not_fired": not_fired}
-    outcomes = [name for name, value in given.items() if value is not None]
-    if len(outcomes) > 1:
-        raise InputError(
-            "A shot has one outcome: give one of ",
-            joined(map(Parameter, ("onset", "stable_until", "fault", "not_fired"))),
-            ". For a gyrotron that tripped, give the outcome with ",
-            Parameter("trip"),
-            ".",
-        )
-    if not outcomes:
-        return None
-    times = {"onset": onset, "stable_until": stable_until}
-    return {"outcome": outcomes[0], **times, "why": fault or not_fired, "reviewed": True}
 
 
 def to_clear(names: Collection[str], **given: object) -> frozenset[str]:
@@ -151,10 +132,11 @@ class Recorder:
         self, device: Device, state: State, account: Account, read: Callable[[str], Shot]
     ) -> None:
         self.earlier = earlier = state.records.get(account.shot)
+        self.counted = state.setup.counted(device)
         stored = read(earlier.traces) if earlier and earlier.traces else None
         self.stored = stored and with_every_setting(device, stored)
         if earlier and self.stored and self.stored.signals:
-            account = account.beside_traces(device, earlier)
+            account = account.beside_traces(device, earlier, self.counted)
         self.device, self.state, self.account = device, state, account
         fetched = account.fetched and with_every_setting(device, account.fetched)
         self.traces = fetched or self.stored
@@ -216,7 +198,7 @@ class Recorder:
         return state.scenarios[earlier.scenario] if earlier else state.setup.scenario
 
     def _record(self) -> RecordedShot:
-        account, label = self.account, self._label()
+        account, label = self.account, self._with_traced_endings(self._label())
         trip = self._given_or_earlier("trip")
         denied = "trip" in account.clear or bool(self.earlier and self.earlier.no_trip)
         if trip is None and not denied:
@@ -229,7 +211,7 @@ class Recorder:
         record = RecordedShot(
             shot=account.shot,
             day=self._given_or_earlier("day") or self.state.day_of_shot(info.day if info else None),
-            **label,
+            **label | labels.judged(self.device, self.counted, label, info),
             trip=trip,
             no_trip=denied and trip is None,
             settings=settings,
@@ -272,10 +254,10 @@ class Recorder:
         if account.label:
             return account.label
         if account.fetched:
-            detected = _detected_label(account.fetched.info)
+            detected = labels.detected_label(self.device, self.counted, account.fetched.info)
             from_table = self.stored is not None and not self.stored.signals
             if earlier and from_table and detected["outcome"] == "unresolved":
-                return earlier.model_dump(include=LABEL_FIELDS)
+                return label_of(earlier)
             stands = (
                 earlier is not None
                 and earlier.reviewed
@@ -284,7 +266,7 @@ class Recorder:
                     earlier.traces is not None
                     or earlier.outcome == "fault"
                     or detected["outcome"] == "unresolved"
-                    or self._agree(detected, earlier.model_dump(include=LABEL_FIELDS))
+                    or labels.agree(self.device, detected, label_of(earlier))
                 )
             )
             if not stands:
@@ -294,12 +276,20 @@ class Recorder:
                 f"Say how shot {account.shot} went: give its onset, the time that it was stable "
                 "until, a fault, why it was not fired, or a source to read it from."
             )
-        return earlier.model_dump(include=LABEL_FIELDS)
+        return label_of(earlier)
 
-    def _agree(self, one: LabelFields, other: LabelFields) -> bool:
-        apart = abs((one["onset"] or 0) - (other["onset"] or 0))
-        close = apart <= SAME_TIME_STEPS * self.device.time.step
-        return one["outcome"] == other["outcome"] and close
+    def _with_traced_endings(self, label: LabelFields) -> LabelFields:
+        if not self.account.label and self.earlier and label == label_of(self.earlier):
+            whole = label["endings"] is not None and self.account.file in (
+                None,
+                self.earlier.traces,
+            )
+        else:
+            whole = self.account.every_ending
+        if self.traces is None:
+            return label | {"endings": label["endings"] or None}
+        info = self.traces.info
+        return labels.with_traced_endings(self.device, self.counted, label, info, whole=whole)
 
     def _detected_trip(self) -> float | None:
         """When the heating fell, unless the plan was for it to fall or to end."""
@@ -319,15 +309,17 @@ class Recorder:
         """What the traces say, measured again if a person has moved the end of the useful part."""
         if self.traces is None:
             return None
-        info, survived = self.traces.info, label["onset"] or label["stable_until"]
+        info, survived = self.traces.info, labels.first_onset(label) or label["stable_until"]
+        detected = labels.detected_label(self.device, self.counted, info)
         if not survived or not self.traces.signals:
             return info
+        same_endings = (label["endings"] or {}) == (info.endings or {})
         if trip and trip < survived and trip != info.heating_lost:
             facts = Facts(stable_until=trip)
-        elif self._agree(label, _detected_label(info)):
+        elif labels.agree(self.device, label, detected) and same_endings:
             return info
         else:
-            facts = Facts(onset=label["onset"], stable_until=label["stable_until"])
+            facts = Facts(**{name: label[name] for name in ("onset", "stable_until", "endings")})
         again = prepare_shot(
             self.device,
             info.shot,
@@ -380,7 +372,7 @@ class Recorder:
 
     def _require_settings(self, record: RecordedShot) -> None:
         known = complete_settings(self.device, record.settings) is not None
-        if not (known or record.survived is None or self.traces):
+        if not (known or self.traces or (record.survived is None and not record.endings)):
             if self.in_doubt:
                 raise InputError(
                     f"{self._doubt()} Name the one that it ran as ",
@@ -405,12 +397,14 @@ class Recorder:
         """Whether the new version completes the earlier one and contradicts nobody."""
         account = self.account
         fuller = _samples(account.fetched) > _samples(self.stored)
-        same_label = all(
-            getattr(earlier, name) == getattr(offered, name) for name in LABEL_FIELDS - {"reviewed"}
+        said = ("outcome", "onset", "why") + ("stable_until",) * (earlier.outcome != "ended")
+        same_label = all(getattr(earlier, name) == getattr(offered, name) for name in said) and (
+            (earlier.endings or {}).items() <= (offered.endings or {}).items()
         )
+        undecided = earlier.outcome == "unresolved" and not (earlier.reviewed and earlier.endings)
         redetected = fuller and not (earlier.reviewed or offered.reviewed)
         return (
-            (same_label or redetected or earlier.outcome == "unresolved")
+            (same_label or redetected or undecided)
             and (fuller or offered.traces == earlier.traces)
             and (
                 fuller or all(earlier.settings.get(n, v) == v for n, v in account.settings.items())
@@ -459,6 +453,14 @@ class Recorder:
         if not same_settings(device, overruled, record.settings):
             typed = settings_text(device, overruled)
             warnings.append(f"The traces disagree with what was typed ({typed}), and win.")
+        began = record.began(device)
+        shown = labels.other_endings(device, self.traces.info) if self.traces else {}
+        if not record.why and (denied := [key for key in shown if key not in began]):
+            warnings.append(
+                f"Its traces show {endings_text(device, denied, 'and')}. Your outcome wins."
+            )
+        if ignored := [key for key in began if key not in self.counted]:
+            warnings.append(f"The campaign's setup does not count {endings_text(device, ignored)}.")
         if record.outcome == "unresolved":
             warnings.append("It teaches nothing until you record its onset or that it was stable.")
         elif record.survived and complete_settings(device, record.settings) is None:
@@ -480,13 +482,15 @@ class Recorder:
         return warnings
 
 
-def _detected_label(info: ShotInfo) -> LabelFields:
-    if (fault := info.stated.updated(info.label).fault) is not None:
-        label = typed_label(None, None, fault, None)
-    else:
-        label = typed_label(info.onset, info.stable_until, None, None)
-    unresolved = {"outcome": "unresolved", "onset": None, "stable_until": None, "why": None}
-    return (label or unresolved) | {"reviewed": False}
+def recounted(device: Device, state: State, read: Callable[[str], Shot]) -> list[RecordedShot]:
+    """The records that change, now that other endings spoil a shot."""
+    counted, shots = state.setup.counted(device), []
+    for record in state.shots:
+        if record.counts_as or any(
+            (key in counted) != (key == device.event_key) for key in record.began(device)
+        ):
+            shots += Recorder(device, state, Account(record.shot, correct=True), read).new()
+    return shots
 
 
 def _samples(shot: Shot | None) -> int:

@@ -3,7 +3,15 @@
 from nextshot.control.log.entries import Answer, RecordedShot, Retraction, Setup, Told, Withdrawal
 from nextshot.control.log.state import State
 from nextshot.control.optimizers.base import DEFAULT_OPTIMIZER
-from nextshot.control.wording import amount, label, quantity, range_text, shots_text, span_text
+from nextshot.control.wording import (
+    amount,
+    endings_text,
+    label,
+    quantity,
+    range_text,
+    shots_text,
+    span_text,
+)
 from nextshot.data_pipeline.device import Device
 
 
@@ -40,8 +48,10 @@ def setup_facts(device: Device, setup: Setup) -> dict[str, str]:
         facts["goal"] = setup.goal.describe(device)
     if setup.free:
         facts["freed"] = ", ".join(label(device, name) for name in setup.free)
-    if setup.requirements:
-        facts["requirements"] = "; ".join(setup.requirements)
+    if setup.required:
+        facts["requirements"] = "; ".join(setup.required)
+    if device.other_endings:
+        facts["spoiled by"] = endings_text(device, setup.counted(device))
     if scenario.heating_window:
         facts["heating window"] = span_text(scenario.heating_window, "s")
     if device.hardware:

@@ -17,6 +17,8 @@ def shot_row(device: Device, shot: Counted) -> dict[str, Any]:
     return {
         **{name: getattr(record, name) for name in SHOT_FIELDS},
         "stable": shot.stable,
+        "ending": record.ending(device),
+        **{f"{key}_onset": record.began(device).get(key) for key in device.other_endings},
         "excluded": shot.exclusion,
         "choice": shot.choice,
         **dict(zip(FORECAST, (record.p_stable, *(shot.p_range or (None, None))), strict=True)),
@@ -30,7 +32,9 @@ def shots_frame(device: Device, state: State) -> pd.DataFrame:
     rows = [shot_row(device, shot) for shot in count_shots(device, state)]
     settings = [*device.settings, *(f"planned_{name}" for name in device.settings)]
     columns = [*SHOT_FIELDS, "stable", "excluded", "choice", *FORECAST, *settings, "assumed"]
-    numbers = dict.fromkeys(["onset", "stable_until", "trip", *FORECAST, *settings], float)
+    onsets = [f"{key}_onset" for key in device.other_endings]
+    columns += ["ending", *onsets]
+    numbers = dict.fromkeys(["onset", "stable_until", "trip", *FORECAST, *settings, *onsets], float)
     frame = pd.DataFrame(rows, columns=columns).assign(simulated=state.simulated)
     return frame.astype(numbers | {"stable": "boolean", "proposal": "Int64"}).set_index("shot")
 

@@ -56,6 +56,7 @@ def render_report(
         counted=counted,
         comparisons=comparisons,
         choices=Counter(shot.choice for shot in counted if shot.record.fired),
+        endings=Counter(key for record in state.shots for key in record.began(device)),
         rejected=sum(state.verdict(number) == "rejected" for number in state.answers),
         skill=_skill(counted),
         groups=groups,

@@ -10,7 +10,6 @@ from nextshot.control.log.entries import RecordedShot, ScenarioSummary
 from nextshot.control.log.recording import same_settings
 from nextshot.control.log.state import State
 from nextshot.data_pipeline.device import Device
-from nextshot.data_pipeline.outcome import Outcome
 from nextshot.models.observation import Observation
 
 SIMILAR_CONTEXT = 0.1
@@ -113,8 +112,7 @@ def count_shots(device: Device, state: State) -> list[Counted]:
     counted = []
     for record in state.shots:
         horizon = state.scenarios[record.scenario].horizon
-        outcome = Outcome.of(record.onset, record.stable_until)
-        stable = outcome.is_stable(device, horizon) if outcome else None
+        stable = record.ended.is_stable(device, horizon) if record.ended else None
         exclusion = _exclusion(record, stable, horizon)
         answer = state.answers[record.proposal] if record.proposal else None
         counted.append(

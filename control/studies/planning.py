@@ -75,6 +75,8 @@ def plan_ladder(
 def advise(proposer: Proposer, state: State, context: dict[str, float]) -> stopping.Advice:
     device = proposer.device
     results = stopping.on_the_rung(device, state, context)
+    if advice := stopping.after_disruptions(device, state, results):
+        return advice
     if state.setup.goal:
         text = "Go on: with a goal there is no rung to leave, as each proposal moves towards it."
         return stopping.Advice("go on", text, len(results), sum(results))

@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
+from nextshot.control.log.labels import other_endings
 from nextshot.control.log.recording import same_settings
 from nextshot.control.log.state import State
 from nextshot.control.report.statistics import count_shots
-from nextshot.control.wording import chance_text, settings_text
+from nextshot.control.wording import chance_text, settings_text, shots_text
 from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.device.endings import DISRUPTION
 
 if TYPE_CHECKING:
     from nextshot.control.studies.rehearsal import Rehearsal
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
 FEWEST_SHOTS = 3
 LITTLE_TO_GAIN = 0.1  # in the chance of a stable shot
 HOPELESS = 0.3  # the chance of even one stable shot in another day on the rung
+DISRUPTIONS, AMONG = 2, 4  # so many of the latest shots, the last one included, are too many
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,23 @@ def on_the_rung(device: Device, state: State, context: dict[str, float]) -> list
         and state.scenarios[shot.record.scenario].reference == state.setup.scenario.reference
         and same_settings(device, context, shot.record.planned or shot.record.settings, 0.02)
     ]
+
+
+def after_disruptions(device: Device, state: State, results: list[bool]) -> Advice | None:
+    """Whatever the rung, the goal or the shots' roles, and whether or not the campaign counts them.
+
+    Word that the machine has been worked on starts the count anew.
+    """
+    since = max((told.since for told in state.told.values() if told.about == "change"), default=0)
+    fired = [shot for shot in state.shots if shot.shot >= since and shot.why is None][-AMONG:]
+    disrupted = [shot.shot for shot in fired if DISRUPTION in other_endings(device, shot)]
+    if len(disrupted) < DISRUPTIONS or disrupted[-1] != fired[-1].shot:
+        return None
+    text = (
+        f"Stop: {shots_text(disrupted)} disrupted, of the last {len(fired)}. Find the cause with "
+        "the machine's operators before the next shot, and say so if the machine is worked on."
+    )
+    return Advice("stop", text, len(results), sum(results))
 
 
 def too_early(results: list[bool]) -> Advice | None:

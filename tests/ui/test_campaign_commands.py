@@ -154,3 +154,14 @@ def test_an_experiment_on_the_command_line(run, tmp_path):
     assert run("tell", folder, "--retract", told["entry"], "--json") == []
     assert run("advise", folder, "--json")["verdict"] == "go on"
     assert not run("update", folder, "--archive", archive, "--json")["new_archive"]
+
+
+def test_endings_and_repeats_on_the_command_line(run, tmp_path):
+    folder = new_campaign(tmp_path).folder
+    record = ["record", folder, *sets(SETTINGS), "--onset", 3]
+    assert "disruption at 3 s" in run(*record, NEXT, "--ending", "disruption")
+    chain = run(*record, NEXT + 1, "--ending", "locked=3.2", "--ending", "disruption=3.4")
+    assert "tearing mode at 3 s, then locked mode at 3.2 s, then disruption" in chain
+    assert run("advise", folder).startswith("Stop")
+    assert f"of shot {NEXT}, for shot 1050" in run("accept", folder, "--of", NEXT, "--shot", 1050)
+    assert "count a tearing mode or a locked" in run("configure", folder, "--endings", "disruption")

@@ -185,6 +185,15 @@ def test_an_experiment_is_planned_queued_told_and_updated(service, campaign):
     assert "Role" in service.get("/report").text
 
 
+def test_endings_are_recorded_and_capped(service):
+    for number, ending in enumerate(["disruption", {"disruption": 3.0}], NEXT):
+        reply = service.post("/record", json=TORE | {"shot": number, "ending": ending}).json()
+        assert list(reply["endings"]) == ["disruption"]
+    assert service.post("/advice", json={}).json()["verdict"] == "stop"
+    status = service.post("/goal", json={"require": ["disruption <= 0.1"]}).json()
+    assert status["caps"] == {"disruption": 0.1} and "disruption" in status["endings"]
+
+
 def test_a_retry_queues_nothing_more_unless_it_says_so(service, campaign):
     for path, asked in (("/queue", {"role": "control"}), ("/scan", {"scan": "ech_power=1,2"})):
         assert service.post(path, json=asked).json() == service.post(path, json=asked).json()

@@ -54,6 +54,10 @@ PriorOption = Annotated[
     str | None,
     Option(metavar="NAME", help="Your predictor in place of a model: package.module:function."),
 ]
+EndingsOption = Annotated[
+    list[str] | None,
+    Option(metavar="NAME", help="An ending that spoils a shot, or all. Repeatable; all at first."),
+]
 OPTIMIZER_HELP = "What chooses the controls: a built-in name, or package.module:factory."
 KERNEL_HELP = "The GP's kernel: matern12, matern32, matern52, rbf."
 
@@ -69,6 +73,7 @@ def init(
     chance: goals.ChanceOption = None,
     free: goals.FreeOption = None,
     require: goals.RequireOption = None,
+    endings: EndingsOption = None,
     limit: Annotated[
         list[str] | None, Option(metavar="NAME=LOW:HIGH", help="A hard limit. Repeatable.")
     ] = None,
@@ -102,6 +107,7 @@ def init(
             chance=chance,
             free=free or (),
             require=require or (),
+            endings=endings or "all",
             limits=parse_limits(limit),
             max_step=parse_settings(max_step),
             heating_window=_parse_window(heating_window),
@@ -239,6 +245,10 @@ def record(
     folder: Folder,
     shot: ShotArgument,
     onset: Annotated[float | None, Option(metavar="T", help="When the mode began, in s.")] = None,
+    ending: Annotated[
+        list[str] | None,
+        Option(metavar="NAME[=T]", help="What began at --onset; or each that came, with its time."),
+    ] = None,
     stable_until: Annotated[
         float | None, Option(metavar="T", help="It was stable to this time, in s.")
     ] = None,
@@ -277,6 +287,7 @@ def record(
         shot,
         parse_settings(settings),
         onset=onset,
+        ending=_parse_endings(ending),
         stable_until=stable_until,
         fault=fault,
         not_fired=not_fired,
@@ -325,6 +336,7 @@ def configure(
     chance: goals.ChanceOption = None,
     free: goals.FreeOption = None,
     require: goals.RequireOption = None,
+    endings: EndingsOption = None,
     no_goal: goals.NoGoalOption = False,
     no_free: goals.NoFreeOption = None,
     no_require: goals.NoRequireOption = False,
@@ -349,6 +361,7 @@ def configure(
             minimize=minimize,
             chance=chance,
             no_goal=no_goal,
+            endings=endings or None,
             no_free=no_free or (),
             free=free or (),
             require=require or ([] if no_require else None),
@@ -457,6 +470,12 @@ def parse_limits(pairs: list[str] | None) -> dict[str, tuple[float, float]]:
         if limits.setdefault(name, span) is not span and limits[name] != span:
             raise InputError(f"The limit on {name} is given twice, differently. Keep one.")
     return limits
+
+
+def _parse_endings(texts: list[str] | None) -> str | dict[str, float] | None:
+    if not texts:
+        return None
+    return texts[0] if len(texts) == 1 and "=" not in texts[0] else parse_settings(texts)
 
 
 def _parse_window(text: str | None) -> tuple[float, float] | None:

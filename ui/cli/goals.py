@@ -27,7 +27,10 @@ FreeOption = Annotated[
 ]
 RequireOption = Annotated[
     list[str] | None,
-    Option(metavar="TEXT", help='As in "pinj + ech_power <= 12". Repeatable; give all that hold.'),
+    Option(
+        metavar="TEXT",
+        help='As in "pinj + ech_power <= 12" or "disruption <= 10%". Repeatable; give them all.',
+    ),
 ]
 NoGoalOption = Annotated[bool, Option("--no-goal", help="Seek stable shots again.")]
 NoFreeOption = Annotated[

@@ -142,6 +142,6 @@ def _say_if_stale(campaign: "Campaign") -> None:
     fired = {shot.shot for shot in campaign.shots if shot.fired}
     if (proposal := campaign.proposal) and proposal.stale and proposal.shot not in fired:
         print(f"The proposal for shot {proposal.shot} is stale. Propose again.", file=sys.stderr)
-    own = [text for text in campaign.warnings if text not in campaign.setup.scenario.warnings]
+    own = [text for text in campaign.warnings if "the queue" in text]
     for warning in (*own, *campaign.outdated_exports.values()):
         print(f"Warning: {printable(warning)}", file=sys.stderr)

@@ -71,7 +71,7 @@ def deposition(proposal: Proposal, step: int = 0) -> go.Figure:
 
 def survival(device: Device, forecasts: Mapping[str, Forecast]) -> go.Figure:
     """The first forecast, and a second one to compare it with."""
-    figure = blank(TIME, f"Chance of no {device.event.name}")
+    figure = blank(TIME, "Chance of staying stable")
     styles = [(BLUE, "solid"), (GREY, "dot")]
     for (name, forecast), (color, dash) in zip(forecasts.items(), styles, strict=False):
         _line(figure, forecast.times, forecast.chances, name, color, dash=dash, width=2.5)
@@ -143,7 +143,8 @@ def stability_map(
     horizon = proposal.forecast.horizon
     archived, own = (_placed(device, shots, x, y) for shots in (archived, own))
     for shots, size, opacity in ((archived, 5, 0.55), (own, 12, 1.0)):
-        for stable, name in ((True, "Stable"), (False, words.sentence(device.event.name))):
+        spoiled = "Spoiled" if device.other_endings else words.sentence(device.event.name)
+        for stable, name in ((True, "Stable"), (False, spoiled)):
             chosen = [o for o in shots if o.outcome.is_stable(device, horizon) == stable]
             figure.add_scatter(
                 x=[o.settings[x] for o in chosen],

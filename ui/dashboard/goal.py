@@ -51,9 +51,10 @@ def setup_fields(visit: Visit) -> None:
         names = ", ".join(f"`{name}`" for name in nameable(campaign.device))
         typed = st.text_area(
             "Requirements, one on each line",
-            key=parts.following("goal-require", "\n".join(setup.requirements)),
+            key=parts.following("goal-require", "\n".join(setup.required)),
             placeholder=f"As in {last} <= {campaign.device.settings[last].range[1]:g}",
-            help=f"Sums of these, compared by <=, == or >=: {names}",
+            help=f"Sums of these, compared by <=, == or >=: {names}. "
+            f"Or a cap on an ending, as in `{setup.counted(widest)[-1]} <= 10%`.",
         )
 
     def save(progress: Progress) -> None:
@@ -63,7 +64,7 @@ def setup_fields(visit: Visit) -> None:
         dictated = [name for name in undoable if name not in free]
         campaign.configure(**aims, free=free, no_free=dictated, require=require, progress=progress)
 
-    seen = {"the goal": (goal, setup.free, setup.requirements)}
+    seen = {"the goal": (goal, setup.free, setup.required)}
     if visit.button("Save the goal", seen, type="primary"):
         visit.do_slowly("Saving the goal…", "The goal is saved.", save)
 

@@ -7,6 +7,7 @@ from typing import Any
 import streamlit as st
 
 from nextshot.control.log.entries import ROLES, RecordedShot
+from nextshot.control.log.labels import other_endings
 from nextshot.control.log.recording import CLEARABLE, NO_PROPOSAL, ConflictError
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError
@@ -18,9 +19,18 @@ from nextshot.ui.upload_process import read_in_time
 OFFERED_PLANS = 20
 SETTINGS_ACROSS = 4
 NEW, CORRECT = "New shot", "Correct a shot"
-FIELDS = {"event": "onset", "stable": "stable_until", "fault": "fault", "not_fired": "not_fired"}
+FIELDS = {"event": "onset", "ended": "ending", "stable": "stable_until"}
+FIELDS |= {"fault": "fault", "not_fired": "not_fired"}
+CAPTIONS = {
+    "event": "The model learns when it began.",
+    "ended": "A collapse of unknown cause is a disruption.",
+    "stable": "The model learns how long it lasted.",
+    "fault": "Fired, but says nothing about stability.",
+    "not_fired": "Doesn't count against the day's shots.",
+}
 QUESTIONS = {
     "event": "Onset",
+    "ended": "The time of an ending",
     "stable": "Stable until",
     "fault": "What failed?",
     "not_fired": "Why not?",
@@ -128,30 +138,42 @@ def _source_controls(visit: Visit) -> bool:
 def _outcome(device: Device, known: ShotInfo | RecordedShot | None, key: str) -> dict[str, Any]:
     """The arguments of `Campaign.record` that say how the shot went."""
     names, was, why = words.outcomes(device), None, ""
+    began = other_endings(device, known) if known else {}
     if isinstance(known, RecordedShot):
         was, why = known.outcome, known.why or ""
-    elif known and known.survived is not None:
-        was = "stable" if known.onset is None else "event"
+    elif known:
+        was = known.outcome
+    was = "ended" if began and was != "event" else was
     kind = st.radio(
         "How did it go?",
         list(names),
         None,
         format_func=names.__getitem__,
-        captions=[
-            "The model learns when it began.",
-            "The model learns how long it lasted.",
-            "Fired, but says nothing about stability.",
-            "Doesn't count against the day's shots.",
-        ],
+        captions=[CAPTIONS[name] for name in names],
         key=parts.following(f"{key}-kind", was if was in names else None),
     )
     if kind is None:
         return {}
-    question, key = QUESTIONS[kind], f"{key}-{kind}"
+    question, field = QUESTIONS[kind], f"{key}-{kind}"
     if kind in ("fault", "not_fired"):
-        return {FIELDS[kind]: parts.text_input(question, why if kind == was else "", key)}
-    time = known.survived if known and kind == was else None
-    return {FIELDS[kind]: parts.time_input(device, question, time, key, placeholder="")}
+        return {FIELDS[kind]: parts.text_input(question, why if kind == was else "", field)}
+    typed: dict[str, Any] = {}
+    if kind != "ended":
+        time = getattr(known, FIELDS[kind], None)
+        typed[FIELDS[kind]] = parts.time_input(device, question, time, field, placeholder="")
+    if kind != "stable" and device.other_endings:
+        typed["ending"] = _endings(device, began, key)
+    return typed
+
+
+def _endings(device: Device, began: Mapping[str, float], key: str) -> dict[str, float]:
+    times = {}
+    with st.container(horizontal=True, gap="xsmall", vertical_alignment="bottom"):
+        for name, ending in device.other_endings.items():
+            label, options = words.sentence(ending.name), {"placeholder": "None", "width": 135}
+            field = f"{key}-ending-{name}"
+            times[name] = parts.time_input(device, label, began.get(name), field, **options)
+    return {name: time for name, time in times.items() if time is not None}
 
 
 def _extras(device: Device, earlier: RecordedShot | None, key: str) -> dict[str, Any]:
@@ -190,11 +212,11 @@ def _traces(visit: Visit, shot: Shot | None, outcome: Mapping[str, Any]) -> None
     shown = [*(rule.signal for rule in device.event.rules), *labels]
     if signal := next((name for name in shown if name in shot.signals), None):
         marks = {}
-        if info.survived is not None:
+        if ended := info.ended(device):
             found = "Detected onset" if held else "Onset"
-            marks["Stable until" if info.onset is None else found] = info.survived
+            marks[found if ended.event else "Stable until"] = ended.time
         typed = outcome.get("onset") or outcome.get("stable_until")
-        if typed and typed != info.survived:
+        if typed and typed not in marks.values():
             marks["Yours"] = typed
         charts.show(charts.amplitude(device, shot, signal, marks), "amplitude", 290)
     else:
@@ -260,7 +282,7 @@ def _save(visit: Visit, number: int, given: dict[str, Any], *, correct: bool) ->
     kind = next((kind for kind, field in FIELDS.items() if field in given), None)
     if kind is None:
         raise InputError("Choose how the shot went.")
-    if given[FIELDS[kind]] in (None, ""):
+    if given[FIELDS[kind]] in (None, "", {}):
         raise InputError(f"Fill in '{QUESTIONS[kind]}' first.")
     try:
         visit.campaign.record(number, correct=correct, **given)

@@ -111,8 +111,19 @@ def _scenario(visit: Visit) -> None:
             parts.time_input(device, label, time, f"{key}-{label}")
             for label, time in zip(("ECH on at", "ECH off at"), now.heating_window, strict=True)
         )
-    parts.notice("\n".join(campaign.warnings), "warning")
     changes = {name: value for name, value in typed.items() if value != getattr(now, name)}
+    if device.other_endings:
+        counted = list(campaign.setup.counted(device))
+        endings = st.pills(
+            "Endings that spoil a shot",
+            device.endings,
+            selection_mode="multi",
+            format_func=lambda name: words.sentence(device.endings[name].name),
+            key=parts.following(f"{key}-endings", counted),
+        )
+        if set(endings) != set(counted) or not (changes or now.recipe.endings):
+            changes["endings"] = endings
+    parts.notice("\n".join(campaign.warnings), "warning")
 
     def rebuild(progress: Progress) -> None:
         if not changes:

@@ -9,6 +9,7 @@ from nextshot.control.log.entries import RecordedShot
 from nextshot.control.plans.planning import ILLUSTRATIVE
 from nextshot.control.wording import chance_text
 from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.device.endings import DISRUPTION
 from nextshot.ui.dashboard import goal, parts, words
 
 
@@ -19,7 +20,11 @@ def proposal_tiles(proposal: Proposal, shots: Sequence[RecordedShot]) -> list[Ma
     chance = parts.tile(
         f"Chance of staying stable to {words.time(forecast.horizon)}",
         chance_text(forecast.p_stable),
-        "",
+        "".join(
+            f" · {device.endings[key].name} {chance_text(chance)}"
+            for key, chance in forecast.endings.items()
+            if key in (proposal.setup.caps or {DISRUPTION} & device.other_endings.keys())
+        ),
         f"80% interval: {low:.0%} to {high:.0%}",
         main=True,
     )

@@ -6,7 +6,7 @@ import streamlit as st
 
 from nextshot.control.campaign import Campaign
 from nextshot.control.log.usual import good_shots
-from nextshot.control.wording import chance_text
+from nextshot.control.wording import chance_text, ending_chances
 from nextshot.data_pipeline.errors import InputError
 from nextshot.ui.dashboard import charts, parts, views, words
 from nextshot.ui.dashboard.visit import PLANS, Visit, busy
@@ -72,7 +72,7 @@ def _forecast(campaign: Campaign, settings: dict[str, float]) -> None:
         forecasts[f"Proposal ({chance_text(standing.forecast.p_stable)})"] = standing.forecast
     columns = st.columns(2 if trial.plan.heating else 1, gap="large")
     with columns[0]:
-        parts.heading("Survival curve")
+        parts.heading("Survival curve", ending_chances(device, trial.forecast))
         charts.show(charts.survival(device, forecasts), "survival")
     if trial.plan.heating:
         with columns[1]:

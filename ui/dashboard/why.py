@@ -4,7 +4,7 @@ import streamlit as st
 
 from nextshot.control.campaign import Campaign
 from nextshot.control.campaign.proposal import Proposal
-from nextshot.control.wording import signal_label
+from nextshot.control.wording import ending_chances, signal_label
 from nextshot.models.observation import Observation
 from nextshot.ui.dashboard import charts, parts, words
 from nextshot.ui.dashboard.visit import Visit, busy
@@ -28,6 +28,7 @@ def draw(visit: Visit) -> None:
         median = proposal.forecast.median_onset
         parts.heading_row("Survival curve", f"median onset {words.time(median)}" if median else "")
         charts.show(charts.survival(campaign.device, {"Proposal": proposal.forecast}), "survival")
+        parts.quiet(words.sentence(ending_chances(campaign.device, proposal.forecast)))
     with right:
         _predicted(proposal)
 
@@ -75,13 +76,13 @@ def _maps(campaign: Campaign, proposal: Proposal) -> None:
 
 
 def _nearest(campaign: Campaign, proposal: Proposal) -> None:
-    device, names = campaign.device, words.outcomes(campaign.device)
-    trips = campaign.trips()
+    device, trips = campaign.device, campaign.trips()
 
     def result(shot: Observation) -> str:
         if shot.shot in trips:
             return f"Unknown after a gyrotron trip at {words.time(trips[shot.shot])}"
-        return (f"{names['event']} at " if shot.event else "Stable until ") + words.time(shot.time)
+        name = words.sentence(device.endings[shot.ending or device.event_key].name)
+        return (f"{name} at " if shot.event else "Stable until ") + words.time(shot.time)
 
     parts.heading("The nearest past shots")
     parts.table(

@@ -12,6 +12,8 @@ UNITS = {"1": "", "rho": "ρ"}
 FIELDS = {
     "chance": "the least chance",
     "changed": "that it has been worked on",
+    "ending": "an ending's time",
+    "endings": "'Endings that spoil a shot'",
     "free": "'Let the optimizer choose as well'",
     "heating_window": "ECH on and off",
     "horizon": "the time to stay stable to",
@@ -90,6 +92,7 @@ def time(seconds: float) -> str:
 def outcomes(device: Device) -> dict[str, str]:
     return {
         "event": sentence(device.event.name),
+        **({"ended": "Another ending"} if device.other_endings else {}),
         "stable": "Stable",
         "fault": "Hardware fault",
         "not_fired": "Not fired",

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from nextshot.control.goals.endings import split_caps
 from nextshot.control.goals.goal import checked_goal
 from nextshot.control.goals.requirements import checked_requirements, parse_all, require_possible
 from nextshot.control.log.entries import RecordedShot, Setup
@@ -38,11 +39,12 @@ class Aims:
         device = freed(device, free)
         goal = before.goal if before and not self.no_goal else None
         goal = checked_goal(device, goal, self.maximize, self.minimize, self.chance)
-        texts = before.requirements if before else ()
+        texts, caps = (before.requirements, before.caps) if before else ((), {})
         if self.require is not None:
-            texts = checked_requirements(device, self.require)
+            linear, caps = split_caps(device, self.require)
+            texts = checked_requirements(device, linear)
             require_possible(device, parse_all(texts), limits)
-        return {"goal": goal, "free": free, "requirements": texts}
+        return {"goal": goal, "free": free, "requirements": texts, "caps": caps}
 
     def _free(self, device: Device, before: Collection[str]) -> tuple[str, ...]:
         """A freed actuator has become a setting of every record, so only context can go back."""

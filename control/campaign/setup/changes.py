@@ -5,11 +5,14 @@ from typing import Any
 
 from nextshot.control import checks
 from nextshot.control.campaign.setup import create
-from nextshot.control.campaign.setup.aims import Aims, chosen_device
+from nextshot.control.campaign.setup.aims import Aims, chosen_device, completed_records
+from nextshot.control.goals.endings import require_counted
 from nextshot.control.goals.requirements import parse_all, require_possible
 from nextshot.control.log.entries import Setup
 from nextshot.control.log.folder import Folder
+from nextshot.control.log.recording import recounted
 from nextshot.control.log.state import State
+from nextshot.control.log.store import Transaction
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.device.freeing import rolled_out
 from nextshot.data_pipeline.errors import InputError
@@ -23,6 +26,16 @@ Change = Callable[[Setup], dict[str, Any]]
 def entries(change: Change, state: State) -> list[Setup]:
     changed = state.setup.model_copy(update=change(state.setup))
     return [] if changed == state.setup else [changed]
+
+
+def apply(change: Change, folder: Folder, log: Transaction) -> None:
+    """Log the new setup, with the records that it completes or counts otherwise."""
+    before = log.state
+    for setup in entries(change, before):
+        log.add([setup, *completed_records(folder, before, setup)])
+        if setup.scenario.recipe.endings != before.setup.scenario.recipe.endings:
+            log.add(recounted(folder.choosing(setup).device, log.state, folder.read_traces))
+    log.commit()
 
 
 def of_gyrotron(device: Device, name: str, **condition: Any) -> Change:
@@ -73,6 +86,7 @@ def of_options(
         fields["optimizer"] = create.checked_optimizer(optimizer, has_model=has_model)
     recipe = create.checked_recipe(device, before.scenario.recipe, **recipe_fields)
     recipe = recipe.model_copy(update={"free": free})
+    require_counted(device, aimed(before)["caps"], recipe.endings or [device.event_key])
     named = any(value is not None for value in recipe_fields.values())
     whole = not named or folder.is_whole(before.scenario)
     if recipe != before.scenario.recipe or not whole:
@@ -95,6 +109,7 @@ def of_options(
                     "nothing was changed. Make this change again."
                 )
             del changed["scenario"]
+        require_counted(device, changed["caps"], setup.model_copy(update=changed).counted(device))
         return changed
 
     return change

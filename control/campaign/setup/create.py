@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from nextshot.control import checks
 from nextshot.control.campaign.setup.aims import chosen_device
+from nextshot.control.goals.endings import checked_endings, require_counted
 from nextshot.control.log import own_code
 from nextshot.control.log.entries import Recipe, Setup
 from nextshot.control.log.folder import LOG, Folder
@@ -77,6 +78,7 @@ def checked_recipe(device: Device, recipe: Recipe, **changes: Any) -> Recipe:
         "horizon": lambda value: checks.elapsed(device, "horizon", value),
         "kernel": lambda value: checks.text("kernel", value),
         "prior": lambda value: checks.text("prior", value),
+        "endings": lambda value: checked_endings(device, value),
     }
     given = {name: check[name](value) for name, value in changes.items() if value is not None}
     own_code.allow(given.get("prior", ""))
@@ -96,6 +98,7 @@ def create_campaign(
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
         holds = "a campaign" if (path / LOG).exists() else "something else"
         raise InputError(f"{path} already holds {holds}. Name a new folder.")
+    require_counted(archive.device, options["caps"], recipe.endings or [archive.device.event_key])
     require_feasible(chosen_device(archive.device, options), options["limits"])
     recipe = recipe.model_copy(update={"free": rolled_out(archive.device, options["free"])})
     if isinstance(model, str | Path):

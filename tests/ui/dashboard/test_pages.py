@@ -198,6 +198,20 @@ def test_each_outcome_is_its_own(campaign, outcome, field, value):
     assert campaign.proposal.shot == NEXT + 1
 
 
+def test_endings_are_recorded_chosen_and_capped(campaign):
+    screen = look_at(campaign, "record").set("How did it go?", "ended")
+    assert "Fill in" in screen.click(f"Record shot {NEXT}").text
+    screen.set("Locked mode (s)", 3.0).set("Disruption (s)", 3.2).click(f"Record shot {NEXT}")
+    assert "Locked mode at 3 s, then disruption at 3.2 s" in screen.text
+    screen.turn_to("record").set("Record", "Correct a shot").set("Disruption (s)", None)
+    screen.click(f"Save the correction to {NEXT}")
+    assert campaign.shots[0].endings == {"locked": 3.0}
+    screen.turn_to("setup").set("Requirements, one on each line", "disruption <= 10%")
+    screen.click("Save the goal").set("Endings that spoil a shot", ["tearing", "disruption"])
+    assert "does not count a locked mode" in screen.click("Rebuild the scenario").text
+    assert campaign.setup.caps == {"disruption": 0.1}
+
+
 def test_typed_details_a_correction_and_a_withdrawal(campaign):
     screen = look_at(campaign, "record").set("How did it go?", "event").set("Onset (s)", 2840.0)
     assert "not milliseconds" in screen.click(f"Record shot {NEXT}").text
