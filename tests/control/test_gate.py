@@ -142,15 +142,15 @@ def test_the_service_exports_through_the_gate(campaign):
     assert service.get(path).status_code == 200, "a look at another plan displaces nothing"
 
 
-@pytest.mark.parametrize(("limit", "aim"), [((0.3, 0.505), 0.505), ((0.493, 0.6), 0.493)])
+@pytest.mark.parametrize(("limit", "aim"), [((0.3, 0.511), 0.511), ((0.499, 0.6), 0.499)])
 def test_the_mirrors_never_round_a_plan_across_a_limit(campaign, limit, aim):
     for name in DEVICE.hardware.gyrotrons.keys() - {"G9"}:
         campaign.set_gyrotron(name, out=True)
     campaign.set_limits({"ech_center": limit})
     edit = campaign.edit(SETTINGS | {"ech_center": aim, "ech_width": 0.035, "ech_power": 0.5})
     (beam,) = (beam for beam in edit.plan.steps[0].beams if beam.power)
-    # The mirror's positions there are 0.4895, 0.4985 and 0.5075.
-    assert beam.center == pytest.approx(0.4985, abs=1e-4) == edit.controls["ech_center"]
+    # The mirror's positions there are 0.4957, 0.5047 and 0.5137.
+    assert beam.center == pytest.approx(0.5047, abs=1e-4) == edit.controls["ech_center"]
 
 
 def test_the_hardware_never_changes_without_an_entry(tmp_path):
