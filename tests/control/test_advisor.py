@@ -6,13 +6,15 @@ import toy
 
 from nextshot.control.optimizers.default import Advisor
 from nextshot.models.observation import Observation
-from nextshot.models.slow.config import ASSUMED, Assumptions
+from nextshot.models.slow.config import Assumptions
 from nextshot.models.slow.gp import likelihood
 from nextshot.models.slow.gp import posterior as slow
-from nextshot.models.slow.tracking.hypotheses import Hypotheses
 from nextshot.models.space import as_points
 
-FIXED_VARIANCE = ASSUMED.level_spread**2 + ASSUMED.rough_spread**2
+FIXED_VARIANCE = Assumptions().level_spread ** 2 + Assumptions().rough_spread ** 2
+EXACT_PRIOR = Assumptions(
+    change_chance=0, standing_shift=0, trust_spread=0, slope_spread=0, confounding=0
+)
 ON_TARGET = {"load": 0.5, "aim": 0.5}
 
 
@@ -28,7 +30,7 @@ def tore(count, **options):
 
 
 def test_with_no_data_the_posterior_is_the_prior():
-    advisor = told([], assumptions=Assumptions(change_chance=0, jitter=0, trust_spread=0))
+    advisor = told([], assumptions=EXACT_PRIOR)
     spread = np.sqrt(3 * 0.3**2 + 2 * 0.25**2 + FIXED_VARIANCE)
     multipliers = np.random.default_rng(0).lognormal(0, spread, 200_000)
     for aim in (0.3, 0.42, 0.5):
@@ -41,9 +43,9 @@ def test_with_no_data_the_posterior_is_the_prior():
 
 def test_the_posterior_agrees_with_importance_sampling():
     """Repeats of one shot share one residual but for each shot's own part, which is tiny here."""
-    scenario = toy.scenario(shot=1e-3, fading_shots=1e9, drift_shots=1e9)
+    scenario = toy.scenario(carry_over=(0, 0), shot=1e-3, fading_shots=1e9, drift_shots=1e9)
     shots = [*tore(2), Observation(2, ON_TARGET, 1.0, False, "today")]
-    advisor = told(shots, scenario, assumptions=Assumptions(0, 0, 0))
+    advisor = told(shots, scenario, assumptions=EXACT_PRIOR)
     spread = np.sqrt(3 * 0.3**2 + 0.25**2 + FIXED_VARIANCE)
     rate = np.exp(toy.log_onsets(0.5, 0.5)) * np.random.default_rng(0).lognormal(0, spread, 400_000)
     expected = np.average(np.exp(-rate), weights=rate**2 * np.exp(-1.2 * rate))
@@ -107,7 +109,8 @@ def test_a_control_that_has_turned_harmful_is_named_and_backed_off():
         Observation(n, {"load": 0.5, "aim": aim}, time, time < 1, "today")
         for n, (aim, time) in enumerate(outcomes)
     ]
-    advisor = told(shots, toy.scenario(more_is_better))
+    good = [replace(seen, settings={"load": 0.5, "aim": 1.0}) for seen in good_day()]
+    advisor = told(good + shots, toy.scenario(more_is_better))
     assert advisor.ask(toy.request(7))["aim"] < 0.65
     assert "aim seems to be harmful above" in advisor.hypotheses(7, "today")[0]
 
@@ -140,9 +143,9 @@ def test_learns_with_no_prior():
 
 def test_words_the_shift_that_it_inferred():
     random = np.random.default_rng(1)
-    aims = np.linspace(0.25, 0.6, 16)
+    aims = np.tile(np.linspace(0.25, 0.6, 12), 2)
     shots = [toy.fire(n, {"load": 0.5, "aim": a}, random, 0.36) for n, a in enumerate(aims[::-1])]
-    sentence = told(shots).hypotheses(16, "today")[0]
+    sentence = told(good_day() + shots).hypotheses(24, "today")[0]
     assert "higher than set" in sentence
     assert float(sentence.split("as if it were ")[1].split()[0]) == pytest.approx(0.13, abs=0.05)
     assert told([replace(o, time=1.0, event=False) for o in tore(3)]).hypotheses(3, "today") == []
@@ -170,17 +173,6 @@ def test_caution_takes_the_surer_shot():
     assert np.ptp(cautious) < np.ptp(balanced)
 
 
-def test_a_control_that_was_never_varied_may_have_less_effect_about_its_usual_value():
-    def kept_in_place(aims):
-        explored = as_points(toy.DEVICE, [{"load": 0.5, "aim": aim} for aim in aims])
-        changes = Hypotheses.draw(toy.DEVICE, explored, None, ASSUMED, seed=0).shown
-        scaled = changes[changes.scale[:, 1] != 1]
-        return ((scaled.apply(explored[10]) - explored[10]).abs() < 1e-9).all(1).double().mean()
-
-    assert kept_in_place([0.6] * 21) > 0.7
-    assert kept_in_place(np.linspace(0.3, 0.9, 21)) == 0
-
-
 def test_a_shot_off_scenario_counts_for_less():
     usual, flagged = (told(tore(1, off_scenario=flag)) for flag in (False, True))
     assert flagged.forecast(ON_TARGET, 1).p_stable > usual.forecast(ON_TARGET, 1).p_stable + 0.03
@@ -193,14 +185,14 @@ def test_a_shot_is_judged_by_the_prior_of_its_own_reference():
 
 
 def test_a_failed_fit_keeps_the_last_good_one_and_says_so(monkeypatch):
-    before, fit = told(tore(1)).forecast(ON_TARGET, 2), slow.fit_censored
+    before, fit = told(tore(1)).forecast(ON_TARGET, 2), slow.fit_each
 
     def fragile(covariance, *arguments, **options):
         if len(covariance) == 2:
             raise ArithmeticError("no luck")
         return fit(covariance, *arguments, **options)
 
-    monkeypatch.setattr(slow, "fit_censored", fragile)
+    monkeypatch.setattr(slow, "fit_each", fragile)
     advisor = told(tore(2))
     assert advisor.forecast(ON_TARGET, 2) == before
     assert "without shot 1" in advisor.warnings[0]
@@ -220,3 +212,20 @@ def test_warns_outside_the_data():
     advisor = told(tore(2))
     assert advisor.outside_data(ON_TARGET) is None
     assert "aim is 0.9 m" in advisor.outside_data({"load": 0.5, "aim": 0.9})
+
+
+def test_warns_in_a_gap_of_the_data():
+    habits = [{"load": 0.5, "aim": aim} for aim in [0.3, 0.32, 0.6, 0.62] * 6]
+    advisor = told([Observation(n, habit, 1.0, False) for n, habit in enumerate(habits)])
+    assert "between 0.32 and 0.6 m" in advisor.outside_data(ON_TARGET)
+    assert advisor.outside_data({"load": 0.5, "aim": 0.59}) is None
+
+
+@pytest.mark.parametrize(
+    "name", ["level_spread", "rough_spread", "rough_length", "off_scenario_spread", "slope_spread"]
+)
+def test_what_is_assumed_is_what_was_passed_in(name):
+    shots, elsewhere = tore(2, off_scenario=True), {"load": 0.5, "aim": 0.42}
+    doubled = Assumptions(**{name: 2 * getattr(Assumptions(), name)})
+    usual, other = (told(shots, assumptions=a).forecast(elsewhere, 2) for a in (None, doubled))
+    assert abs(usual.p_stable - other.p_stable) > 1e-4

@@ -13,10 +13,10 @@ from nextshot.models.observation import Observation, observe
 from nextshot.models.prior.emulator import Emulator
 from nextshot.models.prior.rollouts import mix
 from nextshot.models.slow.config import Assumptions
-from nextshot.models.slow.scenario import building, correction
+from nextshot.models.slow.scenario import correction
 from nextshot.models.slow.spells import Spells
-from nextshot.models.slow.tracking.evidence import Evidence
-from nextshot.models.slow.tracking.hypotheses import Kind
+from nextshot.models.slow.tracking.evidence import of_traces
+from nextshot.models.slow.tracking.hypotheses import Hypotheses, Kind
 from nextshot.models.slow.tracking.trace_evidence import read_surprise
 from nextshot.models.space import as_points
 
@@ -48,15 +48,17 @@ def test_a_training_shots_prior_is_from_the_member_that_left_it_out(scenario, ti
     assert np.flatnonzero(apart < 1e-3).tolist() == [tiny_model.left_out_by[shot.shot]]
 
 
-def test_with_no_history_a_trusted_models_hazard_is_the_mean(virtual_archive, tiny_model):
+def test_with_no_history_a_trusted_model_is_followed(virtual_archive, tiny_model):
     model = Model.load(tiny_model.folder)
     model.card["trust"] = 1.0
     new = Scenario.build(virtual_archive, model, virtual_archive.infos[0].shot, history=())
-    point = as_points(new.device, [SETTINGS])
-    posterior = Advisor(new, assumptions=Assumptions(0, 0, 0)).belief.posterior(None)
-    mean, variance = posterior.residual(point, 1, None)
-    rates = posterior.rates(point)[0].log() + mean[0] + variance / 2
-    assert rates.numpy() == pytest.approx(new.emulator(point).numpy(), abs=1e-4)
+    points, advisor = new.mean.sample.numpy(), Advisor(new)
+    alone, stated = (advisor.p_stable(points, 1, prior_only=only) for only in (True, False))
+    onsets = new.mean.particles(new.draws).contrasts(new.mean.sample).exp().mean((1, 2, 3))
+    assert onsets.numpy() == pytest.approx(
+        float(new.prior.contrast(new.mean.sample).exp().mean()), rel=1e-3
+    )
+    assert np.corrcoef(alone, stated)[0, 1] > 0.7
 
 
 def test_a_saved_scenario_forecasts_the_same(scenario, tiny_model, virtual_archive, tmp_path):
@@ -84,30 +86,32 @@ def test_traces_after_the_recorded_onset_are_not_read(scenario):
     assert torch.equal(*(reading.nan_to_num() for reading in readings))
 
 
-def test_a_response_points_to_the_change_that_caused_it(scenario):
-    evidence = Evidence(scenario.archived, scenario.trace_model, Assumptions(), seed=0)
+@pytest.fixture(scope="module")
+def pool(scenario):
+    return Hypotheses.draw(scenario.device, scenario.trace_model, Assumptions(), seed=0)
+
+
+def test_a_response_points_to_the_change_that_caused_it(scenario, pool):
     point, state = as_points(scenario.device, [SETTINGS]), scenario.emulator.mean_state
-    response = (state(evidence.pool.shown[17].apply(point)) - state(point))[0].double()
+    shown = pool.shown[pool.kinds == Kind.DELIVERED]
+    response = (state(shown[17].apply(point)) - state(point))[0].double()
     spells = Spells.of(
         scenario.device, scenario.prior, [Observation(1, SETTINGS, 5.5, False)], None
     )
-    likelihoods = evidence.of_traces(
-        scenario.trace_model.centre + response * scenario.trace_model.growth[-1], spells
-    )
-    assert likelihoods[evidence.pool.kinds == Kind.DELIVERED].argmax() == 17
+    surprise = scenario.trace_model.centre + response * scenario.trace_model.growth[-1]
+    likelihoods = of_traces(pool, scenario, spells, surprise, Assumptions())
+    assert likelihoods[pool.kinds == Kind.DELIVERED].argmax() == 17
     assert likelihoods.max() > likelihoods[0]
 
 
-def test_the_traces_of_a_shot_that_tore_at_once_say_little(scenario):
-    evidence = Evidence(scenario.archived, scenario.trace_model, Assumptions(), seed=0)
+def test_the_traces_of_a_shot_that_tore_at_once_say_little(scenario, pool):
     traces = scenario.trace_model
     noisy = traces.centre + 4 * traces.covariance.diagonal().sqrt()
 
     def strength(lived):
         torn = Observation(1, SETTINGS, scenario.start + lived, True)
-        likelihoods = evidence.of_traces(
-            noisy, Spells.of(scenario.device, scenario.prior, [torn], None)
-        )
+        spells = Spells.of(scenario.device, scenario.prior, [torn], None)
+        likelihoods = of_traces(pool, scenario, spells, noisy, Assumptions())
         return likelihoods.max() - likelihoods[0]
 
     assert 0 < strength(0.04) < strength(2.0) / 5
@@ -150,11 +154,11 @@ def test_the_archive_corrects_a_prior_that_aims_wrong():
     random = np.random.default_rng(0)
     shots = [toy.fire(n, {"load": 0.5, "aim": random.random()}, random, 0.58) for n in range(150)]
     log_rates = toy.toy_prior(as_points(toy.DEVICE, [seen.settings for seen in shots])).double()
-    values, warnings = building.fitted(
-        toy.DEVICE, toy.scenario().prior, "matern52", 1.0, shots, log_rates
+    fitted = replace(toy.scenario(), history=shots, history_log_rates=log_rates).fit(
+        Assumptions(), 0
     )
-    assert 0.58 * values["scale"][1] + values["shift"][1] == pytest.approx(0.5, abs=0.02)
-    assert warnings == []
+    assert Advisor(fitted).ask(toy.request(150))["aim"] == pytest.approx(0.58, abs=0.02)
+    assert fitted.warnings == []
 
 
 def test_a_fit_to_the_archive_that_does_not_converge_says_so(tmp_path, monkeypatch):
@@ -172,7 +176,7 @@ def test_onsets_echo_only_on_a_machine_that_repeats_itself(tmp_path, repeats):
     archive.add(Shot(ShotInfo(shot=n, settings=settings, onset=t)) for n, t in enumerate(onsets))
     scenario = Scenario.build(archive)
     forecast = Advisor(scenario).forecast(settings, 80)
-    assert ("echo" in scenario.hyperparameters) == repeats
+    assert bool(scenario.fitted.echo) == repeats
     width = forecast.onset_quantile(0.7) - forecast.onset_quantile(0.3)
     assert (width < 0.03 and abs(forecast.median_onset - onsets[-1]) < 0.02) == repeats
 

@@ -15,9 +15,9 @@ from nextshot.control.optimizers.default import Advisor
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.device.freeing import freed
 from nextshot.models.prior.emulator import BINS
-from nextshot.models.slow.gp.kernel import expected_hyperparameters
 from nextshot.models.slow.predictive.botorch_model import SlowModel
 from nextshot.models.slow.predictive.quantity import Quantity
+from nextshot.models.slow.scenario.building import expected_hyperparameters
 
 GRID = np.stack(np.meshgrid(np.linspace(0, 1, 101), np.linspace(0.4, 0.6, 21)), -1).reshape(-1, 2)
 
@@ -27,10 +27,8 @@ def advisor():
     return Advisor(toy.scenario(), campaign_device=freed(toy.DEVICE, ["load"]))
 
 
-def lower_chance(advisor, points):
-    """A goal counts on the chance less half of its standard deviation."""
-    chances = advisor.predictive(1, "today").chances(torch.tensor(points).double()).numpy()
-    return chances.mean(0) - chances.std(0) / 2
+def chances_at(advisor, points):
+    return advisor.p_stable(np.array(points), 1, "today")
 
 
 def asking(chance, names=("load", "aim")):
@@ -39,7 +37,7 @@ def asking(chance, names=("load", "aim")):
 
 
 def test_the_trade_off_matches_a_search_of_a_whole_grid(advisor):
-    chances = lower_chance(advisor, GRID)
+    chances = chances_at(advisor, GRID)
     options = advisor.frontier(asking(0.7)).trade_off()
     assert len(options) >= 5
     for option in options:
@@ -52,7 +50,7 @@ def test_each_end_of_a_range_does_about_as_well_and_further_out_does_not(advisor
     best = frontier.best(0.7)
     low, high = frontier.ranges(best)["aim"]
     aims = [low - 0.02, low, high, high + 0.02]
-    chances = lower_chance(advisor, [[float(best[0]), aim] for aim in aims])
+    chances = chances_at(advisor, [[float(best[0]), aim] for aim in aims])
     assert (chances >= 0.65).tolist() == [False, True, True, False]
 
 
@@ -78,7 +76,7 @@ def test_with_many_controls_the_search_still_finds_a_narrow_optimum():
         toy.scenario(prior), device=device, hyperparameters=expected_hyperparameters(8, 1.0)
     )
     advisor, loads = Advisor(scenario), np.linspace(0, 1, 201)
-    ideal = lower_chance(advisor, np.column_stack([loads, np.tile(best, (201, 1))]))
+    ideal = chances_at(advisor, np.column_stack([loads, np.tile(best, (201, 1))]))
     assert advisor.ask(asking(0.7, names))["load"] >= loads[ideal >= 0.7].max() - 0.03
 
 
