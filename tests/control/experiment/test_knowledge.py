@@ -1,44 +1,41 @@
 import numpy as np
 import pytest
-import torch
 import toy
 from campaigns import CONTEXT, END, NEXT, REFERENCE, SETTINGS, new_campaign, shared_archive
 
 from nextshot import Campaign, InputError, Observation
 from nextshot.control.optimizers.default import Advisor
 from nextshot.models.slow.scenario.predictor import _Teacher
-from nextshot.models.slow.tracking.told import Hint
+from nextshot.models.slow.tracking.told import Told
 
 
-def after_good_shots(count, *hints):
+def after_good_shots(count, *told):
     advisor = Advisor(toy.scenario())
     for shot in range(count):
         advisor.tell(Observation(shot, {"load": 0.5, "aim": 0.5}, 1.0, False, "today"))
-    advisor.belief.hear(hints)
+    advisor.hear(told)
     return advisor
 
 
 @pytest.mark.parametrize("offset", [-0.15, 0.05])
 def test_a_known_offset_moves_the_aim_at_once(offset):
-    advisor = after_good_shots(4, Hint(4, "aim", offset))
+    advisor = after_good_shots(4, Told(4, "offset", "aim", offset))
     assert advisor.ask(toy.request(4, shots_left=1))["aim"] == pytest.approx(
         0.5 - offset, abs=0.025
     )
 
 
 def test_an_offset_outlasts_the_settling_of_old_shots():
-    advisor = after_good_shots(0, Hint(0, "aim", 0.15))
+    advisor = after_good_shots(0, Told(0, "offset", "aim", 0.15))
     for shot in range(26):  # too short to show anything
         advisor.tell(Observation(shot, {"load": 0.5, "aim": 0.35}, 0.01, False, "today"))
-    posterior = advisor.belief.posterior("today")
-    acting = posterior.changes[posterior.believed].apply(torch.tensor([0.5, 0.5]))
-    assert float(acting[:, 1].median()) == pytest.approx(0.65, abs=0.02)
+    assert advisor.ask(toy.request(26, shots_left=1))["aim"] == pytest.approx(0.35, abs=0.025)
 
 
 def test_word_of_a_change_voids_what_good_shots_had_shown():
     chances = [
         advisor.forecast({"load": 0.5, "aim": 0.5}, 6, "today").p_stable
-        for advisor in (after_good_shots(6), after_good_shots(6, Hint(6)))
+        for advisor in (after_good_shots(6), after_good_shots(6, Told(6)))
     ]
     assert chances[1] < chances[0] - 0.15
 

@@ -38,9 +38,17 @@ def test_a_day_of_one_shot_has_the_forecasts_chance():
     advisor, request = Advisor(toy.scenario()), toy.request()
     first = advisor.ask(request)
     chance = advisor.forecast(first, request.shot, request.day).p_stable
-    drawn = Rehearsal.draw(advisor, request, first, chance)
+    drawn = Rehearsal.draw(advisor, request, first)  # with nothing to match it to
     assert drawn.rehearse(1, {}, 0)[1] == pytest.approx(chance, abs=0.03)
     assert drawn.best_possible > drawn.best_now >= chance - 0.01
+
+
+def test_a_rehearsal_heats_only_between_freed_times(tmp_path):
+    campaign = new_campaign(tmp_path)
+    campaign.configure(free=["ech_on", "ech_off"])
+    campaign.set_limits({"ech_on": (3.39, 3.4), "ech_off": (3.6, 3.61)})
+    (rung,) = campaign.plan("beta_n=3", shots=2).rungs
+    assert rung.at_least[2] < rung.p_stable < rung.at_least[1] < 2.2 * rung.p_stable
 
 
 def test_a_plan_logs_nothing_and_foretells_the_proposals(tmp_path):

@@ -87,7 +87,7 @@ def test_heating_counts_only_between_its_freed_times(tmp_path):
     campaign.configure(maximize="ech_on", chance=0.6)
     proposal = campaign.propose(CONTEXT)
     assert proposal.plan.heating_window[0] == proposal.settings["ech_on"] > 1.5
-    assert 0.6 <= proposal.forecast.p_stable < float(whole[-1])
+    assert 0.6 <= proposal.forecast.p_stable < 0.72
 
 
 def site(tmp_path, text):
