@@ -111,6 +111,7 @@ MOVED = {
     "models.slow.kernel": "models.slow.gp.kernel",
     "models.slow.likelihood": "models.slow.gp.likelihood",
     "models.slow.posterior": "models.slow.gp.posterior",
+    "models.slow.surface": "models.slow.mean",
     "models.slow.tracking.hints": "models.slow.tracking.told",
     "models.spread": "models.training.spread",
     "models.traces": "models.slow.tracking.trace_evidence",

@@ -79,9 +79,7 @@ def observe(
     if settings is None or outcome is None:
         return None
     trip = trip_time(device, info, heating_window)
-    outcome, own = outcome.censored_at(trip), None
-    if info.heating_on is not None:
-        own = info.heating_on, (trip is None and info.heating_lost) or device.time.end
+    outcome, own = outcome.censored_at(trip), shown_window(device, info, trip)
     return Observation(
         info.shot,
         settings,
@@ -91,6 +89,13 @@ def observe(
         heating_window=own,
         ending=outcome.ending,
     )
+
+
+def shown_window(device: Device, info: ShotInfo, tripped: object) -> Span | None:
+    """When its traces show the heating on. A trip, even a false one, doesn't end it."""
+    if info.heating_on is None:
+        return None
+    return info.heating_on, (not tripped and info.heating_lost) or device.time.end
 
 
 def trip_time(device: Device, info: ShotInfo, heating_window: Span | None) -> float | None:

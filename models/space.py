@@ -76,8 +76,9 @@ def canonical(device: Device, points: Tensor) -> Tensor:
     """(..., setting) in which shots without power don't differ by their aim and width."""
     if device.heating is None:
         return points
-    heated = points[..., heating_columns(device)[0], None] > 0
-    return points if heated.all() else torch.where(heated, points, without_heating(device, points))
+    power, aims = heating_columns(device)
+    heated = points[..., power, None] > 0
+    return points if heated.all() else points.where(heated | ~aims, without_heating(device, points))
 
 
 def from_unit(box: Tensor, unit: Tensor) -> Tensor:

@@ -84,7 +84,8 @@ def _fire(match: Match, campaign: Campaign, contestant: _Contestant, turn: int) 
     plan, forecast = campaign.accept(proposal).plan, proposal.forecast
     window = plan.heating_window if device.heating else None
     order = Order(proposal.shot, date, day, turn, plan.settings, window, plan.deposition(device))
-    said = {"forecast": forecast.p_stable, "p_range": forecast.p_range}
+    said: dict[str, Any] = {"forecast": forecast.p_stable, "p_range": forecast.p_range}
+    said["reported_change"] = bool(proposal.hypotheses)
     if match.optimizer != DEFAULT_OPTIMIZER:
         said = stated(contestant.optimizer, plan.settings, contestant.request)
     shot = fixture.plant.fire(order)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nextshot.data_pipeline.schema import Strict
+from nextshot.data_pipeline.schema import Strict, added_later
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,6 +23,7 @@ class Turn(Strict):
         p_range: The 80% interval of `forecast`.
         score: The true chance of a stable shot, where a plant tells it.
         expected_regret: In history, the highest true chance on offer less `score`.
+        reported_change: Its proposal said that the machine has changed.
     """
 
     shot: int
@@ -34,6 +35,7 @@ class Turn(Strict):
     p_range: tuple[float, float] | None = None
     score: float | None = None
     expected_regret: float | None = None
+    reported_change: bool | None = added_later()
 
 
 class Run(Strict):

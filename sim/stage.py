@@ -11,7 +11,7 @@ from typing import Any, Self
 from nextshot.control.optimizers.base import Optimizer, Request
 from nextshot.control.optimizers.registry import NEEDS_MODEL, find_optimizer
 from nextshot.models.fast.model import Model
-from nextshot.models.slow.config import make_kernel
+from nextshot.models.slow.config import check_kernel
 from nextshot.models.slow.scenario import Scenario
 
 DEFAULT_OPTIMIZERS = ("nextshot", "plain", "dynamics", "gp-zero", "gp-constant", "random")
@@ -62,7 +62,7 @@ def choose_optimizers(
 def choose_kernels(kernel: str | Sequence[str]) -> list[str]:
     names = [kernel] if isinstance(kernel, str) else list(dict.fromkeys(kernel))
     for name in names:
-        make_kernel(name)
+        check_kernel(name)
     return names
 
 

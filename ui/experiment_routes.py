@@ -48,6 +48,7 @@ class Tell(Decide):
     offset: Settings = Field(Settings({}), description="How much higher than set each comes out.")
     q2: float | None = Field(None, description="The measured radius of q=2, in rho.")
     since: int | None = Field(None, description="The first shot; by default, the coming one.")
+    unchanged: bool = Field(False, description="Nothing has been done to it since the last shot.")
 
 
 class Advise(Asked):

@@ -772,6 +772,7 @@ class Campaign:
         self,
         *,
         changed: bool = False,
+        unchanged: bool = False,
         offset: Settings | None = None,
         q2: float | None = None,
         since: int | None = None,
@@ -781,6 +782,7 @@ class Campaign:
 
         Args:
             changed: It has just been worked on, with an effect that is not known.
+            unchanged: Nothing has been done to it since the last shot, though a night has passed.
             offset: How much higher than set a control comes out.
             q2: The measured radius of the q=2 surface, in rho.
             since: The first shot for which this holds; by default, the coming one.
@@ -790,6 +792,7 @@ class Campaign:
             self._log.read(),
             lambda: self._usual_shot().surfaces.get("q=2"),
             changed=changed,
+            unchanged=unchanged,
             offset=offset or {},
             q2=q2,
             since=since,

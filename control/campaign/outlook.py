@@ -11,6 +11,7 @@ from nextshot.control.plans.plan import Plan
 from nextshot.control.wording import chance_text
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError
+from nextshot.models.forecast import Forecast
 
 if TYPE_CHECKING:
     from nextshot.control.optimizers.default import Advisor
@@ -26,15 +27,52 @@ def forecasts(advisor: "Advisor", request: Request, plan: Plan) -> dict[str, Est
     return {name: estimate for name, estimate in found.items() if estimate}
 
 
-def unmet(setup: Setup, plan: Plan, quantities: Mapping[str, Estimate]) -> list[Requirement]:
-    """The campaign's requirements that a plan breaks at some knot, or that its forecasts do."""
-    means = {name: estimate.mean for name, estimate in quantities.items()}
-    moments = [means | plan.settings | step.delivered for step in plan.steps]
+def unmet(
+    setup: Setup, plan: Plan, quantities: Mapping[str, Estimate], *, surely: bool = True
+) -> list[Requirement]:
+    """The campaign's requirements that a plan breaks at some knot.
+
+    A forecast breaks one if all of its 80% interval does, or, if not `surely`, any of it.
+    """
+    broken = []
+    for requirement in parse_all(setup.requirements):
+        named = requirement.weights.keys() & quantities.keys()
+        ends = {n: quantities[n].interval[(requirement.weights[n] > 0) != surely] for n in named}
+        moments = [ends | plan.settings | step.delivered for step in plan.steps]
+        if requirement.weights.keys() <= moments[0].keys() and any(
+            requirement.slack(values) < 0 for values in moments
+        ):
+            broken.append(requirement)
+    return broken
+
+
+def doubts(
+    setup: Setup, plan: Plan, quantities: Mapping[str, Estimate], searched: bool
+) -> list[str]:
+    """A warning if the plan's forecasts may break a requirement, though not surely."""
+    # Real beams move a forecast a little from where the search left it.
+    narrower = {
+        name: Estimate(
+            mean=e.mean,
+            interval=(0.9 * e.interval[0] + 0.1 * e.mean, 0.9 * e.interval[1] + 0.1 * e.mean),
+        )
+        for name, e in quantities.items()
+    }
+    sure = unmet(setup, plan, quantities)
+    if not (doubted := [r for r in unmet(setup, plan, narrower, surely=False) if r not in sure]):
+        return []
+    if not searched:
+        return [f"These settings may not meet {listed(doubted)}."]
+    aside = ", and the goal is set aside" if setup.goal else ""
+    return [f"No allowed shot is sure to meet {listed(doubted)}. This is the likeliest to{aside}."]
+
+
+def over_caps(device: Device, setup: Setup, forecast: Forecast) -> list[str]:
     return [
-        requirement
-        for requirement in parse_all(setup.requirements)
-        if requirement.weights.keys() <= moments[0].keys()
-        and any(requirement.slack(values) < 0 for values in moments)
+        f"The chance of a {device.endings[key].name} is {chance_text(chance)}, over its cap of "
+        f"{chance_text(setup.caps[key])}."
+        for key, chance in forecast.endings.items()
+        if chance > setup.caps.get(key, 1) + 0.005
     ]
 
 

@@ -34,7 +34,7 @@ RATIONAL_SURFACES = {"q=2": 2.0, "q=3/2": 1.5}
 PLAIN_ATTRIBUTES = (
     *("id", "when", "who", "origin", "shot", "day", "shots_left", "exploration"),
     *("context", "controls", "settings", "wanted"),
-    *("warnings", "hypotheses", "shots_used", "decision", "stale", "simulated"),
+    *("warnings", "hypotheses", "reasons", "shots_used", "decision", "stale", "simulated"),
     *("optimizer", "method", "role", "queued", "repeats"),
 )
 
@@ -53,6 +53,7 @@ class Proposal:
         quantities: The forecasts of those that the goal and the requirements name.
         method: The version of the method that made it.
         hypotheses: What seems to have changed on the machine, in words.
+        reasons: Why these settings, in words.
     """
 
     def __init__(
@@ -80,7 +81,7 @@ class Proposal:
         self.wanted = {name: plan.wanted[name] for name in device.controls}
         self.plan, self.knots, self.forecast = plan, plan.knots, answer.forecast
         self.alternatives = list(answer.alternatives)
-        self.hypotheses = list(answer.hypotheses)
+        self.hypotheses, self.reasons = list(answer.hypotheses), list(answer.reasons)
         self.method = answer.method
         self.outlook, self.quantities = answer.outlook, dict(answer.quantities)
 
@@ -328,10 +329,7 @@ def _predict(scenario: "Scenario", plan_json: str) -> Bands | None:
 
 def _crossings(rho: np.ndarray, q: np.ndarray) -> dict[str, float]:
     """The outermost radius at which a (rho,) profile rises through each rational value."""
-    found = {}
-    for name, value in RATIONAL_SURFACES.items():
-        rising = np.flatnonzero((q[:-1] < value) & (q[1:] >= value))
-        if len(rising):
-            pair = slice(rising[-1], rising[-1] + 2)
-            found[name] = float(np.interp(value, q[pair], rho[pair]))
-    return found
+    from nextshot.models.slow.mechanism import surface_radius
+
+    found = {name: surface_radius(rho, q, value) for name, value in RATIONAL_SURFACES.items()}
+    return {name: radius for name, radius in found.items() if radius is not None}

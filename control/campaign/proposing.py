@@ -42,12 +42,13 @@ from nextshot.models.observation import Knots, Observation, departures
 if TYPE_CHECKING:
     from nextshot.control.optimizers.default import Advisor
     from nextshot.control.optimizers.frontier import Frontier
-    from nextshot.models.slow.tracking.told import Hint
+    from nextshot.models.slow.tracking.told import Told
 
 ALTERNATIVES = 2
 TRACED_SHOTS = 32  # the latest whose traces are loaded; `Belief` looks back over 31 at most
 MUCH_EARLIER = 0.2  # of the time at risk
 ATTEMPTS = 6
+NOTABLE_LOSS = 0.02  # of a chance
 CLOSE = 0.015  # above the goal's chance, a plan gives too little away to try again
 RETREAT, RETREATS = 0.04, 6  # of the density, each time that the predicted plasma is refused
 
@@ -72,13 +73,14 @@ class Proposer:
                 known is None
                 or self._scenario_name != state.setup.scenario.name
                 or state.shots[: len(told)] != told
+                or known.scenario.told_radius != _told_radius(state)
                 or {r.shot for r in new} & {past.shot for past in known.scenario.history}
                 or any(self._earlier(state, record) is not None for record in new)
             ):
                 known, new = self._new_advisor(state), state.shots
             for observation in self.observations(state, new):
                 known.tell(observation)
-            known.hear(_hints(state))
+            known.hear(_told(state))
             self._advisor, self._records = known, state.shots
             self._scenario_name = state.setup.scenario.name
             yield known
@@ -91,6 +93,8 @@ class Proposer:
             if (reference := self._earlier(state, record)) is not None:
                 earlier[reference] = self.folder.scenario(state.scenarios[record.scenario])
         scenario = self.folder.scenario(state.setup.scenario).without(state.settled)
+        if (radius := _told_radius(state)) is not None:
+            scenario = replace(scenario, told_radius=radius, particles=None)
         archived = partial(self.folder.measured, state.setup.scenario, scenario.history)
         return Advisor(
             scenario,
@@ -115,6 +119,7 @@ class Proposer:
     ) -> Observation:
         """With what only the campaign knows: the shot's reference, its knots and its traces."""
         traces = self.folder.traces(record) if recent or record.departures else None
+        planned = state.scenarios[record.scenario].heating_window
         present = state.setup.scenario
         reference, departed = self._earlier(state, record), bool(record.departures)
         if departed and traces and not departures(self.device, present.reference_info, traces.info):
@@ -124,9 +129,7 @@ class Proposer:
             reference=reference,
             off_scenario=departed or record.off_scenario is not None,
             knots=record.knots,
-            heating_window=self.device.heating_window(
-                seen.settings, state.scenarios[record.scenario].heating_window
-            ),
+            heating_window=record.heated or self.device.heating_window(seen.settings, planned),
             measured=record.measured,
             traces=traces if recent and traces and traces.signals else None,
         )
@@ -139,12 +142,13 @@ class Proposer:
             request = Request(question.shot, {}, {}, question.day)
             request = with_aims(request, self.device, state.setup, question)
             others: list[Settings] = []
+            forgone = 0.0
             frontier, (limits, warnings) = None, step_limits(self.device, state)
             if chosen is not None:
                 asked = self.request(state, question, limits)
                 plan, others = chosen, advisor.suggest(asked, 1 + ALTERNATIVES)[1:]
             elif question.origin == "optimizer":
-                plan, others, frontier = self._optimize(advisor, state, question, limits)
+                plan, others, frontier, forgone = self._optimize(advisor, state, question, limits)
             else:
                 plan, warnings = self._own_plan(state, question)
             alternatives = self._alternatives(advisor, state, question, plan, others)
@@ -157,6 +161,8 @@ class Proposer:
                 raise aims.refusal(state.setup, unmet)
             outlook = aims.outlook(advisor, request, plan, frontier, forecast.p_stable)
             warnings += aims.warnings(self.device, state.setup, bool(frontier), outlook, quantities)
+            warnings += aims.doubts(state.setup, plan, quantities, question.origin == "optimizer")
+            warnings += aims.over_caps(self.device, state.setup, forecast)
             warnings += [advisor.outside_data(plan.settings) or "", *plan.warnings]
             warnings += [
                 *advisor.warnings,
@@ -174,6 +180,7 @@ class Proposer:
                 alternatives=tuple(alternatives),
                 warnings=tuple(dict.fromkeys(filter(None, warnings))),
                 hypotheses=tuple(advisor.hypotheses(shot, day)),
+                reasons=(*advisor.carry_over(shot, day), *_learning(forgone)),
                 method=METHOD_VERSION,
                 outlook=outlook,
                 quantities=quantities,
@@ -194,8 +201,8 @@ class Proposer:
 
     def _optimize(
         self, advisor: "Advisor", state: State, question: Question, limits: Mapping[str, Span]
-    ) -> tuple[Plan, list[Settings], "Frontier | None"]:
-        """The plan, other settings that are worth a look, and the search behind a goal's plan.
+    ) -> tuple[Plan, list[Settings], "Frontier | None", float]:
+        """The plan, other settings worth a look, a goal's search, and the chance spent on learning.
 
         While the gate would refuse the predicted plasma, the density is held further back.
         """
@@ -206,13 +213,13 @@ class Proposer:
                     f"The optimizer '{setup.optimizer}' can't move controls. Give no knots."
                 )
             wanted = _ask_another(setup.optimizer, advisor, request)
-            return self.plan(state, wanted, limits), [], None
+            return self.plan(state, wanted, limits), [], None, 0.0
         for retreats_left in reversed(range(RETREATS)):
-            frontier = advisor.frontier(request) if request.goal else None
+            frontier, forgone = advisor.frontier(request) if request.goal else None, 0.0
             if frontier:
-                plan, others = self._keeping_the_chance(advisor, state, question, frontier)
+                plan, others = self.keeping_the_chance(advisor, state, question, frontier)
             else:
-                best, *others = advisor.suggest(request, 1 + ALTERNATIVES)
+                (best, *others), forgone = advisor.choose(request, 1 + ALTERNATIVES)
                 plan = self._with_knots(advisor, state, question, request, best)
             try:
                 if setup.goal or setup.free or setup.requirements:
@@ -222,9 +229,9 @@ class Proposer:
                 if not retreats_left or not (held := _density_held_back(advisor, request, plan)):
                     raise
                 request = replace(request, requirements=(*request.requirements, held))
-        return plan, others, frontier
+        return plan, others, frontier, forgone
 
-    def _keeping_the_chance(
+    def keeping_the_chance(
         self, advisor: "Advisor", state: State, question: Question, frontier: "Frontier"
     ) -> tuple[Plan, list[Settings]]:
         """The best plan whose own forecast keeps the goal's chance, or else the safest.
@@ -245,14 +252,10 @@ class Proposer:
             except InputError as error:
                 failure, asked = error, asked + 0.01 * 2**attempt
                 continue
-            forecast = advisor.forecast(
-                plan.settings, request.shot, request.day, plan.knots, plan.deposition(self.device)
-            ).p_stable
-            at = point[None]
-            chances = objective.predictive.chances(at)
-            kept = forecast - float(chances.mean() - objective.lower_chance(chances, at))
+            shot, day, beams = request.shot, request.day, plan.deposition(self.device)
+            kept = advisor.forecast(plan.settings, shot, day, plan.knots, beams).p_stable
             repeated = any(plan.settings == other.settings for *_, other in tried)
-            tried.append((kept, float(objective.goal_value(at)), point, plan))
+            tried.append((kept, float(objective.goal_value(point[None])), point, plan))
             if kept >= chance:
                 if kept < chance + CLOSE or repeated:
                     break
@@ -377,6 +380,14 @@ class Proposer:
         return [f"Not used, for want of an outcome or settings: {shots_text(waiting)}."]
 
 
+def _learning(forgone: float) -> list[str]:
+    sentence = (
+        f"This shot is partly there to learn. It gives up about {100 * forgone:.0f} points of "
+        "chance against the safest guess, since its outcome should improve the later ones."
+    )
+    return [sentence] if forgone > NOTABLE_LOSS else []
+
+
 def _density_held_back(advisor: "Advisor", request: Request, plan: Plan) -> Requirement | None:
     """A step back from the plan's density, into the ECH's access; None if nothing tells it."""
     device = advisor.campaign_device
@@ -390,10 +401,16 @@ def _density_held_back(advisor: "Advisor", request: Request, plan: Plan) -> Requ
     return Requirement("the ECH's access", {name: sign}, sign * now.mean * (1 - sign * RETREAT))
 
 
-def _hints(state: State) -> list["Hint"]:
-    from nextshot.models.slow.tracking.told import Hint
+def _told(state: State) -> list["Told"]:
+    from nextshot.models.slow.tracking.told import Told
 
-    return [Hint(t.since, t.setting, t.offset, t.about == "q2") for t in state.told.values()]
+    return [Told(t.since, t.about, t.setting, t.offset) for t in state.told.values()]
+
+
+def _told_radius(state: State) -> float | None:
+    """Of the mode's surface, where the scenario shows none from which it could be an offset."""
+    told = [each.radius for each in state.told.values() if each.setting is None]
+    return next(filter(None, reversed(told)), None)
 
 
 def _ask_another(name: str, advisor: "Advisor", request: Request) -> Settings:

@@ -18,6 +18,7 @@ def statements(
     expected_q2: Callable[[], float | None],
     *,
     changed: bool,
+    unchanged: bool = False,
     offset: Mapping[str, float],
     q2: float | None,
     since: int | None,
@@ -25,29 +26,38 @@ def statements(
 ) -> list[Told]:
     """Each holds from the shot `since`, by default the coming one."""
     since = state.next_shot if since is None else checks.whole("since", since, 0, state.next_shot)
-    told = [Told(about="change", since=since, why=why)] if changed else []
+    if changed and unchanged:
+        raise InputError(
+            "Give ", Parameter("changed", True), " or ", Parameter("unchanged", True), ", not both."
+        )
+    told = [Told(about="change" if changed else "unchanged", since=since, why=why)] * (
+        changed or unchanged
+    )
     for name, size in offset.items():
         checks.known(device, name, device.controls, "control")
         size = _within_reach(device, name, checks.number(named(device, name), size))
         told.append(Told(about="offset", since=since, setting=name, offset=size, why=why))
     if q2 is not None:
         q2 = checks.share("q2", q2)
-        if device.heating is None or (expected := expected_q2()) is None:
+        if device.heating is None or device.event.surface is None:
             raise InputError(
-                "This scenario has no heating to aim, or no q profile to compare ",
+                "This device has no heating to aim, or no surface to compare ",
                 Parameter("q2"),
                 " with. If you know how far the best settings have moved, give ",
                 Parameter("offset"),
                 ".",
             )
-        # A surface further out is met as if the heating had landed further in.
-        name = device.heating.center
-        size = _within_reach(device, name, round(expected - q2, 4))
+        name, size = None, 0.0
+        if (expected := expected_q2()) is not None:
+            # A surface further out is met as if the heating had landed further in.
+            name = device.heating.center
+            size = _within_reach(device, name, round(expected - q2, 4))
         told.append(Told(about="q2", since=since, setting=name, offset=size, radius=q2, why=why))
     if not told:
         raise InputError(
             "Say what is known: ",
-            [Parameter("changed", True), ", ", Parameter("offset"), " or ", Parameter("q2"), "."],
+            [Parameter("changed", True), ", ", Parameter("unchanged", True), ", "],
+            [Parameter("offset"), " or ", Parameter("q2"), "."],
         )
     return told
 

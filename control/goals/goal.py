@@ -10,7 +10,7 @@ from nextshot.control.wording import amount, chance_text, label, quantity, signa
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.device.freeing import freeable
 from nextshot.data_pipeline.errors import InputError, Parameter
-from nextshot.data_pipeline.schema import Span, Strict
+from nextshot.data_pipeline.schema import Span, Strict, added_later
 
 DEFAULT_CHANCE = 0.7
 CHANCES = (0.01, 0.99)
@@ -39,12 +39,15 @@ class Estimate(Strict):
 
     mean: float
     interval: Span
+    shots: int | None = added_later()
+    """The latest that measured it, from which the forecast has learned."""
 
     def describe(self, device: Device, name: str) -> str:
         low, high = self.interval
         if low == high:
             return value_text(device, name, self.mean)
         interval = f"{quantity(low, '', 3)} to {quantity(high, '', 3)}"
+        interval += f"; measured shots used: {self.shots}" if self.shots else ""
         return f"{value_text(device, name, self.mean)} (80% interval {interval})"
 
 

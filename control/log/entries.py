@@ -166,6 +166,8 @@ class Answer(Strict):
     """The forecasts of those that the goal and the requirements name."""
     unmet: tuple[str, ...] = ()
     """The requirements that it breaks, for which the gate refuses it."""
+    reasons: tuple[str, ...] = ()
+    """Why these settings, in words."""
 
 
 class Decision(Strict):
@@ -225,6 +227,8 @@ class RecordedShot(Strict):
     role: Role = "optimized"
     endings: dict[str, float] | None = added_later()
     counts_as: Outcome | None = added_later()
+    heated: Span | None = added_later()
+    """When its traces show the heating coming on and going off."""
 
     def __repr__(self) -> str:
         time = "" if self.survived is None else f" at {self.survived:g} s"
@@ -356,7 +360,7 @@ class Told(Strict):
     """
 
     kind: Literal["told"] = "told"
-    about: Literal["change", "offset", "q2"]
+    about: Literal["change", "unchanged", "offset", "q2"]
     since: int
     setting: str | None = None
     offset: float = 0.0
@@ -364,11 +368,10 @@ class Told(Strict):
     why: str = ""
 
     def describe(self, device: Device) -> str:
-        fact = "the machine has been changed"
+        fact = f"the machine {'has been changed' if self.about == 'change' else 'is as it was'}"
         if self.radius is not None:
-            fact = (
-                f"q=2 is at rho {self.radius:g}, against {self.radius + self.offset:.3g} expected"
-            )
+            fact = f"q=2 is at rho {self.radius:g}"
+            fact += f", against {self.radius + self.offset:.3g} expected" if self.setting else ""
         elif self.setting is not None:
             size = amount(device, self.setting, abs(self.offset))
             side = "lower" if self.offset < 0 else "higher"

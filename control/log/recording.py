@@ -21,7 +21,13 @@ from nextshot.data_pipeline.prepare.preparation import (
     with_every_setting,
 )
 from nextshot.data_pipeline.shot import Facts, Shot, ShotInfo
-from nextshot.models.observation import Knots, complete_settings, departures, trip_time
+from nextshot.models.observation import (
+    Knots,
+    complete_settings,
+    departures,
+    shown_window,
+    trip_time,
+)
 
 FAR_SHOTS = 1000
 """A shot number this far from the expected one may be a typo."""
@@ -213,6 +219,7 @@ class Recorder:
             day=self._given_or_earlier("day") or self.state.day_of_shot(info.day if info else None),
             **label | labels.judged(self.device, self.counted, label, info),
             trip=trip,
+            heated=shown_window(self.device, info, trip or denied) if info else None,
             no_trip=denied and trip is None,
             settings=settings,
             origins=origins,

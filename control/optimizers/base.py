@@ -2,16 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from nextshot.control.goals.goal import Goal
 from nextshot.control.goals.requirements import Requirement
 from nextshot.data_pipeline.errors import InputError
 from nextshot.models.observation import Observation
 
+if TYPE_CHECKING:
+    from nextshot.models.slow.scenario import Scenario
+
 Settings = Mapping[str, float]
 DEFAULT_OPTIMIZER = "nextshot"
-METHOD_VERSION = 2
+METHOD_VERSION = 3
 """Raise it whenever the same log would give another proposal or forecast."""
 
 
@@ -42,6 +45,21 @@ class Request:
     requirements: tuple[Requirement, ...] = ()
     usual: Settings = field(default_factory=dict)
     caps: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """One of BoTorch's GPs. UCB adds sqrt(`beta`) standard deviations to the mean."""
+
+    mean: Literal["prior", "zero", "constant"] = "constant"
+    acquisition: Literal["ucb", "logei", "thompson"] = "ucb"
+    beta: float = 2.0
+    time_kernel: bool = False
+
+    def __call__(self, scenario: "Scenario", seed: int) -> "Optimizer":
+        from nextshot.control.optimizers.regression import RegressionOptimizer
+
+        return RegressionOptimizer(self, scenario, seed)
 
 
 class Optimizer(Protocol):

@@ -10,7 +10,11 @@ from torch import Tensor
 from nextshot.control.goals.goal import Estimate
 from nextshot.control.optimizers.acquisition import knowledge_gradient, upper_bound
 from nextshot.control.optimizers.base import Request, Settings
-from nextshot.control.optimizers.explanations import describe_changes, outside_data
+from nextshot.control.optimizers.explanations import (
+    describe_carry_over,
+    describe_changes,
+    outside_data,
+)
 from nextshot.control.optimizers.frontier import Frontier
 from nextshot.control.optimizers.objective import Objective, estimate
 from nextshot.control.optimizers.search import DISTINCT, search, spread_out
@@ -23,7 +27,8 @@ from nextshot.models.space import (
 )
 
 FINALISTS = 96
-STARTING_SHOTS = 32  # the latest, whose settings a goal's search tries first
+STARTING_SHOTS = 32  # the latest, whose settings a search tries too
+GAPS = (0.01, 0.05, DISTINCT)  # in spans, between the finalists of each third
 
 
 class Advisor(Forecaster):
@@ -37,45 +42,55 @@ class Advisor(Forecaster):
 
     def suggest(self, request: Request, count: int = 3) -> list[Settings]:
         """The best settings, then up to `count − 1` alternatives that really differ."""
-        if request.goal and not request.offers:
-            frontier = self.frontier(request)
-            best = frontier.best(request.goal.chance)
-            chosen = torch.cat([best[None], frontier.alternatives(best, count - 1)])
-            return [as_settings(self.campaign_device, point) for point in chosen]
-        objective = Objective(self.predictive(request.shot, request.day), request)
-        points = self._finalists(objective)
-        lookahead = self.assumptions.lookahead
-        scores = knowledge_gradient(objective.predictive, points, request, lookahead, self.seed)
-        points = points[
-            (scores - objective.moving_cost(points)).argsort(descending=True, stable=True)
-        ]
-        chosen = spread_out(points, DISTINCT * objective.space.span, count)
+        if not request.goal or request.offers:
+            return self.choose(request, count)[0]
+        frontier = self.frontier(request)
+        best = frontier.best(request.goal.chance)
+        chosen = torch.cat([best[None], frontier.alternatives(best, count - 1)])
         return [as_settings(self.campaign_device, point) for point in chosen]
+
+    def choose(self, request: Request, count: int) -> tuple[list[Settings], float]:
+        """As `suggest` with no goal; and the chance that the first gives up in order to learn."""
+        objective = Objective(self.predictive(request.shot, request.day), request)
+        points, lookahead = self._finalists(objective), self.assumptions.lookahead
+        scores, chances = knowledge_gradient(
+            objective.predictive, points, request, lookahead, self.seed
+        )
+        shortfalls = objective.shortfall(points, chances)
+        usable = shortfalls <= shortfalls.min()
+        order = (scores - objective.moving_cost(points) + 100 * usable).argsort(
+            descending=True, stable=True
+        )
+        chosen = spread_out(
+            points[order[: int(usable.sum())]], DISTINCT * objective.space.span, count
+        )
+        forgone = float(chances[usable].max() - chances[order[0]])
+        return [as_settings(self.campaign_device, point) for point in chosen], forgone
 
     def _finalists(self, objective: Objective) -> Tensor:
         """(point, setting): the screen's best, and the best of each other promising region."""
         predictive, request, span = objective.predictive, objective.request, objective.space.span
 
         def screen(points: Tensor) -> Tensor:
-            bound = upper_bound(predictive, points, request)
-            return bound - objective.moving_cost(points) - objective.shortfall(points)
+            bound, chances = upper_bound(predictive, points, request)
+            shortfall = objective.shortfall(points, chances)
+            return bound - objective.moving_cost(points) - (shortfall + 2 * (shortfall > 0))
 
-        def climb(starts: Tensor) -> Tensor:
-            return objective.climb(starts, objective.lower_chance)
-
-        points = search(predictive.device, request, screen, self.seed, climb)
-        shortfalls = objective.shortfall(points)
-        points = points[shortfalls <= shortfalls.min()]
+        points = search(predictive.device, request, screen, self.seed, self._latest(request))
         if len(points) <= FINALISTS:
             return points
-        regions = [spread_out(points, share * span, FINALISTS // 3) for share in (0.04, DISTINCT)]
-        return torch.cat([points[: FINALISTS // 3], *regions]).unique(dim=0)
+        return torch.cat([spread_out(points, gap * span, FINALISTS // 3) for gap in GAPS]).unique(
+            dim=0
+        )
 
     def frontier(self, request: Request) -> Frontier:
         """The trade-off between the request's goal and the chance of staying stable."""
         objective = Objective(self.predictive(request.shot, request.day), request)
+        return Frontier(objective, self._latest(request), self.seed)
+
+    def _latest(self, request: Request) -> Tensor:
         latest = [{**request.usual, **seen.settings} for seen in self.past[-STARTING_SHOTS:]]
-        return Frontier(objective, as_points(self.campaign_device, list(latest)), self.seed)
+        return as_points(self.campaign_device, list(latest))
 
     def estimate(self, name: str, settings: Settings, request: Request) -> Estimate | None:
         """A setting's or a quantity's value in the request's shot; None if nothing tells it."""
@@ -121,7 +136,11 @@ class Advisor(Forecaster):
 
     def hypotheses(self, shot: int, day: str | None = None) -> list[str]:
         """What seems to have changed since the archive, in words that a physicist can check."""
-        return describe_changes(self, shot, day)
+        return describe_changes(self.predictive(shot, day), self.belief.told)
+
+    def carry_over(self, shot: int, day: str | None = None) -> list[str]:
+        """What the shots just before do to this one, if that is clear."""
+        return describe_carry_over(self.predictive(shot, day))
 
     def outside_data(self, settings: Settings) -> str | None:
         """A warning if no past shot of this scenario is like these settings."""

@@ -3,124 +3,101 @@
 from collections.abc import Sequence
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from nextshot.control.optimizers.base import Settings
 from nextshot.control.wording import amount, label, quantity
 from nextshot.data_pipeline.device import Device
 from nextshot.models.observation import Observation
-from nextshot.models.slow.changes import Changes
-from nextshot.models.slow.predictive.forecaster import Forecaster
-from nextshot.models.slow.tracking.hypotheses import Kind, never_varied
-from nextshot.models.space import as_points, setting_ranges, to_values
+from nextshot.models.slow.predictive.model import Predictive, Told
+from nextshot.models.space import as_points, setting_ranges
 
 NOTABLE_SHARE = 0.03  # of a control's range
 NOTABLE_FACTOR = 1.4
 FAR = 0.25  # from the nearest past shot, in ranges
-LIKELY = 0.5
+FEWEST_FOR_GAPS = 20  # shots; fewer leave gaps everywhere
+AGREED = 0.75  # the share of hypotheses that must have a control moved the same way
+UNTRACED = "A plasma that has changed the other way would look the same."
 CAUSES = {
-    Kind.DELIVERED: "The shots fit a control that is delivered otherwise than logged.",
-    Kind.PLASMA: "The traces put this down to a plasma that differs from the reference.",
+    "delivered": "The traces show that it is delivered otherwise than logged.",
+    "plasma": "The traces put this down to a plasma that differs from the reference.",
+    "hidden": "No trace shows why.",
 }
 
 
-def describe_changes(forecaster: Forecaster, shot: int, day: str | None) -> list[str]:
-    belief = forecaster.belief
-    scenario, posterior = belief.scenario, belief.posterior(day)
-    device, past = scenario.device, scenario.history + belief.observations
+def describe_changes(predictive: Predictive, told: Sequence[Told]) -> list[str]:
+    """Only what is clear. What was told is credited to the teller."""
+    device, past, cause = predictive.scenario.device, predictive.past, predictive.cause
     if not past:
         return []
-    point = as_points(device, [past[-1].settings])
-    changes, kinds = posterior.changes[posterior.believed], posterior.kinds[posterior.believed]
-    sentences = _harm(device, changes)
-    if ((kinds != Kind.USUAL) & (kinds != Kind.CLIFF)).double().mean() > LIKELY:
-        traced = any(seen.traces for seen in belief.observations) or not belief.observations
-        fixed = never_varied(device, belief.archived.spells.points)
-        sentences = _shifts(device, changes, kinds, point, traced, fixed) + sentences
-        sentences = sentences or ["The machine has probably changed, but it isn't yet clear how."]
-        if belief.hints and not belief.observations:
-            return sentences
-        if not belief.observations:
-            return ["The archive's last day showed a change, which is taken to last.", *sentences]
-    if not belief.observations:
-        return []
-    trust = float(posterior.surface.trust * changes.gain.mean())
-    if scenario.emulator is not None and trust < 0.5:
-        sentences.append(
-            f"Only about {trust:.0%} of the differences that the dynamics model predicts show "
-            "in the shots, so the advice leans on the shots themselves."
-        )
-    factor = posterior.recent_factor(point, shot, day)
-    if max(factor, 1 / factor) > NOTABLE_FACTOR:
-        sentences.append(
-            f"Near the last settings, the risk of a {device.event.name} is about {factor:.1f} "
-            "times what earlier shots led to expect. Wall condition is one possible cause."
-        )
-    return sentences
-
-
-def _shifts(
-    device: Device, changes: Changes, kinds: Tensor, point: Tensor, traced: bool, fixed: Tensor
-) -> list[str]:
-    cause = "A plasma that has changed the other way would look the same."
-    if traced:
-        cause = CAUSES.get(Kind(int(kinds.mode().values)), "The traces don't show why.")
-    offsets, sentences = to_values(device, changes.apply(point)) - to_values(device, point), []
+    offsets = predictive.offsets(as_points(device, [past[-1].settings])[0]).numpy()
+    found, credited = [], []
+    latest = predictive.scenario.history[-1:] == [past[-1]]
+    traced = predictive.scenario.trace_model and (latest or any(seen.traces for seen in past[-8:]))
     for column, (name, setting) in enumerate(device.settings.items()):
-        low, middle, high = np.quantile(offsets[:, column].numpy(), [0.16, 0.5, 0.84])
-        spread = (high - low) / 2
-        effect = float(changes.scale[:, column].median())
-        if fixed[column] and max(effect, 1 / effect) > NOTABLE_FACTOR:
-            sentences.append(
-                f"{label(device, name)} has {'more' if effect > 1 else 'less'} effect than the "
-                "model expects. The archive never varied it in this scenario."
-            )
-        elif abs(middle) > max(spread, NOTABLE_SHARE * (setting.range[1] - setting.range[0])):
-            sentences.append(
-                f"{label(device, name)} acts as if it were "
-                f"{quantity(float(f'{abs(middle):.2g}'), setting.unit)} "
-                f"{'higher' if middle > 0 else 'lower'} than set, ±{float(f'{spread:.1g}'):g}. "
-                f"{cause}"
-            )
-    return sentences
-
-
-def _harm(device: Device, changes: Changes) -> list[str]:
-    knots = to_values(device, changes.knot)
-    return [
+        low, middle, high = np.quantile(offsets[:, column], [0.1, 0.5, 0.9])
+        agreed = (offsets[:, column] * middle > 0).mean() > AGREED
+        if not agreed or abs(middle) < NOTABLE_SHARE * np.ptp(setting.range):
+            continue
+        size, side = quantity(abs(middle), setting.unit, 2), "higher" if middle > 0 else "lower"
+        acts = f"{label(device, name)} acts as if it were {size} {side} than set"
+        stated = sum({t.about: t.offset for t in told if t.setting == name}.values())
+        if abs(middle - stated) < abs(middle) / 2:
+            credited.append(f"From what was told, {acts}.")
+        elif cause is not None:
+            ends = (low, high) if middle > 0 else (-high, -low)
+            least, most = (quantity(end, "1", 2) for end in ends)
+            why = CAUSES.get(cause, CAUSES["hidden"]) if traced else UNTRACED
+            found.append(f"{acts} (80% interval {least} to {most}). {why}")
+    found += [
         f"{label(device, name)} seems to be harmful {side} about "
-        f"{quantity(float(knots[harmed, column].median()), device.settings[name].unit, 2)}."
-        for column, name in enumerate(device.settings)
-        for sign, side in ((1, "above"), (-1, "below"))
-        if (harmed := sign * changes.slope[:, column] > 0).double().mean() > LIKELY
+        f"{quantity(value, device.settings[name].unit, 2)}."
+        for name, side, value in predictive.harms()
     ]
+    if found and latest:
+        found.insert(0, "The archive's last day showed a change, which is taken to last.")
+    return credited + found
+
+
+def describe_carry_over(predictive: Predictive) -> list[str]:
+    """What the shots just before do to this one, if past shots show that clearly."""
+    device, factor = predictive.scenario.device, predictive.carry_over
+    if max(factor, 1 / factor) < NOTABLE_FACTOR:
+        return []
+    why = "As the day's first shot"
+    if latest := [o for o in predictive.past[-3:] if o.event and o.day == predictive.day]:
+        endings = list(device.endings)  # the worst comes last
+        worst = max(reversed(latest), key=lambda o: endings.index(o.ending or device.event_key))
+        ending = device.endings[worst.ending or device.event_key]
+        why = f"After the {ending.name} in shot {worst.shot}"
+    return [f"{why}, this one has about {factor:.1f} times the usual risk, as past shots have had."]
 
 
 def outside_data(device: Device, past: Sequence[Observation], settings: Settings) -> str | None:
     if not past:
         return "No shot of this scenario is on record, so the forecast rests on the prior alone."
-    points = as_points(device, [o.settings for o in past]).numpy()
-    point = as_points(device, [settings]).numpy()[0]
-    span = setting_ranges(device).diff(dim=0).numpy()[0]
-    known = np.ones(points.shape, bool)
-    if heating := device.heating:
+    points, point = as_points(device, [o.settings for o in past]), as_points(device, [settings])
+    apart = ((points - point) / setting_ranges(device).diff(dim=0)).numpy()
+    heating, beyond, gaps = device.heating, [], []
+    heated = [row for row, o in enumerate(past) if heating and o.settings[heating.power] > 0]
+    for column, (name, setting) in enumerate(device.settings.items()):
         # A shot without power has only stand-ins for its aim and width.
-        aim = np.isin(list(device.settings), (heating.center, heating.width))
-        heated = np.array([o.settings[heating.power] > 0 for o in past])
-        if heated.any():
-            known = heated[:, None] | ~aim
-    low = points.min(0, where=known, initial=np.inf)
-    high = points.max(0, where=known, initial=-np.inf)
-    least, most = (to_values(device, torch.from_numpy(end)).tolist() for end in (low, high))
-    beyond = [
-        f"{label(device, name)} is {amount(device, name, settings[name])}, and past shots had "
-        f"{quantity(least[i], '1')} to {quantity(most[i], setting.unit)}"
-        for i, (name, setting) in enumerate(device.settings.items())
-        if max(low[i] - point[i], point[i] - high[i]) > NOTABLE_SHARE * span[i]
-    ]
+        is_aim = heating and heated and name in (heating.center, heating.width)
+        rows = heated if is_aim else list(range(len(past)))
+        offsets, values = apart[rows, column], np.array([past[row].settings[name] for row in rows])
+        below, above = values[offsets <= 0], values[offsets >= 0]
+        proposed = f"{label(device, name)} is {amount(device, name, settings[name])}"
+        if np.abs(offsets).min() <= NOTABLE_SHARE:
+            continue
+        if not (len(below) and len(above)):
+            span = f"{quantity(values.min(), '1')} to {quantity(values.max(), setting.unit)}"
+            beyond.append(f"{proposed}, and past shots had {span}")
+        elif len(rows) >= FEWEST_FOR_GAPS:
+            span = f"{quantity(below.max(), '1', 3)} and {quantity(above.min(), setting.unit, 3)}"
+            gaps.append(f"{proposed}, and no past shot had it between {span}")
     if beyond:
-        return f"Outside the data of this scenario: {'; '.join(beyond)}."
-    if np.linalg.norm((points - point) / span, axis=1).min() > FAR:
+        return f"Outside the data of this scenario: {'; '.join(beyond + gaps)}."
+    if gaps:
+        return f"In a gap of the data of this scenario: {'; '.join(gaps)}."
+    if np.linalg.norm(apart, axis=1).min() > FAR:
         return "Outside the data of this scenario: no past shot combined settings like these."
     return None

@@ -1,25 +1,15 @@
-"""The trade-off between a goal and the chance of staying stable.
-
-An evolutionary search keeps the Pareto front of the two, and breeds mostly near the goal's chance.
-"""
+"""The trade-off between a goal and the chance of staying stable."""
 
 import torch
 from torch import Tensor
-from torch.nn.functional import logsigmoid
 
 from nextshot.control.goals.goal import Option
 from nextshot.control.optimizers.objective import Objective, estimate
-from nextshot.control.optimizers.search import DISTINCT, SPREAD_POINTS, spread_out
+from nextshot.control.optimizers.search import DISTINCT, search, spread_out
 from nextshot.data_pipeline.schema import Span
 from nextshot.models.space import as_settings, from_unit
 
 LEVELS = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
-STEPS = (0.2, 0.12, 0.07, 0.04, 0.02)  # of each generation's mutations, in spans
-CHILDREN = 96
-CROSSOVER = 0.25  # the chance that a child takes a setting from its second parent
-MUTATED, REVERTED = 0.6, 0.2  # that it moves one; and that a freed one goes back to its usual value
-NEAR = 0.08  # a parent this far from the goal's chance breeds e times less
-CLIMBERS = 4
 ALONG = 33  # points, on a line along which a range or a crossing is looked for
 CHANCE_GIVEN, VALUE_GIVEN = 0.05, 0.02  # "about as well"; the second is of what the space spans
 
@@ -29,33 +19,45 @@ class Frontier:
 
     Attributes:
         points: (point, setting) all that were tried.
-        chances, values, shortfalls: (point,) as `Objective` has them.
+        chances, values, shortfalls: (point,) as `Objective` has them. A point keeps a chance if
+            its forecast is that or more.
     """
 
     def __init__(self, objective: Objective, known: Tensor, seed: int) -> None:
         """`known` are (point, setting) settings to try first, such as past shots'."""
         assert objective.goal is not None
         self.objective, self.space, self.goal = objective, objective.space, objective.goal
-        self._random = torch.Generator().manual_seed(seed)
-        self.points = torch.cat([self.space.spread(SPREAD_POINTS, seed), self.space.settle(known)])
-        values = objective.goal_value(self.points)
-        self._value_span = float(values.max() - values.min()) or 1.0
-        self.chances, self.values, self.shortfalls = self._judge(self.points)
-        for step in STEPS:
-            self._breed(step)
-            if step == STEPS[1] and self.space.is_large:
-                self._climb()
+        self.points, self.chances, self.values, self.shortfalls = known[:0], *known.new_zeros(3, 0)
+        self._value_span = 0.0
+        search(self.space.device, objective.request, self._merits, seed, known)
 
     def best(self, chance: float) -> Tensor:
         """(setting,) the best point with that chance, or else the safest."""
         front = self._front()
         if 0 < (row := int((self.chances[front] >= chance).sum())) < len(front):
             shares = torch.linspace(0, 1, ALONG // 2, dtype=torch.float64)[1:-1, None]
-            self._add(from_unit(self.points[front[row - 1 : row + 1]], shares))
+            if len(
+                line := self.space.settle(from_unit(self.points[front[row - 1 : row + 1]], shares))
+            ):
+                self._add(line)
         return self.points[self._best_row(chance)]
 
     def reaches(self, chance: float) -> bool:
         return bool(self.chances[self._front()[0]] >= chance)
+
+    def safest(self) -> tuple[float, float]:
+        """The goal's value where the chance is best, and that chance."""
+        row = self._front()[:1]
+        return self.goal.sign * float(self.objective.goal_value(self.points[row])), float(
+            self.chances[row]
+        )
+
+    def interval(self) -> list[float | None]:
+        """The best values at which the low and the high end of the 80% interval keep the chance."""
+        points = self.points[self._front()]
+        ends = self.objective.predictive.chances(points).quantile(points.new_tensor([0.1, 0.9]), 0)
+        kept = [self.objective.goal_value(points)[end >= self.goal.chance] for end in ends]
+        return [self.goal.sign * float(values.max()) if len(values) else None for values in kept]
 
     def alternatives(self, point: Tensor, count: int) -> Tensor:
         """Up to `count` of the next best points that keep the chance, and really differ."""
@@ -104,7 +106,7 @@ class Frontier:
             chances, values, shortfalls = self._judge(lines.flatten(0, 1))
             good = chances >= min(chance, self.goal.chance) - CHANCE_GIVEN
             good &= (values >= value - VALUE_GIVEN * self._value_span) & (shortfalls <= shortfall)
-            good &= space.excess(lines.flatten(0, 1)) <= space.excess(point[None]) + 1e-9
+            good &= space.allows(lines.flatten(0, 1)) | ~space.allows(point[None])
             counts = good.reshape(2, -1).cumprod(1).sum(1).tolist()
             ends = [
                 line[count - 1] if count else point
@@ -116,19 +118,24 @@ class Frontier:
 
     def _judge(self, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Exploring counts the doubt about a point's chance towards its value."""
-        objective, chances = self.objective, self.objective.predictive.chances(points)
-        doubt = objective.curiosity * self._value_span * chances.std(0)
-        return (
-            objective.lower_chance(chances, points),
-            objective.goal_value(points) + doubt,
-            objective.shortfall(points),
-        )
+        objective, samples = self.objective, self.objective.predictive.chances(points)
+        chances, values = samples.mean(0), objective.goal_value(points)
+        self._value_span = self._value_span or float(values.max() - values.min()) or 1.0
+        bonus = objective.curiosity * samples.std(0) - objective.moving_cost(points)
+        return chances, values + self._value_span * bonus, objective.shortfall(points, chances)
 
-    def _add(self, points: Tensor) -> None:
-        if len(points := self.space.settle(points)):
-            old = self.points, self.chances, self.values, self.shortfalls
-            joined = map(torch.cat, zip(old, (points, *self._judge(points)), strict=True))
-            self.points, self.chances, self.values, self.shortfalls = joined
+    def _merits(self, points: Tensor) -> Tensor:
+        """(level, point) the value of those that keep each chance; below them, the chance."""
+        chances, values, shortfalls = self._add(points)
+        levels = chances.new_tensor([self.goal.chance, *LEVELS, 1.0])[:, None]
+        kept = 2 + (values - self.values[0]).div(self._value_span).sigmoid() + 1e-6 * chances
+        return kept.where(chances >= levels, chances) - shortfalls - 4 * (shortfalls > 0)
+
+    def _add(self, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        old, judged = (self.points, self.chances, self.values, self.shortfalls), self._judge(points)
+        joined = map(torch.cat, zip(old, (points, *judged), strict=True))
+        self.points, self.chances, self.values, self.shortfalls = joined
+        return judged
 
     def _usable(self) -> Tensor:
         """The rows that meet the requirements, or else come nearest."""
@@ -145,28 +152,3 @@ class Frontier:
     def _best_row(self, chance: float) -> int:
         front = self._front()
         return int(front[max(int((self.chances[front] >= chance).sum()) - 1, 0)])
-
-    def _breed(self, step: float) -> None:
-        front, random = self._front(), self._random
-        chances = self.chances[front]
-        near = (-(chances - chances[0].clamp(max=self.goal.chance)).abs() / NEAR).softmax(0)
-        listed = (chances > min(LEVELS) - NEAR) / len(front)
-        rows = front[(near + listed).multinomial(2 * CHILDREN, replacement=True, generator=random)]
-        first, second = self.points[rows].chunk(2)
-        crossed, mutated = torch.rand(2, *first.shape, generator=random, dtype=torch.float64)
-        moves = torch.randn(first.shape, generator=random, dtype=torch.float64) * (
-            mutated < MUTATED
-        )
-        children = torch.where(crossed < CROSSOVER, second, first) + step * self.space.span * moves
-        self._add(torch.where(mutated > 1 - REVERTED, self.objective.at_usual(children), children))
-
-    def _climb(self) -> None:
-        """Maximise value + log(a smoothed step at the goal's chance), from the front near it."""
-        objective, front, chance = self.objective, self._front(), self.goal.chance
-        nearest = (self.chances[front] - chance).abs().argsort(stable=True)[:CLIMBERS]
-
-        def merit(chances: Tensor, points: Tensor) -> Tensor:
-            margin = (objective.lower_chance(chances, points) - chance) / 0.02
-            return objective.goal_value(points) / self._value_span + 0.1 * logsigmoid(margin)
-
-        self._add(objective.climb(self.points[front[nearest]], merit))

@@ -2,28 +2,27 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from pkgutil import resolve_name
 
-from nextshot.control.optimizers.base import Optimizer
+from nextshot.control.optimizers.base import Baseline, Optimizer
 from nextshot.control.optimizers.default import Advisor
-from nextshot.control.optimizers.regression import Baseline, RegressionOptimizer
-from nextshot.control.optimizers.simple import DynamicsAlone, Random, RepeatBest
+from nextshot.control.optimizers.simple import DynamicsAlone, Random, RepeatBest, Textbook
 from nextshot.data_pipeline.errors import InputError, Parameter
 from nextshot.models.slow.scenario import Scenario
 
 Factory = Callable[[Scenario, int], Optimizer]
 OPTIMIZERS: dict[str, Factory] = {
     "nextshot": Advisor,
-    "plain": partial(RegressionOptimizer, Baseline(mean="prior")),
+    "plain": Baseline(mean="prior"),
     "dynamics": DynamicsAlone,
+    "textbook": Textbook,
     "random": Random,
-    "gp-zero": partial(RegressionOptimizer, Baseline(mean="zero")),
-    "gp-constant": partial(RegressionOptimizer, Baseline()),
-    "gp-time": partial(RegressionOptimizer, Baseline(time_kernel=True)),
-    "logei": partial(RegressionOptimizer, Baseline(acquisition="logei")),
-    "ucb": partial(RegressionOptimizer, Baseline(beta=0.2)),
-    "thompson": partial(RegressionOptimizer, Baseline(acquisition="thompson")),
+    "gp-zero": Baseline(mean="zero"),
+    "gp-constant": Baseline(),
+    "gp-time": Baseline(time_kernel=True),
+    "logei": Baseline(acquisition="logei"),
+    "ucb": Baseline(beta=0.2),
+    "thompson": Baseline(acquisition="thompson"),
     "repeat-best": RepeatBest,
 }
 NEEDS_MODEL = {"plain", "dynamics"}

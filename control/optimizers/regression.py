@@ -4,9 +4,9 @@
 The others have no prior. None of them knows that a stable shot is censored.
 """
 
+import threading
 import warnings
-from dataclasses import dataclass
-from typing import Literal
+from functools import partial
 
 import torch
 from botorch.acquisition import LogExpectedImprovement, UpperConfidenceBound
@@ -14,33 +14,24 @@ from botorch.exceptions import BotorchWarning, ModelFittingError
 from botorch.fit import fit_gpytorch_mll
 from botorch.models import SingleTaskGP
 from gpytorch import means, settings
-from gpytorch.kernels import MaternKernel, ScaleKernel
+from gpytorch.kernels import MaternKernel, RBFKernel, ScaleKernel
 from gpytorch.likelihoods import GaussianLikelihood
 from gpytorch.mlls import ExactMarginalLogLikelihood
 from gpytorch.priors import LogNormalPrior
 from torch import Tensor
 
-from nextshot.control.optimizers.base import Request, Settings
+from nextshot.control.optimizers.base import Baseline, Request, Settings
 from nextshot.control.optimizers.search import request_box, search
 from nextshot.control.optimizers.space import Space
 from nextshot.models.observation import Observation
-from nextshot.models.slow.config import make_kernel
+from nextshot.models.slow.config import SMOOTHNESS
 from nextshot.models.slow.scenario import Scenario
 from nextshot.models.space import as_points, as_settings, from_unit, setting_ranges, sobol
 
 MAX_HISTORY = 300
 REFIT_GROWTH = 1.25  # hyperparameters are fitted again once the data have grown this much
 SHOT_SCALE = 1000.0
-
-
-@dataclass(frozen=True)
-class Baseline:
-    """One baseline. UCB adds sqrt(`beta`) standard deviations to the mean."""
-
-    mean: Literal["prior", "zero", "constant"] = "constant"
-    acquisition: Literal["ucb", "logei", "thompson"] = "ucb"
-    beta: float = 2.0
-    time_kernel: bool = False
+_GENERATOR = threading.Lock()
 
 
 class RolloutMean(means.Mean):
@@ -76,8 +67,8 @@ class RegressionOptimizer:
             unseen = self.mean.lasting(scenario.history_log_rates[-MAX_HISTORY:])
             self.outputs += self.mean(self.inputs) - unseen
         count = len(scenario.device.settings)
-        kernel = make_kernel(
-            scenario.kernel,
+        nu = SMOOTHNESS[scenario.kernel]
+        kernel = (partial(MaternKernel, nu) if nu else RBFKernel)(
             ard_num_dims=count,
             active_dims=range(count),
             lengthscale_prior=LogNormalPrior(-0.9, 0.8),
@@ -99,7 +90,8 @@ class RegressionOptimizer:
 
     def ask(self, request: Request) -> Settings:
         device = self.scenario.device
-        with torch.random.fork_rng(devices=[]), warnings.catch_warnings():
+        # BoTorch draws from torch's one generator when it retries a fit or takes a sample.
+        with _GENERATOR, torch.random.fork_rng(devices=[]), warnings.catch_warnings():
             warnings.simplefilter("ignore", BotorchWarning)  # outputs are unstandardised on purpose
             torch.manual_seed(self.seed + request.shot)
             model = self.model()

@@ -7,11 +7,14 @@ from torch import Tensor
 from nextshot.control.optimizers.base import Request, Settings
 from nextshot.control.optimizers.search import request_box, search
 from nextshot.control.optimizers.space import Space
+from nextshot.data_pipeline.device import Device
 from nextshot.models.observation import Observation
 from nextshot.models.slow.scenario import Scenario
+from nextshot.models.slow.scenario.building import surface_radii
 from nextshot.models.space import as_points, as_settings, setting_ranges
 
 NEAR_CONTEXT = 0.06  # of the context's range
+TEXTBOOK_POWER, TEXTBOOK_WIDTH = 2.0, 0.04  # MW, and rho
 
 
 class Random:
@@ -71,12 +74,38 @@ class RepeatBest(Random):
             )
             return near, min(shot.time, self.horizon), shot.shot
 
-        best = as_points(device, [max(self.shots, key=merit).settings])[0]
-        best = best.clamp(*request_box(device, request))
-        if not request.offers:
-            return as_settings(device, Space(device, request).nearest(best))
-        apart = ((as_points(device, list(request.offers)) - best) / span).norm(dim=1)
-        return request.offers[int(apart.argmin())]
+        return _nearest(device, request, max(self.shots, key=merit).settings)
 
     def tell(self, observation: Observation) -> None:
         self.shots.append(observation)
+
+
+class Textbook:
+    """2 MW in a narrow beam on the reference's measured surface, and all else as in the reference.
+
+    Where nothing shows a surface, the reference's aim stays too. What it lacks is mid-range.
+    """
+
+    def __init__(self, scenario: Scenario, seed: int) -> None:
+        self.device = device = scenario.device
+        self.settings = {name: sum(setting.range) / 2 for name, setting in device.settings.items()}
+        self.settings |= scenario.reference.info.settings if scenario.reference else {}
+        if (heating := device.heating) and (surface := device.event.surface):
+            self.settings |= {heating.power: TEXTBOOK_POWER, heating.width: TEXTBOOK_WIDTH}
+            radii = surface_radii(device, surface, scenario.edges, scenario.reference, None)
+            self.settings |= {} if radii is None else {heating.center: float(radii.mean())}
+
+    def ask(self, request: Request) -> Settings:
+        return _nearest(self.device, request, self.settings)
+
+    def tell(self, observation: Observation) -> None:
+        """It learns nothing."""
+
+
+def _nearest(device: Device, request: Request, settings: Settings) -> Settings:
+    """The allowed settings, or the offer, that come nearest."""
+    point = as_points(device, [settings])[0].clamp(*request_box(device, request))
+    if not request.offers:
+        return as_settings(device, Space(device, request).nearest(point))
+    apart = (as_points(device, list(request.offers)) - point) / setting_ranges(device).diff(dim=0)
+    return request.offers[int(apart.norm(dim=1).argmin())]

@@ -9,7 +9,6 @@ from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError
 from nextshot.models.space import from_unit, sobol, to_points, to_values
 
-SAMPLED_CONTROLS = 4  # with more, a fixed sample no longer covers the space
 PROJECTIONS = 24
 AIM_SLACK = 0.006  # rho, kept for the mirrors' steps
 
@@ -48,10 +47,12 @@ class Space:
         bounds = self.box.new_tensor([requirement.bound for requirement in self.requirements])
         self._bounds = bounds - self._weights.abs() @ (slack * (self.span > 0))
         self._steps = self.box.new_tensor([s.spacing or 0.0 for s in device.settings.values()])
+        usual = [request.usual.get(name, torch.nan) for name in device.settings]
+        self._usual = self.box.new_tensor(usual).clamp(*self.box)
 
-    @property
-    def is_large(self) -> bool:
-        return int((self.span > 0).sum()) > SAMPLED_CONTROLS
+    def at_usual(self, points: Tensor) -> Tensor:
+        """With the freed actuators as near to their usual values as is allowed."""
+        return torch.where(self._usual.isnan(), points, self._usual)
 
     def spread(self, count: int, seed: int) -> Tensor:
         """Up to `count` allowed points, all over the space."""
@@ -96,12 +97,6 @@ class Space:
         """(point,) whether each is in the box and meets the requirements."""
         inside = (points == points.clamp(*self.box)).all(1)
         return inside & self._meets(to_values(self.device, points))
-
-    def excess(self, points: Tensor) -> Tensor:
-        """(point,) by how much the requirements are broken, in shares of what the box spans."""
-        over = to_values(self.device, points) @ self._weights.T - self._bounds
-        reach = self._weights.abs() @ self._values.diff(dim=0)[0]
-        return (over.clamp(min=0) / reach.clamp(min=1e-300)).sum(1)
 
     def _meets(self, values: Tensor) -> Tensor:
         rounding = ROUNDING / 2 * values.abs() @ self._weights.abs().T

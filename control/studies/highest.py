@@ -1,8 +1,8 @@
 """The inverse question: how high a context can go and still stay stable with a given chance."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -11,24 +11,12 @@ from nextshot.control.campaign import questions
 from nextshot.control.campaign.bounds import step_limits
 from nextshot.control.campaign.proposal import Proposal
 from nextshot.control.campaign.proposing import Proposer
-from nextshot.control.goals.requirements import on_settings
-from nextshot.control.log.state import State
+from nextshot.control.goals.goal import Goal
 from nextshot.control.log.store import Log
-from nextshot.control.optimizers.base import Request
-from nextshot.control.plans.plan import Plan
 from nextshot.control.wording import amount, chance_text, decimals, label, range_text
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import Command, InputError
 from nextshot.data_pipeline.schema import Span
-from nextshot.models.forecast import Forecast
-
-if TYPE_CHECKING:
-    from nextshot.control.optimizers.default import Advisor
-
-LEVELS = 9  # of the context, evenly spaced, since the chance need not fall steadily with it
-HALVINGS = 6
-DRAWS = 128  # of the controls, in each round of the search at one level
-REACHES = (1.0, 0.25, 0.06)  # of each round about the best so far, as shares of the allowed spans
 
 
 @dataclass(frozen=True)
@@ -98,7 +86,7 @@ def search_highest(
     chance: float,
     others: Mapping[str, float],
 ) -> Highest:
-    """Scan the context's whole range, then bisect above the highest level that keeps `chance`."""
+    """As for a goal of maximising that context, but nothing is logged."""
     device, state, chance = proposer.device, log.read(), checks.share("chance", chance)
     if (goal := state.setup.goal) and goal.is_setting and not device.context:
         raise InputError(
@@ -116,28 +104,21 @@ def search_highest(
     question = questions.for_optimizer(device, state, middle, exploration=0.0, shots_left=1)
     with proposer.advisor(state) as advisor:
         request = proposer.request(state, question, step_limits(device, state)[0])
-        scan = _Scan(proposer, state, advisor, request, name)
-        for level in np.unique(np.linspace(floor, ceiling, LEVELS)).tolist():
-            scan.visit(level)
-    if not scan.found:
-        raise scan.refusal
-    chances = {value: forecast.p_stable for value, (_, forecast) in scan.found.items()}
-    top = max((value for value in chances if chances[value] >= chance), default=None)
-    proposal = None
-    if top is not None:
-        above = min(top + (ceiling - floor) / (LEVELS - 1), ceiling)
-        with proposer.advisor(state) as scan.advisor:
-            for _ in range(HALVINGS if above > top else 0):
-                between = (top + above) / 2
-                top, above = (between, above) if scan.visit(between) >= chance else (top, between)
+        request = replace(
+            request,
+            context={n: value for n, value in request.context.items() if n != name},
+            bounds={**request.bounds, name: (floor, ceiling)},
+            goal=Goal(name=name, direction="maximize", chance=chance),
+        )
+        frontier = advisor.frontier(request)
+        plan, _ = proposer.keeping_the_chance(advisor, state, question, frontier)
+        top, (low, high) = plan.settings[name], frontier.interval()
         asked = question.model_copy(update={"settings": question.settings | {name: top}})
-        answer = proposer.answer(state, asked, scan.found[top][0])
-        proposal = Proposal(proposer.folder, log, answer, None)
-    history = proposer.folder.scenario(state.setup.scenario).history
-    fired = [seen.settings for seen in history] + [shot.settings for shot in state.shots]
-    past = [settings[name] for settings in fired if name in settings]
-    low, high = (scan.last_crossing(end, chance) for end in (0, 1))
-    if top is not None:  # a skewed forecast's mean can lie outside its own interval
+        answer, past = proposer.answer(state, asked, plan), [o.settings[name] for o in advisor.past]
+    proposal = (
+        Proposal(proposer.folder, log, answer, None) if answer.forecast.p_stable >= chance else None
+    )
+    if proposal:  # a skewed forecast's mean can lie outside its own interval
         low, high = None if low is None else min(low, top), max(high or top, top)
     return Highest(
         device,
@@ -147,65 +128,5 @@ def search_highest(
         searched=(floor, ceiling),
         interval=(low, high),
         seen=(min(past), max(past)) if past else None,
-        best=max(chances.items(), key=lambda pair: pair[1]),
+        best=frontier.safest(),
     )
-
-
-class _Scan:
-    """The safest deliverable plan at each value of one context that has been visited."""
-
-    def __init__(
-        self, proposer: Proposer, state: State, advisor: "Advisor", request: Request, name: str
-    ) -> None:
-        self.proposer, self.state, self.advisor = proposer, state, advisor
-        self.request, self.name, self.device = request, name, proposer.device
-        self.limits = step_limits(self.device, state)[0]
-        self.found: dict[float, tuple[Plan, Forecast]] = {}
-        self.refusal = InputError("No plan is possible within the limits.")
-        self.leads = [list(map(advisor.suggest(request, 1)[0].get, self.device.settings))]
-
-    def visit(self, value: float) -> float:
-        """The chance of the safest plan there, or -1 if the machine can't run any."""
-        request = self.request
-        try:
-            plan = self.proposer.plan(self.state, self._safest(value), self.limits)
-        except InputError as refusal:
-            self.refusal = refusal
-            return -1.0
-        # The lower of the plan's own forecast and that of `predict`, so that both keep the chance.
-        forecasts = (
-            self.advisor.forecast(plan.settings, request.shot, request.day, deposition=beams)
-            for beams in (plan.deposition(self.device), None)
-        )
-        forecast = min(forecasts, key=lambda each: each.p_stable)
-        self.found[value] = plan, forecast
-        return forecast.p_stable
-
-    def _safest(self, value: float) -> dict[str, float]:
-        """A random search in a shrinking box, which also tries the other levels' best controls."""
-        request, random = self.request, np.random.default_rng(self.state.setup.seed)
-        held = {name: (at, at) for name, at in {**request.context, self.name: value}.items()}
-        low, high = np.array([{**request.bounds, **held}[n] for n in self.device.settings]).T
-        starts, center = np.array(self.leads, dtype=float), (low + high) / 2
-        for reach in REACHES:
-            drawn = center + reach * (high - low) * random.uniform(-0.6, 0.6, (DRAWS, len(low)))
-            points = np.clip(np.vstack([starts, drawn]), low, high)
-            chances = self.advisor.p_stable(points, request.shot, request.day)
-            for requirement in on_settings(self.device, request.requirements):
-                chances -= (
-                    requirement.slack(dict(zip(self.device.settings, points.T, strict=True))) < 0
-                )
-            center = points[chances.argmax()]
-            starts = center[None]
-        self.leads.append(center.tolist())
-        return dict(zip(self.device.settings, center.tolist(), strict=True))
-
-    def last_crossing(self, end: int, chance: float) -> float | None:
-        """The highest value at which that end of the 80% interval keeps `chance`, interpolated."""
-        values = sorted(self.found)
-        bounds = [self.found[value][1].p_range[end] for value in values]
-        last = max((row for row, bound in enumerate(bounds) if bound >= chance), default=None)
-        if last is None or last == len(values) - 1:
-            return None if last is None else values[last]
-        share = (bounds[last] - chance) / (bounds[last] - bounds[last + 1])
-        return values[last] + share * (values[last + 1] - values[last])

@@ -5,19 +5,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from scipy.optimize import brentq
 from torch import Tensor
 
 from nextshot.control.optimizers.base import Request, Settings
 from nextshot.control.optimizers.default import Advisor
 from nextshot.control.optimizers.space import Space
-from nextshot.models.slow.predictive.model import FEW_NODES
-from nextshot.models.space import as_points, from_unit, normals, sobol, to_values
+from nextshot.models.slow.predictive.model import Predictive
+from nextshot.models.space import as_points, normals, to_values
 
 SPREAD_POINTS, NEAR_POINTS = 384, 128  # all over the bounds, and about the first shot
 NEAR = 0.08  # of each control's allowed span
 FAVOURITES = 24  # the best on average, kept beside the best under each hypothesis
-DRAWS = 12  # of the residual, for each hypothesis
 STAGES = 4  # of a shot, in which an onset may come
 DAYS = 2304  # the sampling error of a chance is then about one point
 MAX_LOG_FACTOR = 2.0
@@ -42,33 +40,23 @@ class Rehearsal:
 
     @classmethod
     def draw(
-        cls, advisor: Advisor, request: Request, first: Settings, chance: float
+        cls, advisor: Advisor, request: Request, first: Settings, chance: float | None = None
     ) -> "Rehearsal":
-        """The worlds are scaled to `chance`, the first shot's forecast with its real beams."""
-        predictive = replace(advisor.predictive(request.shot, request.day), device=advisor.device)
-        posterior, horizon = predictive.posterior, advisor.scenario.horizon
-        times = torch.linspace(advisor.scenario.start, horizon, STAGES + 1).double()[1:]
-        points = _choices(advisor, request, first, times[-1:])
-        mean, covariance = posterior.residual(points, request.shot, request.day, joint=True)
-        factor = torch.linalg.cholesky(covariance + 1e-5 * torch.eye(len(points)))
-        generator = torch.Generator().manual_seed(advisor.seed)
-        noise = torch.randn(2, DRAWS, *mean.shape, generator=generator, dtype=torch.float64)
-        real, imagined = predictive.onsets(points, times, mean + noise @ factor.T)
-        real = real[:, posterior.believed]
-        luck = (posterior.background.residual.scales["shot"] * FEW_NODES).exp().float()
+        """The worlds are scaled to any `chance`, the first shot's forecast with its real beams."""
+        predictive, scenario = advisor.predictive(request.shot, request.day), advisor.scenario
+        times = torch.linspace(scenario.start, scenario.horizon, STAGES + 1).double()[1:]
+        points = _choices(predictive, request, first, advisor.seed)
+        real, imagined = (
+            predictive.survival(points, times, advisor.seed + n).movedim(-1, 0).float()
+            for n in (0, 1)
+        )
 
-        def survival(onsets: Tensor, log_factor: float) -> Tensor:
-            rates = onsets.flatten(0, 1).movedim(-1, 0).float() * np.exp(log_factor)
-            return torch.exp(-rates * luck[:, None, None, None]).mean(0)
-
-        def excess(log_factor: float) -> float:
-            return float(survival(real[:, :, :1], log_factor)[-1].mean()) - chance
-
-        ends = -MAX_LOG_FACTOR, MAX_LOG_FACTOR
-        matched = brentq(excess, *ends, xtol=1e-3) if excess(ends[0]) * excess(ends[1]) < 0 else 0.0
-        names = list(advisor.device.settings)
-        values = to_values(advisor.device, points)
-        return cls(names, values, survival(real, matched), survival(imagined, matched))
+        # Survival to a power multiplies the hazard, which is what real beams do to it.
+        factors = torch.linspace(-MAX_LOG_FACTOR, MAX_LOG_FACTOR, 401).exp()
+        reached = real[-1, :, :1].pow(factors).mean(0)
+        factor = 1.0 if chance is None else factors[(reached - chance).abs().argmin()]
+        device = predictive.device
+        return cls(list(device.settings), to_values(device, points), real**factor, imagined**factor)
 
     @property
     def best_now(self) -> float:
@@ -104,22 +92,17 @@ class Rehearsal:
         return (stable[:, None] >= torch.arange(shots + 1)).double().mean(0).numpy()
 
 
-def _choices(advisor: Advisor, request: Request, first: Settings, horizon: Tensor) -> Tensor:
+def _choices(predictive: Predictive, request: Request, first: Settings, seed: int) -> Tensor:
     """(point, setting) the first shot, and the settings that some hypothesis finds best."""
-    device = advisor.device
-    predictive = replace(advisor.predictive(request.shot, request.day), device=device)
+    device = predictive.device
     start = as_points(device, [first])
     # A goal's setting and any freed context stay as they are: safety alone would lower them.
     moving = [name for name in device.controls if not request.goal or name != request.goal.name]
     held = {name: first[name] for name in device.settings if name not in moving}
     bounds = {name: request.bounds[name] for name in moving}
     space = Space(device, replace(request, context=held, bounds=bounds))
-    spread = from_unit(space.box, 1.3 * sobol(SPREAD_POINTS, len(space.span), advisor.seed) - 0.15)
-    near = start + NEAR * space.span * normals(NEAR_POINTS, len(space.span), advisor.seed)
-    points = space.settle(torch.cat([spread, near]))
-    if len(points) < FAVOURITES:
-        return torch.cat([start, points])
-    mean, _ = predictive.residual(points)
-    onsets = predictive.onsets(points, horizon, mean)[..., 0]
-    favourites = torch.exp(-onsets).mean(0).topk(FAVOURITES).indices
-    return torch.cat([start, points[torch.cat([onsets.argmin(1), favourites]).unique()]])
+    near = start + NEAR * space.span * normals(NEAR_POINTS, len(space.span), seed)
+    points = torch.cat([space.spread(SPREAD_POINTS, seed), space.settle(near)])
+    chances = predictive.chances(points)
+    favourites = chances.mean(0).topk(min(FAVOURITES, len(points))).indices
+    return torch.cat([start, points[torch.cat([chances[::7].argmax(1), favourites]).unique()]])

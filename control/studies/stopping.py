@@ -43,7 +43,9 @@ class Advice:
 
 def on_the_rung(device: Device, state: State, context: dict[str, float]) -> list[bool]:
     """Whether each was stable. Shots under another reference were on another rung."""
-    since = max((told.since for told in state.told.values()), default=0)
+    since = max(
+        (told.since for told in state.told.values() if told.about != "unchanged"), default=0
+    )
     return [
         shot.stable
         for shot in count_shots(device, state)

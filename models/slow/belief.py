@@ -2,225 +2,214 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from math import inf
+from operator import attrgetter
 
 import torch
 from torch import Tensor
 
 from nextshot.models.observation import Observation
+from nextshot.models.slow.archived import Archived
 from nextshot.models.slow.changes import Changes
 from nextshot.models.slow.config import Assumptions
-from nextshot.models.slow.echo import Echo, Echoes
 from nextshot.models.slow.gp.kernel import Inputs
-from nextshot.models.slow.gp.posterior import Background, Paths, Posterior
+from nextshot.models.slow.gp.posterior import Paths, Posterior
+from nextshot.models.slow.mean import Particles
 from nextshot.models.slow.scenario import MAX_HISTORY, Scenario
-from nextshot.models.slow.spells import Spells, heated_span, out_of_sample
-from nextshot.models.slow.surface import Surface
-from nextshot.models.slow.tracking import changepoints
-from nextshot.models.slow.tracking.evidence import Evidence
-from nextshot.models.slow.tracking.told import Hint, with_hints
+from nextshot.models.slow.spells import Spells
+from nextshot.models.slow.tracking import evidence
+from nextshot.models.slow.tracking.changepoints import Step, sample_paths
+from nextshot.models.slow.tracking.hypotheses import Hypotheses, Kind
+from nextshot.models.slow.tracking.told import CHANCES, Told, rebased
 from nextshot.models.slow.tracking.trace_evidence import read_surprise
-from nextshot.models.space import as_points, setting_ranges
+from nextshot.models.space import as_points
 
-RECENT = 16  # at least so many of the latest shots are weighed jointly with the GP
-SETTLE_EVERY = 8  # older ones join the archive's, this many at a time
-CARRIED = 48  # the archive's latest shots, through which a change is followed into the campaign
+CARRIED = 24  # the archive's latest shots, through which a change is followed into the campaign
+TRACED, BLOCK = 24, 8  # the traces of so many of the latest shots count, and of up to 7 more
 PATHS = 384
+CLEAR = 0.9  # the chance from which a change is reported, and later ones come on top of it
 
 
 @dataclass(frozen=True)
-class _Shot:
-    """A shot under its own reference, with its (hypothesis,) log likelihoods."""
+class Today:
+    """Equally likely hypotheses about the coming shot.
 
-    surface: Surface
+    Attributes:
+        particles, states: (hypothesis,) the GP's mean, and the state of the machine.
+        believed: The middle one of those states. The GP sees settings as they act under it.
+    """
+
+    particles: Particles
+    states: Hypotheses
+    believed: Changes
+    posterior: Posterior
+
+
+@dataclass(frozen=True)
+class _Row:
+    """A shot, under its own reference, and what it made of the belief about the machine."""
+
     spells: Spells
-    outcome: Tensor
-    traces: Tensor
-
-    def terms(self, changes: Changes) -> tuple[Tensor, Tensor]:
-        """(change, spell) its exposure, and its log hazard at the onset."""
-        log_rates = self.surface.log_rates(changes[:, None], self.spells.points)
-        return self.spells.outcomes.terms(log_rates.double())
+    particles: Particles
+    pool: Hypotheses
+    step: Step
+    of_outcome: Tensor
+    is_archived: bool
 
 
 class Belief:
-    """The posterior, as a function of the scenario, the observations and the seed alone."""
+    """The posterior, as a function of the scenario, the shots, what was told and the seed alone."""
 
     def __init__(
-        self,
-        scenario: Scenario,
-        earlier: Mapping[int, Scenario],
-        assumptions: Assumptions,
-        seed: int,
+        self, scenario: Scenario, earlier: Mapping[int, Scenario], assumed: Assumptions, seed: int
     ) -> None:
-        self.scenario, self.earlier, self.assumed, self.seed = scenario, earlier, assumptions, seed
+        self.scenario, self.earlier = scenario.assuming(assumed), earlier
+        self.assumed, self.seed = assumed, seed
         self.observations: list[Observation] = []
-        self.hints: Sequence[Hint] = []
+        self.told: Sequence[Told] = []
         self.warnings: list[str] = []
-        self.archived = archived = scenario.archived
-        self.evidence = Evidence(archived, scenario.trace_model, assumptions, seed)
-        self._standing = archived.standing_errors(PATHS, assumptions, seed)
-        self._carried = scenario.history[-CARRIED:]
-        # With no prior and no shots to go by, there is nothing that could change.
-        informed = scenario.emulator is not None or archived.surface.learned is not None
-        rate = scenario.hyperparameters.get("change_chance", assumptions.change_chance)
-        self._rate = rate if informed and assumptions.change_chance else 0.0
-        self._shot = cache(self._weigh)
-        self._settled: tuple[int, Background, Tensor] | None = None
-        self._posteriors: dict[tuple[int, bool], Posterior] = {}
+        self._single = Hypotheses.draw(scenario.device, scenario.trace_model, assumed, seed)
+        # With no prior to go by, there is nothing that could change.
+        self._rate = assumed.change_chance * bool(scenario.emulator or scenario.modes)
+        self._settled: tuple[int, Archived] | None = None
+        self._rows: list[_Row] = []
+        self._basis: object = None
+        self._counted: tuple[_Row | None, Tensor] = None, torch.zeros(0)
+        self._today: dict[object, Today] = {}
 
-    def hear(self, hints: Sequence[Hint]) -> None:
-        """These take the place of any earlier hints."""
-        if hints != self.hints:
-            self.hints, self._settled, self._posteriors = hints, None, {}
+    @property
+    def past(self) -> list[Observation]:
+        """Every shot in order, archived or recorded."""
+        return sorted([*self.scenario.history, *self.observations], key=attrgetter("shot"))
 
-    def _hinted(self) -> list[tuple[int, Tensor]]:
-        """Each hint's row among the observations, and its (hypothesis,) log likelihood."""
-        if not self.hints:
-            return []
-        device, past = self.scenario.device, [seen.settings for seen in self._carried]
-        usual = as_points(device, past) if past else setting_ranges(device)
-        return [
-            (
-                sum(seen.shot < hint.since for seen in self.observations),
-                hint.log_likelihood(device, self.evidence.pool, usual.quantile(0.5, dim=0)),
-            )
-            for hint in self.hints
-        ]
-
-    def posterior(self, day: str | None) -> Posterior:
+    def today(self, day: str | None) -> Today:
         """For a shot on that day, after every observation; or after as many as can be fitted."""
-        seen = self.observations
-        key = len(seen), not seen or day not in (None, seen[-1].day or day)
-        if key not in self._posteriors:
-            self._posteriors = {key: self._last_good_fit(*key)}
-        return self._posteriors[key]
+        past = self.past
+        after_night = not self.observations or day not in (None, past[-1].day or day)
+        if (key := (len(past), after_night, *self.told)) not in self._today:
+            self._today = {key: self._last_good_fit(past, after_night)}
+        return self._today[key]
 
-    def _last_good_fit(self, total: int, after_night: bool) -> Posterior:
+    def _last_good_fit(self, past: list[Observation], after_night: bool) -> Today:
+        last = max((seen.shot for seen in self.scenario.history), default=-inf)
+        settled = max(sum(seen.shot <= last for seen in past) - CARRIED * bool(self._rate), 0)
+        if self._settled is None or self._settled[0] != settled:
+            self._settled, self._rows = (settled, self.scenario.archived(past[:settled])), []
         self.warnings = []
-        for count in range(total, -1, -1):
+        for count in range(len(past), -1, -1):
             try:
-                posterior = self._fit(count, after_night)
+                today = self._fit(past[:count], *self._settled, after_night)
                 break
             except (ArithmeticError, torch.linalg.LinAlgError) as error:
-                if not count:
+                if count == settled:
                     raise
-                left_out = ", ".join(str(o.shot) for o in self.observations[count - 1 :])
+                left_out = ", ".join(str(seen.shot) for seen in past[count - 1 :])
                 self.warnings = [
                     f"The GP's fit failed ({error}), so this advice comes from the last good fit, "
                     f"without shot {left_out}. Check that record."
                 ]
-        if not posterior.converged:
+        if not today.posterior.converged:
             self.warnings.append(
                 "The GP's fit did not converge, so its chances are rough. Check the latest records."
             )
-        return posterior
+        return today
 
-    def _fit(self, count: int, after_night: bool) -> Posterior:
-        settled = max(0, count - RECENT) // SETTLE_EVERY * SETTLE_EVERY
-        if self._settled is None or self._settled[0] != settled:
-            self._settled = settled, *self._settle(settled)
-        _, background, start = self._settled
-        paths = self._paths(start, range(settled, count), after_night)
-        scenario, echoes = self.scenario, None
-        if echo := scenario.hyperparameters.get("echo"):
-            past = self._carried + self.observations[:count]
-            echoes = Echoes(scenario.device, Echo(**echo), past, scenario.start)
-        window = heated_span(scenario.edges, scenario.heating_window)
-        return Posterior(self.archived.surface, background, paths, window, echoes)
-
-    def _paths(self, start: Tensor, recent: range, after_night: bool) -> Paths:
-        """Drawn by the hidden Markov model, with weights that swap its outcomes for the GP's."""
-        pool, shots = self.evidence.pool, [self._shot(row) for row in recent]
-        nights = torch.cat([self._nights(recent.stop)[recent.start :], torch.tensor([after_night])])
-        chances = changepoints.change_chances(nights, self._rate, self.assumed)
-        blind = recent and not any(self.observations[row].traces for row in recent)
-        readiness = self.assumed.blind_readiness if blind else self.assumed.readiness
-        readiness = max(self._rate, readiness) if self._rate else 0.0
-        ready = changepoints.change_chances(nights, readiness, self.assumed)
-        likelihoods = torch.stack([*(s.outcome + s.traces for s in shots), 0 * pool.chances])
-        steps = range(recent.start, recent.stop + 1)
-        chances, likelihoods = with_hints(self._hinted(), steps, chances, likelihoods)
-        states, log_beliefs = changepoints.sample_paths(
-            start, pool.chances, chances, likelihoods, ready.maximum(chances), PATHS, self.seed
+    def _fit(
+        self, past: list[Observation], settled: int, archived: Archived, after_night: bool
+    ) -> Today:
+        """Paths are drawn by the hidden Markov model, whose outcomes are swapped for the GP's."""
+        rows = self._filtered(past, settled, archived)
+        pool, step = self._advance(rows, past, inf, after_night)
+        states = sample_paths([*(row.step for row in rows), step], PATHS, self.seed)
+        shuffled = torch.randperm(PATHS, generator=torch.Generator().manual_seed(self.seed))
+        particles = shuffled % len(archived.particles)
+        paths = self._paths(archived, rows, particles, states)
+        # The particles were drawn given the archive's latest too, which must not count twice.
+        if carried := [row for row in rows if row.is_archived]:
+            if self._counted[0] is not carried[-1]:
+                usual = self._paths(archived, carried, torch.arange(len(archived.particles)), None)
+                self._counted = carried[-1], Posterior(archived.background, usual).log_weights
+            paths = replace(paths, log_weights=paths.log_weights - self._counted[1][particles])
+        posterior = Posterior(archived.background, paths)
+        kept, believed = posterior.kept, pool.changes[states[-1]].median()
+        return Today(
+            archived.particles[particles[kept]], pool[states[-1, kept]], believed, posterior
         )
-        exposures, log_weights = [torch.zeros(PATHS, 0)], torch.zeros(PATHS, dtype=torch.float64)
-        for shot, state in zip(shots, states.T, strict=False):
-            exposure, at_onsets = shot.terms(pool.changes[state].then(self._standing))
+
+    def _paths(
+        self, archived: Archived, rows: list[_Row], particles: Tensor, states: Tensor | None
+    ) -> Paths:
+        """Under (row, path) `states` of the machine, or else on the usual one."""
+        log_weights = torch.zeros(len(particles), dtype=torch.float64)
+        inputs, exposures = [archived.spells.inputs[:0]], [log_weights[:, None][:, :0]]
+        events = [archived.spells.outcomes.events[:0]]
+        for number, row in list(enumerate(rows))[-MAX_HISTORY:]:
+            spells, changes, acting = row.spells, None, row.spells.points
+            if states is not None:
+                changes = row.pool.changes[states[number]]
+                acting = changes.median().apply(acting)
+                log_weights -= row.of_outcome[states[number]]
+            exposure, at_onsets = spells.terms(row.particles[particles], changes)
+            log_weights += at_onsets.sum(1)
+            inputs.append(spells.inputs.at(self.scenario.device, acting))
             exposures.append(exposure)
-            log_weights += at_onsets.sum(1) - shot.outcome[state]
+            events.append(spells.outcomes.events)
         return Paths(
-            now=pool.changes[states[:, -1]].then(self._standing),
-            kinds=pool.kinds[states[:, -1]],
-            inputs=Inputs.joined(
-                [self.archived.spells.inputs[:0], *(s.spells.inputs for s in shots)]
-            ),
-            exposure=torch.cat(exposures, 1).double(),
-            events=torch.cat([torch.zeros(0), *(s.spells.outcomes.events for s in shots)]).double(),
-            log_weights=log_weights,
-            log_beliefs=log_beliefs,
+            particles,
+            Inputs.joined(inputs),
+            torch.cat(exposures, 1),
+            torch.cat(events),
+            log_weights,
         )
 
-    def _settle(self, count: int) -> tuple[Background, Tensor]:
-        """The residual after the archive's shots and the campaign's first, and the belief then.
-
-        Each is taken under the likeliest state of the machine at its time.
-        """
-        pool, archived, rows = self.evidence.pool, self.archived, range(-len(self._carried), count)
-        start = pool.unchanged
-        if not rows:
-            return archived.background, start
-        shots = [self._shot(row) for row in rows]
+    def _filtered(self, past: list[Observation], settled: int, archived: Archived) -> list[_Row]:
+        """A row for each shot after the `settled` ones."""
         # A campaign that is opened again loads only its latest traces, and must agree with this.
-        likelihoods = [
-            shot.outcome + shot.traces * (row < 0 or row >= count - SETTLE_EVERY)
-            for row, shot in zip(rows, shots, strict=True)
-        ]
-        nights = torch.cat(
-            [changepoints.nights([o.day for o in self._carried]), self._nights(count)]
-        )
-        chances = changepoints.change_chances(nights, self._rate, self.assumed)
-        chances, weighed = with_hints(self._hinted(), rows, chances, torch.stack(likelihoods))
-        beliefs, _ = changepoints.forward(start, pool.chances, chances, weighed)
-        path = changepoints.likeliest_path(beliefs, pool.chances, chances)
-        if not count and not path.any():
-            return archived.background, beliefs[-1]
+        untraced = max(len(self.observations) - TRACED, 0) // BLOCK * BLOCK
+        stale = {seen.shot for seen in self.observations[:untraced] if seen.traces}
+        shots = [(seen.shot, seen.shot in stale) for seen in past[settled:]]
+        if self._basis != (self.told, shots[: len(self._rows)]):
+            self._rows = []
+        for index in range(settled + len(self._rows), len(past)):
+            seen = replace(past[index], traces=None) if past[index].shot in stale else past[index]
+            self._rows.append(self._weigh(archived, past[:index], seen))
+            self._basis = self.told, shots[: len(self._rows)]
+        return self._rows
 
-        exposures, parts = [archived.exposure.clone()], [archived.spells]
-        for row, shot, state in zip(rows, shots, path.tolist(), strict=True):
-            if row >= 0:
-                exposures.append(shot.terms(pool.changes[[state]])[0][0])
-                parts.append(shot.spells)
-            elif state:
-                usual, changed = shot.terms(pool.changes[[0, state]])[0]
-                own = archived.spells.shots == len(self.scenario.history) + row
-                exposures[0][own] *= changed / usual.clamp(min=1e-12)
-        latest = slice(-MAX_HISTORY, None)
-        background = Background(
-            archived.background.residual,
-            Inputs.joined([part.inputs for part in parts])[latest],
-            torch.cat(exposures)[latest],
-            torch.cat([part.outcomes.events for part in parts])[latest],
-        )
-        return background, beliefs[-1]
+    def _advance(
+        self, rows: list[_Row], past: list[Observation], shot: float, after_night: bool
+    ) -> tuple[Hypotheses, Step]:
+        """The pool for the shot that follows, and its step as long as nothing is seen of it."""
+        pool, ancestors = rows[-1].pool if rows else self._single, None
+        belief = rows[-1].step.after if rows else (pool.kinds == Kind.USUAL).double()
+        told = [t for t in self.told if (past[-1].shot if rows else -inf) < t.since <= shot]
+        offsets = [each for each in told if each.setting is not None]
+        if offsets or (after_night and belief[pool.kinds != Kind.USUAL].sum() > CLEAR):
+            device, usual = self.scenario.device, self.scenario.mean.centre
+            if past:
+                usual = (
+                    as_points(device, [seen.settings for seen in past[-BLOCK:]]).median(0).values
+                )
+            pool, belief, ancestors = rebased(device, self._single, pool, belief, offsets, usual)
+        chance = self._rate * (1 if after_night else self.assumed.midday_share)
+        chance = [chance, *(CHANCES[each.about] for each in told if each.about in CHANCES)][-1]
+        return pool, Step(belief, pool.chances, chance, 0 * belief, ancestors)
 
-    def _nights(self, count: int) -> Tensor:
-        return changepoints.nights([seen.day for seen in self.observations[:count]])
-
-    def _weigh(self, row: int) -> _Shot:
-        """Negative rows are the archive's latest shots."""
-        scenario, surface = self.scenario, self.archived.surface
-        seen = self._carried[row] if row < 0 else self.observations[row]
-        own = self.earlier.get(seen.reference) if seen.reference is not None else None
-        if own is not None:
-            surface = replace(surface, prior=own.prior)
-        spells = Spells.of(scenario.device, surface.prior, [seen], (own or scenario).heating_window)
-        if row >= 0 and (rollouts := (own or scenario).rollouts) is not None:
-            spells = out_of_sample(rollouts, spells, seen.shot, float(surface.trust))
-        surprise = None
-        if row < 0 and scenario.trace_model is not None:
-            surprise = scenario.trace_model.archived(seen.shot)
-        elif scenario.rollouts is not None and own is None and not seen.off_scenario:
-            surprise = read_surprise(scenario.rollouts, seen)
-        outcome = self.evidence.of_outcome(surface, spells) * (not seen.off_scenario)
-        return _Shot(surface, spells, outcome, self.evidence.of_traces(surprise, spells))
+    def _weigh(self, archived: Archived, before: list[Observation], seen: Observation) -> _Row:
+        """A campaign's first shot, like any on a new day, comes after a night."""
+        scenario, particles, rows = self.scenario, archived.particles, self._rows
+        is_archived = any(seen is past for past in scenario.history[-CARRIED:])
+        after_night = not rows or seen.day != before[-1].day or rows[-1].is_archived != is_archived
+        pool, step = self._advance(rows, before, seen.shot, after_night)
+        if seen.reference in self.earlier:
+            scenario = self.earlier[seen.reference].assuming(self.assumed)
+            if scenario.mean.dimensions == archived.draws.shape[1]:
+                particles = scenario.mean.particles(archived.draws)
+        spells, surprise = scenario.spells([seen], before), None
+        if scenario.trace_model and scenario.rollouts and not seen.off_scenario:
+            known = scenario.trace_model.archived(seen.shot) if is_archived else None
+            surprise = known if seen.traces is None else read_surprise(scenario.rollouts, seen)
+        outcome = evidence.of_outcome(pool, archived, particles, spells) * (not seen.off_scenario)
+        traces = evidence.of_traces(pool, scenario, spells, surprise, self.assumed)
+        step = replace(step, log_likelihood=outcome + traces)
+        return _Row(spells, particles, pool, step, outcome, is_archived)

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from nextshot.data_pipeline.device import Device
-from nextshot.models.space import setting_ranges
 
 
 @dataclass(frozen=True)
@@ -58,9 +57,13 @@ class Changes:
         return (self.slope * (acting - self.knot)).clamp(min=0).sum(-1, keepdim=True)
 
     def then(self, other: "Changes") -> "Changes":
-        """Followed by one that has no harm."""
-        shift, scale = other.apply(self.shift), self.scale * other.scale
-        return Changes(shift, scale, self.gain * other.gain, self.knot, self.slope)
+        """Followed by another, whose harm replaces this one's in the same setting."""
+        shift, scale, harms = other.apply(self.shift), self.scale * other.scale, other.slope != 0
+        knot, slope = other.knot.where(harms, self.knot), other.slope.where(harms, self.slope)
+        return Changes(shift, scale, self.gain * other.gain, knot, slope)
+
+    def median(self) -> "Changes":
+        return self._each(lambda values: values.median(0).values)
 
     def _each(self, change: Callable[[Tensor], Tensor]) -> "Changes":
         return Changes(*(change(getattr(self, field.name)) for field in fields(self)))
@@ -71,13 +74,6 @@ def movable(device: Device) -> tuple[Tensor, Tensor]:
     controls = torch.tensor([name in device.controls for name in device.settings])
     power = device.heating and device.heating.power
     return controls & torch.tensor([name != power for name in device.settings]), controls
-
-
-def stretched(device: Device, shifts: Tensor, log_scales: Tensor) -> Changes:
-    """From (..., setting) shifts in ranges, and scalings about mid-range; power's about zero."""
-    (low, high), (shiftable, scalable) = setting_ranges(device), movable(device)
-    scale = (log_scales * scalable).exp()
-    return Changes.of(shiftable * (shifts * (high - low) + (1 - scale) * (low + high) / 2), scale)
 
 
 def resample(log_weights: Tensor, count: int) -> Tensor:

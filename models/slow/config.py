@@ -1,48 +1,59 @@
-"""What the slow model assumes before it sees a shot, and why. Spreads are standard deviations."""
+"""What the slow model assumes, and what it fits. Spreads are standard deviations.
 
-from dataclasses import dataclass
-from typing import Any
+Unless said otherwise, they are of the log hazard, and settings are measured in their ranges.
+"""
 
-from gpytorch.kernels import Kernel, MaternKernel, RBFKernel
+from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveFloat
 
 from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.schema import Strict
 
 SMOOTHNESS = {"matern12": 0.5, "matern32": 1.5, "matern52": 2.5, "rbf": None}
 
 
-def make_kernel(name: str, **options: Any) -> Kernel:
+def check_kernel(name: str) -> str:
     if name not in SMOOTHNESS:
         raise InputError(f"There is no kernel '{name}'. Choose from {', '.join(SMOOTHNESS)}.")
-    nu = SMOOTHNESS[name]
-    return RBFKernel(**options) if nu is None else MaternKernel(nu, **options)
+    return name
 
 
-@dataclass(frozen=True)
-class Assumptions:
+class Assumptions(Strict):
     """Zero switches an ingredient off. benchmarks/ablations.py measures what each is worth."""
 
-    change_chance: float = 0.15
-    """That the machine changes between two run days, until the archive says otherwise."""
-    jitter: float = 0.2
-    """How far off a new scenario's prior is, as a share of a change: no model is exact."""
-    trust_spread: float = 0.15
-    """Of the benefit that safe settings really give, as a share: few onsets have measured it."""
+    mechanism: float = 1.0
+    """A factor on the effect that the device file expects of current drive at a mode's surface."""
+    trust_spread: float = 0.25
+    """Of the factor on the dynamics model's contrasts, about what its card found."""
+    standing_shift: float = 0.03
+    """Of the dynamics model's lasting error in a control, as a rule; its tails are heavy."""
+    curvature: float = 1.5
+    """Of the rise away from a control's usual value, or from no power: at its extremes, every
+    actuator does harm."""
+    limit_slope: float = 5.0
+    """The typical rise once a context, such as the pressure, is pushed beyond every past shot's."""
+    slope_spread: float = 2.0
+    """Of the linear effect of a setting that the model has missed."""
+    power_slope_spread: float = 0.6
+    """The same for the heating's settings, whose main effect the mechanism gives."""
+    confounding: float = 1.5
+    """Of the linear effect that a control only seems to have, because of why operators chose it."""
+    power_confounding: float = 4.0
+    """The same for the heating's power, which operators raise when they expect trouble."""
+    level_spread: float = 0.5
+    """Of the overall level, about what a good model misses; twice that with none."""
+    rough_spread: float = 0.3
+    """Of detail that is finer than an archive's shots can resolve. Without it, intervals at the
+    optimum are too narrow."""
+    rough_length: float = 0.12
+    off_scenario_spread: float = 1.5
+    """Of a shot that left its scenario, so that it says little of the controls."""
     lookahead: float = 0.5
     """The weight of what a shot teaches, for each later shot; half, as those teach it too."""
 
-    change_chance_days: float = 6.0
-    """The run days that `change_chance` is worth, so that a few weeks of archive outweigh it."""
+    change_chance: float = 0.1
+    """That the machine changes between two run days."""
     midday_share: float = 0.05
-    """Of a night's chance of a change, for one shot: a whole day is about as risky as a night."""
-    readiness: float = 0.25
-    """The chance of a change overnight that choices are ready for, whatever forecasts believe.
-    Missing a change costs a day; but much more, and one unlucky shot sends the search astray."""
-    blind_readiness: float = 0.6
-    """The same while shots come without traces, when only trying other settings can find one."""
-    harmless_weight: float = 0.15
-    """Of a change that costs the usual best settings nothing, against one that ruins them. It might
-    as well not have happened."""
-
+    """Of that, between two shots: a whole day is about as risky as a night."""
     restored: float = 0.15
     """The share of changes that bring the usual machine back, as a repair does."""
     delivered: float = 0.31
@@ -57,28 +68,15 @@ class Assumptions:
     """The share in which the controls have lost much of their effect."""
 
     shift_spread: float = 0.11
-    """Of a shift, in the control's range. Much less doesn't matter, and much more gets noticed."""
+    """Of a shift of a control. Much less doesn't matter, and much more gets noticed."""
     scale_spread: float = 0.3
     """Of a scaling, likewise, at mid-range. Losing half of the heating must be conceivable."""
-    max_log_scale_spread: float = 0.6
-    """Bounds that for a range that is centred on zero."""
-    unvaried_spread: float = 1.0
-    """Of the log of a control's effect, if the scenario never varied it: the model is guessing."""
     side_loss: float = 0.5
     """The most of the controls' effect that goes with a shift. The best is rarely as good again."""
     second_change: float = 0.2
     """The chance that a change has two parts. Faults mostly come one at a time."""
     harm_slope: float = 7.0
     """The typical log hazard that harm adds over a whole range: enough to spoil most shots."""
-
-    cliff_chance: float = 0.4
-    """That an unchanged machine has a limit beyond the archive's settings, as of pressure."""
-    cliff_slope: float = 20.0
-    """Like `harm_slope`, for such a limit: these are sharp."""
-    standing_shift: float = 0.06
-    """Of the prior's lasting error in a control, in its range; wide, so the archive decides."""
-    standing_log_scale: float = 0.15
-    """Of the same as a scaling."""
 
     trace_tails: float = 8.0
     """Student's degrees of freedom for traces: one strange shot must not settle the matter."""
@@ -88,18 +86,48 @@ class Assumptions:
     """The relative error of a change's size as read from traces, which outcomes can then mend."""
     plasma_spread: float = 0.15
     """Of the rest of a changed plasma, in each state's spread: more moves than what matters."""
-    outcome_weight: float = 0.7
-    """Outcomes count less in tracking changes, which leaves out the luck that shots share."""
-
-    level_spread: float = 0.5
-    """Of the log hazard's overall level, about what a model misses in a new scenario."""
-    rough_spread: float = 0.3
-    """Of the log hazard's detail, which is finer than an archive's shots can resolve. Without it,
-    intervals at the optimum are too narrow."""
-    rough_length: float = 0.12
-    """The size of that detail, in ranges."""
-    off_scenario_spread: float = 1.5
-    """Of the log hazard of a shot that left its scenario, so it says little of the controls."""
 
 
-ASSUMED = Assumptions()
+class Echo(Strict):
+    """How closely onsets repeat.
+
+    Attributes:
+        weight: In the forecast of an exact repeat.
+        length: Over which that fades with the settings' distance.
+        width: The logistic's scale, in s.
+    """
+
+    weight: float
+    length: float
+    width: float
+
+
+class Hyperparameters(Strict):
+    """What is fitted to an archive. The defaults are its priors' centres.
+
+    Attributes:
+        lengths, settings: Of the residual's dependence on each setting, and its spread.
+        fading, fading_shots: The spread of a further such part, and the shots that it lasts.
+        drift, drift_shots: The same for the level.
+        day, shot: The spreads of a run day's level, and of one shot's.
+        carry_over: Of the effect of being a day's first shot, and of following each ending.
+        trust: The factor on the prior's contrasts that its own tests found; 0 without one.
+        baseline_shift: (bin,) from the prior's log hazard of a typical shot to the archive's.
+    """
+
+    model_config = ConfigDict(extra="ignore")  # earlier methods fitted other things too
+
+    lengths: tuple[PositiveFloat, ...]
+    settings: NonNegativeFloat
+    fading: NonNegativeFloat = 0.3
+    fading_shots: PositiveFloat = 500.0
+    drift: NonNegativeFloat = 0.25
+    drift_shots: PositiveFloat = 200.0
+    day: NonNegativeFloat = 0.3
+    shot: NonNegativeFloat = 0.25
+    carry_over: tuple[NonNegativeFloat, ...] = ()
+    trust: float = 0.0
+    baseline_shift: tuple[float, ...] = ()
+    emulator_error: float = 0.0
+    echo: Echo | None = None
+    assumptions: Assumptions = Field(default_factory=Assumptions)

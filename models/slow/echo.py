@@ -5,7 +5,7 @@ settings. The archive sets the weights. Where onsets are a matter of chance, it 
 """
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import product
 
 import torch
@@ -14,30 +14,13 @@ from torch.nn.functional import logsigmoid
 
 from nextshot.data_pipeline.device import Device
 from nextshot.models.observation import Observation
+from nextshot.models.slow.config import Echo
 from nextshot.models.slow.gp.kernel import coordinates
 from nextshot.models.space import as_points
 
 LAGS = torch.tensor([0.7, 0.2, 0.1], dtype=torch.float64)  # shares of the last shots
 NEAR_IN_TIME = 10  # shot numbers; a longer gap is a pause, after which the machine is another
 NEEDED = 8.0  # the gain in log likelihood that shows an echo to be no accident
-
-
-@dataclass(frozen=True)
-class Echo:
-    """How closely onsets repeat.
-
-    Attributes:
-        weight: In the forecast of an exact repeat.
-        length: Over which that fades with the settings' distance, in ranges.
-        width: The logistic's scale, in s.
-    """
-
-    weight: float
-    length: float
-    width: float
-
-    def weights(self, apart: Tensor) -> Tensor:
-        return self.weight * LAGS * (-apart / self.length).exp()
 
 
 @dataclass(frozen=True)
@@ -52,7 +35,7 @@ class Echoes:
     def mixed(self, chances: Tensor, points: Tensor, times: Tensor, shot: int) -> Tensor:
         """The hazard's (point, time) chances of no event, with the echoes mixed in."""
         onsets, apart = _latest(self.device, self.past, shot, points)
-        weights, onsets, width = self.echo.weights(apart), onsets[:, None], self.echo.width
+        weights, onsets, width = _weights(self.echo, apart), onsets[:, None], self.echo.width
         echoes = (
             logsigmoid((onsets - times) / width) - logsigmoid((onsets - self.start) / width)
         ).exp()
@@ -61,7 +44,7 @@ class Echoes:
 
 def fit_echo(
     device: Device, history: Sequence[Observation], likelihoods: Tensor, span: float
-) -> dict[str, float] | None:
+) -> Echo | None:
     """By a grid search, given the hazard's (shot,) density of each onset, or else its survival."""
     points = as_points(device, [seen.settings for seen in history])
     before = [
@@ -76,15 +59,19 @@ def fit_echo(
         later = ((onsets - times) / echo.width).sigmoid()
         echoes, weights = (
             torch.where(events, later * (1 - later) / echo.width, later),
-            echo.weights(apart),
+            _weights(echo, apart),
         )
         mixed = (1 - weights.sum(1)) * likelihoods + (weights * echoes).sum(1)
         return float((mixed / likelihoods).log().sum())
 
     widths = [share * span for share in (0.004, 0.008, 0.016, 0.032)]
     grid = product((0.2, 0.35, 0.5, 0.65, 0.8), (0.03, 0.1, 0.3, 1.0, 3.0), widths)
-    best = max((Echo(*values) for values in grid), key=gain)
-    return asdict(best) if gain(best) > NEEDED else None
+    best = max((Echo(weight=a, length=b, width=c) for a, b, c in grid), key=gain)
+    return best if gain(best) > NEEDED else None
+
+
+def _weights(echo: Echo, apart: Tensor) -> Tensor:
+    return echo.weight * LAGS * (-apart / echo.length).exp()
 
 
 def _latest(

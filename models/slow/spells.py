@@ -12,9 +12,11 @@ from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.schema import Span
 from nextshot.models.observation import Knots, Observation
 from nextshot.models.prior.emulator import Prior
-from nextshot.models.prior.rollouts import Rollouts, mix
-from nextshot.models.slow.gp.kernel import Inputs
+from nextshot.models.prior.rollouts import Rollouts
+from nextshot.models.slow.changes import Changes
+from nextshot.models.slow.gp.kernel import REMEMBERED, Inputs, precedents
 from nextshot.models.slow.gp.likelihood import Outcomes
+from nextshot.models.slow.mean import Particles
 from nextshot.models.space import as_points, canonical
 
 MOVING_SPELLS = 5  # stand for controls that move
@@ -95,6 +97,9 @@ class Spells:
         shots: (spell,) the index of each one's shot.
         points: (spell, setting).
         heated: (spell,) false outside the shot's heating window.
+        endings: Of each one's shot, where that is known.
+        departures: (spell, bin) from the ensemble's log hazard to that of a member that never saw
+            the shot. A model half expects the outcomes that it was trained on.
     """
 
     shots: Tensor
@@ -102,13 +107,21 @@ class Spells:
     heated: Tensor
     inputs: Inputs
     outcomes: Outcomes
+    endings: list[str | None]
+    departures: Tensor
 
     @classmethod
     def of(
-        cls, device: Device, prior: Prior, observations: Sequence[Observation], window: Span | None
+        cls,
+        device: Device,
+        prior: Prior,
+        observations: Sequence[Observation],
+        window: Span | None,
+        earlier: Sequence[Observation] = (),
     ) -> "Spells":
-        """`window` serves for shots that don't state their own."""
-        shots, spells, parts = [], [], []
+        """`window` serves for shots that don't state their own. `earlier` ones came just before."""
+        shots, spells, parts, before = [], [], [], []
+        past = list(earlier[-len(REMEMBERED) :])
         for index, seen in enumerate(observations):
             own = seen.heating_window or window
             for spell in divide(device, prior.edges, seen.settings, seen.knots, own):
@@ -117,23 +130,31 @@ class Spells:
                     parts.append(replace(seen, settings=spell.settings, time=time, event=event))
                     shots.append(index)
                     spells.append(spell)
+                    before.append(precedents(device, past, seen.shot, seen.day))
+            past.append(seen)
         return cls(
             torch.tensor(shots, dtype=torch.long),
             canonical(device, as_points(device, [part.settings for part in parts])),
             torch.tensor([spell.heated for spell in spells], dtype=torch.bool),
-            Inputs.of(device, parts),
+            Inputs.of(device, parts, before),
             Outcomes.of(prior, parts, [spell.begin for spell in spells]),
+            [part.ending for part in parts],
+            torch.zeros(len(parts), len(prior.typical), dtype=torch.float64),
         )
 
+    def log_rates(self, particles: Particles, changes: Changes | None = None) -> Tensor:
+        """(particle, spell, mode, bin) as in `Particles.log_rates`."""
+        observational = self.inputs.observational.bool()
+        return particles.log_rates(self.points, changes, observational, self.departures)
 
-def out_of_sample(rollouts: Rollouts, spells: Spells, shot: int, trust: float) -> Spells:
-    """One shot's spells, exposed as the member that never saw it expects, if the others did.
-
-    A model that was fine-tuned on a shot half expects its outcome, which would then count twice.
-    """
-    if (member := rollouts.model.left_out_by.get(shot)) is None or not len(spells.points):
-        return spells
-    by_member = rollouts.bins(spells.points.numpy())[0]
-    factors = torch.from_numpy(min(trust, 1) * (by_member[member] - mix(by_member))).double().exp()
-    outcomes = replace(spells.outcomes, exposed=spells.outcomes.exposed * factors)
-    return replace(spells, outcomes=outcomes)
+    def terms(self, particles: Particles, changes: Changes | None = None) -> tuple[Tensor, Tensor]:
+        """(particle, spell) the expected onsets, and the log hazard of the mode that came."""
+        log_rates, outcomes = self.log_rates(particles, changes), self.outcomes
+        exposure = (log_rates.exp() * outcomes.exposed[:, None].float()).sum((2, 3))
+        at_onsets = (log_rates * outcomes.onsets[:, None].float()).sum(3)
+        if len(modes := [mode.ending for mode in particles.mean.modes]) > 1:
+            others = [[ending in modes and ending != m for m in modes] for ending in self.endings]
+            at_onsets = at_onsets.masked_fill(
+                torch.tensor(others).reshape(-1, len(modes)).bool(), -torch.inf
+            )
+        return exposure.double(), at_onsets.logsumexp(2) * outcomes.events

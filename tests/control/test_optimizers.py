@@ -51,7 +51,9 @@ def test_the_plain_gp_agrees_with_scikit_learn():
     assert posterior.variance[:, 0].sqrt().tolist() == pytest.approx(spread, abs=1e-4)
 
 
-@pytest.mark.parametrize("name", sorted(set(OPTIMIZERS) - {"random", "dynamics", "repeat-best"}))
+@pytest.mark.parametrize(
+    "name", sorted(set(OPTIMIZERS) - {"random", "dynamics", "repeat-best", "textbook"})
+)
 def test_every_learner_overcomes_a_wrong_prior_given_enough_shots(name):
     assert told(name, shots(120, 0.75)).ask(toy.request(121))["aim"] == pytest.approx(0.75, abs=0.1)
 

@@ -255,7 +255,8 @@ def test_no_order_of_events_lets_a_wrong_plan_out_or_misties_a_shot(tmp_path, mo
     @contextmanager
     def quick_advisor(proposer, state):
         """The forecasts are not what is tested. It always asks for the edge of what is allowed."""
-        advisor = Mock(warnings=[], suggest=suggest)
+        advisor = Mock(warnings=[], suggest=suggest, choose=lambda *asked: (suggest(*asked), 0.0))
+        advisor.carry_over.return_value = []
         advisor.forecast.return_value = Forecast((0.0, 5.5), (1.0, 0.5), 5.5, (0.3, 0.7))
         advisor.hypotheses.return_value, advisor.outside_data.return_value = [], None
         yield advisor

@@ -7,7 +7,7 @@ from scipy.optimize import minimize
 
 from nextshot.models.observation import Observation
 from nextshot.models.prior.emulator import BINS, Prior
-from nextshot.models.slow.gp.likelihood import Outcomes, fit_censored
+from nextshot.models.slow.gp.likelihood import Outcomes, fit_censored, fit_each
 
 COVARIANCE = np.array([[0.8, 0.5, 0.1], [0.5, 0.9, 0.3], [0.1, 0.3, 0.6]])
 EXPOSURE, EVENTS = np.array([0.1, 2.5, 0.7]), np.array([1.0, 0.0, 1.0])
@@ -60,6 +60,15 @@ def test_a_batch_is_its_fits_one_by_one():
     assert fitted(exposure=exposures).mean[1].tolist() == pytest.approx(
         fitted(exposure=exposures[1]).mean.tolist(), abs=1e-4
     )
+
+
+def test_fits_that_share_a_covariance_come_close_to_their_own():
+    exposures = EXPOSURE * np.exp(np.random.default_rng(0).normal(0, 0.8, (12, 3)))
+    own = [fitted(exposure=exposure) for exposure in exposures]
+    shared = fit_each(*map(torch.tensor, (COVARIANCE, exposures, EVENTS)))
+    assert shared.mean.numpy() == pytest.approx(np.stack([fit.mean for fit in own]), abs=0.08)
+    evidences = np.array([float(fit.evidence) for fit in own])
+    assert np.ptp(shared.evidence.numpy() - evidences) < 0.05 * np.ptp(evidences)
 
 
 def test_a_stable_shot_is_not_one_that_tore_at_its_end():

@@ -133,6 +133,9 @@ def tell(
     changed: Annotated[
         bool, Option("--changed", help="The machine has just been worked on.")
     ] = False,
+    unchanged: Annotated[
+        bool, Option("--unchanged", help="Nothing has been done to it since the last shot.")
+    ] = False,
     offset: Annotated[
         list[str] | None,
         Option(metavar="NAME=SIZE", help="A control comes out this much higher than set."),
@@ -152,8 +155,10 @@ def tell(
     """Tell the model what you know of the machine. It is logged, and shots may overrule it."""
     campaign, offsets = open_campaign(folder), parse_settings(offset)
     if retract is None:
-        campaign.tell(changed=changed, offset=offsets, q2=q2, since=since, why=why)
-    elif changed or offsets or q2 is not None:
+        campaign.tell(
+            changed=changed, unchanged=unchanged, offset=offsets, q2=q2, since=since, why=why
+        )
+    elif changed or unchanged or offsets or q2 is not None:
         raise InputError("Give --retract on its own.")
     else:
         campaign.retract(retract)

@@ -1,6 +1,7 @@
 """The plots. Colours are told apart with any colour vision, and shape or dash repeats each."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from html import escape
 from typing import Any
 
@@ -188,8 +189,13 @@ def shade_outside(
 
 
 def _placed(device: Device, shots: Sequence[Observation], *axes: str | None) -> list[Observation]:
-    """Less those without heating, if an axis is the aim or the width that they never had."""
-    heating = device.heating
-    if heating is None or {heating.center, heating.width}.isdisjoint(axes):
+    """With the heating's times, and less unheated shots if an axis is something they never had."""
+    if (heating := device.heating) is None:
+        return list(shots)
+    for end, name in enumerate((heating.on, heating.off)):
+        if name in axes and name is not None:
+            timed = ((shot, shot.heating_window) for shot in shots)
+            shots = [replace(s, settings={**s.settings, name: at[end]}) for s, at in timed if at]
+    if {heating.center, heating.width, *heating.timing}.isdisjoint(axes):
         return list(shots)
     return [shot for shot in shots if shot.settings[heating.power] > 0]

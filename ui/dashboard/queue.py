@@ -97,6 +97,7 @@ def _tell(visit: Visit) -> None:
     campaign, device, key = visit.campaign, visit.campaign.device, f"tell-{visit.saves}"
     parts.heading("What you know", f"from shot {campaign.next_shot} on")
     changed = st.checkbox("The machine has just been worked on", key=f"{key}-changed")
+    unchanged = st.checkbox("Nothing has been done to it overnight", key=f"{key}-unchanged")
     q2, label = None, "Measured radius of q=2 (ρ)"
     if device.heating:
         q2 = parts.number_input(label, None, f"{key}-q2", step=0.01, format="%.3f", placeholder="")
@@ -110,7 +111,7 @@ def _tell(visit: Visit) -> None:
 
     def tell() -> None:
         offset = {} if size is None else {name: size}
-        campaign.tell(changed=changed, offset=offset, q2=q2, why=why)
+        campaign.tell(changed=changed, unchanged=unchanged, offset=offset, q2=q2, why=why)
         visit.saves += 1
 
     if visit.button("Tell the model", {"the shot": campaign.next_shot}):

@@ -5,6 +5,7 @@ import streamlit as st
 from nextshot.control.campaign import Campaign
 from nextshot.control.campaign.proposal import Proposal
 from nextshot.control.wording import ending_chances, signal_label
+from nextshot.data_pipeline.device.freeing import TIMING
 from nextshot.models.observation import Observation
 from nextshot.ui.dashboard import charts, parts, words
 from nextshot.ui.dashboard.visit import Visit, busy
@@ -84,13 +85,17 @@ def _nearest(campaign: Campaign, proposal: Proposal) -> None:
         name = words.sentence(device.endings[shot.ending or device.event_key].name)
         return (f"{name} at " if shot.event else "Stable until ") + words.time(shot.time)
 
+    def setting(shot: Observation, name: str) -> str:
+        known = dict(zip(TIMING, shot.heating_window or (), strict=False)) | dict(shot.settings)
+        return words.number(device, name, known[name]) if name in known else "unknown"
+
     parts.heading("The nearest past shots")
     parts.table(
         ["Shot", *(words.label(device, name) for name in device.settings), "Result"],
         (
             [
                 shot.shot,
-                *(words.number(device, name, shot.settings[name]) for name in device.settings),
+                *(setting(shot, name) for name in device.settings),
                 result(shot),
             ]
             for shot in campaign.nearest(proposal.settings)

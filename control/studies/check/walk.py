@@ -119,7 +119,7 @@ def _observed(
     traces = {shot.info.shot: shot for shot in read if shot.signals}
     for info in infos:
         if seen := observe(archive.device, info, scenario.heating_window):
-            yield replace(seen, traces=traces.get(info.shot))
+            yield replace(seen, traces=traces.get(info.shot), observational=True)
 
 
 def _walk_day(walk: Walk, advisor: Advisor, day: str, shots: list[Observation]) -> None:

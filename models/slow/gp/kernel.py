@@ -1,27 +1,45 @@
-"""The covariance of what the prior misses."""
+"""The covariance of what the GP's mean misses."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from math import sqrt
 from typing import Any
 from zlib import crc32
 
 import torch
-from gpytorch.kernels import Kernel
 from torch import Tensor
 
 from nextshot.data_pipeline.device import Device
 from nextshot.models.observation import Observation
-from nextshot.models.prior.emulator import BINS
-from nextshot.models.slow.config import ASSUMED, make_kernel
+from nextshot.models.slow.config import SMOOTHNESS, Hyperparameters
+from nextshot.models.slow.mean import Mean
 from nextshot.models.space import as_points, heating_columns, setting_ranges, without_heating
 
 FAINT = 0.15  # of the power's range: below it, aim and width matter less and less
+REMEMBERED = (1.0, 0.5, 0.25)  # how much is left of an ending's effect, one to three shots later
+CARRY_OVER = 0.15  # the prior's centre for the spread of such an effect
+SCALES = (
+    "lengths",
+    "settings",
+    "fading",
+    "fading_shots",
+    "drift",
+    "drift_shots",
+    "day",
+    "shot",
+    "carry_over",
+)
 
 
-@cache
-def _unit_kernel(name: str) -> Kernel:
-    return make_kernel(name).double().initialize(lengthscale=1.0).requires_grad_(False)
+def correlation(kernel: str, one: Tensor, other: Tensor) -> Tensor:
+    """(point, point) for (point, setting) in lengthscales: Matérn's, or its limit."""
+    squares = (one.square().sum(1)[:, None] + other.square().sum(1) - 2 * one @ other.T).clamp(
+        min=1e-20
+    )
+    if (nu := SMOOTHNESS[kernel]) is None:
+        return (-squares / 2).exp()
+    apart = sqrt(2 * nu) * squares.sqrt()
+    return (1 + (nu > 1) * apart + (nu > 2) / 3 * apart.square()) * (-apart).exp()
 
 
 def coordinates(device: Device, points: Tensor) -> Tensor:
@@ -29,40 +47,70 @@ def coordinates(device: Device, points: Tensor) -> Tensor:
     span = setting_ranges(device).diff(dim=0)[0]
     if device.heating is not None:
         power, aims = heating_columns(device)
-        felt = (points[..., power, None] / (FAINT * span[power])).clamp(0, 1)
+        share = (points[..., power, None] / (FAINT * span[power])).clamp(0, 1)
         points = torch.where(
-            aims, torch.lerp(without_heating(device, points), points, felt), points
+            aims, torch.lerp(without_heating(device, points), points, share), points
         )
     return points / span
 
 
+def precedents(
+    device: Device, earlier: Sequence[Observation], shot: int, day: str | None
+) -> list[float]:
+    """(1 + ending,) whether it is its day's first, and how lately each ending came that day."""
+    recent = dict.fromkeys(device.endings, 0.0)
+    for seen in earlier[-len(REMEMBERED) :]:
+        if seen.event and seen.day == day and 0 < shot - seen.shot <= len(REMEMBERED):
+            recent[seen.ending or device.event_key] += REMEMBERED[shot - seen.shot - 1]
+    return [float(day is not None and (not earlier or earlier[-1].day != day)), *recent.values()]
+
+
 @dataclass(frozen=True)
 class Inputs:
-    """The GP's inputs; each is (shot,) but `settings`, the (shot, setting) `coordinates`."""
+    """The GP's inputs. Each is (shot,), but the (shot, setting) `coordinates` and `precedents`."""
 
     settings: Tensor
     shot: Tensor
     day: Tensor  # a checksum of its name; NaN if unknown, which equals no other day
     off_scenario: Tensor
+    observational: Tensor
+    precedents: Tensor
 
     @classmethod
-    def of(cls, device: Device, observations: Sequence[Observation]) -> "Inputs":
-        rows = [(o.shot, _day_code(o.day), o.off_scenario) for o in observations]
-        shot, day, off_scenario = torch.tensor(rows, dtype=torch.float64).reshape(-1, 3).T
-        points = as_points(device, [o.settings for o in observations])
-        return cls(coordinates(device, points), shot, day, off_scenario)
+    def of(
+        cls, device: Device, shots: Sequence[Observation], before: Sequence[list[float]] = ()
+    ) -> "Inputs":
+        """`before` are each one's `precedents`, where they matter."""
+        rows = [(o.shot, _day_code(o.day), o.off_scenario, o.observational) for o in shots]
+        columns = torch.tensor(rows, dtype=torch.float64).reshape(-1, 4).T
+        points = as_points(device, [o.settings for o in shots])
+        preceded = torch.zeros(len(shots), 1 + len(device.endings), dtype=torch.float64)
+        return cls(
+            coordinates(device, points),
+            *columns,
+            preceded.new_tensor(before) if before else preceded,
+        )
 
     @classmethod
-    def options(cls, device: Device, points: Tensor, shot: int, day: str | None) -> "Inputs":
-        """(point, setting) choices for one coming shot."""
-        ones = torch.ones(len(points), dtype=torch.float64)
-        return cls(coordinates(device, points), shot * ones, _day_code(day) * ones, 0 * ones)
+    def coming(
+        cls, device: Device, earlier: Sequence[Observation], shot: int, day: str | None
+    ) -> "Inputs":
+        """One shot, whose settings `at` gives."""
+        unset = Observation(
+            shot, {n: s.range[0] for n, s in device.settings.items()}, 0, False, day
+        )
+        return cls.of(device, [unset], [precedents(device, earlier, shot, day)])
 
     @classmethod
     def joined(cls, parts: Sequence["Inputs"]) -> "Inputs":
         return cls(*map(torch.cat, zip(*(vars(part).values() for part in parts), strict=True)))
 
-    def __getitem__(self, rows: slice) -> "Inputs":
+    def at(self, device: Device, points: Tensor) -> "Inputs":
+        """The same shots with other (point, setting) settings, or a single one with each."""
+        rows = torch.arange(len(points)) % max(len(self.shot), 1)
+        return replace(self[rows], settings=coordinates(device, points))
+
+    def __getitem__(self, rows: Any) -> "Inputs":
         return Inputs(*(values[rows] for values in vars(self).values()))
 
 
@@ -72,71 +120,67 @@ def _day_code(day: str | None) -> float:
 
 @dataclass(frozen=True)
 class Residual:
-    """The covariance of the log hazard's residual. Spreads are standard deviations.
-
-    Attributes:
-        scales: `lengths` of each setting, in ranges; the spread of what depends on `settings`,
-            and of the `fading` part of that, which is forgotten over `fading_shots`; that of the
-            level's `drift` over `drift_shots`; of a run `day`'s level; and of one `shot`'s.
-    """
+    """The covariance of the log hazard's residual, with the `SCALES` of `Hyperparameters`."""
 
     kernel: str
     scales: Mapping[str, Tensor]
+    mean: Mean
+
+    @classmethod
+    def of(cls, kernel: str, fitted: Hyperparameters, mean: Mean) -> "Residual":
+        usual = {"carry_over": [CARRY_OVER] * (1 + len(mean.device.endings))}
+        scales = {n: getattr(fitted, n) or usual.get(n, 0) for n in SCALES}
+        return cls(
+            kernel, {n: torch.tensor(s, dtype=torch.float64) for n, s in scales.items()}, mean
+        )
 
     def between(self, one: Inputs, other: Inputs) -> Tensor:
         """(shot, shot) covariance, without what is a shot's alone."""
-        scale = self.scales
+        scale, assumed = self.scales, self.mean.assumed
         apart = (one.shot[:, None] - other.shot).abs()
-        alike = _unit_kernel(self.kernel).forward(
-            one.settings / scale["lengths"], other.settings / scale["lengths"]
+        alike = correlation(
+            self.kernel, one.settings / scale["lengths"], other.settings / scale["lengths"]
         )
         shape = (
             scale["settings"] ** 2 + scale["fading"] ** 2 * (-apart / scale["fading_shots"]).exp()
         )
-        near = torch.cdist(one.settings, other.settings) / ASSUMED.rough_length
-        rough = ASSUMED.rough_spread**2 * (-near.square() / 2).exp()
+        rough = correlation(
+            "rbf", one.settings / assumed.rough_length, other.settings / assumed.rough_length
+        )
         drift = scale["drift"] ** 2 * (-apart / scale["drift_shots"]).exp()
         same_day = (one.day[:, None] == other.day) | (apart == 0)
+        linear = self._features(one) @ self._features(other).T
         return (
-            alike * shape + rough + drift + scale["day"] ** 2 * same_day + ASSUMED.level_spread**2
+            alike * shape
+            + assumed.rough_spread**2 * rough
+            + drift
+            + scale["day"] ** 2 * same_day
+            + linear
         )
 
     def among(self, inputs: Inputs) -> Tensor:
         """With each shot's own part, which its spells share."""
-        own = (
-            self.scales["shot"] ** 2 + ASSUMED.off_scenario_spread**2 * inputs.off_scenario
-        ).sqrt()
+        off = self.mean.assumed.off_scenario_spread**2 * inputs.off_scenario
+        own = (self.scales["shot"] ** 2 + off).sqrt()
         return self.between(inputs, inputs) + (inputs.shot[:, None] == inputs.shot) * own.outer(own)
 
-    @property
-    def variance(self) -> float:
-        """Of a coming shot, before any data."""
-        spreads = [self.scales[name] for name in ("settings", "fading", "drift", "day", "shot")]
-        return (
-            float(sum(spread**2 for spread in spreads))
-            + ASSUMED.level_spread**2
-            + ASSUMED.rough_spread**2
+    def variance(self, inputs: Inputs) -> Tensor:
+        """(shot,) the diagonal of `between`."""
+        spreads = [self.scales[name] for name in ("settings", "fading", "drift", "day")]
+        stationary = sum(s**2 for s in spreads) + self.mean.assumed.rough_spread**2
+        return stationary + self._features(inputs).square().sum(1)
+
+    def _features(self, inputs: Inputs) -> Tensor:
+        """(shot, feature) of the linear terms. Shots that operators chose have one of their own."""
+        mean = self.mean
+        offsets = inputs.settings - mean.centre / mean.span
+        apparent = mean.confounding * inputs.observational[:, None]
+        return torch.column_stack(
+            [
+                torch.full_like(inputs.shot, mean.assumed.level_spread * (2 - mean.trust)),
+                offsets * mean.slope_spreads,
+                offsets * apparent,
+                4 * offsets**3 * apparent,  # a reaction may be steepest at its extremes
+                inputs.precedents * self.scales["carry_over"],
+            ]
         )
-
-
-def expected_hyperparameters(settings: int, trust: float | None) -> dict[str, Any]:
-    """What is assumed before any shot is seen. `trust` is None without a dynamics model."""
-    informed = min(max(trust or 0.0, 0.0), 1.0)
-    return {
-        "lengths": [0.3] * settings,
-        "settings": 1.0 - 0.7 * informed,
-        "fading": 0.3,
-        "fading_shots": 500.0,
-        "drift": 0.25,
-        "drift_shots": 200.0,
-        "day": 0.3,
-        "shot": 0.25,
-        "trust": trust or 0.0,
-        "baseline_shift": [0.0] * BINS,
-    }
-
-
-def split_scales(hyperparameters: Mapping[str, Any]) -> dict[str, Tensor]:
-    """The hyperparameters that `Residual` takes."""
-    names = ("lengths", "settings", "fading", "fading_shots", "drift", "drift_shots", "day", "shot")
-    return {name: torch.tensor(hyperparameters[name], dtype=torch.float64) for name in names}

@@ -15,6 +15,7 @@ from nextshot.models.observation import Observation
 from nextshot.models.prior.emulator import BINS, Prior
 
 MAX_ITERATIONS = 60
+SHARED_STEPS = 5
 
 
 @dataclass(frozen=True)
@@ -47,10 +48,6 @@ class Outcomes:
     def events(self) -> Tensor:
         return self.onsets.sum(-1)
 
-    def terms(self, log_rates: Tensor) -> tuple[Tensor, Tensor]:
-        """For (..., shot, bin) log hazards: E, and the log hazard at each onset; (..., shot)."""
-        return (log_rates.exp() * self.exposed).sum(-1), (log_rates * self.onsets).sum(-1)
-
 
 @dataclass(frozen=True)
 class Fit:
@@ -61,7 +58,8 @@ class Fit:
     Attributes:
         mean, variance, weights: (..., shot).
         inverse: (..., shot, shot).
-        evidence: (...) a lower bound on the log marginal likelihood.
+        evidence: (...) a lower bound on the log marginal likelihood; from `fit_each`, less a
+            constant.
     """
 
     mean: Tensor
@@ -94,6 +92,34 @@ def fit_censored(
     if not fit.evidence.isfinite().all():
         raise ArithmeticError("the censored GP's evidence is not finite")
     return fit
+
+
+def fit_each(
+    covariance: Tensor, exposure: Tensor, events: Tensor, shared: Fit | None = None
+) -> Fit:
+    """For many (fit, shot) exposures, with the posterior covariance of one `shared` fit.
+
+    Only the means are then sought, by Newton steps with that fit's Hessian and a line search.
+    """
+    if shared is None:
+        shared = fit_censored(covariance, exposure.clamp(min=1e-12).log().mean(0).exp(), events)
+    if not len(events):
+        return replace(shared, mean=exposure, weights=exposure, evidence=exposure.sum(1))
+    exposure = exposure * (shared.variance / 2).exp()
+    mean, weights = shared.mean.expand_as(exposure), shared.weights.expand_as(exposure)
+    to_weights = torch.eye(len(events)) - covariance @ shared.inverse
+    for _ in range(SHARED_STEPS):
+        expected = exposure * mean.exp()
+        slope = events - expected - weights
+        weights_move = slope @ to_weights
+        move = weights_move @ covariance
+        bend = (move * (expected * move + weights_move)).sum(1).clamp(min=1e-300)
+        length = ((slope * move).sum(1) / bend).minimum(1.5 / move.amax(1).clamp(min=1e-9))[:, None]
+        mean, weights = mean + length * move, weights + length * weights_move
+    evidence = (events * mean - exposure * mean.exp() - weights * mean / 2).sum(1)
+    if not evidence.isfinite().all():
+        raise ArithmeticError("the censored GP's evidence is not finite")
+    return replace(shared, mean=mean, weights=weights, evidence=evidence)
 
 
 def newton_step(

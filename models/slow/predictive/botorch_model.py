@@ -1,9 +1,12 @@
 """The slow model as a BoTorch model."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
+from botorch.acquisition.objective import ScalarizedPosteriorTransform
 from botorch.models.ensemble import EnsembleModel
+from botorch.posteriors.ensemble import EnsemblePosterior
 from torch import Tensor
 
 from nextshot.models.slow.predictive.model import Predictive
@@ -36,3 +39,16 @@ class SlowModel(EnsembleModel):
             half = normals(len(outputs[0]) // 2, 1, seed)
             outputs.append(mean + spread * torch.cat([half, -half]))
         return torch.stack(outputs, -1).unflatten(1, X.shape[:-1]).movedim(0, -3).to(X.dtype)
+
+    def posterior(
+        self,
+        X: Tensor,
+        output_indices: list[int] | None = None,
+        posterior_transform: Any = None,
+        **options: Any,
+    ) -> EnsemblePosterior:
+        """BoTorch's own weighted sum of outputs takes only Gaussians, so it is applied here."""
+        if not isinstance(posterior_transform, ScalarizedPosteriorTransform):
+            return super().posterior(X, output_indices, posterior_transform, **options)
+        values = super().posterior(X, output_indices, **options).values
+        return EnsemblePosterior(posterior_transform.evaluate(values)[..., None])

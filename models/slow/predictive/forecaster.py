@@ -14,7 +14,7 @@ from nextshot.models.slow.predictive.model import Predictive
 from nextshot.models.slow.predictive.quantity import Quantity
 from nextshot.models.slow.scenario import Scenario
 from nextshot.models.slow.spells import divide, trajectory_factors
-from nextshot.models.slow.tracking.told import Hint
+from nextshot.models.slow.tracking.told import Told
 from nextshot.models.space import canonical, to_points, without_heating
 
 Settings = Mapping[str, float]
@@ -40,7 +40,7 @@ class Forecaster:
         archived: Callable[[], Sequence[Observation]] = list,
     ) -> None:
         self.scenario, self.device, self.seed = scenario, scenario.device, seed
-        self.assumptions = assumptions or Assumptions()
+        self.assumptions = assumptions or scenario.fitted.assumptions
         self.belief = Belief(scenario, earlier or {}, self.assumptions, seed)
         self.campaign_device, self._archived = campaign_device or self.device, archived
         self._quantities: dict[str, Quantity] = {}
@@ -55,20 +55,23 @@ class Forecaster:
 
     @property
     def past(self) -> list[Observation]:
-        """The archive's shots of the scenario, and then the campaign's."""
-        return self.scenario.history + self.observations
+        """The archive's shots of the scenario and the campaign's, in order."""
+        return self.belief.past
 
     def tell(self, observation: Observation) -> None:
         self.belief.observations.append(observation)
         self._quantities = {}
 
-    def hear(self, hints: Sequence[Hint]) -> None:
-        self.belief.hear(hints)
+    def hear(self, told: Sequence[Told]) -> None:
+        """This takes the place of all that was told before."""
+        self.belief.told = list(told)
 
     def predictive(self, shot: int, day: str | None = None) -> Predictive:
         """What is expected of that shot, as functions of its settings."""
-        posterior = self.belief.posterior(day)
-        return Predictive(self.campaign_device, self.scenario, posterior, self._quantity, shot, day)
+        today = self.belief.today(day)
+        return Predictive(
+            self.campaign_device, self.scenario, today, self.past, self._quantity, shot, day
+        )
 
     def forecast(
         self,
@@ -80,14 +83,14 @@ class Forecaster:
     ) -> Forecast:
         """`deposition`, (time, rho) in MW/m³, is a plan's real one, in place of a Gaussian."""
         window = self.campaign_device.heating_window(settings, self.scenario.heating_window)
-        scenario, posterior = self.scenario.heated_in(window), self.belief.posterior(day)
+        scenario, predictive = self.scenario.heated_in(window), self.predictive(shot, day)
         spells = divide(self.device, scenario.edges, settings, knots, scenario.heating_window)
         factors = torch.ones(len(spells), len(scenario.edges) - 1, dtype=torch.float64)
         if scenario.rollouts is not None and (len(spells) > 1 or deposition is not None):
             real = scenario.rollouts.actuators(settings, knots, deposition)
-            trust = min(float(posterior.surface.trust), 1.0)
+            trust = min(scenario.fitted.trust, 1.0)
             factors = trajectory_factors(scenario.rollouts, real, spells) ** trust
-        return posterior.forecast(spells, factors, scenario.horizon, shot, day)
+        return predictive.forecast(spells, factors)
 
     def p_stable(
         self, points: np.ndarray, shot: int, day: str | None = None, *, prior_only: bool = False
@@ -99,14 +102,17 @@ class Forecaster:
             return torch.cat(
                 [predictive.chances(chunk).mean(0) for chunk in tensor.split(512)]
             ).numpy()
-        own, windows = predictive.split(tensor)
-        horizon = torch.tensor([scenario.horizon], dtype=torch.float64)
-        on, off = (shares[..., 0, :] for shares in predictive.posterior.shares(horizon, windows))
-        heated = (scenario.prior.uncorrected(canonical(self.device, own)).exp() * on).sum(1)
-        unheated = (scenario.prior.uncorrected(without_heating(self.device, own)).exp() * off).sum(
-            1
+        own, lived = (
+            predictive.split(tensor)[0],
+            predictive.lived(tensor, tensor.new_tensor([scenario.horizon])),
         )
-        return (-heated - unheated).exp().numpy()
+        spells = zip(
+            (canonical(self.device, own), without_heating(self.device, own)), lived, strict=True
+        )
+        onsets = [
+            (scenario.prior.uncorrected(at).exp() * part[..., 0, :]).sum(1) for at, part in spells
+        ]
+        return (-onsets[0] - onsets[1]).exp().numpy()
 
     def _quantity(self, name: str) -> Quantity:
         if name not in self._quantities:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from nextshot.data_pipeline.prepare.preparation import flat_top_means
 from nextshot.models.observation import Observation
-from nextshot.models.slow.gp.kernel import Inputs, coordinates, make_kernel
+from nextshot.models.slow.gp.kernel import Inputs, coordinates, correlation
 from nextshot.models.slow.scenario import Scenario
 from nextshot.models.space import as_points, canonical, without_heating
 
@@ -26,7 +26,7 @@ SIZES = torch.tensor(
 ).double()
 """(choice, part) in spreads of the residuals: linear over a range, Matérn, day, campaign, noise."""
 USUAL_SIZES = torch.tensor([[12.0, 1.0, 0.3, 0.5, 0.2]]).double()
-_MATERN = make_kernel("matern52").double().initialize(lengthscale=0.5).requires_grad_(False)
+LENGTH = 0.5  # of the Matérn part, in ranges
 
 
 class Quantity:
@@ -34,6 +34,7 @@ class Quantity:
 
     Attributes:
         known: There is a model that predicts it, or a shot that measured it.
+        shots: How many it has learned from.
         spread: About how much shots differ from the prior.
     """
 
@@ -52,6 +53,7 @@ class Quantity:
             if not seen.off_scenario and seen.reference is None:
                 rows.append((seen, {**traced, **seen.measured}.get(name), True))
         rows = [row for row in rows if row[1] is not None][-MOST_SHOTS:]
+        self.shots = len(rows)
         self.known = bool(rows) or self._codec is not None
         shots, whole = [seen for seen, *_ in rows], (scenario.start, scenario.end)
         values = torch.tensor([value for _, value, _ in rows], dtype=torch.float64)
@@ -90,7 +92,7 @@ class Quantity:
         mean = expected + size * self._level
         if not len(self._own):
             return mean, torch.full_like(mean, self.spread)
-        coming = Inputs.options(self.scenario.device, points, 0, day)
+        coming = Inputs.coming(self.scenario.device, [], 0, day).at(self.scenario.device, points)
         variances = self._sizes.square()
         cross = 1 + self._parts(coming, torch.ones(len(points), dtype=torch.bool)) @ variances[:-1]
         offsets = coordinates(self.scenario.device, points) - self._centre
@@ -119,7 +121,7 @@ class Quantity:
         past = self._inputs
         parts = [
             (inputs.settings - self._centre) @ (past.settings - self._centre).T,
-            _MATERN.forward(inputs.settings, past.settings),
+            correlation("matern52", inputs.settings / LENGTH, past.settings / LENGTH),
             (inputs.day[:, None] == past.day).double(),
             (own[:, None] & self._own).double(),
         ]

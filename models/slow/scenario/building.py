@@ -6,35 +6,37 @@ from typing import Any
 
 import numpy as np
 import torch
+import xarray as xr
 from torch import Tensor
 
 from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.device.endings import Surface
 from nextshot.data_pipeline.errors import InputError, Parameter
+from nextshot.data_pipeline.ingest.campaigns import ORIGIN
 from nextshot.data_pipeline.schema import Span
 from nextshot.data_pipeline.shot import Shot, ShotInfo
 from nextshot.models.fast.features import steps_at_risk
 from nextshot.models.fast.model import Model
-from nextshot.models.observation import Observation, observe
-from nextshot.models.prior.emulator import BINS, Emulator, Prior
+from nextshot.models.observation import Observation, complete_settings, observe
+from nextshot.models.prior.emulator import BINS, Emulator
 from nextshot.models.prior.rollouts import Rollouts, mix
-from nextshot.models.slow.archived import Archived, member_departures
-from nextshot.models.slow.config import ASSUMED
-from nextshot.models.slow.gp.kernel import Residual, expected_hyperparameters, split_scales
-from nextshot.models.slow.scenario.correction import fit_hyperparameters
+from nextshot.models.slow.config import Assumptions, Hyperparameters
+from nextshot.models.slow.mechanism import surface_radius
 from nextshot.models.slow.similar_shots import nearest_in_scenario, usual_heating_window
-from nextshot.models.slow.spells import Spells
-from nextshot.models.slow.surface import Surface
-from nextshot.models.slow.tracking import changepoints
-from nextshot.models.slow.tracking.evidence import Evidence
 from nextshot.models.slow.tracking.trace_evidence import TraceModel
 from nextshot.models.space import as_points, from_unit, setting_ranges, sobol
 
 MAX_HISTORY = 1200  # the latest similar shots, on which the GP is conditioned
-MAX_FITTED = 400  # the latest of the history, which set the hyperparameters
-MAX_TRACED = 256  # the latest, whose traces are read, and which tell how often the machine changes
+MAX_FITTED = 400  # the latest of the history, which set the hyperparameters and the particles
+MAX_TRACED = 256  # the latest, whose traces are read
+MAX_TRAINED = 512  # of the model's shots, which stand for the settings that it knows
 BEYOND_LATEST = 0.2  # of the longest life so far
 POOR_EMULATOR = 0.3  # its mean error in the log hazard
+UNSETTLED = (
+    "The GP's fit to the archive did not converge, so its chances are rough. Check the archive's "
+    "labels, or try another kernel."
+)
 NO_MODEL_LOG_RATE = float(-np.log(BINS))  # one onset a shot is expected, at no special time
 
 
@@ -89,9 +91,11 @@ def observed(
 ) -> list[Observation]:
     """The latest shots, each under its own heating window; if unknown, heated throughout."""
     device = archive.device
-    pairs = [(i, seen) for i in infos if (seen := observe(device, i, window, endings))][
-        -MAX_HISTORY:
-    ]
+    pairs = [
+        (info, replace(seen, observational=ORIGIN not in info.provenance))
+        for info in infos
+        if (seen := observe(device, info, window, endings))
+    ][-MAX_HISTORY:]
     if (heating := device.heating) is None:
         return [seen for _, seen in pairs]
     # Archives of version 1 don't list when the heating came on, but their traces show it.
@@ -123,6 +127,7 @@ def rolled_out_prior(
     bare: Rollouts,
     similar: Sequence[ShotInfo],
     history: Sequence[Observation],
+    assumed: Assumptions,
     seed: int,
 ) -> dict[str, Any]:
     """The fields of `no_prior`, and the trace model, from rollouts that have no anchors yet."""
@@ -143,45 +148,55 @@ def rolled_out_prior(
     # A few spread-out settings keep "typical" sensible when the history is short.
     spread = from_unit(setting_ranges(device), sobol(8, len(device.settings), seed))
     traced = list(archive.read([seen.shot for seen in history[-MAX_TRACED:]]))
+    known = (
+        complete_settings(device, i.settings) for i in archive.infos if i.shot in model.left_out_by
+    )
+    trained: list[Any] = [settings for settings in known if settings]
     return {
         "history_log_rates": log_rates,
         "typical": emulator(torch.cat([points, spread])).mean(0).double(),
         "rollouts": rollouts,
         "emulator": emulator,
         "hyperparameters": {"emulator_error": error},
-        "trace_model": TraceModel.fit(rollouts, emulator, traced),
+        "trace_model": TraceModel.fit(rollouts, emulator, traced, assumed.trace_tails),
+        "trained": as_points(device, trained[:: 1 + len(trained) // MAX_TRAINED]),
     }
 
 
-def fitted(
+def expected_hyperparameters(
+    settings: int, trust: float | None, mechanism: bool = False
+) -> dict[str, Any]:
+    """Before any shot is seen. The better the mean is informed, the less is left to the GP."""
+    trust = float(np.clip(trust or 0, 0, 1))
+    spread = 1.0 - 0.7 * max(trust, mechanism)
+    expected = Hyperparameters(lengths=(0.3,) * settings, settings=spread, trust=trust)
+    return expected.model_dump() | {"baseline_shift": [0.0] * BINS}
+
+
+def surface_radii(
     device: Device,
-    prior: Prior,
-    kernel: str,
-    trust: float | None,
-    history: Sequence[Observation],
-    log_rates: Tensor,
-) -> tuple[dict[str, Any], list[str]]:
-    """The hyperparameters, and any warning. `trust` is the model's own, if there is one."""
-    trust = trust and float(np.clip(trust, 0, 1))
-    values = expected_hyperparameters(len(device.settings), trust)
-    if trust:
-        # The model's hazard is already a mean; a residual centred in the log would raise it.
-        variance = Residual(kernel, split_scales(values)).variance
-        values["baseline_shift"] = [-trust * variance / 2] * BINS
-    if not (latest := history[-MAX_FITTED:]):
-        return values, []
-    spells = Spells.of(device, prior, latest, None)
-    departures = member_departures(device, prior, latest, log_rates[-MAX_FITTED:], spells)
-    try:
-        surface = Surface.of(device, prior, values)
-        values, converged = fit_hyperparameters(values, kernel, surface, spells, departures)
-    except (ArithmeticError, torch.linalg.LinAlgError) as error:
-        return values, [f"Fitting the GP to the archive failed ({error}); it uses its defaults."]
-    unsettled = (
-        "The GP's fit to the archive did not converge, so its chances are rough. Check the "
-        "archive's labels, or try another kernel."
-    )
-    return values, [] if converged else [unsettled]
+    surface: Surface,
+    edges: np.ndarray,
+    reference: Shot | None,
+    predicted: xr.Dataset | None,
+) -> Tensor | None:
+    """(bin,) a straight line through a surface's rho: in a rollout, or else in the reference."""
+    sources = []
+    if predicted is not None and surface.profile in predicted:
+        median = predicted[surface.profile].sel(quantile=0.5)
+        sources.append((median["time"].values, median.values))
+    if reference is not None and surface.profile in reference.signals:
+        steps = steps_at_risk(device, reference)
+        sources.append((device.times[steps], reference.signals[surface.profile][steps]))
+    for times, profiles in sources:
+        radii = np.array(
+            [surface_radius(device.rho, row, surface.level) for row in profiles], float
+        )
+        if (found := np.isfinite(radii)).sum() > max(2, len(radii) / 2):
+            times, radii = times[found], radii[found]
+            middles = ((edges[1:] + edges[:-1]) / 2).clip(times[0], times[-1])
+            return torch.from_numpy(np.polyval(np.polyfit(times, radii, 1), middles))
+    return None
 
 
 def emulator_warnings(error: float) -> list[str]:
@@ -190,20 +205,3 @@ def emulator_warnings(error: float) -> list[str]:
         "average, so the prior is rough. Narrower ranges in the device file would help."
     )
     return [rough] if error > POOR_EMULATOR else []
-
-
-def change_chance(
-    archived: Archived, traces: TraceModel | None, history: Sequence[Observation], seed: int
-) -> float:
-    """That the machine changes between two run days, by the archive's latest."""
-    if not (latest := history[-MAX_TRACED:]):
-        return ASSUMED.change_chance
-    evidence, surface, likelihoods = Evidence(archived, traces, ASSUMED, seed), archived.surface, []
-    for seen in latest:
-        spells = Spells.of(archived.device, surface.prior, [seen], None)
-        shown = evidence.of_traces(traces.archived(seen.shot) if traces else None, spells)
-        likelihoods.append(evidence.of_outcome(surface, spells) + shown)
-    nights = changepoints.nights([seen.day for seen in latest])
-    return changepoints.change_rate(
-        evidence.pool.unchanged, evidence.pool.chances, nights, torch.stack(likelihoods), ASSUMED
-    )

@@ -19,9 +19,11 @@ from nextshot.models.fast.model import Model, with_prefix
 from nextshot.models.observation import Observation
 from nextshot.models.prior.emulator import BINS, Emulator
 from nextshot.models.prior.rollouts import Rollouts
+from nextshot.models.slow.config import Assumptions
 from nextshot.models.slow.tracking.trace_evidence import TraceModel
 
-FORMAT = 2
+FORMAT = 3
+TENSORS = ("history_log_rates", "typical", "trained", "particles")
 PLAIN_FIELDS = (
     "start",
     "horizon",
@@ -35,7 +37,7 @@ PLAIN_FIELDS = (
 
 
 def write_fields(folder: Path, fields: Mapping[str, Any]) -> None:
-    tensors = {name: fields[name] for name in ("history_log_rates", "typical")}
+    tensors = {name: fields[name].contiguous() for name in TENSORS if fields[name] is not None}
     if (rollouts := fields["rollouts"]) is not None:
         tensors["offset"] = torch.from_numpy(rollouts.offset)
         tensors["anchors"] = torch.tensor(rollouts.anchors)
@@ -48,6 +50,7 @@ def write_fields(folder: Path, fields: Mapping[str, Any]) -> None:
         write_block(folder / "reference.nc", fields["device"], [fields["reference"]])
     about = {name: fields[name] for name in PLAIN_FIELDS} | {
         "format": FORMAT,
+        "endings": fields["endings"],
         "device": fields["device"].model_dump(mode="json"),
         "history": [asdict(observation) for observation in fields["history"]],
     }
@@ -76,10 +79,12 @@ def read_fields(folder: Path, model: Model | None) -> dict[str, Any]:
     fields |= {
         "device": device,
         "reference": reference,
-        "history": [Observation(**r | _with_window(r) | {"knots": ()}) for r in about["history"]],
-        "history_log_rates": tensors["history_log_rates"],
-        "typical": tensors["typical"],
-    }
+        "history": [
+            Observation(**{"observational": True} | r | _with_window(r) | {"knots": ()})
+            for r in about["history"]
+        ],
+        "endings": tuple(about.get("endings", ())),
+    } | {name: tensors.get(name) for name in TENSORS}
     if not (weights := with_prefix(tensors, "emulator.")):
         return fields | {"rollouts": None, "emulator": None}
     emulator = Emulator(device, len(weights["state.bias"]))
@@ -94,7 +99,8 @@ def read_fields(folder: Path, model: Model | None) -> dict[str, Any]:
         model.with_settings(device), reference, edges, fields["heating_window"], *anchoring
     )
     parts = with_prefix(tensors, "traces.")  # version 1 has none
-    traces = TraceModel(**parts) if parts else TraceModel.fit(rollouts, emulator, [])
+    tails = Assumptions().trace_tails
+    traces = TraceModel(**parts) if parts else TraceModel.fit(rollouts, emulator, [], tails)
     return fields | {"rollouts": rollouts, "emulator": emulator, "trace_model": traces}
 
 

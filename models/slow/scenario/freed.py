@@ -15,9 +15,9 @@ from nextshot.data_pipeline.shot import Shot
 from nextshot.models.fast.model import Model
 from nextshot.models.slow.scenario import MAX_HISTORY, Scenario
 from nextshot.models.slow.similar_shots import similar_shots
-from nextshot.models.slow.tracking.hypotheses import VARIED
 
 SURVEYED = 200  # shots from all through the archive, which show what the model was trained on
+VARIED = 0.2  # of a setting's range; sensor error and scatter alone stay under this
 DECADES = 3  # a range this wide wants a log scale
 
 

@@ -16,14 +16,18 @@ from nextshot.data_pipeline.errors import InputError, Parameter
 from nextshot.data_pipeline.progress import Progress, silent
 from nextshot.data_pipeline.shot import Launch, Shot, ShotInfo
 from nextshot.models.fast.model import Model
-from nextshot.models.observation import Knots, Observation, departures
+from nextshot.models.observation import Knots, Observation, complete_settings, departures
 from nextshot.models.prior.emulator import BINS, Emulator, Prior
-from nextshot.models.prior.rollouts import Rollouts
+from nextshot.models.prior.rollouts import Rollouts, mix
 from nextshot.models.prior.waveforms import planned_actuators
-from nextshot.models.slow.archived import Archived
-from nextshot.models.slow.config import make_kernel
+from nextshot.models.slow.archived import Archived, sample_particles
+from nextshot.models.slow.config import Assumptions, Hyperparameters, check_kernel
 from nextshot.models.slow.echo import fit_echo
+from nextshot.models.slow.gp.kernel import Residual
+from nextshot.models.slow.mean import Mean
+from nextshot.models.slow.mechanism import Mode
 from nextshot.models.slow.scenario import building
+from nextshot.models.slow.scenario.correction import fit_scales
 from nextshot.models.slow.scenario.file import read_fields, write_fields
 from nextshot.models.slow.scenario.predictor import TRUST, Predictor, predicted_prior
 from nextshot.models.slow.similar_shots import (
@@ -32,7 +36,9 @@ from nextshot.models.slow.similar_shots import (
     usual_heating_window,
     usual_span,
 )
+from nextshot.models.slow.spells import Spells
 from nextshot.models.slow.tracking.trace_evidence import TraceModel
+from nextshot.models.space import as_points
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -48,6 +54,11 @@ class Scenario:
         history_log_rates: (shot, bin) their prior if heated throughout, each from a member that
             never saw the shot.
         typical: (bin,) the model's log hazard for a typical shot.
+        hyperparameters: As they are stored and logged; `fitted` has them typed.
+        endings: Those that spoil a shot; by default the device's event alone.
+        trained: (shot, setting) settings that the model learned from.
+        particles: (particle, dimension) draws of the GP's mean, given the history.
+        told_radius: Of the event's surface in rho, if only a person knows it. It isn't stored.
     """
 
     device: Device
@@ -66,6 +77,10 @@ class Scenario:
     hyperparameters: dict[str, Any]
     warnings: list[str]
     trace_model: TraceModel | None = None
+    endings: tuple[str, ...] = ()
+    trained: Tensor | None = None
+    particles: Tensor | None = None
+    told_radius: float | None = None
 
     @classmethod
     def build(
@@ -80,12 +95,13 @@ class Scenario:
         history: Collection[int] | None = None,
         predictor: Predictor | None = None,
         endings: Sequence[str] = (),
+        assumptions: Assumptions | None = None,
         seed: int = 0,
         progress: Progress = silent,
     ) -> "Scenario":
         """Roll the prior out, and fit the GP to the archive or only to its `history` shots."""
-        device = archive.device
-        make_kernel(kernel)
+        device, assumed = archive.device, assumptions or Assumptions()
+        check_kernel(kernel)
         if model is not None and predictor is not None:
             raise InputError(
                 "Give ", Parameter("model"), " or ", Parameter("prior"), " as the prior, not both."
@@ -116,15 +132,25 @@ class Scenario:
         if model is not None and shot is not None:
             edges, states = np.linspace(start, end, BINS + 1), model.features.state_size
             bare = Rollouts(model, shot, edges, heating_window, np.zeros(states), 1)
-            parts = building.rolled_out_prior(archive, bare, similar, past, seed)
+            parts = building.rolled_out_prior(archive, bare, similar, past, assumed, seed)
         elif predictor is not None:
             edges = np.linspace(start, end, BINS + 1)
             parts = predicted_prior(device, predictor, edges, horizon, past, seed)
         progress("Preparing the prior", 1, 2)
         simulated = archive.simulated or (model is not None and model.simulated)
         times = start, horizon, end, heating_window
-        scenario = cls(device, shot, *times, kernel, simulated, past, **parts, warnings=[])
-        scenario = scenario._fitted(seed)
+        scenario = cls(
+            device,
+            shot,
+            *times,
+            kernel,
+            simulated,
+            past,
+            **parts,
+            warnings=[],
+            endings=tuple(endings),
+        )
+        scenario = scenario.fit(assumed, seed)
         progress("Preparing the prior", 2, 2)
         return scenario
 
@@ -135,21 +161,42 @@ class Scenario:
         infos = [info for info in archive.infos if allowed is None or info.shot in allowed]
         return typical_shot(archive.device, infos)
 
-    def _fitted(self, seed: int) -> "Scenario":
-        uncorrected = Prior(self.edges, self.emulator, self.typical, self.typical)
+    def fit(self, assumed: Assumptions, seed: int) -> "Scenario":
+        """With particles and hyperparameters that fit its history, each given the other."""
         trust = self.model.trust if self.model else None if self.emulator is None else TRUST
-        values, warnings = building.fitted(
-            self.device, uncorrected, self.kernel, trust, self.history, self.history_log_rates
+        error = self.hyperparameters.get("emulator_error", 0.0)
+        values = building.expected_hyperparameters(
+            len(self.device.settings), trust, bool(self.modes)
         )
-        warnings += building.emulator_warnings(self.hyperparameters.get("emulator_error", 0))
-        fitted = replace(self, hyperparameters=self.hyperparameters | values, warnings=warnings)
-        chance = building.change_chance(fitted.archived, self.trace_model, self.history, seed)
-        fitted.hyperparameters["change_chance"] = chance
-        if self.history:
-            likelihoods = fitted.archived.left_out_likelihoods().clamp(min=1e-12)
-            echo = fit_echo(self.device, self.history, likelihoods, self.end - self.start)
-            fitted.hyperparameters.update({"echo": echo} if echo else {})
-        return fitted
+        values |= {"emulator_error": error, "assumptions": assumed.model_dump()}
+        start = replace(
+            self, hyperparameters=values, particles=None, warnings=building.emulator_warnings(error)
+        )
+        if not self.history:
+            return start
+        spells = start.spells(self.history[-building.MAX_FITTED :])
+        try:
+            draws = sample_particles(start.residual, spells, seed)
+            log_rates = spells.log_rates(start.mean.particles(draws)).logsumexp(2).mean(0)
+            scales, shift, converged = fit_scales(
+                start.residual, spells, log_rates, values["trust"]
+            )
+            values = values | scales | {"baseline_shift": shift.tolist()}
+            draws = sample_particles(
+                replace(start, hyperparameters=values).residual, spells, seed, draws
+            )
+        except (ArithmeticError, torch.linalg.LinAlgError) as failure:
+            failed = f"Fitting the GP to the archive failed ({failure}); it uses its defaults."
+            return replace(start, warnings=[*start.warnings, failed])
+        warnings = start.warnings + [building.UNSETTLED] * (not converged)
+        fitted = replace(start, hyperparameters=values, particles=draws, warnings=warnings)
+        likelihoods = fitted.archived(self.history).left_out_likelihoods().clamp(min=1e-12)
+        echo = fit_echo(self.device, self.history, likelihoods, self.end - self.start)
+        return (
+            replace(fitted, hyperparameters=values | {"echo": echo.model_dump()})
+            if echo
+            else fitted
+        )
 
     @property
     def edges(self) -> np.ndarray:
@@ -164,14 +211,88 @@ class Scenario:
         return "unknown" if self.reference is None else self.reference.info.launch
 
     @cached_property
+    def fitted(self) -> Hyperparameters:
+        return Hyperparameters.model_validate(self.hyperparameters)
+
+    @cached_property
     def prior(self) -> Prior:
-        baseline = self.typical + torch.tensor(self.hyperparameters["baseline_shift"])
+        baseline = self.typical + torch.tensor(self.hyperparameters.get("baseline_shift", 0.0))
         return Prior(self.edges, self.emulator, self.typical, baseline)
 
     @cached_property
-    def archived(self) -> Archived:
-        shots = self.history, self.history_log_rates, self.heating_window
-        return Archived(self.device, self.prior, self.kernel, self.hyperparameters, *shots)
+    def modes(self) -> list[Mode]:
+        """The event, and the other endings that count, if heating at their surfaces may help.
+
+        Counter-current drive may do harm instead, and a predictor of one's own replaces all this.
+        """
+        device, own_predictor = self.device, self.emulator is not None and self.rollouts is None
+        if (
+            not (device.heating and device.event.surface)
+            or self.launch == "counter"
+            or own_predictor
+        ):
+            return []
+        usual = self.reference and complete_settings(device, self.reference.info.settings)
+        shown = self.edges, self.reference, self.predict_traces(usual) if usual else None
+        modes = [
+            Mode(key, surface.effect, building.surface_radii(device, surface, *shown))
+            for key, ending in device.endings.items()
+            if (surface := ending.surface) and (key == device.event_key or key in self.endings)
+        ]
+        if modes[0].radii is None and self.told_radius is not None:
+            modes[0] = replace(modes[0], radii=torch.full((BINS,), self.told_radius).double())
+        return modes
+
+    @cached_property
+    def mean(self) -> Mean:
+        fitted, fired = (
+            self.fitted,
+            as_points(self.device, [seen.settings for seen in self.history]),
+        )
+        trained = (
+            fired
+            if self.rollouts and (self.trained is None or not len(self.trained))
+            else self.trained
+        )
+        return Mean(
+            self.device, self.prior, fitted.trust, self.modes, trained, fired, fitted.assumptions
+        )
+
+    @property
+    def residual(self) -> Residual:
+        return Residual.of(self.kernel, self.fitted, self.mean)
+
+    @cached_property
+    def draws(self) -> Tensor:
+        """Scenarios of versions 1 and 2 hold no particles, so theirs are drawn now."""
+        if self.particles is not None:
+            return self.particles
+        return sample_particles(self.residual, self.spells(self.history[-building.MAX_FITTED :]), 0)
+
+    def archived(self, shots: Sequence[Observation]) -> Archived:
+        return Archived(self.residual, self.spells(shots), self.draws)
+
+    def spells(self, shots: Sequence[Observation], earlier: Sequence[Observation] = ()) -> Spells:
+        """Each shot as a member of the model that never saw it expects it, if the others did."""
+        points = as_points(self.device, [seen.settings for seen in shots])
+        log_rates = self.prior.uncorrected(points)
+        rows = {seen.shot: row for row, seen in enumerate(self.history)}
+        departures = torch.zeros_like(log_rates)
+        for number, seen in enumerate(shots):
+            if seen.shot in rows:
+                departures[number] = self.history_log_rates[rows[seen.shot]] - log_rates[number]
+            elif self.rollouts and seen.shot in (left_out := self.rollouts.model.left_out_by):
+                members = self.rollouts.bins(points[[number]].numpy())[0][:, 0]
+                departures[number] = torch.from_numpy(members[left_out[seen.shot]] - mix(members))
+        spells = Spells.of(self.device, self.prior, shots, self.heating_window, earlier)
+        return replace(spells, departures=departures[spells.shots] * spells.heated[:, None])
+
+    def assuming(self, assumed: Assumptions) -> "Scenario":
+        if assumed == self.fitted.assumptions:
+            return self
+        return replace(
+            self, hyperparameters=self.hyperparameters | {"assumptions": assumed.model_dump()}
+        )
 
     def without(self, shots: Collection[int]) -> "Scenario":
         """The same, with these shots dropped from the history."""

@@ -1,57 +1,114 @@
-"""What people know of the machine's state, as evidence for the hidden Markov model."""
+"""What people know of the machine's state, and how changes add up.
+
+Once a change is clear, or a control's offset is told, the pool is replaced by one that holds what
+is believed so far, and fresh changes on top of that.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import torch
 from torch import Tensor
 
 from nextshot.data_pipeline.device import Device
-from nextshot.models.slow.changes import movable
+from nextshot.models.slow.changes import movable, resample
 from nextshot.models.slow.tracking.hypotheses import Hypotheses, Kind
-from nextshot.models.space import setting_ranges, to_values
+from nextshot.models.space import normals, setting_ranges, to_points, to_values
 
-CHANCE = 0.9  # that the state is drawn afresh; work on a machine may leave it as it was
+CHANCES = {"change": 0.9, "unchanged": 0.0}  # of a change; work may leave a machine as it was
 ERROR = (0.005, 0.015)  # the least and the most that a stated offset is off, in the control's range
+CARRIED = 128  # hypotheses that stand for the belief so far
+UNSEEN, MISTAKEN = 4, 16  # one told offset in so many shows in no trace, or is simply wrong
 
 
 @dataclass(frozen=True)
-class Hint:
-    """The machine may have changed just before the shot `since`.
+class Told:
+    """From the shot `since` on.
 
     Attributes:
-        setting, offset: From then on, this control acts as if it were so much higher than set.
-        of_plasma: That is because the plasma has moved, and says nothing of what is delivered.
+        setting, offset: This control acts as if it were so much higher than set. If that is
+            `about` "q2", the plasma has moved, which says nothing of what is delivered.
     """
 
     since: int
+    about: Literal["change", "unchanged", "offset", "q2"] = "change"
     setting: str | None = None
     offset: float = 0.0
-    of_plasma: bool = False
 
-    def log_likelihood(self, device: Device, pool: Hypotheses, usual: Tensor) -> Tensor:
-        """(hypothesis,) normal in each one's offset near the (setting,) `usual` settings."""
-        if self.setting is None:
-            return torch.zeros_like(pool.chances)
-        column = list(device.settings).index(self.setting)
-        low, high = device.settings[self.setting].range
-        error = min(max(abs(self.offset) / 4, ERROR[0] * (high - low)), ERROR[1] * (high - low))
-        unrelated = pool.kinds == (Kind.DELIVERED if self.of_plasma else Kind.PLASMA)
-        # A scaling matches an offset at one value, not on both sides of it. Power only scales.
-        aside = setting_ranges(device).diff(dim=0) / 4 * movable(device)[0]
-        points = usual + torch.cat([-aside, aside])
-        moved = to_values(device, pool.changes[:, None].apply(points)) - to_values(device, points)
-        offsets = moved[..., column].masked_fill(unrelated[:, None], 0)
-        return -((offsets - self.offset) / error).square().mean(1) / 2
+    def applied(
+        self,
+        device: Device,
+        states: Hypotheses,
+        usual: Tensor,
+        shows: Tensor | bool,
+        errors: Tensor | float = 0.0,
+    ) -> Hypotheses:
+        """With its control set near the (setting,) `usual` point, and all else as it was.
+
+        `shows` and `errors` are (hypothesis, 1): whether traces show it, and standard normals.
+        """
+        own = torch.tensor([name == self.setting for name in device.settings])
+        span, shiftable = setting_ranges(device).diff(dim=0)[0], movable(device)[0]
+        error = (abs(self.offset) / 4 * own).clamp(ERROR[0] * span, ERROR[1] * span) * errors
+        moved = to_points(device, to_values(device, usual) + self.offset * own) + error - usual
+        changes, shown = states.changes, states.shown
+        if self.about == "q2":
+            # A shift of unknown cause stays, unless this explains it.
+            unknown = changes.shift - shown.shift - states.placed
+            inferred = states.offsets.any(1, keepdim=True)
+            explained = (inferred | ((unknown - moved).abs() < unknown.abs())) & (
+                changes.scale == 1
+            )
+            shift = changes.shift - states.placed - unknown * explained + moved
+            changes = replace(changes, shift=shift.where(own, changes.shift))
+            return replace(states, changes=changes, placed=moved.where(own, states.placed))
+        # No heating stays no heating, so an offset of the power is a scaling.
+        shift, scale = (
+            moved * shiftable,
+            (1 + moved / usual.clamp(min=0.1 * span) * ~shiftable).clamp(min=0),
+        )
+        changes = replace(
+            changes,
+            shift=(shift + states.placed).where(own, changes.shift),
+            scale=scale.where(own, changes.scale),
+        )
+        seen = own & shows
+        shown = replace(
+            shown, shift=shift.where(seen, shown.shift), scale=scale.where(seen, shown.scale)
+        )
+        return replace(states, changes=changes, shown=shown)
 
 
-def with_hints(
-    hints: Sequence[tuple[int, Tensor]], rows: range, chances: Tensor, likelihoods: Tensor
-) -> tuple[Tensor, Tensor]:
-    """The (row,) chances of a change and (row, hypothesis) log likelihoods, given each hint's."""
-    chances, likelihoods = chances.clone(), likelihoods.clone()
-    for row, likelihood in hints:
-        if row in rows:
-            chances[row - rows.start] = CHANCE
-            likelihoods[row - rows.start] += likelihood
-    return chances, likelihoods
+def rebased(
+    device: Device,
+    single: Hypotheses,
+    pool: Hypotheses,
+    belief: Tensor,
+    told: Sequence[Told],
+    usual: Tensor,
+) -> tuple[Hypotheses, Tensor, Tensor]:
+    """A new pool, the (hypothesis,) belief over it, and what each hypothesis was in the old one.
+
+    `single` are changes of the usual machine, and `usual` the (setting,) settings of late.
+    """
+    ancestors, span = resample(belief.log(), CARRIED), setting_ranges(device).diff(dim=0)
+    carried = pool[ancestors]
+    acting = carried.changes.apply(usual) / span
+    base = carried[[int((acting - acting.median(0).values).abs().sum(1).argmin())]]
+    # Traces of a moved plasma may only confirm what was told, and must not add to it.
+    plasma, ranks = single[single.kinds == Kind.PLASMA].after(base), torch.arange(CARRIED)
+    stated = carried
+    for number, each in enumerate(told):
+        base, plasma = (
+            each.applied(device, base, usual, True),
+            each.applied(device, plasma, usual, False),
+        )
+        shows, errors = ranks[:, None] % UNSEEN > 0, normals(CARRIED, 1, number)
+        stated = each.applied(device, stated, usual, shows, errors)
+    carried = Hypotheses.joined([stated, carried])[ranks + CARRIED * (ranks % MISTAKEN == 1)]
+    others = single[(single.kinds != Kind.PLASMA) & (single.kinds != Kind.USUAL)].after(base)
+    fresh = Hypotheses.joined([single[:1], others, plasma])
+    pool = Hypotheses.joined([fresh, replace(carried, chances=0 * carried.chances)])
+    is_carried = torch.arange(len(pool.kinds)) >= len(fresh.kinds)
+    return pool, is_carried.double() / CARRIED, torch.cat([0 * fresh.kinds, ancestors])

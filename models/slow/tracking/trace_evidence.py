@@ -19,7 +19,7 @@ from nextshot.models.observation import Observation
 from nextshot.models.prior.emulator import Emulator
 from nextshot.models.prior.rollouts import Rollouts, mix
 from nextshot.models.slow.changes import movable
-from nextshot.models.slow.config import ASSUMED, Assumptions
+from nextshot.models.slow.config import Assumptions
 from nextshot.models.space import from_unit, normals, setting_ranges, sobol, to_points
 
 PROBES = 48  # settings, the safest of eight times as many, at which sensitivities are measured
@@ -46,7 +46,9 @@ class TraceModel:
     growth: Tensor
 
     @classmethod
-    def fit(cls, rollouts: Rollouts, emulator: Emulator, shots: Sequence[Shot]) -> "TraceModel":
+    def fit(
+        cls, rollouts: Rollouts, emulator: Emulator, shots: Sequence[Shot], tails: float
+    ) -> "TraceModel":
         """The model's own scatter, refined by those of the scenario's `shots` that have traces."""
         size = len(rollouts.offset)
         shots = [shot for shot in shots if len(steps_at_risk(rollouts.model.device, shot))]
@@ -59,7 +61,7 @@ class TraceModel:
         covariance = usual
         for _ in range(3):  # Student's weights keep the shots of a troubled day from widening it
             distances = (rows * torch.linalg.solve(covariance, rows.T).T).sum(1)
-            weights = (ASSUMED.trace_tails + size) / (ASSUMED.trace_tails + distances)
+            weights = (tails + size) / (tails + distances)
             root = (known.sum(0) + size / 2).sqrt()
             moments = rows.T * weights @ rows + size / 2 * usual
             covariance = moments / root[:, None] / root

@@ -1,0 +1,87 @@
+"""The field's knowledge: current that is driven near a mode's rational surface stabilises it.
+
+    hazard ratio = floor + (1 + overlap / saturation) ^ −exponent
+
+The overlap is the beam's power density at the place that matters, which lies near the surface.
+The floor stands for the triggers that no current prevents.
+"""
+
+from dataclasses import dataclass
+from math import log
+
+import numpy as np
+import torch
+from scipy.special import ndtr
+from torch import Tensor
+
+from nextshot.data_pipeline.device import Device
+from nextshot.models.space import to_values
+
+PARAMETERS = 5  # standard normals for a mode: its exponent, offset, saturation, island and floor
+EXPONENT_SPREAD = 0.6  # of the expected exponent; one time in twenty, heating does nothing
+OFFSET = 0.04  # rho, of the place from the surface, as a rule
+FAR, FAR_SHARE = 3.75, 0.25  # but so many times that, so often
+UNMEASURED = 0.15  # rho, about the middle of the aim's range, where nothing shows the surface
+SATURATION, LOG_SATURATION_SPREAD = 0.5, 1.0  # of the overlap of full power in a usual beam
+QUARTER = 0.25  # the overlap of which a device file states the effect
+USUAL_WIDTH = 0.05  # rho
+FLOOR, LOG_FLOOR_SPREAD = 0.02, 1.0
+ISLAND, LOG_ISLAND_SPREAD = 0.025, 0.5  # rho; a narrower beam than this gains nothing
+
+_SIZES = np.linspace(-15, 15, 601)
+_RANKS = (1 - FAR_SHARE) * ndtr(_SIZES) + FAR_SHARE * ndtr(_SIZES / FAR)
+
+
+@dataclass(frozen=True)
+class Mode:
+    """An ending that heating may prevent.
+
+    Attributes:
+        effect: As in the device file's `Surface`.
+        radii: (bin,) of its surface, in rho; None if nothing shows it.
+    """
+
+    ending: str
+    effect: float
+    radii: Tensor | None
+
+    def places(self, device: Device, normals: Tensor) -> Tensor:
+        """(particle, bin) in rho, for (particle, parameter) standard normals."""
+        assert device.heating is not None
+        if self.radii is None:
+            return (
+                np.mean(device.settings[device.heating.center].range) + UNMEASURED * normals[:, 1:2]
+            )
+        return self.radii + OFFSET * heavy_tailed(normals[:, 1:2])
+
+    def log_ratios(self, device: Device, normals: Tensor, points: Tensor) -> Tensor:
+        """(particle, point, bin) against no heating, for ([particle,] point, setting)."""
+        assert device.heating is not None
+        columns = [list(device.settings).index(name) for name in device.heating.settings]
+        aim, width, power = to_values(device, points)[..., columns].float().split(1, -1)
+        exponent, _, saturation, island, floor = normals.float().T[..., None, None]
+        width = width.hypot(ISLAND * (LOG_ISLAND_SPREAD * island).exp())
+        peak = power.clamp(min=0) / device.settings[device.heating.power].range[1] * USUAL_WIDTH
+        peak = peak / width / (SATURATION * (LOG_SATURATION_SPREAD * saturation).exp())
+        misses = (aim - self.places(device, normals).float()[:, None]) / width
+        overlap = peak * (-misses.square().clamp(max=60) / 2).exp()
+        left = (
+            log(1 - self.effect)
+            / log(1 + QUARTER / SATURATION)
+            * (1 + EXPONENT_SPREAD * exponent).clamp(min=0)
+            * overlap.log1p()
+        ).exp()
+        return (left + FLOOR * (LOG_FLOOR_SPREAD * floor).exp()).log()
+
+
+def heavy_tailed(normals: Tensor) -> Tensor:
+    """From standard normals, a mixture of those and of much wider ones."""
+    return torch.from_numpy(np.interp(ndtr(normals.numpy()), _RANKS, _SIZES))
+
+
+def surface_radius(rho: np.ndarray, profile: np.ndarray, level: float) -> float | None:
+    """The outermost rho at which a (rho,) profile rises through `level`, if it does."""
+    if not len(rising := np.flatnonzero((profile[:-1] < level) & (profile[1:] >= level))):
+        return None
+    pair = slice(rising[-1], rising[-1] + 2)
+    return float(np.interp(level, profile[pair], rho[pair]))
