@@ -6,11 +6,12 @@ from functools import partial
 from nextshot.control.optimizers.default import Advisor
 from nextshot.models.observation import Observation
 from nextshot.models.slow.config import Assumptions
-from nextshot.models.slow.scenario import Scenario
+from nextshot.models.slow.scenario import Scenario, building
 
 
-def assuming(scenario: Scenario, seed: int, **changes: float) -> Advisor:
-    return Advisor(scenario, seed, assumptions=Assumptions(**changes))
+def assuming(scenario: Scenario, seed: int, *, refit: bool = False, **changes: float) -> Advisor:
+    assumed = Assumptions(**changes)
+    return Advisor(scenario.fit(assumed, seed) if refit else scenario, seed, assumptions=assumed)
 
 
 class WithoutTraces(Advisor):
@@ -18,18 +19,24 @@ class WithoutTraces(Advisor):
         super().tell(replace(observation, traces=None))
 
 
-def without_correction(scenario: Scenario, seed: int) -> Advisor:
-    kept = {
-        k: v for k, v in scenario.hyperparameters.items() if k not in ("shift", "scale", "bend")
-    }
-    return Advisor(replace(scenario, hyperparameters=kept), seed)
+def without_model(scenario: Scenario, seed: int, **changes: float) -> Advisor:
+    bare = replace(scenario, **building.no_prior(scenario.history), trace_model=None, trained=None)
+    return assuming(bare, seed, refit=True, **changes)
+
+
+def censored_gp(scenario: Scenario, seed: int) -> Advisor:
+    """Linear plus Matérn on the same shots, with none of the rest."""
+    nothing = ("mechanism", "curvature", "confounding", "power_confounding", "change_chance")
+    return without_model(scenario, seed, **dict.fromkeys(nothing, 0.0), lookahead=0)
 
 
 ABLATIONS = {
+    "no-model": without_model,
+    "no-mechanism": partial(assuming, refit=True, mechanism=0),
+    "no-confounding": partial(assuming, refit=True, confounding=0, power_confounding=0),
+    "no-curvature": partial(assuming, refit=True, curvature=0),
     "no-traces": WithoutTraces,
-    "no-correction": without_correction,
     "no-changes": partial(assuming, change_chance=0),
     "no-harm": partial(assuming, harmful=0, weakened=0),
-    "no-readiness": partial(assuming, readiness=0, blind_readiness=0),
     "no-lookahead": partial(assuming, lookahead=0),
 }

@@ -1,7 +1,7 @@
 """Closed-loop days on every kind of plant: nextshot against its baselines, peers and ablations.
 
-    python benchmarks/days.py --plants drawn --optimizers dynamics --redo nextshot
-    python benchmarks/days.py --seeds confirm --optimizers baselines xopt --rival-days 2
+    python benchmarks/days.py --plants habitual --optimizers textbook ablations --redo nextshot
+    python benchmarks/days.py --seeds final --plants randomised --kinds changed --days 3
 
 It prints Markdown. Archives, models and each day's result are kept under benchmarks/runs/, so a run
 resumes. They don't notice changes of code: use --redo, --rebuild or --retrain.
@@ -12,13 +12,13 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from ablations import ABLATIONS
+from ablations import ABLATIONS, censored_gp
 from grounds import CACHE, SEEDS, Site, sites
 from peers import PEERS
 from pydantic import TypeAdapter
 
 from nextshot.control.optimizers.base import DEFAULT_OPTIMIZER as OURS
-from nextshot.control.optimizers.registry import Factory, find_optimizer
+from nextshot.control.optimizers.registry import NEEDS_MODEL, Factory, find_optimizer
 from nextshot.data_pipeline.files import write_atomically
 from nextshot.data_pipeline.parallel import Workers
 from nextshot.data_pipeline.progress import Progress
@@ -28,11 +28,23 @@ from nextshot.sim.plant import Trial
 from nextshot.sim.plants.registry import find_plant
 from nextshot.sim.runs import Run
 from nextshot.sim.schedules import KINDS, schedules
-from nextshot.sim.scoring import against_truth, gap_closed, gaps, grouped, lead_in_gap, regrets
+from nextshot.sim.scoring import (
+    against_truth,
+    gap_closed,
+    gaps,
+    grouped,
+    lead_in_gap,
+    over_days,
+    regrets,
+)
 from nextshot.sim.tables import Table, worded
 from nextshot.ui.cli.common import show_progress
 
-GROUPS = {"baselines": ["plain", "gp-constant", "dynamics"], "ablations": list(ABLATIONS)}
+GROUPS = {
+    "baselines": ["textbook", "plain", "gp-constant", "dynamics"],
+    "ablations": list(ABLATIONS),
+}
+ON_Q2 = 0.02  # rho, from the place that matters
 RUNS = TypeAdapter(list[Run])
 
 
@@ -42,11 +54,11 @@ def arguments() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("--seeds", choices=SEEDS, default="dev")
-    add("--plants", nargs="+", help="kinds of plant, or archives such as drawn-3")
-    add("--optimizers", nargs="*", default=["baselines"], help="names, baselines or ablations")
-    add("--kinds", nargs="+", choices=KINDS, default=["familiar", "rare", "changed", "overnight"])
+    add("--plants", nargs="+", help="kinds of archive or plant, or archives such as drawn-3")
+    add("--optimizers", nargs="*", default=["textbook"], help="names, baselines or ablations")
+    add("--kinds", nargs="+", choices=KINDS, default=["familiar"])
     add("--days", type=int, default=7, help="of each kind that has a change, on each archive")
-    add("--unchanged-days", type=int, default=4, help="of each other kind")
+    add("--unchanged-days", type=int, default=2, help="of each other kind")
     add("--rival-days", type=int, help="fewer for rivals, who still meet each 'other' change")
     add("--rival-kinds", nargs="+", choices=KINDS, help="likewise")
     add("--redo", nargs="+", default=[], help="forget these optimizers' results first")
@@ -66,7 +78,9 @@ def expanded(words: Sequence[str]) -> list[str]:
 def factory(name: str, site: Site) -> Factory:
     if name in PEERS:
         return partial(PEERS[name], site.folder.resolve() / "archive")
-    return ABLATIONS.get(name) or find_optimizer(name, has_model=True)
+    return {**ABLATIONS, "censored-gp": censored_gp}.get(name) or find_optimizer(
+        name, has_model=True
+    )
 
 
 def played(site: Site, args: argparse.Namespace, progress: Progress) -> Iterator[Run]:
@@ -97,6 +111,8 @@ def played(site: Site, args: argparse.Namespace, progress: Progress) -> Iterator
         for each in planned
         if name == OURS or is_contested(each.trial)
     }
+    if site.kind == "reference":  # it has no model
+        paths = {key: path for key, path in paths.items() if key[0] not in NEEDS_MODEL}
     if missing := [key for key, path in paths.items() if not path.exists()]:
         workers = Workers(args.processes, args.scheduler)
         needed = list(dict.fromkeys(each for _, each in missing))
@@ -115,63 +131,60 @@ def played(site: Site, args: argparse.Namespace, progress: Progress) -> Iterator
             yield run.model_copy(update={"archive": site.name})
 
 
-def cases(runs: Sequence[Run]) -> dict[str, list[Run]]:
-    """Runs by their kind of day and their group of change."""
+def cases(runs: Sequence[Run], chosen: Sequence[Site], by_archive: bool) -> dict[str, list[Run]]:
+    """Runs by their kind of day and archive; and those on which the textbook is right."""
     found: dict[str, list[Run]] = {}
+    named = {site.name: site for site in chosen}
     for run in runs:
-        found.setdefault(", ".join(filter(None, [run.kind, run.group])), []).append(run)
-    return dict(sorted(found.items(), key=lambda case: (case[1][0].group or "", case[0])))
+        site, day = named[run.archive], ", ".join(filter(None, [run.kind, run.group]))
+        found.setdefault(
+            f"{day}: {site.name if by_archive else site.kind or site.plant}", []
+        ).append(run)
+        if site.off_q2 is not None and site.off_q2 <= ON_Q2 and run.group is None:
+            found.setdefault(f"{day}: where the textbook is right", []).append(run)
+    return dict(sorted(found.items()))
 
 
-def by_plant(runs: Sequence[Run], by_archive: bool) -> dict[str, list[Run]]:
-    found: dict[str, list[Run]] = {"all": list(runs)}
-    for name, own in grouped(runs, "archive").items():
-        found.setdefault(name if by_archive else name.split("-")[0], []).extend(own)
-    return found
+def closed(runs: Sequence[Run]) -> str:
+    worst = min(gap_closed(own).mean for own in grouped(runs, "archive").values())
+    return f"{worded(gap_closed(runs))}; {100 * worst:z.0f}"
 
 
-def scores(runs: Sequence[Run], by_archive: bool) -> Table:
+def scores(groups: dict[str, list[Run]], rivals: Sequence[str]) -> Table:
     """Our gap closed, and for each rival its own and our lead on the days that both played."""
-    rivals = [name for name in grouped(runs, "optimizer") if name != OURS]
     rows = []
-    for case, of_case in cases(runs).items():
-        for plant, own in by_plant(of_case, by_archive).items():
-            by_name = grouped(own, "optimizer")
-            cells = [
-                f"{100 * gap_closed(days).mean:z.0f}; {worded(lead_in_gap(by_name[OURS], days))}"
-                if (days := by_name.get(name))
-                else "-"
-                for name in rivals
-            ]
-            ours = by_name[OURS]
-            rows.append([case, plant, str(len(ours)), worded(gap_closed(ours)), *cells])
-    header = ["day", "plant", "days", OURS, *(f"{name}; our lead" for name in rivals)]
+    for case, own in groups.items():
+        by_name = grouped(own, "optimizer")
+        ours = by_name[OURS]
+        cells = [
+            f"{closed(days)}; {worded(lead_in_gap(ours, days))}"
+            if (days := by_name.get(name))
+            else "-"
+            for name in rivals
+        ]
+        rows.append(
+            [case, str(len(grouped(ours, "archive"))), str(len(ours)), closed(ours), *cells]
+        )
+    header = [
+        "case",
+        "archives",
+        "days",
+        f"{OURS}; worst",
+        *(f"{n}; worst; our lead" for n in rivals),
+    ]
     return Table("Gap closed (%)", header, rows)
 
 
-def stated_chances(ours: Sequence[Run], by_archive: bool) -> Table:
-    unchanged = [run for run in ours if run.group is None]
-    rows = [
-        [case, plant, *map(worded, against_truth(own).values())]
-        for case, days in {"unchanged": unchanged, "all": ours}.items()
-        for plant, own in by_plant(days, by_archive).items()
-        if own
-    ]
-    rows += [
-        [case, "all", *map(worded, against_truth(own).values())]
-        for case, own in cases(ours).items()
-    ]
-    header = ["days", "plant", "error (points)", "bias (points)", "truth in the 80% interval (%)"]
-    return Table("Stated chances against the true ones", header, rows)
-
-
-def by_shot(ours: Sequence[Run]) -> Table:
+def honesty(groups: dict[str, list[Run]]) -> Table:
     rows = []
-    for variant, own in grouped(ours, "variant").items():
-        closed = 1 - regrets(own).sum(axis=0) / gaps(own).sum()
-        rows.append([variant, str(len(own)), *(f"{100 * share:z.0f}" for share in closed)])
-    shots = [f"shot {turn + 1}" for turn in range(SHOTS_PER_DAY)]
-    return Table(f"Gap closed (%) by {OURS}, shot by shot", ["variant", "days", *shots], rows)
+    for case, own in groups.items():
+        ours = grouped(own, "optimizer")[OURS]
+        alarms = over_days(ours, [any(turn.reported_change for turn in run.turns) for run in ours])
+        gain = over_days(ours, regrets(ours)[:, 0] - regrets(ours)[:, -1], gaps(ours))
+        rows.append([case, *map(worded, [*against_truth(ours).values(), alarms, gain])])
+    header = ["case", "error (points)", "bias (points)", "truth in the 80% interval (%)"]
+    header += ["days that report a change (%)", "last shot less first (% of the gap)"]
+    return Table("Stated chances against the true ones, and learning", header, rows)
 
 
 def main() -> None:
@@ -179,13 +192,9 @@ def main() -> None:
     with show_progress() as progress:
         chosen = sites(args.seeds, args.plants, args.cache)
         runs = [run for site in chosen for run in played(site, args, progress)]
-    ours = grouped(runs, "optimizer")[OURS]
+    groups = cases(runs, chosen, args.by_archive)
     print(f"Simulated days, {args.seeds} seeds. The 95% intervals resample archives and days.")
-    for table in (
-        scores(runs, args.by_archive),
-        stated_chances(ours, args.by_archive),
-        by_shot(ours),
-    ):
+    for table in (scores(groups, expanded(args.optimizers)), honesty(groups)):
         print(f"\n{table.markdown()}")
 
 

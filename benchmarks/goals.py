@@ -1,6 +1,6 @@
 """Simulated days with a goal: the highest beta_n and the least ECH at a 70% chance, against Xopt.
 
-    python benchmarks/goals.py --seeds confirm --plants virtual-3001 drawn-3000 drawn-3001
+    python benchmarks/goals.py --seeds final --plants randomised --cases highest --peers
 
 It prints Markdown. Each day's result is kept under benchmarks/runs/, so a run resumes.
 """
@@ -12,6 +12,7 @@ import tempfile
 import time
 import warnings
 from dataclasses import replace
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +49,7 @@ CASES = {
     "freed": {"maximize": "beta_n"},
 }
 HABITS = 32
+RUN_DAYS = 2  # in a row, for each trial
 Day = dict[str, Any]
 
 
@@ -145,7 +147,7 @@ def start(ground: Ground, experiment: Any, folder: Path, *, freed: bool) -> Path
 
 
 def play(ground: Ground, plant: Any, case: str, optimizer: str, folder: Path, index: int) -> Day:
-    experiment, date = plant.experiment, ground.first_day.isoformat()
+    experiment = plant.experiment
     shots, orders, covered = [], [], []
     with (
         tempfile.TemporaryDirectory(dir=folder) as scratch,
@@ -156,14 +158,16 @@ def play(ground: Ground, plant: Any, case: str, optimizer: str, folder: Path, in
         campaign.configure(**CASES[case], chance=CHANCE, optimizer=optimizer)
         device, goal = campaign.device, campaign.setup.goal
         context = {name: experiment.context[name] for name in device.context}
-        for turn in range(SHOTS_PER_DAY):
+        for turn in range(RUN_DAYS * SHOTS_PER_DAY):
+            day = turn // SHOTS_PER_DAY
+            date = (ground.first_day + timedelta(day)).isoformat()
             began = time.process_time()
             proposal = campaign.propose(context, day=date)
             seconds = time.process_time() - began if optimizer == OURS else Xopt.seconds
             plan = proposal.plan
             beams = plan.deposition(device)
             orders.append(
-                Order(proposal.shot, date, 0, turn, plan.settings, plan.heating_window, beams)
+                Order(proposal.shot, date, day, turn, plan.settings, plan.heating_window, beams)
             )
             shot = plant.fire(orders[-1])
             campaign.record(proposal.shot, source=shot, day=date, proposal=proposal)
@@ -225,9 +229,11 @@ def mean(days: list[Day], above: str | np.ndarray, below: Any = 1.0) -> str:
 
 
 def column(days: list[Day], name: str) -> np.ndarray:
-    """`last` is the eighth shot's value, and `credit` no more of it than its controls can keep."""
+    """`last` is the last shot's value, and `credit` no more of it than its controls can keep."""
     last, safe = np.array([[day["values"][-1], day["safe"]] for day in days]).T
-    derived = {"last": last, "credit": np.minimum(last, safe)}
+    values = np.array([day["values"] for day in days])
+    derived = {"last": last, "credit": np.minimum(last, safe), "all": values.mean(1)}
+    derived["overnight"] = values[:, SHOTS_PER_DAY] - values[:, SHOTS_PER_DAY - 1]
     return derived[name] if name in derived else np.array([day[name] for day in days])
 
 
@@ -235,7 +241,8 @@ def groups(days: list[Day], *cases: str) -> list[tuple[list[str], list[Day]]]:
     found: dict[tuple[str, ...], list[Day]] = {}
     for day in days:
         if day["case"] in cases and day["best"] is not None:
-            found.setdefault((day["plant"], day["case"], day["optimizer"]), []).append(day)
+            for plant in ("all", day["plant"]):
+                found.setdefault((plant, day["case"], day["optimizer"]), []).append(day)
     return [([*key, str(len(own))], own) for key, own in sorted(found.items())]
 
 
@@ -243,12 +250,17 @@ def highest(days: list[Day]) -> Table:
     rows = []
     for names, own in groups(days, "highest", "freed"):
         habit, best = column(own, "habit"), column(own, "best")
-        levels = (f"{column(own, name).mean():.2f}" for name in ("habit", "last", "best"))
-        closed = (mean(own, column(own, name) - habit, best - habit) for name in ("last", "credit"))
+        levels = (
+            f"{column(own, name).mean():.2f}" for name in ("habit", "last", "best", "overnight")
+        )
+        closed = (
+            mean(own, column(own, name) - habit, best - habit) for name in ("all", "last", "credit")
+        )
         seconds = np.median([shot["seconds"] for day in own for shot in day["shots"]])
         rows.append([*names, mean(own, "chances"), *levels, *closed, f"{seconds:.2f}"])
-    header = ["plant", "case", "optimizer", "days", "true chance (%)", "habit", "eighth", "best"]
-    return Table("The highest beta_n", [*header, "gap closed (%)", "safely (%)", "CPU s"], rows)
+    header = ["plant", "case", "optimizer", "days", "true chance (%)", "habit", "last", "best"]
+    header += ["overnight", "gap closed (%)", "by the last", "safely", "CPU s"]
+    return Table("The highest beta_n", header, rows)
 
 
 def least(days: list[Day]) -> Table:
