@@ -9,12 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import nextshot
-from nextshot import Archive, ConflictError, InputError
+from nextshot import Archive, ConflictError, Forecast, InputError
 from nextshot.control.campaign import questions
 from nextshot.control.campaign.proposing import Proposer
 from nextshot.control.goals.endings import cap_texts, split_caps
 from nextshot.control.log.entries import RecordedShot
 from nextshot.control.log.store import Log
+from nextshot.control.optimizers.default import Advisor
+from nextshot.control.wording import forecast_text
 from nextshot.data_pipeline.prepare.preparation import prepare_shot
 from nextshot.data_pipeline.shot import Facts
 
@@ -165,3 +167,16 @@ def test_what_is_no_cap_is_refused(text):
 def test_a_cap_is_read_as_it_is_shown_or_as_a_share(key, chance):
     for text in (*cap_texts({key: chance}), f"P({DEVICE.endings[key].name}) < {chance}"):
         assert split_caps(DEVICE, [text]) == ([], {key: pytest.approx(chance)})
+
+
+def test_a_plan_over_a_cap_says_so_and_gives_each_ending_s_chance(campaign, monkeypatch):
+    chances = {"tearing": 0.28, "disruption": 0.12}
+    forecast = Forecast((0.0, END), (1.0, 0.6), END, (0.5, 0.7), chances)
+    monkeypatch.setattr(Advisor, "forecast", lambda *_, **__: forecast)
+    campaign.configure(require=["disruption <= 10%", "tearing mode <= 30%"])
+    proposal = campaign.edit(SETTINGS)
+    over = [text for text in proposal.warnings if "cap" in text]
+    assert over == ["Its chance of a disruption, 12%, is over the cap of 10%."]
+    assert proposal.summary()["forecast"]["endings"] == chances
+    assert proposal.bundle().summary()["forecast"]["endings"] == chances
+    assert "tearing mode 28%, disruption 12%" in forecast_text(DEVICE, proposal.forecast)
