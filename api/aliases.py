@@ -20,6 +20,7 @@ MOVED = {
     "control.campaign.inbox": "ui.dashboard.inbox",
     "control.campaign.ladder": "control.studies.planning",
     "control.campaign.pursuit": "control.campaign.outlook control.campaign.bounds",
+    "control.campaign.setup.aims": "control.log.amending",
     "control.changes": "control.log.staleness",
     "control.decisions": "control.log.decisions",
     "control.entries": "control.log.entries",

@@ -489,17 +489,6 @@ class Recorder:
         return warnings
 
 
-def recounted(device: Device, state: State, read: Callable[[str], Shot]) -> list[RecordedShot]:
-    """The records that change, now that other endings spoil a shot."""
-    counted, shots = state.setup.counted(device), []
-    for record in state.shots:
-        if record.counts_as or any(
-            (key in counted) != (key == device.event_key) for key in record.began(device)
-        ):
-            shots += Recorder(device, state, Account(record.shot, correct=True), read).new()
-    return shots
-
-
 def _samples(shot: Shot | None) -> int:
     if shot is None:
         return -1

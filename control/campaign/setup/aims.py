@@ -7,13 +7,10 @@ from typing import Any
 from nextshot.control.goals.endings import split_caps
 from nextshot.control.goals.goal import checked_goal
 from nextshot.control.goals.requirements import checked_requirements, parse_all, require_possible
-from nextshot.control.log.entries import RecordedShot, Setup
-from nextshot.control.log.folder import Folder
-from nextshot.control.log.state import State
+from nextshot.control.log.entries import Setup
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.device.freeing import checked_names, freed
 from nextshot.data_pipeline.errors import InputError, Parameter
-from nextshot.data_pipeline.prepare.preparation import with_every_setting
 from nextshot.data_pipeline.schema import Span
 
 
@@ -62,24 +59,3 @@ class Aims:
 def chosen_device(device: Device, fields: dict[str, Any]) -> Device:
     """The archive's device, as a campaign with these `Aims.fields` sees it."""
     return freed(device, Setup.model_construct(**fields).chosen)
-
-
-def completed_records(folder: Folder, state: State, setup: Setup) -> list[RecordedShot]:
-    """The records that lack a setting which `setup` has just freed, with that added.
-
-    It is measured from a shot's traces, or else assumed to have followed the reference shot.
-    """
-    device, records = folder.choosing(setup).device, []
-    added = [
-        name for name in device.settings if name not in folder.choosing(state.setup).device.settings
-    ]
-    for record in state.shots if added else ():
-        traces = folder.traces(record)
-        measured = with_every_setting(device, traces).info.settings if traces else {}
-        usual = setup.usual(state.scenarios[record.scenario])
-        settings = {name: measured.get(name, usual[name]) for name in added}
-        origins = {name: "traces" if name in measured else "assumed" for name in added}
-        if record.settings:
-            whole = {"settings": record.settings | settings, "origins": record.origins | origins}
-            records.append(record.model_copy(update=whole))
-    return records

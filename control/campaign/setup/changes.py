@@ -5,12 +5,12 @@ from typing import Any
 
 from nextshot.control import checks
 from nextshot.control.campaign.setup import create
-from nextshot.control.campaign.setup.aims import Aims, chosen_device, completed_records
+from nextshot.control.campaign.setup.aims import Aims, chosen_device
 from nextshot.control.goals.endings import require_counted
 from nextshot.control.goals.requirements import parse_all, require_possible
+from nextshot.control.log.amending import completed_records, recounted
 from nextshot.control.log.entries import Setup
 from nextshot.control.log.folder import Folder
-from nextshot.control.log.recording import recounted
 from nextshot.control.log.state import State
 from nextshot.control.log.store import Transaction
 from nextshot.data_pipeline.device import Device
