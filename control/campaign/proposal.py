@@ -18,7 +18,7 @@ from nextshot.control.log.ties import replaced
 from nextshot.control.plans.access import MEDIAN, Bands, check_predictions
 from nextshot.control.plans.plan import Plan
 from nextshot.control.plans.trajectories import trajectories
-from nextshot.control.wording import chance_text, digits, plainly, settings_text
+from nextshot.control.wording import digits, plainly, settings_text
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.shot import Shot
 from nextshot.models.forecast import Forecast
@@ -221,14 +221,8 @@ class Proposal:
             predicted = self.check_access()
         except InputError as refusal:
             predicted = [f"This plan can't be accepted or exported. {refusal.worded(plainly)}"]
-        over = [
-            f"Its chance of a {self.device.endings[key].name}, {chance_text(chance)}, is over the "
-            f"cap of {chance_text(cap)}."
-            for key, cap in self.setup.caps.items()
-            if round(chance := self.forecast.endings.get(key, 0), 2) > round(cap, 2)
-        ]
         ignored = ignored_endings(self.device, self._then)
-        return [*predicted, *over, *self._answer.warnings, *ignored]
+        return [*predicted, *self._answer.warnings, *ignored]
 
     @cached_property
     def surfaces(self) -> dict[str, float]:

@@ -52,6 +52,9 @@ def test_traces_give_each_ending_and_all_of_them_count(campaign):
     report = campaign.report()
     assert "Stable shots: 1 of 5" in report and "locked mode 0, disruption 3." in report
     assert campaign.shots_frame()["ending"][NEXT] == THREE_TWO
+    forecast = campaign.propose(CONTEXT).forecast
+    assert forecast.p_stable + sum(forecast.endings.values()) == pytest.approx(1)
+    assert forecast.endings["disruption"] > forecast.endings["locked"]
 
 
 def test_a_person_names_an_ending_or_each_that_came(campaign, tmp_path):
@@ -176,7 +179,7 @@ def test_a_plan_over_a_cap_says_so_and_gives_each_ending_s_chance(campaign, monk
     campaign.configure(require=["disruption <= 10%", "tearing mode <= 30%"])
     proposal = campaign.edit(SETTINGS)
     over = [text for text in proposal.warnings if "cap" in text]
-    assert over == ["Its chance of a disruption, 12%, is over the cap of 10%."]
+    assert over == ["The chance of a disruption is 12%, over its cap of 10%."]
     assert proposal.summary()["forecast"]["endings"] == chances
     assert proposal.bundle().summary()["forecast"]["endings"] == chances
     assert "tearing mode 28%, disruption 12%" in forecast_text(DEVICE, proposal.forecast)
