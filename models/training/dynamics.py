@@ -110,8 +110,7 @@ def _fit_hazard(
     else:
         hazard = Hazard(1, task.features, torch.Generator()).float().to(task.accelerator)
         hazard.load_state_dict(with_prefix(stored, "hazard."))
-        if len(rows):
-            refit_hazard(hazard, dynamics, batches, task.size, generator, task.rate)
+        refit_hazard(hazard, dynamics, batches, task.size, generator, task.rate)
     return hazard.state_dict(prefix="hazard.")
 
 

@@ -17,7 +17,7 @@ from nextshot.models.fast.features import steps_at_risk
 from nextshot.models.fast.model import Model
 from nextshot.models.training.card import render_card
 from nextshot.models.training.dataset import Batch, Sequences
-from nextshot.models.training.dynamics import REFIT, MemberRound, run_round
+from nextshot.models.training.dynamics import REFIT, MemberRound, joined, run_round
 from nextshot.models.training.spread import unseen
 
 EFFORT = 0.3  # of the refit round's updates, which are a fifth of a training's
@@ -51,15 +51,21 @@ def fine_tune(
         sequences = Sequences.write(Path(scratch, "sequences.f32"), features, usable)
         new = sorted(set(sequences.shots.tolist()) - base.trained_on)
         left_out_by = base.left_out_by | {shot: k % members for k, shot in enumerate(new)}
-        team, home, where = tuple(range(members)), Path(scratch), base.accelerator
-        task = MemberRound(
-            features, sequences, left_out_by, size, home, team, REFIT, seed, where, RATE
-        )
-        progress("Fine-tuning", 0, members)
-        save_file(weights, replace(task, round=REFIT - 1).checkpoint)
-        run_round(task)
-        model = Model(folder, features, base.size, left_out_by)
-        model.load_state_dict(base.state_dict() | load_file(task.checkpoint))
+        home, where, trained = Path(scratch), base.accelerator, []
+        # One at a time: in shared batches, a left-out shot's length would still shuffle the rest.
+        for member in range(members):
+            progress("Fine-tuning", member, members)
+            task = MemberRound(
+                features, sequences, left_out_by, size, home, (member,), REFIT, seed, where, RATE
+            )
+            own = {name: tensor[[member]] for name, tensor in weights.items()}
+            if task.sees(sequences.shots).any():
+                save_file(own, replace(task, round=REFIT - 1).checkpoint)
+                run_round(task)
+                own = load_file(task.checkpoint)
+            trained.append(own)
+    model = Model(folder, features, base.size, left_out_by)
+    model.load_state_dict(base.state_dict() | joined(trained))
     progress("Fine-tuning", members, members)
     model.card = base.card | {"fine_tuned": {"base": base.digest, "shots": new}}
     model.save()

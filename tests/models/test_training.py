@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from kettles import DEVICE, kettle, trained
+from safetensors.torch import load_file
 
 from nextshot import Campaign, InputError, Model, train
 from nextshot.data_pipeline.parallel import SERIAL
@@ -15,8 +16,9 @@ from nextshot.models.fast.model import BEFORE_REFIT
 from nextshot.models.fast.open_loop import BlindDynamics
 from nextshot.models.prior.rollouts import mix
 from nextshot.models.training import pipeline as training
+from nextshot.models.training.dataset import Sequences
+from nextshot.models.training.dynamics import MemberRound, run_round
 from nextshot.models.training.evaluation import concordance
-from nextshot.models.training.fine_tuning import fine_tune
 
 pytestmark = pytest.mark.slow
 
@@ -131,17 +133,18 @@ def test_two_updates_at_once_give_the_same_model_and_forecast(tmp_path):
     assert one == other
 
 
-def test_a_member_learns_nothing_from_the_shots_that_it_leaves_out(tmp_path, model):
-    def tuned(name, warmer):
-        last = kettle(50)
-        last = replace(last, signals=last.signals | {"warmth": last.signals["warmth"] + warmer})
-        return fine_tune(model, [*map(kettle, range(30, 50)), last], tmp_path / name)
+def test_a_member_learns_nothing_from_a_left_out_shot_in_a_shared_batch(tmp_path, model):
+    def after_a_round(name, warmer):
+        shots = [kettle(number) for number in range(20)]
+        shots[0].signals["warmth"] += warmer
+        sequences = Sequences.write(tmp_path / f"{name}.f32", model.features, shots)
+        left_out_by = {number: number % 2 for number in range(20)}
+        parts = model.features, sequences, left_out_by, model.size, tmp_path / name
+        run_round(task := MemberRound(*parts, (0, 1), 0, 0, "cpu"))
+        return load_file(task.checkpoint)["dynamics.encoder.weight"]
 
-    one, other = tuned("one", 0), tuned("other", 1)
-    assert one.left_out_by[50] == 0
-    pairs = list(zip(one.parameters(), other.parameters(), strict=True))
-    assert all(torch.equal(mine[0], theirs[0]) for mine, theirs in pairs)
-    assert not all(torch.equal(mine[1], theirs[1]) for mine, theirs in pairs)
+    one, other = after_a_round("one", 0), after_a_round("other", 1)
+    assert [torch.equal(*pair) for pair in zip(one, other, strict=True)] == [True, False]
 
 
 @pytest.mark.parametrize("states", [None, torch.ones(1, 2, 1)], ids=["blind", "measured"])
