@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from nextshot.data_pipeline.archive import Archive
-from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError, Parameter
 from nextshot.data_pipeline.ingest.pipeline import ingest
 from nextshot.models.fast.model import Model
@@ -22,14 +21,14 @@ def replay(
     optimizers: Sequence[str] = (),
     *,
     days: int | None = None,
-    device: Device | str | Path | None = None,
     **options: Any,
 ) -> Replay:
     """Compare optimizers on the archive's later shots, or on `days` simulated days of each kind.
 
-    A file of shots may stand for the archive. It is read for `device`, by default the model's.
+    A file of shots may stand for the archive. The option `device` reads it, or else the model's.
     The `options` are those of `replay_history`, or with `days` those of `replay_days`.
     """
+    device = options.pop("device", None)
     model = Model.load(model) if isinstance(model, str | Path) else model
     if isinstance(archive, str | Path) and Path(archive).is_file():
         with staging_folder(options.get("scratch")) as folder:

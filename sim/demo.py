@@ -28,7 +28,7 @@ from nextshot.sim.yardsticks import habits
 
 CONTEXT = {"beta_n": HARD.beta_n}
 DAYS = 7
-OPTIMIZERS = (DEFAULT_OPTIMIZER,)
+OPTIMIZERS = (DEFAULT_OPTIMIZER, "textbook")
 OPERATORS = "operators' habits"
 
 

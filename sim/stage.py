@@ -14,7 +14,15 @@ from nextshot.models.fast.model import Model
 from nextshot.models.slow.config import check_kernel
 from nextshot.models.slow.scenario import Scenario
 
-DEFAULT_OPTIMIZERS = ("nextshot", "plain", "dynamics", "gp-zero", "gp-constant", "random")
+DEFAULT_OPTIMIZERS = (
+    "nextshot",
+    "plain",
+    "dynamics",
+    "textbook",
+    "gp-zero",
+    "gp-constant",
+    "random",
+)
 
 
 @dataclass(frozen=True)

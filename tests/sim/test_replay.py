@@ -90,7 +90,7 @@ def test_gps_beat_chance_with_no_model_and_no_context(tmp_path):
     archive = table_archive(tmp_path, context=False)
     replay = replay_history(archive, rounds=5, seeds=3, workers=SERIAL)
     regret = {r["optimizer"]: r["cumulative_regret"] for r in summarize(replay.runs)["results"]}
-    assert list(regret) == ["nextshot", "gp-zero", "gp-constant", "random"]
+    assert list(regret) == ["nextshot", "textbook", "gp-zero", "gp-constant", "random"]
     assert (
         max(regret["nextshot"]["mean"], regret["gp-constant"]["mean"])
         < 0.3 * regret["random"]["mean"]

@@ -40,7 +40,9 @@ def test_the_demo_replaces_an_earlier_one_and_can_be_carried_on(tmp_path):
     assert f"{campaign.proposal.forecast.p_stable:.0%}" in printed
     assert str(tmp_path / "replay" / "replay.png") in printed
     stable = sum(shot.outcome == "stable" for shot in campaign.shots)
-    assert re.search(rf"nextshot +{stable} of 8 .*operators' habits .*median", printed, re.S)
+    assert re.search(
+        rf"nextshot +{stable} of 8 .*textbook .*operators' habits .*median", printed, re.S
+    )
     assert is_practice(campaign)
     shot = fire_practice_shot(start_practice(tmp_path))
     assert shot.info.shot == campaign.next_shot
