@@ -40,7 +40,8 @@ class Design:
 
     @classmethod
     def of(cls, device: Device, infos: Sequence[ShotInfo]) -> Self:
-        known = [(info, seen) for info in infos if (seen := observe(device, info))][-LATEST:]
+        observed = ((info, observe(device, info, None, device.endings)) for info in infos)
+        known = [(info, seen) for info, seen in observed if seen][-LATEST:]
         low, high = setting_ranges(device)
         shares = (as_points(device, [seen.settings for _, seen in known]) - low) / (high - low)
         settings = pd.DataFrame(shares.numpy(), columns=list(device.settings))

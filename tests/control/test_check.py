@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -58,9 +59,20 @@ def test_no_forecast_depends_on_its_own_shot_or_a_later_one(checked, tmp_path):
         assert (own["p_stable"] == other["p_stable"]) == (own["shot"] <= first)
 
 
+def test_every_ending_spoils_a_shot(checked, tmp_path):
+    shots = list(checked.archive.read(range(1, 25)))
+    last = next(shot for shot in reversed(shots) if shot.info.onset is None)
+    disrupted = last.info.model_copy(update={"stable_until": None, "endings": {"disruption": 3.0}})
+    archive = Archive.create(tmp_path / "archive", DEVICE)
+    archive.add([*shots, replace(last, info=disrupted)])
+    result = check(archive)
+    assert result.controls["ech_center"].shots == 24
+    assert {row["shot"]: row["stable"] for row in result.walk.shots}[disrupted.shot] is False
+
+
 def test_a_history_with_later_shots_fails_the_walk(checked, monkeypatch):
     build = Scenario.build
-    monkeypatch.setattr(Scenario, "build", lambda *parts, history, seed: build(*parts))
+    monkeypatch.setattr(Scenario, "build", lambda *parts, history, **how: build(*parts, **how))
     with pytest.raises(NextshotError, match="shot 25 would rest on shot 48"):
         check(checked.archive)
 

@@ -58,7 +58,8 @@ def render_page(check: "Check") -> str:
 
 def _draw_controls(check: "Check", figure: Figure) -> None:
     device, rows = check.archive.device, -(-len(check.controls) // COLUMNS)
-    seen = [each for info in check.infos if (each := observe(device, info))][-LATEST:]
+    observed = (observe(device, info, None, device.endings) for info in check.infos)
+    seen = list(filter(None, observed))[-LATEST:]
     horizon = usual_span(device, check.infos, None)[1]
     for place, (name, support) in enumerate(check.controls.items(), 1):
         axes = figure.add_subplot(rows, min(COLUMNS, len(check.controls)), place)

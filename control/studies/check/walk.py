@@ -78,7 +78,7 @@ def walk_forward(
 ) -> Walk:
     """Through the reference's scenario, or the commonest. Between fits it learns as a campaign."""
     device, walk = archive.device, Walk()
-    usable = [info for info in archive.infos if observe(device, info)]
+    usable = [info for info in archive.infos if observe(device, info, None, device.endings)]
     later = usable[len(usable) // 2 :]
     anchors = [reference] if reference else later[:: len(later) // 40 + 1]
     alike = max((similar_shots(device, usable, one) for one in anchors), key=len, default=[])
@@ -101,7 +101,9 @@ def walk_forward(
             own = typical_shot(device, earlier) if traced else earlier[-1].shot
             own = reference.shot if reference and reference.shot <= until else own
             history = [info.shot for info in archive.up_to(until)]
-            scenario = Scenario.build(archive, blind, own, history=history, seed=seed)
+            scenario = Scenario.build(
+                archive, blind, own, history=history, endings=tuple(device.endings), seed=seed
+            )
             fit = {"until": until, "reference": own, "horizon": scenario.horizon}
             walk.fits.append(fit | {"retrained": blind is not model})
             advisor = Advisor(scenario, seed)
@@ -118,7 +120,7 @@ def _observed(
     read = archive.read([info.shot for info in infos] if scenario.model else [])
     traces = {shot.info.shot: shot for shot in read if shot.signals}
     for info in infos:
-        if seen := observe(archive.device, info, scenario.heating_window):
+        if seen := observe(archive.device, info, scenario.heating_window, scenario.endings):
             yield replace(seen, traces=traces.get(info.shot), observational=True)
 
 
