@@ -6,12 +6,13 @@ from functools import partial
 from nextshot.control.optimizers.default import Advisor
 from nextshot.models.observation import Observation
 from nextshot.models.slow.config import Assumptions
-from nextshot.models.slow.scenario import Scenario, building
+from nextshot.models.slow.scenario import Scenario, building, correction
 
 
 def assuming(scenario: Scenario, seed: int, *, refit: bool = False, **changes: float) -> Advisor:
     assumed = Assumptions(**changes)
-    return Advisor(scenario.fit(assumed, seed) if refit else scenario, seed, assumptions=assumed)
+    fitted = correction.fit(scenario, assumed, seed) if refit else scenario
+    return Advisor(fitted, seed, assumptions=assumed)
 
 
 class WithoutTraces(Advisor):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from math import inf
 from operator import attrgetter
 
@@ -9,23 +10,25 @@ import torch
 from torch import Tensor
 
 from nextshot.models.observation import Observation
-from nextshot.models.slow.archived import Archived
+from nextshot.models.slow.archived import Archived, sample_particles
 from nextshot.models.slow.changes import Changes
 from nextshot.models.slow.config import Assumptions
 from nextshot.models.slow.gp.kernel import Inputs
 from nextshot.models.slow.gp.posterior import Paths, Posterior
-from nextshot.models.slow.mean import Particles
+from nextshot.models.slow.mean import Mean, Particles
 from nextshot.models.slow.scenario import MAX_HISTORY, Scenario
+from nextshot.models.slow.scenario.building import MAX_FITTED
 from nextshot.models.slow.spells import Spells
 from nextshot.models.slow.tracking import evidence
 from nextshot.models.slow.tracking.changepoints import Step, sample_paths
 from nextshot.models.slow.tracking.hypotheses import Hypotheses, Kind
 from nextshot.models.slow.tracking.told import CHANCES, Told, rebased
 from nextshot.models.slow.tracking.trace_evidence import read_surprise
-from nextshot.models.space import as_points
+from nextshot.models.space import as_points, as_settings
 
 CARRIED = 24  # the archive's latest shots, through which a change is followed into the campaign
-TRACED, BLOCK = 24, 8  # the traces of so many of the latest shots count, and of up to 7 more
+RECENT, BLOCK = 24, 8  # so many of the latest shots, and up to 7 more, are weighed with traces
+FOLLOWED = 48  # before those, through whose outcomes a change is followed
 PATHS = 384
 CLEAR = 0.9  # the chance from which a change is reported, and later ones come on top of it
 
@@ -50,7 +53,7 @@ class _Row:
     """A shot, under its own reference, and what it made of the belief about the machine."""
 
     spells: Spells
-    particles: Particles
+    mean: Mean
     pool: Hypotheses
     step: Step
     of_outcome: Tensor
@@ -71,7 +74,7 @@ class Belief:
         self._single = Hypotheses.draw(scenario.device, scenario.trace_model, assumed, seed)
         # With no prior to go by, there is nothing that could change.
         self._rate = assumed.change_chance * bool(scenario.emulator or scenario.modes)
-        self._settled: tuple[int, Archived] | None = None
+        self._archived, self._settled = lru_cache(1)(self._archive), lru_cache(1)(self._settle)
         self._rows: list[_Row] = []
         self._basis: object = None
         self._counted: tuple[_Row | None, Tensor] = None, torch.zeros(0)
@@ -92,16 +95,14 @@ class Belief:
 
     def _last_good_fit(self, past: list[Observation], after_night: bool) -> Today:
         last = max((seen.shot for seen in self.scenario.history), default=-inf)
-        settled = max(sum(seen.shot <= last for seen in past) - CARRIED * bool(self._rate), 0)
-        if self._settled is None or self._settled[0] != settled:
-            self._settled, self._rows = (settled, self.scenario.archived(past[:settled])), []
+        archived = sum(seen.shot <= last for seen in past)
         self.warnings = []
         for count in range(len(past), -1, -1):
             try:
-                today = self._fit(past[:count], *self._settled, after_night)
+                today = self._fit(past[:count], archived, after_night)
                 break
             except (ArithmeticError, torch.linalg.LinAlgError) as error:
-                if count == settled:
+                if count == archived:
                     raise
                 left_out = ", ".join(str(seen.shot) for seen in past[count - 1 :])
                 self.warnings = [
@@ -114,15 +115,25 @@ class Belief:
             )
         return today
 
-    def _fit(
-        self, past: list[Observation], settled: int, archived: Archived, after_night: bool
-    ) -> Today:
-        """Paths are drawn by the hidden Markov model, whose outcomes are swapped for the GP's."""
-        rows = self._filtered(past, settled, archived)
+    def _fit(self, past: list[Observation], count: int, after_night: bool) -> Today:
+        """Paths are drawn by the hidden Markov model, whose outcomes are swapped for the GP's.
+
+        The first `count` shots are the archive's, or older than its last.
+        """
+        first = recent = max(count - CARRIED * bool(self._rate), 0)
+        archived = self._archived(first)
+        if older := max(len(past) - count - RECENT, 0) // BLOCK * BLOCK:
+            recent = count + older
+        first = max(first, recent - FOLLOWED)
+        rows = self._filtered(past, first, max(recent, count), archived)
+        if older:
+            basis = *self.told, *(seen.shot for seen in past[: recent + RECENT])
+            archived = self._settled(count, first, recent, basis)
         pool, step = self._advance(rows, past, inf, after_night)
         states = sample_paths([*(row.step for row in rows), step], PATHS, self.seed)
         shuffled = torch.randperm(PATHS, generator=torch.Generator().manual_seed(self.seed))
         particles = shuffled % len(archived.particles)
+        rows, states = rows[recent - first :], states[recent - first :]
         paths = self._paths(archived, rows, particles, states)
         # The particles were drawn given the archive's latest too, which must not count twice.
         if carried := [row for row in rows if row.is_archived]:
@@ -143,13 +154,15 @@ class Belief:
         log_weights = torch.zeros(len(particles), dtype=torch.float64)
         inputs, exposures = [archived.spells.inputs[:0]], [log_weights[:, None][:, :0]]
         events = [archived.spells.outcomes.events[:0]]
-        for number, row in list(enumerate(rows))[-MAX_HISTORY:]:
+        for number, row in enumerate(rows):
             spells, changes, acting = row.spells, None, row.spells.points
             if states is not None:
                 changes = row.pool.changes[states[number]]
                 acting = changes.median().apply(acting)
                 log_weights -= row.of_outcome[states[number]]
-            exposure, at_onsets = spells.terms(row.particles[particles], changes)
+            usual = row.mean is archived.particles.mean
+            own = archived.particles if usual else row.mean.particles(archived.draws)
+            exposure, at_onsets = spells.terms(own[particles], changes)
             log_weights += at_onsets.sum(1)
             inputs.append(spells.inputs.at(self.scenario.device, acting))
             exposures.append(exposure)
@@ -162,18 +175,43 @@ class Belief:
             log_weights,
         )
 
-    def _filtered(self, past: list[Observation], settled: int, archived: Archived) -> list[_Row]:
-        """A row for each shot after the `settled` ones."""
-        # A campaign that is opened again loads only its latest traces, and must agree with this.
-        untraced = max(len(self.observations) - TRACED, 0) // BLOCK * BLOCK
-        stale = {seen.shot for seen in self.observations[:untraced] if seen.traces}
-        shots = [(seen.shot, seen.shot in stale) for seen in past[settled:]]
-        if self._basis != (self.told, shots[: len(self._rows)]):
+    def _archive(self, count: int) -> Archived:
+        return self.scenario.archived(self.past[:count])
+
+    def _settle(self, count: int, first: int, recent: int, _basis: object) -> Archived:
+        """With the campaign's older shots, at the settings that they seem to have had."""
+        scenario, device, shots = self.scenario, self.scenario.device, self.past[:recent]
+        rows = self._rows[: recent - first + RECENT]
+        states = sample_paths([row.step for row in rows], PATHS, self.seed)
+        believed = [
+            row.pool.changes[state].median() for row, state in zip(rows, states, strict=True)
+        ]
+        for index in range(count, recent):
+            seen, changes = shots[index], believed[max(index - first, 0)]
+            acting = as_settings(device, changes.apply(as_points(device, [seen.settings])[0]))
+            reference = (
+                self.earlier[seen.reference].reference if seen.reference in self.earlier else None
+            )
+            left = seen.off_scenario or bool(reference and scenario.departures(reference.info))
+            shots[index] = replace(seen, settings=acting, knots=(), off_scenario=left)
+        start = scenario.draws if count > recent - count else None
+        draws = sample_particles(
+            scenario.residual, scenario.spells(shots[-MAX_FITTED:]), self.seed, start
+        )
+        return Archived(scenario.residual, scenario.spells(shots[-MAX_HISTORY:]), draws)
+
+    def _filtered(
+        self, past: list[Observation], first: int, recent: int, archived: Archived
+    ) -> list[_Row]:
+        """A row for each shot from the `first`, with traces from the `recent` one on."""
+        shots = [seen.shot for seen in past[first:]]
+        if self._basis != (recent, self.told, shots[: len(self._rows)]):
             self._rows = []
-        for index in range(settled + len(self._rows), len(past)):
-            seen = replace(past[index], traces=None) if past[index].shot in stale else past[index]
+        for index in range(first + len(self._rows), len(past)):
+            # A campaign that is opened again loads only its latest traces, and must agree.
+            seen = replace(past[index], traces=None) if index < recent else past[index]
             self._rows.append(self._weigh(archived, past[:index], seen))
-            self._basis = self.told, shots[: len(self._rows)]
+            self._basis = recent, self.told, shots[: len(self._rows)]
         return self._rows
 
     def _advance(
@@ -198,7 +236,7 @@ class Belief:
     def _weigh(self, archived: Archived, before: list[Observation], seen: Observation) -> _Row:
         """A campaign's first shot, like any on a new day, comes after a night."""
         scenario, particles, rows = self.scenario, archived.particles, self._rows
-        is_archived = any(seen is past for past in scenario.history[-CARRIED:])
+        is_archived = any(seen.shot == past.shot for past in scenario.history[-CARRIED:])
         after_night = not rows or seen.day != before[-1].day or rows[-1].is_archived != is_archived
         pool, step = self._advance(rows, before, seen.shot, after_night)
         if seen.reference in self.earlier:
@@ -212,4 +250,4 @@ class Belief:
         outcome = evidence.of_outcome(pool, archived, particles, spells) * (not seen.off_scenario)
         traces = evidence.of_traces(pool, scenario, spells, surprise, self.assumed)
         step = replace(step, log_likelihood=outcome + traces)
-        return _Row(spells, particles, pool, step, outcome, is_archived)
+        return _Row(spells, particles.mean, pool, step, outcome, is_archived)

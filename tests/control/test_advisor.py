@@ -153,9 +153,9 @@ def test_words_the_shift_that_it_inferred():
 
 def test_the_same_seed_gives_the_same_proposal_however_often_it_was_asked():
     stepwise = told([])
-    toy.play(stepwise, 30, 0.4, seed=0)
+    toy.play(stepwise, 35, 0.4, seed=0)
     at_once = told(stepwise.belief.observations)
-    assert stepwise.suggest(toy.request(30)) == at_once.suggest(toy.request(30))
+    assert stepwise.suggest(toy.request(35)) == at_once.suggest(toy.request(35))
 
 
 def test_suggestions_obey_the_bounds_and_really_differ():

@@ -10,6 +10,7 @@ from nextshot.control.optimizers.default import Advisor
 from nextshot.control.optimizers.simple import Textbook
 from nextshot.data_pipeline.shot import Shot, ShotInfo
 from nextshot.models.slow.config import Assumptions
+from nextshot.models.slow.scenario.correction import fit
 from nextshot.sim.plants.drawn.beam import DEVICE
 from nextshot.sim.plants.drawn.endings import DisruptivePhysics, TwoModePhysics
 from nextshot.sim.plants.heated import LIMITS
@@ -103,7 +104,7 @@ def test_power_that_answers_a_bad_wall_is_not_blamed_unless_the_optimizer_chose_
         )
         return more.p_stable - less.p_stable
 
-    assert gain(trial.fit(Assumptions(), 0)) < -0.1 < 0 < gain(observed)
+    assert gain(fit(trial, Assumptions(), 0)) < -0.1 < 0 < gain(observed)
 
 
 def test_a_second_mode_pulls_the_beam_towards_its_own_surface(tmp_path):

@@ -154,9 +154,8 @@ def test_the_archive_corrects_a_prior_that_aims_wrong():
     random = np.random.default_rng(0)
     shots = [toy.fire(n, {"load": 0.5, "aim": random.random()}, random, 0.58) for n in range(150)]
     log_rates = toy.toy_prior(as_points(toy.DEVICE, [seen.settings for seen in shots])).double()
-    fitted = replace(toy.scenario(), history=shots, history_log_rates=log_rates).fit(
-        Assumptions(), 0
-    )
+    unfitted = replace(toy.scenario(), history=shots, history_log_rates=log_rates)
+    fitted = correction.fit(unfitted, Assumptions(), 0)
     assert Advisor(fitted).ask(toy.request(150))["aim"] == pytest.approx(0.58, abs=0.02)
     assert fitted.warnings == []
 

@@ -8,7 +8,7 @@ from nextshot.data_pipeline.device import Device
 from nextshot.models.observation import Observation
 from nextshot.models.prior.emulator import BINS
 from nextshot.models.slow.scenario import Scenario
-from nextshot.models.slow.scenario.building import expected_hyperparameters
+from nextshot.models.slow.scenario.correction import expected_hyperparameters
 
 DEVICE = Device.model_validate(
     {

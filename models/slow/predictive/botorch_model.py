@@ -23,11 +23,8 @@ class SlowModel(EnsembleModel):
 
     def __init__(self, predictive: Predictive, quantities: Sequence[str] = ()) -> None:
         super().__init__()
-        self.predictive, self.device, self.quantities = (
-            predictive,
-            predictive.device,
-            tuple(quantities),
-        )
+        self.predictive, self.device = predictive, predictive.device
+        self.quantities = tuple(quantities)
         self._num_outputs = 1 + len(self.quantities)
 
     def forward(self, X: Tensor) -> Tensor:

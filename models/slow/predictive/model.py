@@ -137,9 +137,8 @@ class Predictive:
     def carry_over(self) -> float:
         """The factor on the hazard for what came just before: an ending, or a night."""
         usual = self.scenario.mean.centre[None]
-        return float(
-            (self.residual(usual)[0] - self.residual(usual, preceded=False)[0]).mean().exp()
-        )
+        preceded, alone = (self.residual(usual, preceded=flag)[0] for flag in (True, False))
+        return float((preceded - alone).mean().exp())
 
     def knows(self, name: str) -> bool:
         return name in self.device.settings or self.quantity(name).known
@@ -156,9 +155,8 @@ class Predictive:
     ) -> tuple[Tensor, Tensor]:
         """As `Posterior.residual`; if not `preceded`, as if no shot before had any effect."""
         inputs = self._inputs.at(self.scenario.device, self.today.believed.apply(points))
-        return self.today.posterior.residual(
-            replace(inputs, precedents=inputs.precedents * preceded), joint
-        )
+        inputs = replace(inputs, precedents=inputs.precedents * preceded)
+        return self.today.posterior.residual(inputs, joint)
 
     def split(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """The scenario's own settings, and the (point, 2) heating windows in s."""
@@ -192,18 +190,13 @@ class Predictive:
                 points, own = points.unique(dim=0, return_inverse=True)
             mean, variance = self.residual(points)
             rates = particles.log_rates(points, changes).exp().sum(2)[:, own].double()
-            expected = (
-                rates @ lived.T if lived.ndim == 2 else torch.einsum("hpb,ptb->hpt", rates, lived)
-            )
-            onsets = (
-                onsets
-                + expected * (mean[rows, own] + variance[own].sqrt() * noise).exp()[..., None]
-            )
+            pattern = "hpb,tb->hpt" if lived.ndim == 2 else "hpb,ptb->hpt"
+            factors = (mean[rows, own] + variance[own].sqrt() * noise).exp()
+            onsets = onsets + torch.einsum(pattern, rates, lived) * factors[..., None]
         # A shot's own luck is part of its true chance, and no doubt about it.
         luck, onsets = self.scenario.fitted.shot, onsets.flatten(0, 1)
-        survival = torch.stack([w * (-onsets * np.exp(luck * node)).exp() for node, w in LUCK]).sum(
-            0
-        )
+        lasted = [weight * (-onsets * np.exp(luck * node)).exp() for node, weight in LUCK]
+        survival = torch.stack(lasted).sum(0)
         if (echo := self.scenario.fitted.echo) is None:
             return survival
         echoes = Echoes(self.scenario.device, echo, self.past, self.scenario.start)

@@ -21,7 +21,7 @@ from nextshot.models.fast.model import Model
 from nextshot.models.observation import Observation, complete_settings, observe
 from nextshot.models.prior.emulator import BINS, Emulator
 from nextshot.models.prior.rollouts import Rollouts, mix
-from nextshot.models.slow.config import Assumptions, Hyperparameters
+from nextshot.models.slow.config import Assumptions
 from nextshot.models.slow.mechanism import surface_radius
 from nextshot.models.slow.similar_shots import nearest_in_scenario, usual_heating_window
 from nextshot.models.slow.tracking.trace_evidence import TraceModel
@@ -32,11 +32,6 @@ MAX_FITTED = 400  # the latest of the history, which set the hyperparameters and
 MAX_TRACED = 256  # the latest, whose traces are read
 MAX_TRAINED = 512  # of the model's shots, which stand for the settings that it knows
 BEYOND_LATEST = 0.2  # of the longest life so far
-POOR_EMULATOR = 0.3  # its mean error in the log hazard
-UNSETTLED = (
-    "The GP's fit to the archive did not converge, so its chances are rough. Check the archive's "
-    "labels, or try another kernel."
-)
 NO_MODEL_LOG_RATE = float(-np.log(BINS))  # one onset a shot is expected, at no special time
 
 
@@ -163,16 +158,6 @@ def rolled_out_prior(
     }
 
 
-def expected_hyperparameters(
-    settings: int, trust: float | None, mechanism: bool = False
-) -> dict[str, Any]:
-    """Before any shot is seen. The better the mean is informed, the less is left to the GP."""
-    trust = float(np.clip(trust or 0, 0, 1))
-    spread = 1.0 - 0.7 * max(trust, mechanism)
-    expected = Hyperparameters(lengths=(0.3,) * settings, settings=spread, trust=trust)
-    return expected.model_dump() | {"baseline_shift": [0.0] * BINS}
-
-
 def surface_radii(
     device: Device,
     surface: Surface,
@@ -197,11 +182,3 @@ def surface_radii(
             middles = ((edges[1:] + edges[:-1]) / 2).clip(times[0], times[-1])
             return torch.from_numpy(np.polyval(np.polyfit(times, radii, 1), middles))
     return None
-
-
-def emulator_warnings(error: float) -> list[str]:
-    rough = (
-        f"The emulator misses the model's own hazard by a factor of {np.exp(error):.1f} on "
-        "average, so the prior is rough. Narrower ranges in the device file would help."
-    )
-    return [rough] if error > POOR_EMULATOR else []

@@ -22,14 +22,13 @@ from nextshot.models.prior.rollouts import Rollouts, mix
 from nextshot.models.prior.waveforms import planned_actuators
 from nextshot.models.slow.archived import Archived, sample_particles
 from nextshot.models.slow.config import Assumptions, Hyperparameters, check_kernel
-from nextshot.models.slow.echo import fit_echo
 from nextshot.models.slow.gp.kernel import Residual
 from nextshot.models.slow.mean import Mean
 from nextshot.models.slow.mechanism import Mode
 from nextshot.models.slow.scenario import building
-from nextshot.models.slow.scenario.correction import fit_scales
+from nextshot.models.slow.scenario.correction import fit
 from nextshot.models.slow.scenario.file import read_fields, write_fields
-from nextshot.models.slow.scenario.predictor import TRUST, Predictor, predicted_prior
+from nextshot.models.slow.scenario.predictor import Predictor, predicted_prior
 from nextshot.models.slow.similar_shots import (
     similar_shots,
     typical_shot,
@@ -139,18 +138,8 @@ class Scenario:
         progress("Preparing the prior", 1, 2)
         simulated = archive.simulated or (model is not None and model.simulated)
         times = start, horizon, end, heating_window
-        scenario = cls(
-            device,
-            shot,
-            *times,
-            kernel,
-            simulated,
-            past,
-            **parts,
-            warnings=[],
-            endings=tuple(endings),
-        )
-        scenario = scenario.fit(assumed, seed)
+        parts |= {"warnings": [], "endings": tuple(endings)}
+        scenario = fit(cls(device, shot, *times, kernel, simulated, past, **parts), assumed, seed)
         progress("Preparing the prior", 2, 2)
         return scenario
 
@@ -160,43 +149,6 @@ class Scenario:
         allowed = None if among is None else set(among)
         infos = [info for info in archive.infos if allowed is None or info.shot in allowed]
         return typical_shot(archive.device, infos)
-
-    def fit(self, assumed: Assumptions, seed: int) -> "Scenario":
-        """With particles and hyperparameters that fit its history, each given the other."""
-        trust = self.model.trust if self.model else None if self.emulator is None else TRUST
-        error = self.hyperparameters.get("emulator_error", 0.0)
-        values = building.expected_hyperparameters(
-            len(self.device.settings), trust, bool(self.modes)
-        )
-        values |= {"emulator_error": error, "assumptions": assumed.model_dump()}
-        start = replace(
-            self, hyperparameters=values, particles=None, warnings=building.emulator_warnings(error)
-        )
-        if not self.history:
-            return start
-        spells = start.spells(self.history[-building.MAX_FITTED :])
-        try:
-            draws = sample_particles(start.residual, spells, seed)
-            log_rates = spells.log_rates(start.mean.particles(draws)).logsumexp(2).mean(0)
-            scales, shift, converged = fit_scales(
-                start.residual, spells, log_rates, values["trust"]
-            )
-            values = values | scales | {"baseline_shift": shift.tolist()}
-            draws = sample_particles(
-                replace(start, hyperparameters=values).residual, spells, seed, draws
-            )
-        except (ArithmeticError, torch.linalg.LinAlgError) as failure:
-            failed = f"Fitting the GP to the archive failed ({failure}); it uses its defaults."
-            return replace(start, warnings=[*start.warnings, failed])
-        warnings = start.warnings + [building.UNSETTLED] * (not converged)
-        fitted = replace(start, hyperparameters=values, particles=draws, warnings=warnings)
-        likelihoods = fitted.archived(self.history).left_out_likelihoods().clamp(min=1e-12)
-        echo = fit_echo(self.device, self.history, likelihoods, self.end - self.start)
-        return (
-            replace(fitted, hyperparameters=values | {"echo": echo.model_dump()})
-            if echo
-            else fitted
-        )
 
     @property
     def edges(self) -> np.ndarray:
@@ -226,11 +178,8 @@ class Scenario:
         Counter-current drive may do harm instead, and a predictor of one's own replaces all this.
         """
         device, own_predictor = self.device, self.emulator is not None and self.rollouts is None
-        if (
-            not (device.heating and device.event.surface)
-            or self.launch == "counter"
-            or own_predictor
-        ):
+        expected = device.heating and device.event.surface and device.event.surface.effect
+        if not expected or self.launch == "counter" or own_predictor:
             return []
         usual = self.reference and complete_settings(device, self.reference.info.settings)
         shown = self.edges, self.reference, self.predict_traces(usual) if usual else None
@@ -245,18 +194,12 @@ class Scenario:
 
     @cached_property
     def mean(self) -> Mean:
-        fitted, fired = (
-            self.fitted,
-            as_points(self.device, [seen.settings for seen in self.history]),
-        )
-        trained = (
-            fired
-            if self.rollouts and (self.trained is None or not len(self.trained))
-            else self.trained
-        )
-        return Mean(
-            self.device, self.prior, fitted.trust, self.modes, trained, fired, fitted.assumptions
-        )
+        fired = as_points(self.device, [seen.settings for seen in self.history])
+        trained, assumed = self.trained, self.fitted.assumptions
+        if self.rollouts and (trained is None or not len(trained)):
+            trained = fired  # the model's own shots are unknown, or of another archive
+        modes = self.modes if assumed.mechanism else []
+        return Mean(self.device, self.prior, self.fitted.trust, modes, trained, fired, assumed)
 
     @property
     def residual(self) -> Residual:
@@ -290,9 +233,9 @@ class Scenario:
     def assuming(self, assumed: Assumptions) -> "Scenario":
         if assumed == self.fitted.assumptions:
             return self
-        return replace(
-            self, hyperparameters=self.hyperparameters | {"assumptions": assumed.model_dump()}
-        )
+        values = self.hyperparameters | {"assumptions": assumed.model_dump()}
+        alike = assumed.mechanism == self.fitted.assumptions.mechanism
+        return replace(self, hyperparameters=values, particles=self.particles if alike else None)
 
     def without(self, shots: Collection[int]) -> "Scenario":
         """The same, with these shots dropped from the history."""

@@ -12,7 +12,7 @@ from nextshot.sim.plants.tokamak.islands import SEEDING, Surface, amplitude
 from nextshot.sim.plants.tokamak.machine import SCATTER, Machine
 from nextshot.sim.plants.tokamak.plasma import Conditions, Plasma
 from nextshot.sim.plants.tokamak.program import Program
-from nextshot.sim.plants.tokamak.recipes import Recipe
+from nextshot.sim.plants.tokamak.recipes import Discharge
 from nextshot.sim.plants.tokamak.transport import DEVICE
 
 
@@ -26,7 +26,7 @@ class Order:
 
     number: int
     day: str | None
-    recipe: Recipe
+    recipe: Discharge
     machine: Machine
     program: Program
     luck: tuple[int, ...]

@@ -7,7 +7,7 @@ import numpy as np
 
 from nextshot.sim.plants.tokamak.plasma import TRIANGULARITY, Conditions
 from nextshot.sim.plants.tokamak.program import Program
-from nextshot.sim.plants.tokamak.recipes import Recipe
+from nextshot.sim.plants.tokamak.recipes import Discharge
 from nextshot.sim.plants.tokamak.transport import EDGES, RHO, SHARES
 
 SCATTER = 4
@@ -38,7 +38,7 @@ class Machine:
     hidden_wall: float = 0.0
     restless: bool = False
 
-    def conditions(self, recipe: Recipe, beta_n: np.ndarray, scatter: np.ndarray) -> Conditions:
+    def conditions(self, recipe: Discharge, beta_n: np.ndarray, scatter: np.ndarray) -> Conditions:
         """The conditions of shots with a (...,) beta_n and (..., SCATTER) normal numbers."""
         peaking, stability, confinement, density = np.moveaxis(scatter, -1, 0)
         spread = math.hypot(0.04, HIDDEN_WALL * self.restless)
@@ -56,7 +56,7 @@ class Machine:
         }
         return Conditions(**{k: np.asarray(v, np.float32)[..., None] for k, v in values.items()})
 
-    def running(self, recipe: Recipe, program: Program, scatter: np.ndarray) -> Conditions:
+    def running(self, recipe: Discharge, program: Program, scatter: np.ndarray) -> Conditions:
         """The conditions of a program's shots, with (..., SCATTER) normal numbers.
 
         Triangularity improves confinement and, by the stronger shaping, classical stability.

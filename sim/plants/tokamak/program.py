@@ -12,7 +12,7 @@ from nextshot.data_pipeline.schema import Span
 from nextshot.data_pipeline.shot import enclosed_volume
 from nextshot.models.observation import complete_settings
 from nextshot.sim.plants.tokamak.plasma import FLAT_TOP, PUMP_OUT, RAMP_TIME, TRIANGULARITY
-from nextshot.sim.plants.tokamak.recipes import Recipe
+from nextshot.sim.plants.tokamak.recipes import Discharge
 from nextshot.sim.plants.tokamak.transport import DEVICE, SHARES
 
 HEATING_WINDOW = (1.2, FLAT_TOP[1])
@@ -36,7 +36,7 @@ class Program:
     triangularity: float = TRIANGULARITY
     ramp: float = RAMP_TIME
 
-    def recipe(self, usual: Recipe) -> Recipe:
+    def recipe(self, usual: Discharge) -> Discharge:
         """The scenario as run. A set density is held by feedback, against the ECH's pump-out."""
         torque, density = usual.torque if self.torque is None else self.torque, usual.density
         if self.density is not None:

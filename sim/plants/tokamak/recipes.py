@@ -7,7 +7,7 @@ from scipy.special import ndtri
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Discharge:
     """A scenario: flat-top levels in MA, T, 1e19 m^-3 and N m, and the usual beta_n.
 
     Attributes:
@@ -23,20 +23,20 @@ class Recipe:
     peaking: float
 
 
-HARD = Recipe("hard", 1.00, 1.85, 4.3, 4.0, 3.1, 0.76)
+HARD = Discharge("hard", 1.00, 1.85, 4.3, 4.0, 3.1, 0.76)
 COMMON = (
     HARD,
-    Recipe("high-current", 1.20, 1.85, 4.8, 4.5, 2.7, 0.72),
-    Recipe("high-field", 0.95, 2.05, 3.6, 6.0, 3.0, 0.76),
-    Recipe("low-torque", 1.00, 1.70, 4.4, 2.0, 2.6, 0.76),
-    Recipe("high-torque", 1.15, 2.00, 3.4, 6.5, 3.2, 0.76),
+    Discharge("high-current", 1.20, 1.85, 4.8, 4.5, 2.7, 0.72),
+    Discharge("high-field", 0.95, 2.05, 3.6, 6.0, 3.0, 0.76),
+    Discharge("low-torque", 1.00, 1.70, 4.4, 2.0, 2.6, 0.76),
+    Discharge("high-torque", 1.15, 2.00, 3.4, 6.5, 3.2, 0.76),
 )
 """Each is run on several days."""
 RARE = (
-    Recipe("rare-a", 0.88, 1.88, 3.6, 4.0, 2.9, 0.8),
-    Recipe("rare-b", 1.12, 1.72, 4.0, 3.2, 3.3, 0.76),
-    Recipe("rare-c", 1.08, 2.05, 4.6, 4.5, 2.9, 0.72),
-    Recipe("rare-d", 1.12, 1.88, 3.6, 2.5, 3.0, 0.76),
+    Discharge("rare-a", 0.88, 1.88, 3.6, 4.0, 2.9, 0.8),
+    Discharge("rare-b", 1.12, 1.72, 4.0, 3.2, 3.3, 0.76),
+    Discharge("rare-c", 1.08, 2.05, 4.6, 4.5, 2.9, 0.72),
+    Discharge("rare-d", 1.12, 1.88, 3.6, 2.5, 3.0, 0.76),
 )
 """Each is run once."""
 RECIPES = {recipe.name: recipe for recipe in (*COMMON, *RARE)}

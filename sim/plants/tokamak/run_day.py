@@ -10,7 +10,7 @@ from nextshot.sim.plants.tokamak import truth
 from nextshot.sim.plants.tokamak.firing import Order
 from nextshot.sim.plants.tokamak.machine import Machine
 from nextshot.sim.plants.tokamak.program import Program
-from nextshot.sim.plants.tokamak.recipes import HARD, RARE, Recipe
+from nextshot.sim.plants.tokamak.recipes import HARD, RARE, Discharge
 
 KINDS = ("familiar", "rare", "changed")
 CHANGES = {
@@ -38,7 +38,7 @@ class RunDay:
     index: int
     seed: int
     variant: str
-    recipe: Recipe
+    recipe: Discharge
     machine: Machine
     beta_n: float
 

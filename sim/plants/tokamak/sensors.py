@@ -13,7 +13,7 @@ from nextshot.sim.plants.tokamak.plasma import (
     target_ramp,
 )
 from nextshot.sim.plants.tokamak.program import Program
-from nextshot.sim.plants.tokamak.recipes import Recipe
+from nextshot.sim.plants.tokamak.recipes import Discharge
 from nextshot.sim.plants.tokamak.transport import DEVICE, RHO, SHARES
 
 ERRORS = {
@@ -73,7 +73,7 @@ def sample(plasma: Plasma) -> dict[str, np.ndarray]:
 def record(
     states: dict[str, np.ndarray],
     mode: np.ndarray,
-    recipe: Recipe,
+    recipe: Discharge,
     program: Program,
     random: np.random.Generator,
 ) -> dict[str, np.ndarray]:
@@ -97,7 +97,7 @@ def record(
     }
 
 
-def _actuators(recipe: Recipe, triangularity: float) -> dict[str, np.ndarray]:
+def _actuators(recipe: Discharge, triangularity: float) -> dict[str, np.ndarray]:
     steady = np.ones(len(DEVICE.times))
     return {
         "ip": recipe.ip * current_ramp(DEVICE.times),

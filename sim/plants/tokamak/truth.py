@@ -11,7 +11,7 @@ from nextshot.sim.plants.tokamak.islands import SEEDING, Surface
 from nextshot.sim.plants.tokamak.machine import SCATTER, Machine
 from nextshot.sim.plants.tokamak.plasma import Conditions, Plasma
 from nextshot.sim.plants.tokamak.program import Program
-from nextshot.sim.plants.tokamak.recipes import LIMITS, Recipe, habitual_controls
+from nextshot.sim.plants.tokamak.recipes import LIMITS, Discharge, habitual_controls
 from nextshot.sim.plants.tokamak.transport import DEVICE
 
 STRIDE = 5
@@ -29,20 +29,20 @@ def _even_scatter(count: int) -> np.ndarray:
 _DRAWS = _even_scatter(16)
 
 
-def true_chance(recipe: Recipe, machine: Machine, programs: Sequence[Program]) -> np.ndarray:
+def true_chance(recipe: Discharge, machine: Machine, programs: Sequence[Program]) -> np.ndarray:
     """(n,) the chance of no mode in flat-top, over seeds and shot-to-shot scatter."""
     batches = (programs[first : first + BATCH] for first in range(0, len(programs), BATCH))
     return np.concatenate([_survival(recipe, machine, b, _DRAWS).mean(axis=1) for b in batches])
 
 
-def habit(recipe: Recipe, machine: Machine, beta_n: float) -> float:
+def habit(recipe: Discharge, machine: Machine, beta_n: float) -> float:
     """The chance of a stable shot when the archive's operators choose the controls."""
     uniform = qmc.Sobol(4 + SCATTER, rng=0).random(512)
     programs = _programs(beta_n, habitual_controls(uniform[:, :4]))
     return float(_survival(recipe, machine, programs, ndtri(uniform[:, None, 4:])).mean())
 
 
-def best(recipe: Recipe, machine: Machine, beta_n: float) -> tuple[dict[str, float], float]:
+def best(recipe: Discharge, machine: Machine, beta_n: float) -> tuple[dict[str, float], float]:
     """The best constant settings within the limits, and their chance of a stable shot."""
     low, high = np.array([LIMITS[name] for name in DEVICE.controls]).T
     points = np.array(list(product(np.linspace(0, 1, 13), (0.05, 0.5), (0.55, 0.9))))
@@ -63,7 +63,7 @@ def _programs(beta_n: float, controls: np.ndarray) -> list[Program]:
 
 
 def _survival(
-    recipe: Recipe, machine: Machine, programs: Sequence[Program], scatter: np.ndarray
+    recipe: Discharge, machine: Machine, programs: Sequence[Program], scatter: np.ndarray
 ) -> np.ndarray:
     """(n, draws) from the hazard along the mode-free path; scatter is ([n,] draws, SCATTER)."""
     step = DEVICE.time.step

@@ -27,9 +27,9 @@ def test_a_known_offset_moves_the_aim_at_once(offset):
 
 def test_an_offset_outlasts_the_settling_of_old_shots():
     advisor = after_good_shots(0, Told(0, "offset", "aim", 0.15))
-    for shot in range(26):  # too short to show anything
+    for shot in range(34):  # too short to show anything
         advisor.tell(Observation(shot, {"load": 0.5, "aim": 0.35}, 0.01, False, "today"))
-    assert advisor.ask(toy.request(26, shots_left=1))["aim"] == pytest.approx(0.35, abs=0.025)
+    assert advisor.ask(toy.request(34, shots_left=1))["aim"] == pytest.approx(0.35, abs=0.025)
 
 
 def test_word_of_a_change_voids_what_good_shots_had_shown():

@@ -17,7 +17,7 @@ from nextshot.data_pipeline.device.freeing import freed
 from nextshot.models.prior.emulator import BINS
 from nextshot.models.slow.predictive.botorch_model import SlowModel
 from nextshot.models.slow.predictive.quantity import Quantity
-from nextshot.models.slow.scenario.building import expected_hyperparameters
+from nextshot.models.slow.scenario.correction import expected_hyperparameters
 
 GRID = np.stack(np.meshgrid(np.linspace(0, 1, 101), np.linspace(0.4, 0.6, 21)), -1).reshape(-1, 2)
 
