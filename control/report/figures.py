@@ -115,8 +115,10 @@ def draw_map(figure: Figure, rows: Rows, device: Device, shots: Rows) -> None:
             marked = [shot for shot in marked if shot[heating.power] != 0]
         if points := [(shot[x], shot[y] if y else stable) for shot in marked]:
             style: Any = {"color": colour, "marker": marker, "label": text, "edgecolor": "white"}
+            if stable:  # a ring shows around the cross of a repeat
+                style |= {"s": 190, "facecolor": "none", "edgecolor": colour, "linewidth": 2}
             across, up = np.array(points, float).T
-            axes.scatter(across, up, s=60, **style)
+            axes.scatter(across, up, **{"s": 60} | style)
     axes.set(
         xlabel=axis_label(device, x),
         ylabel=axis_label(device, y) if y else "Chance of staying stable",

@@ -19,7 +19,15 @@ from nextshot.control.log.state import State
 from nextshot.control.report import breakdown, figures
 from nextshot.control.report.frames import shot_row
 from nextshot.control.report.logbook import logbook, logbook_csv, to_csv
-from nextshot.control.report.statistics import Comparison, Counted, Rate, compare, count_shots
+from nextshot.control.report.statistics import (
+    OWN_CHOICE,
+    Comparison,
+    Counted,
+    Rate,
+    compare,
+    count_shots,
+    headline,
+)
 from nextshot.control.wording import chance_text, digits, label, quantity
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError
@@ -41,11 +49,12 @@ def render_report(
     """`chances` is a stability map, and `inferred` what seems by now to have changed."""
     device = folder.device
     counted, entries = count_shots(device, state), logbook(device, state)
+    matched = folder.archive.device  # a context that the optimizer chose is matched all the same
     comparisons = compare(
-        device, state, counted, lambda then: folder.scenario(then).without(state.settled).history
+        matched, state, counted, lambda then: folder.scenario(then).without(state.settled).history
     )
     rates = [rate for each in comparisons for rate in _rates(each, len(comparisons) > 1)]
-    groups = breakdown.groups(device, counted)
+    groups = breakdown.groups(matched, counted)
     return render_template(
         "nextshot.control.report",
         "report.html",
@@ -60,7 +69,10 @@ def render_report(
         rejected=sum(state.verdict(number) == "rejected" for number in state.answers),
         skill=_skill(counted),
         groups=groups,
-        controls=breakdown.against_controls(device, counted),
+        controls=breakdown.against_controls(matched, counted),
+        matched=matched.context,
+        goal=breakdown.goal_result(folder, state, headline(counted)),
+        own_choice=Rate.of("", (shot.stable for shot in counted if shot.role == OWN_CHOICE)),
         inferences=breakdown.inferences(state),
         inferred=inferred,
         held=chances.attrs["held"] if chances is not None else "",
@@ -90,10 +102,7 @@ def render_template(package: str, file: str, device: Device, **values: Any) -> s
 
 
 def _rates(comparison: Comparison, one_of_several: bool) -> list[Rate]:
-    own, followed, scenario = comparison.own, comparison.followed, comparison.scenario
-    rates = (
-        [own, comparison.past] if followed.shots == own.shots else [own, followed, comparison.past]
-    )
+    rates, scenario = (comparison.own, comparison.past), comparison.scenario
     reference = "" if scenario.reference is None else f", reference {scenario.reference}"
     under = f"{reference}, to {quantity(scenario.horizon, 's')}" if one_of_several else ""
     return [replace(rate, name=rate.name + under) for rate in rates if rate.shots]

@@ -1,6 +1,6 @@
 """Counting a campaign: which shots count, who chose their settings, and the stable rate."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,8 +12,10 @@ from nextshot.control.log.state import State
 from nextshot.data_pipeline.device import Device
 from nextshot.models.observation import Observation
 
-SIMILAR_CONTEXT = 0.1
+Verdicts = Sequence[tuple[Mapping[str, float], bool | None]]
+SIMILAR_CONTEXT = 0.05
 """An archived shot is comparable within this share of a context's range from the campaign's."""
+OWN_CHOICE = "operators' choice"
 UNCHANGED = 0.005
 """An edit within this share of each range from the optimizer's proposal only retypes it."""
 
@@ -45,8 +47,17 @@ class Rate:
 
     def p_value(self, other: "Rate") -> float:
         """Fisher's exact test, two-sided, of the two having one true rate."""
-        table = [[rate.stable, rate.shots - rate.stable] for rate in (self, other)]
-        return float(scipy.stats.fisher_exact(table).pvalue)
+        return exact_test([(self, other)])
+
+
+def exact_test(strata: Iterable[tuple[Rate, Rate]]) -> float:
+    """Fisher's test within strata: two-sided, of the first rates' sum, given the margins."""
+    chances, seen = np.ones(1), 0
+    for own, other in strata:
+        margins = own.shots + other.shots, own.stable + other.stable, own.shots
+        chances = np.convolve(chances, scipy.stats.hypergeom.pmf(range(own.shots + 1), *margins))
+        seen += own.stable
+    return min(1.0, float(chances[chances <= chances[seen] * (1 + 1e-9)].sum()))
 
 
 @dataclass(frozen=True)
@@ -58,6 +69,7 @@ class Counted:
         choice: "followed", "overridden", "queued" or "no proposal".
         as_planned: It ran the settings that were forecast, to the horizon that it is judged by.
         p_range: The 80% interval of the forecast before firing.
+        proposed: It followed a proposal, or repeated a shot that did.
     """
 
     record: RecordedShot
@@ -66,6 +78,15 @@ class Counted:
     choice: str
     as_planned: bool
     p_range: tuple[float, float] | None
+    proposed: bool = True
+
+    @property
+    def role(self) -> str:
+        return (
+            OWN_CHOICE
+            if self.record.role == "optimized" and not self.proposed
+            else self.record.role
+        )
 
 
 @dataclass(frozen=True)
@@ -73,7 +94,9 @@ class Comparison:
     """The shots fired under one reference and horizon, beside the archive's like them.
 
     Attributes:
+        own, followed: Those in the `headline`, and those of them that a proposal made.
         left_out: Similar archive shots that ended stable before the horizon.
+        strata: Own and archived shots at like values of the context.
     """
 
     scenario: ScenarioSummary
@@ -81,6 +104,22 @@ class Comparison:
     followed: Rate
     past: Rate
     left_out: int
+    strata: tuple[tuple[Rate, Rate], ...] = ()
+
+    @property
+    def p_value(self) -> float:
+        return exact_test(self.strata)
+
+    @property
+    def unmatched(self) -> int:
+        """Own shots with no archived one like them, which the test can't use."""
+        return sum(own.shots for own, past in self.strata if not past.shots)
+
+
+def headline(counted: Iterable[Counted]) -> list[Counted]:
+    """The shots that count and that proposals made; if there is none, the operators' choices."""
+    shots = [s for s in counted if s.stable is not None and s.record.role == "optimized"]
+    return [shot for shot in shots if shot.proposed] or shots
 
 
 def compare(
@@ -89,42 +128,74 @@ def compare(
     counted: list[Counted],
     history: Callable[[ScenarioSummary], Iterable[Observation]],
 ) -> list[Comparison]:
-    """One for each reference and horizon that optimized shots count under."""
+    """One for each reference and horizon. `device` is the archive's, with no context freed."""
     groups: dict[tuple[int | None, float], list[Counted]] = {}
-    for shot in counted:
-        if shot.stable is not None and shot.record.role == "optimized":
-            scenario = state.scenarios[shot.record.scenario]
-            groups.setdefault((scenario.reference, scenario.horizon), []).append(shot)
+    for shot in headline(counted):
+        scenario = state.scenarios[shot.record.scenario]
+        groups.setdefault((scenario.reference, scenario.horizon), []).append(shot)
     latest = {(each.reference, each.horizon): each for each in state.scenarios.values()}
     comparisons = []
     pairs = [(latest[key], shots) for key, shots in groups.items()]
     for scenario, shots in pairs or [(state.setup.scenario, [])]:
         similar = comparable(device, history(scenario), shots)
-        verdicts = (seen.outcome.is_stable(device, scenario.horizon) for seen in similar)
-        past = Rate.of("Similar archive shots", verdicts)
+        verdicts = [(o.settings, o.outcome.is_stable(device, scenario.horizon)) for o in similar]
+        past = Rate.of("Similar archive shots", (stable for _, stable in verdicts))
         own = Rate.of("This campaign", (shot.stable for shot in shots))
-        followed = Rate.of("Proposal followed", (s.stable for s in shots if s.choice == "followed"))
-        comparisons.append(Comparison(scenario, own, followed, past, len(similar) - past.shots))
+        followed = Rate.of("Proposal followed", (s.stable for s in shots if s.proposed))
+        strata = stratified(device, [(s.record.settings, s.stable) for s in shots], verdicts)
+        left_out = len(similar) - past.shots
+        comparisons.append(Comparison(scenario, own, followed, past, left_out, strata))
     return comparisons
 
 
+def stratified(device: Device, own: Verdicts, others: Verdicts) -> tuple[tuple[Rate, Rate], ...]:
+    """A stratum for each of the `own` contexts that differ. Others join that of the nearest."""
+    firsts: list[Mapping[str, float]] = []
+    for settings, _ in own:
+        if all(_apart(device, settings, first) > SIMILAR_CONTEXT for first in firsts):
+            firsts.append(settings)
+
+    def rates(shots: Verdicts) -> list[Rate]:
+        rows = [np.argmin([_apart(device, at, first) for first in firsts]) for at, _ in shots]
+        verdicts = list(zip(rows, (stable for _, stable in shots), strict=True))
+        return [Rate.of("", (s for row, s in verdicts if row == n)) for n in range(len(firsts))]
+
+    return tuple(zip(rates(own), rates(others), strict=True)) if own else ()
+
+
+def _apart(device: Device, one: Mapping[str, float], other: Mapping[str, float]) -> float:
+    """In ranges, by the context in which they differ most."""
+    known = (name for name in device.context if name in one and name in other)
+    return max(
+        (abs(one[n] - other[n]) / np.ptp(device.settings[n].range) for n in known), default=0
+    )
+
+
 def count_shots(device: Device, state: State) -> list[Counted]:
-    counted = []
+    counted, proposed = [], set[int | None]()
     for record in state.shots:
         horizon = state.scenarios[record.scenario].horizon
         stable = record.ended.is_stable(device, horizon) if record.ended else None
         exclusion = _exclusion(record, stable, horizon)
         answer = state.answers[record.proposal] if record.proposal else None
+        choice = _choice(device, state, record)
+        if choice == "followed" or (
+            answer
+            and answer.question.repeats in proposed
+            and same_settings(device, answer.plan.settings, record.settings)
+        ):
+            proposed.add(record.shot)
         counted.append(
             Counted(
                 record,
                 None if exclusion else stable,
                 exclusion,
-                _choice(device, state, record),
+                choice,
                 answer is not None
                 and answer.forecast.horizon == horizon
                 and same_settings(device, answer.plan.settings, record.settings),
                 answer.forecast.p_range if answer else None,
+                record.shot in proposed,
             )
         )
     return counted
@@ -135,12 +206,10 @@ def comparable(
 ) -> list[Observation]:
     """The archived shots whose context is near that of some shot that counts."""
     own = [shot.record.settings for shot in counted if shot.stable is not None]
-    reach = {name: SIMILAR_CONTEXT * np.ptp(device.settings[name].range) for name in device.context}
-    contexts = {tuple((name, s[name]) for name in reach if name in s) for s in own} or {()}
     return [
         past
         for past in history
-        if any(all(abs(past.settings[n] - v) <= reach[n] for n, v in near) for near in contexts)
+        if not own or any(_apart(device, past.settings, at) <= SIMILAR_CONTEXT for at in own)
     ]
 
 

@@ -33,7 +33,8 @@ def test_shots_are_compared_under_the_setup_that_they_were_fired_under(campaign)
     first, second = re.findall(COMPARISON, campaign.report(), re.S)
     assert (first, first[0]) == (before, "1 of 3")
     past = Archive.open(campaign.folder / "archive").infos[-10:]
-    assert second[:2] == ("1 of 1", f"{sum(info.survived >= 3 for info in past)} of 10")
+    past = [info.survived >= 3 for info in past if abs(info.settings["beta_n"] - 3) <= 0.16]
+    assert second[:2] == ("1 of 1", f"{sum(past)} of {len(past)}")
 
 
 def test_a_proposal_that_is_accepted_unchanged_or_retyped_is_followed(campaign):
