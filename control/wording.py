@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from fractions import Fraction
 
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import Parameter, SettingName, Term
@@ -59,6 +60,24 @@ def digits(device: Device, name: str, value: float) -> str:
 def amount(device: Device, name: str, value: float) -> str:
     """A setting's value with its unit."""
     return quantity(value, device.settings[name].unit, significant_digits(device, name))
+
+
+def rounded(device: Device, name: str, value: float, *, unit: bool = True) -> str:
+    """A setting's value as one would say it."""
+    number, suffix = f"{value:.{decimals(device, name)}f}", device.settings[name].unit
+    return f"{number} {suffix}" if unit and suffix not in ("", "1", "rho") else number
+
+
+def beside(offset: float, place: str) -> str:
+    """A radius against another, as in "0.04 inside q=2"."""
+    side = "outside" if offset > 0 else "inside"
+    return f"{abs(offset):.2f} {side} {place}" if abs(offset) >= 0.005 else f"on {place}"
+
+
+def surface_name(device: Device) -> str:
+    """The event's, as in "q=2"; empty if it has none."""
+    surface = device.event.surface
+    return f"{surface.profile}={Fraction(surface.level).limit_denominator(9)}" if surface else ""
 
 
 def range_text(device: Device, name: str, span: tuple[float, float]) -> str:

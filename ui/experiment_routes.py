@@ -128,6 +128,12 @@ def advice(asked: Advise, campaign: Shared) -> dict[str, Any]:
     return asdict(campaign.advice(**asked.model_dump())) | {"simulated": campaign.simulated}
 
 
+@routes.get("/shots/{shot}/explanation")
+def explain(shot: int, campaign: Shared) -> dict[str, Any]:
+    """What happened in a recorded shot, and whether a setting is to blame."""
+    return campaign.explain(shot).summary()
+
+
 @routes.post("/update")
 def update(asked: Update, campaign: Signed, progress: WhileConnected) -> dict[str, Any]:
     """Fine-tune on the campaign's shots. A newer archive or model is given on the server."""

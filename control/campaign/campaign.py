@@ -41,6 +41,7 @@ from nextshot.control.studies import references, stopping
 from nextshot.control.studies.highest import Highest, search_highest
 from nextshot.control.studies.ladder import Ladder, Series, read_series
 from nextshot.control.studies.planning import advise, plan_ladder
+from nextshot.control.wording import shots_text
 from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.device.description import Setting
@@ -58,6 +59,7 @@ if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.figure import Figure
 
+    from nextshot.control.studies.postmortem import PostMortem
     from nextshot.models.fast.model import Model
     from nextshot.models.slow.predictive.botorch_model import SlowModel
     from nextshot.models.support.verdicts import Support
@@ -432,6 +434,22 @@ class Campaign:
         state = self._log.read()
         with self._proposer.advisor(state) as advisor:
             return advisor.hypotheses(state.next_shot, state.run_day)
+
+    def explain(self, shot: int | None = None) -> "PostMortem":
+        """What happened in a recorded shot, by default the last, as far as was known after it."""
+        from nextshot.control.studies.postmortem import examine
+
+        state, device = self._log.read(), self.device
+        known = [record.shot for record in state.shots if record.teaches(device)]
+        shot = max(known, default=None) if shot is None else checks.shot_number(shot)
+        if shot is None or shot not in known:
+            choice = f"Choose among {shots_text(known)}." if known else "Record one first."
+            raise InputError(f"Only a shot with an outcome and settings can be explained. {choice}")
+        record = state.records[shot]
+        setup = [each for each in state.setups if each.scenario.name == record.scenario][-1]
+        records = {number: each for number, each in state.records.items() if number <= shot}
+        then = replace(state, records=records, setups=[*state.setups, setup])
+        return examine(self._proposer_for(setup), then, record)
 
     # Deciding
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from nextshot.control.export.bundle import Bundle
-from nextshot.control.export.plasma import plasma_facts
+from nextshot.control.export.plasma import plasma_facts, rational_surfaces
 from nextshot.control.log.cautions import ignored_endings
 from nextshot.control.log.entries import Answer, Entry, Setup
 from nextshot.control.log.folder import Folder
@@ -15,7 +15,7 @@ from nextshot.control.log.staleness import staleness
 from nextshot.control.log.state import State
 from nextshot.control.log.store import Log
 from nextshot.control.log.ties import replaced
-from nextshot.control.plans.access import MEDIAN, Bands, check_predictions
+from nextshot.control.plans.access import Bands, check_predictions
 from nextshot.control.plans.plan import Plan
 from nextshot.control.plans.trajectories import trajectories
 from nextshot.control.wording import digits, plainly, settings_text
@@ -29,8 +29,6 @@ if TYPE_CHECKING:
 
     from nextshot.models.slow.scenario import Scenario
 
-SAFETY_FACTOR = "q"
-RATIONAL_SURFACES = {"q=2": 2.0, "q=3/2": 1.5}
 PLAIN_ATTRIBUTES = (
     *("id", "when", "who", "origin", "shot", "day", "shots_left", "exploration"),
     *("context", "controls", "settings", "wanted"),
@@ -54,6 +52,7 @@ class Proposal:
         method: The version of the method that made it.
         hypotheses: What seems to have changed on the machine, in words.
         reasons: Why these settings, in words.
+        landing: Where the beam is thought to land and the surfaces to lie; None without a beam.
     """
 
     def __init__(
@@ -82,7 +81,7 @@ class Proposal:
         self.plan, self.knots, self.forecast = plan, plan.knots, answer.forecast
         self.alternatives = list(answer.alternatives)
         self.hypotheses, self.reasons = list(answer.hypotheses), list(answer.reasons)
-        self.method = answer.method
+        self.method, self.landing = answer.method, answer.landing
         self.outlook, self.quantities = answer.outlook, dict(answer.quantities)
 
     @classmethod
@@ -227,22 +226,11 @@ class Proposal:
     @cached_property
     def surfaces(self) -> dict[str, float]:
         """Where the q=2 and q=3/2 surfaces are expected, in rho, as far as that is known."""
-        if self._bands is not None and SAFETY_FACTOR in self._bands:
-            times, profiles = self._bands["time"], self._bands[SAFETY_FACTOR][MEDIAN]
-        elif (shot := self.reference_shot) and SAFETY_FACTOR in shot.signals:
-            before = self.device.times <= (shot.info.survived or np.inf)
-            times, profiles = self.device.times[before], shot.signals[SAFETY_FACTOR][before]
-        else:
-            return {}
-        if profiles.ndim != 2:
-            return {}
-        on, off = self.plan.heating_window
-        usable = profiles[(times >= on) & (times <= off) & np.isfinite(profiles).all(axis=1)]
-        return _crossings(self.device.rho, np.median(usable, axis=0)) if len(usable) else {}
+        return rational_surfaces(self.device, self.plan, self.reference_shot, self._bands)
 
     def bundle(self) -> Bundle:
         """All that an export needs."""
-        setup = self.setup
+        setup, surfaces = self.setup, self.landing.surfaces if self.landing else self.surfaces
         made = {"id": self.id, "when": self.when, "who": self.who, "origin": self.origin}
         made["role"] = self.role
         replacing = [
@@ -266,9 +254,10 @@ class Proposal:
             simulated=self.simulated,
             stale="; ".join(self.stale) or None,
             warnings=[*replacing, *self.warnings],
-            plasma=plasma_facts(
-                self.device, self.plan, self.reference_shot, self._bands, self.surfaces
-            ),
+            plasma=plasma_facts(self.device, self.plan, self.reference_shot, self._bands, surfaces),
+            reasons=self.reasons,
+            surfaces=surfaces,
+            beam_offset=self.landing.offset if self.landing else 0.0,
         )
 
     def plot(self) -> Any:
@@ -284,6 +273,7 @@ class Proposal:
             "knots": [{"time": time, "controls": dict(moved)} for time, moved in self.knots],
             "forecast": forecast_summary(self.forecast),
             "alternatives": [other.model_dump() for other in self.alternatives],
+            "landing": self.landing and self.landing.model_dump(),
             "outlook": self.outlook and self.outlook.model_dump(mode="json"),
             "quantities": {n: e.model_dump(mode="json") for n, e in self.quantities.items()},
             "changes": {name: list(pair) for name, pair in self.changes.items()},
@@ -319,11 +309,3 @@ def _predict(scenario: "Scenario", plan_json: str) -> Bands | None:
         return None
     deposition = plan.deposition(scenario.device)
     return rollouts.bands(rollouts.actuators(plan.settings, plan.knots, deposition))
-
-
-def _crossings(rho: np.ndarray, q: np.ndarray) -> dict[str, float]:
-    """The outermost radius at which a (rho,) profile rises through each rational value."""
-    from nextshot.models.slow.mechanism import surface_radius
-
-    found = {name: surface_radius(rho, q, value) for name, value in RATIONAL_SURFACES.items()}
-    return {name: radius for name, radius in found.items() if radius is not None}

@@ -11,6 +11,7 @@ from nextshot.control import checks
 from nextshot.control.campaign import outlook as aims
 from nextshot.control.campaign.bounds import narrowed, step_limits, with_aims
 from nextshot.control.campaign.proposal import predicted_traces
+from nextshot.control.export.plasma import rational_surfaces
 from nextshot.control.goals.requirements import Requirement, parse_all, room_around
 from nextshot.control.log import own_code
 from nextshot.control.log.entries import Alternative, Answer, Question, RecordedShot
@@ -48,7 +49,6 @@ ALTERNATIVES = 2
 TRACED_SHOTS = 32  # the latest whose traces are loaded; `Belief` looks back over 31 at most
 MUCH_EARLIER = 0.2  # of the time at risk
 ATTEMPTS = 6
-NOTABLE_LOSS = 0.02  # of a chance
 CLOSE = 0.015  # above the goal's chance, a plan gives too little away to try again
 RETREAT, RETREATS = 0.04, 6  # of the density, each time that the predicted plasma is refused
 
@@ -136,6 +136,8 @@ class Proposer:
 
     def answer(self, state: State, question: Question, chosen: Plan | None = None) -> Answer:
         """Depends on nothing but its arguments and the folder, so it can be recomputed."""
+        from nextshot.control.campaign.reasons import Reasons, find_landing
+
         self.folder.require_device(state.setup.scenario)
         self._check_context(state, question.settings)
         with self.advisor(state) as advisor:
@@ -172,6 +174,15 @@ class Proposer:
             ]
             if shot in state.records and state.records[shot].fired:
                 warnings.append(f"Shot {shot} is already recorded. The next is {state.next_shot}.")
+            bands = predicted_traces(self.folder, state.setup, plan)
+            predictive = advisor.predictive(shot, day)
+            surfaces = rational_surfaces(self.device, plan, advisor.scenario.reference, bands)
+            landing = find_landing(predictive, plan.settings, surfaces)
+            why = Reasons(predictive, state, plan.settings, forecast.p_stable, landing)
+            if question.origin == "optimizer":
+                reasons = why.of_choice(self.request(state, question, limits), forgone)
+            else:
+                reasons = why.of_beam()
             return Answer(
                 question=question,
                 basis=state.revision,
@@ -180,7 +191,8 @@ class Proposer:
                 alternatives=tuple(alternatives),
                 warnings=tuple(dict.fromkeys(filter(None, warnings))),
                 hypotheses=tuple(advisor.hypotheses(shot, day)),
-                reasons=(*advisor.carry_over(shot, day), *_learning(forgone)),
+                reasons=(*reasons, *advisor.carry_over(shot, day)),
+                landing=landing,
                 method=METHOD_VERSION,
                 outlook=outlook,
                 quantities=quantities,
@@ -378,14 +390,6 @@ class Proposer:
         if not waiting:
             return []
         return [f"Not used, for want of an outcome or settings: {shots_text(waiting)}."]
-
-
-def _learning(forgone: float) -> list[str]:
-    sentence = (
-        f"This shot is partly there to learn. It gives up about {100 * forgone:.0f} points of "
-        "chance against the safest guess, since its outcome should improve the later ones."
-    )
-    return [sentence] if forgone > NOTABLE_LOSS else []
 
 
 def _density_held_back(advisor: "Advisor", request: Request, plan: Plan) -> Requirement | None:

@@ -26,6 +26,7 @@ class Bundle:
         stale: Why the proposal no longer holds, if it doesn't.
         warnings: The proposal's own, beside those of its plan and trajectories.
         plasma: What the heating will meet, in words.
+        beam_offset: How much further out than aimed the beam is thought to land, in rho.
     """
 
     device: Device
@@ -39,6 +40,9 @@ class Bundle:
     stale: str | None = None
     warnings: Sequence[str] = ()
     plasma: Mapping[str, str] = field(default_factory=dict)
+    reasons: Sequence[str] = ()
+    surfaces: Mapping[str, float] = field(default_factory=dict)
+    beam_offset: float = 0.0
 
     @property
     def pretences(self) -> list[str]:

@@ -4,11 +4,39 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from nextshot.control.plans.access import Bands, cutoff_margin
+from nextshot.control.plans.access import MEDIAN, Bands, cutoff_margin
 from nextshot.control.plans.plan import Plan
 from nextshot.control.wording import quantity, signal_label
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.shot import Shot
+
+SAFETY_FACTOR = "q"
+SHOWN_OFFSET = 0.01  # rho, the least by which a beam is said to land off its aim
+RATIONAL_SURFACES = {"q=2": 2.0, "q=3/2": 1.5}
+
+
+def rational_surfaces(
+    device: Device, plan: Plan, reference: Shot | None, predicted: Bands | None
+) -> dict[str, float]:
+    """Their rho while the heating is on: as predicted, or else as in the reference shot."""
+    from nextshot.models.slow.mechanism import surface_radius
+
+    if predicted is not None and SAFETY_FACTOR in predicted:
+        times, profiles = predicted["time"], predicted[SAFETY_FACTOR][MEDIAN]
+    elif reference and SAFETY_FACTOR in reference.signals:
+        before = device.times <= (reference.info.survived or np.inf)
+        times, profiles = device.times[before], reference.signals[SAFETY_FACTOR][before]
+    else:
+        return {}
+    if profiles.ndim != 2:
+        return {}
+    on, off = plan.heating_window
+    usable = profiles[(times >= on) & (times <= off) & np.isfinite(profiles).all(axis=1)]
+    if not len(usable):
+        return {}
+    q = np.median(usable, axis=0)
+    found = {name: surface_radius(device.rho, q, at) for name, at in RATIONAL_SURFACES.items()}
+    return {name: radius for name, radius in found.items() if radius is not None}
 
 
 def plasma_facts(

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from nextshot.control.export.bundle import Bundle
+from nextshot.control.export.plasma import SHOWN_OFFSET
 from nextshot.control.wording import amount, forecast_text, label, signal_label, span_text
 from nextshot.data_pipeline.figure import ShownFigure
 
@@ -75,6 +76,9 @@ def _written(bundle: Bundle, scale: float) -> _Page:
         notice = f"PRACTICE ONLY. This plan rests on {' and '.join(bundle.pretences)}."
         page.paragraph(notice, 10, weight="bold", color=_RED)
     page.paragraph(forecast_text(bundle.device, bundle.forecast), 10)
+    if bundle.reasons:
+        page.heading("Why")
+        page.paragraph(" ".join(bundle.reasons))
     page.heading("Settings")
     _settings(bundle, page)
     if bundle.plasma:
@@ -196,6 +200,14 @@ def _deposition(bundle: Bundle, axes: Axes) -> None:
         rho = profiles["rho"]
         axes.plot(rho, profiles["deliverable"], color=_BLUE, lw=1.2, label=hidden + "deliverable")
         axes.plot(rho, profiles["wanted"], "--", color=_GREY, lw=0.9, label=hidden + "wanted")
+        if abs(offset := bundle.beam_offset) >= SHOWN_OFFSET:
+            landed = hidden + "thought to land"
+            axes.plot(rho + offset, profiles["deliverable"], color=_RED, lw=1.2, label=landed)
+    for name, radius in bundle.surfaces.items():
+        axes.axvline(radius, color=_GREY, ls=":", lw=0.7)
+        place = {"xycoords": ("data", "axes fraction"), "ha": "right", "va": "top"}
+        axes.annotate(name, (radius, 1), size=6, rotation=90, **place)
+    axes.set(xlim=(0, 1), ylim=(0, 1.6 * axes.get_ylim()[1]))
     _label(axes, "Deposition (MW/m³)", "rho")
 
 

@@ -148,6 +148,14 @@ class Alternative(Strict):
     p_stable: float
 
 
+class Landing(Strict):
+    """Where a beam is thought to land, `offset` further out than aimed, and the surfaces; rho."""
+
+    center: float
+    offset: float
+    surfaces: dict[str, float]
+
+
 class Answer(Strict):
     """A proposal as it was made. It follows from `question` and the log up to entry `basis`."""
 
@@ -168,6 +176,7 @@ class Answer(Strict):
     """The requirements that it breaks, for which the gate refuses it."""
     reasons: tuple[str, ...] = ()
     """Why these settings, in words."""
+    landing: Landing | None = None
 
 
 class Decision(Strict):

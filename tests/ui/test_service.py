@@ -177,6 +177,7 @@ def test_an_experiment_is_planned_queued_told_and_updated(service, campaign):
     assert service.post(f"/queue/{first['entry']}/remove").json() == rest
     assert service.post("/propose", json={}).json()["queued"] == rest[0]["entry"]
     assert service.post("/record", json=TORE | {"role": "control"}).json()["role"] == "control"
+    assert service.get(f"/shots/{NEXT}/explanation").json()["shot"] == NEXT
     (told,) = service.post("/tell?who=Ada", json={"changed": True}).json()
     assert campaign.logbook()[-1].who == "Ada"
     assert service.post(f"/told/{told['entry']}/retract").json() == []

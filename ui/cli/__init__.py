@@ -27,7 +27,7 @@ from nextshot.ui.cli.common import printable
 from nextshot.ui.cli.errors import Commands
 
 TASKS = {
-    "Each shot": "propose accept reject record export note status dashboard",
+    "Each shot": "propose accept reject record explain export note status dashboard",
     "During a day": "gyrotron limit queue scan tell withdraw predict highest advise",
     "Before and after a day": "init plan configure update report logbook recompute serve",
     "Your data and model": "ingest device doctor shots train check compress",

@@ -38,6 +38,7 @@ def print_proposal(proposal: "Proposal", as_json: bool = False) -> None:
         say(f"  {settings_text(device, {name: value}, keys=True)}{last}")
     say(forecast_text(device, proposal.forecast))
     print_outlook(proposal)
+    _section("Why", proposal.reasons)
     _section(
         "Moving controls",
         (f"{t:g} s: {settings_text(device, c, keys=True)}" for t, c in proposal.knots),

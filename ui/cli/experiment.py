@@ -170,6 +170,26 @@ def tell(
 
 
 @app.command()
+def explain(
+    folder: Folder,
+    shot: Annotated[int | None, Argument(help="By default, the last.")] = None,
+    plot: Annotated[Path | None, Option(help="Draw its risk and traces in this PNG file.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Say what happened in a recorded shot, and whether a setting is to blame."""
+    if plot is not None and plot.suffix.lower() != ".png":
+        raise InputError(f"Can't write {plot}. End its name with .png.")
+    found = open_campaign(folder).explain(shot)
+    if plot is not None:
+        require_not_campaigns(plot)
+        write_atomically(plot, found.png())
+    if as_json:
+        print_json(found.summary())
+    else:
+        say("\n".join(found.sentences) + "\n(simulated)" * found.simulated)
+
+
+@app.command()
 def advise(folder: Folder, settings: SetOption = None, as_json: JsonOption = False) -> None:
     """Say whether to go on, move on or stop, at the latest context or the one that is set."""
     campaign = open_campaign(folder)

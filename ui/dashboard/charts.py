@@ -11,6 +11,7 @@ import streamlit as st
 import xarray as xr
 
 from nextshot.control.campaign.proposal import Proposal
+from nextshot.control.export.plasma import SHOWN_OFFSET
 from nextshot.control.wording import signal_label
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.schema import Span
@@ -63,11 +64,14 @@ def deposition(proposal: Proposal, step: int = 0) -> go.Figure:
     _line(figure, rho, profiles["deliverable"].values, "Deliverable", BLUE, width=2.5)
     figure.update_traces(fill="tozeroy", fillcolor=BLUE_WASH)
     _line(figure, rho, profiles["wanted"].values, "Asked for", INK, width=1.3, dash="dot")
-    for surface, radius in proposal.surfaces.items():
+    if (landing := proposal.landing) and abs(landing.offset) >= SHOWN_OFFSET:
+        landed = rho + landing.offset, profiles["deliverable"].values
+        _line(figure, *landed, "Thought to land", ORANGE, width=2.5)
+    for surface, radius in (landing or proposal).surfaces.items():
         _mark(figure, radius, surface, ORANGE, "left" if surface == "q=2" else "right")
     peak = max(float(profiles[name].max()) for name in ("wanted", "deliverable"))
     figure.update_layout(margin_t=5, legend={"orientation": "v", "yanchor": "top"})
-    return figure.update_yaxes(range=[0, 1.15 * peak or 1])
+    return figure.update_layout(xaxis_range=[0, 1], yaxis_range=[0, 1.15 * peak or 1])
 
 
 def survival(device: Device, forecasts: Mapping[str, Forecast]) -> go.Figure:
@@ -147,6 +151,7 @@ def stability_map(
         spoiled = "Spoiled" if device.other_endings else words.sentence(device.event.name)
         for stable, name in ((True, "Stable"), (False, spoiled)):
             chosen = [o for o in shots if o.outcome.is_stable(device, horizon) == stable]
+            ring = stable and shots is own  # it shows around the cross of a repeat
             figure.add_scatter(
                 x=[o.settings[x] for o in chosen],
                 y=[o.settings[y] if y else float(stable) for o in chosen],
@@ -156,11 +161,11 @@ def stability_map(
                 showlegend=shots is archived,
                 mode="markers",
                 marker={
-                    "symbol": "circle" if stable else "x",
+                    "symbol": ("circle-open" if ring else "circle") if stable else "x",
                     "color": INK if stable else ORANGE,
-                    "size": size,
+                    "size": size + 9 * ring,
                     "opacity": opacity,
-                    "line": {"color": "white", "width": 1.2 * (shots is own)},
+                    "line": {"color": "white", "width": 2.5 if ring else 1.2 * (shots is own)},
                 },
             )
     figure.add_scatter(

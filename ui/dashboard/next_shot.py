@@ -23,6 +23,11 @@ CHART_HEIGHT = 280
 TABLE_ROWS = 9
 STRIP_HEIGHT, STRIP_ROWS = 72, 2  # what the freed actuators take of those
 NOTE_LINES, LINE_LENGTH = 3, 85
+WHY_HEIGHT, WHY_LENGTH = 28, 200  # of a line of reasons
+APPROACHES = (
+    "Cautious keeps to settings whose chance is well known. Balanced seeks the most stable shots "
+    "today. Exploring gives up more of this shot's chance in order to learn."
+)
 TRADE_OFF = "Trade-off"
 
 
@@ -34,18 +39,26 @@ def draw(visit: Visit) -> None:
     tiles = views.proposal_tiles(proposal, campaign.shots) if proposal else []
     parts.tiles(tiles + _gyrotron_tile(visit), faded=bool(stale))
     strip = proposal is not None and views.freed_strip(proposal, faded=bool(stale))
+    why = " ".join(proposal.reasons) if proposal and not stale else ""
+    with st.container(key="reasons") if why else st.empty():
+        parts.quiet(why)
+    lines = math.ceil(len(why) / WHY_LENGTH)
     _decision(visit, proposal, stale, retyped, shot)
     left, right = st.columns([6, 5], gap="large")
     step = 0
     if proposal:
         with left:
-            step = _chart(visit, proposal, CHART_HEIGHT - strip * STRIP_HEIGHT)
+            step = _chart(visit, proposal, CHART_HEIGHT - strip * STRIP_HEIGHT - lines * WHY_HEIGHT)
             _notes(visit, proposal)
     with right if proposal else left:
-        _tables(visit, proposal, step, TABLE_ROWS - strip * STRIP_ROWS)
+        _tables(visit, proposal, step, TABLE_ROWS - strip * STRIP_ROWS - lines)
     match visit.dialog:
         case "gyrotrons", _:
             st.dialog("Gyrotrons", width="medium", on_dismiss=visit.close)(gyrotrons.draw)(visit)
+        case "explain", int(number):
+            st.dialog("What happened", width="large", on_dismiss=visit.close)(_explain)(
+                visit, number
+            )
         case "reject", int(number):
             st.dialog(f"Reject proposal {number}", on_dismiss=visit.close)(_reject)(visit, number)
 
@@ -74,6 +87,7 @@ def _request(visit: Visit, proposal: Proposal | None, *, urgent: bool) -> tuple[
             "Approach",
             list(EXPLORATION),
             required=True,
+            help=APPROACHES,
             format_func=words.sentence,
             key=parts.following(f"{key}-approach", habit),
         )
@@ -223,7 +237,8 @@ def _standing(
     past = "the last shot" if proposal.repeats is None else f"shot {proposal.repeats}"
     what = {"edit": f"{own} own settings", "repeat": f"a repeat of {past}"}
     what["queue"] = f"a {proposal.role} shot from the queue"
-    return f"Accepted: {what.get(proposal.origin, 'the settings as proposed')}.", "good"
+    then = "Fire it" if is_practice(visit.campaign) else "After the shot, go to Record"
+    return f"Accepted: {what.get(proposal.origin, 'the settings as proposed')}. {then}.", "good"
 
 
 def _reject(visit: Visit, number: int) -> None:
@@ -239,6 +254,14 @@ def _reject(visit: Visit, number: int) -> None:
         visit.do("Rejecting…", partial(campaign.reject, number, why=why))
 
 
+def _explain(visit: Visit, last: int) -> None:
+    campaign = visit.campaign
+    shots = [shot.shot for shot in reversed(campaign.shots) if shot.teaches(campaign.device)]
+    found = visit.explained(st.selectbox("Shot", shots or [last], width=150))
+    parts.points(found.sentences)
+    st.image(found.png(), width="stretch")
+
+
 def _chart(visit: Visit, proposal: Proposal, height: int) -> int:
     """Returns the step of a moving plan that the operator is looking at."""
     plan, step = proposal.plan, 0
@@ -247,6 +270,10 @@ def _chart(visit: Visit, proposal: Proposal, height: int) -> int:
     title = usual if st.session_state.get("first-chart") == usual else titles[0]
     with parts.heading_row(title):
         goal.ranges(proposal)
+        for last in visit.campaign.shots[-1:]:
+            if last.teaches(proposal.device):
+                explain = partial(visit.open, "explain", last.shot)
+                st.button(f"Explain shot {last.shot}", on_click=explain, size="small")
         if len(titles) > 1:
             other = titles[title == TRADE_OFF]
             turn = partial(st.session_state.__setitem__, "first-chart", other)
@@ -316,6 +343,8 @@ def _notes(visit: Visit, proposal: Proposal) -> None:
     notes |= dict.fromkeys(views.warnings(proposal), "warning")
     for shot in visit.campaign.shots[-1:]:
         notes |= {f"Shot {shot.shot}: {text}": "warning" for text in shot.warnings}
+        if shot.traces and shot.ending(proposal.device) and shot.teaches(proposal.device):
+            notes[f"Shot {shot.shot}: {visit.explained(shot.shot).sentences[1]}"] = "info"
     if (advice := proposal.origin == "optimizer" and visit.advice()) and advice.verdict != "go on":
         notes[advice.text] = "good" if advice.verdict == "move on" else "warning"
     notes |= dict.fromkeys(proposal.hypotheses, "info")

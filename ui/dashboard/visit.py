@@ -8,7 +8,7 @@ kept here until its action begins.
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import streamlit as st
 
@@ -22,6 +22,9 @@ from nextshot.data_pipeline.progress import Progress
 from nextshot.ui.dashboard import parts, words
 from nextshot.ui.dashboard.jobs import Job
 from nextshot.ui.dashboard.room import Room
+
+if TYPE_CHECKING:
+    from nextshot.control.studies.postmortem import PostMortem
 
 NAMELESS = "operator"
 PLANS = ("proposal", "edit", "repeat", "accepted", "rejected")
@@ -74,6 +77,7 @@ class Visit:
     download: str | None = None
     job: Job | None = None
     _advice: tuple[object, Advice] | None = None
+    _explained: tuple[object, "PostMortem"] | None = None
     _click: Click | None = None
     _acted_on: Click | None = None
     _unseen: str | None = None
@@ -100,6 +104,14 @@ class Visit:
         if self._advice is None or self._advice[0] != known:
             self._advice = known, campaign.advice()
         return self._advice[1]
+
+    def explained(self, shot: int) -> "PostMortem":
+        """Remembered likewise."""
+        campaign = self.campaign
+        known = shot, campaign.setup, campaign.shots, campaign.told
+        if self._explained is None or self._explained[0] != known:
+            self._explained = known, campaign.explain(shot)
+        return self._explained[1]
 
     def turn_to(self, page: str) -> None:
         if page != self.page:

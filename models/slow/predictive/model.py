@@ -122,6 +122,31 @@ class Predictive:
         device, changes = self.scenario.device, self.today.states.changes
         return to_values(device, changes.apply(point)) - to_values(device, point)
 
+    def landing(self, point: Tensor) -> tuple[float, float]:
+        """In rho: how much further out than aimed the beam lands, and than usual its surface lies.
+
+        A shift that nothing explains is put down to the beam.
+        """
+        device, states = self.scenario.device, self.today.states
+        assert device.heating is not None
+        aim = list(device.settings).index(device.heating.center)
+        of_plasma = (states.changes.shift - states.shown.shift).where(
+            states.offsets.any(1, keepdim=True), states.placed
+        )[:, aim]
+        return float((self.offsets(point)[:, aim] - of_plasma).median()), -float(of_plasma.median())
+
+    @property
+    def surface_radii(self) -> Tensor | None:
+        """(bin,) of the event's surface on the usual machine, in rho, if that is known."""
+        return self.scenario.modes[0].radii if self.scenario.modes else None
+
+    def log_onsets(self, acting: Tensor) -> Tensor:
+        """(point, bin) the mean log of the expected onsets, for settings as they really act."""
+        device, today = self.scenario.device, self.today
+        acting = canonical(device, acting)
+        residual = today.posterior.residual(self._inputs.at(device, acting))[0]
+        return today.particles.log_rates(acting).logsumexp(2).mean(0) + residual.mean(0)[:, None]
+
     def harms(self) -> list[tuple[str, str, float]]:
         """Each control that has clearly turned harmful, "above" or "below", and that value."""
         changes = self.today.states.changes

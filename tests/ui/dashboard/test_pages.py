@@ -103,6 +103,14 @@ def test_the_request_reaches_the_proposal(campaign):
     assert f"{proposal.plan.steps[1].beams[0].power:.2f} MW" in screen.text
 
 
+def test_the_first_screen_says_why_and_explains_the_last_shot(campaign):
+    campaign.record(NEXT, SETTINGS | {"ech_center": 0.7}, onset=2.0)
+    reasons = campaign.propose(CONTEXT).reasons
+    screen = look_at(campaign)
+    assert reasons and all(reason in screen.text for reason in reasons)
+    assert "The beam missed" in screen.click(f"Explain shot {NEXT}").text
+
+
 def test_accept_reject_and_repeat(campaign):
     screen = look_at(campaign).click("Accept")
     assert campaign.proposal.decision == "accepted"
