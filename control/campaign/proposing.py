@@ -41,6 +41,8 @@ from nextshot.data_pipeline.schema import Span
 from nextshot.models.observation import Knots, Observation, departures
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from nextshot.control.optimizers.default import Advisor
     from nextshot.control.optimizers.frontier import Frontier
     from nextshot.models.slow.tracking.told import Told
@@ -254,7 +256,8 @@ class Proposer:
         from nextshot.models.space import as_settings
 
         objective, chance = frontier.objective, frontier.goal.chance
-        request, asked, failure, tried = objective.request, chance, None, []
+        request, asked, failure = objective.request, chance, None
+        tried: list[tuple[float, float, Tensor, Plan]] = []
         for attempt in range(ATTEMPTS):
             last = attempt == ATTEMPTS - 1 and not any(kept >= chance for kept, *_ in tried)
             point = frontier.best(1.0 if last else asked)

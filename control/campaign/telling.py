@@ -47,12 +47,12 @@ def statements(
                 Parameter("offset"),
                 ".",
             )
-        name, size = None, 0.0
+        aim, size = None, 0.0
         if (expected := expected_q2()) is not None:
             # A surface further out is met as if the heating had landed further in.
-            name = device.heating.center
-            size = _within_reach(device, name, round(expected - q2, 4))
-        told.append(Told(about="q2", since=since, setting=name, offset=size, radius=q2, why=why))
+            aim = device.heating.center
+            size = _within_reach(device, aim, round(expected - q2, 4))
+        told.append(Told(about="q2", since=since, setting=aim, offset=size, radius=q2, why=why))
     if not told:
         raise InputError(
             "Say what is known: ",

@@ -205,8 +205,8 @@ def _deposition(bundle: Bundle, axes: Axes) -> None:
             axes.plot(rho + offset, profiles["deliverable"], color=_RED, lw=1.2, label=landed)
     for name, radius in bundle.surfaces.items():
         axes.axvline(radius, color=_GREY, ls=":", lw=0.7)
-        place = {"xycoords": ("data", "axes fraction"), "ha": "right", "va": "top"}
-        axes.annotate(name, (radius, 1), size=6, rotation=90, **place)
+        top = axes.get_xaxis_transform()
+        axes.annotate(name, (radius, 1), xycoords=top, ha="right", va="top", size=6, rotation=90)
     axes.set(xlim=(0, 1), ylim=(0, 1.6 * axes.get_ylim()[1]))
     _label(axes, "Deposition (MW/m³)", "rho")
 

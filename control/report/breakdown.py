@@ -63,7 +63,8 @@ def against_controls(device: Device, counted: list[Counted]) -> tuple[Rate, Rate
 
 def goal_result(folder: Folder, state: State, shots: Sequence[Counted]) -> str:
     """What the goal's value came to in those of the shots that stayed stable."""
-    device, goal, values = folder.device, state.setup.goal, {}
+    device, goal = folder.device, state.setup.goal
+    values: dict[int, float] = {}
     if goal is None:
         return ""
     for record in (shot.record for shot in shots if shot.stable):

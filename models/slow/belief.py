@@ -66,7 +66,8 @@ class Belief:
     def __init__(
         self, scenario: Scenario, earlier: Mapping[int, Scenario], assumed: Assumptions, seed: int
     ) -> None:
-        self.scenario, self.earlier = scenario.assuming(assumed), earlier
+        self.scenario = scenario.assuming(assumed)
+        self.earlier: dict[int | None, Scenario] = dict(earlier.items())
         self.assumed, self.seed = assumed, seed
         self.observations: list[Observation] = []
         self.told: Sequence[Told] = []
@@ -189,9 +190,8 @@ class Belief:
         for index in range(count, recent):
             seen, changes = shots[index], believed[max(index - first, 0)]
             acting = as_settings(device, changes.apply(as_points(device, [seen.settings])[0]))
-            reference = (
-                self.earlier[seen.reference].reference if seen.reference in self.earlier else None
-            )
+            earlier = self.earlier.get(seen.reference)
+            reference = earlier.reference if earlier else None
             left = seen.off_scenario or bool(reference and scenario.departures(reference.info))
             shots[index] = replace(seen, settings=acting, knots=(), off_scenario=left)
         start = scenario.draws if count > recent - count else None

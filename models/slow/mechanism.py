@@ -49,9 +49,8 @@ class Mode:
         """(particle, bin) in rho, for (particle, parameter) standard normals."""
         assert device.heating is not None
         if self.radii is None:
-            return (
-                np.mean(device.settings[device.heating.center].range) + UNMEASURED * normals[:, 1:2]
-            )
+            middle = sum(device.settings[device.heating.center].range) / 2
+            return middle + UNMEASURED * normals[:, 1:2]
         return self.radii + OFFSET * heavy_tailed(normals[:, 1:2])
 
     def log_ratios(self, device: Device, normals: Tensor, points: Tensor) -> Tensor:

@@ -82,14 +82,11 @@ class Inputs:
     ) -> "Inputs":
         """`before` are each one's `precedents`, where they matter."""
         rows = [(o.shot, _day_code(o.day), o.off_scenario, o.observational) for o in shots]
-        columns = torch.tensor(rows, dtype=torch.float64).reshape(-1, 4).T
+        shot, day, left, observational = torch.tensor(rows, dtype=torch.float64).reshape(-1, 4).T
         points = as_points(device, [o.settings for o in shots])
         preceded = torch.zeros(len(shots), 1 + len(device.endings), dtype=torch.float64)
-        return cls(
-            coordinates(device, points),
-            *columns,
-            preceded.new_tensor(before) if before else preceded,
-        )
+        preceded = preceded.new_tensor(before) if before else preceded
+        return cls(coordinates(device, points), shot, day, left, observational, preceded)
 
     @classmethod
     def coming(

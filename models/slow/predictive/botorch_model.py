@@ -37,7 +37,7 @@ class SlowModel(EnsembleModel):
             outputs.append(mean + spread * torch.cat([half, -half]))
         return torch.stack(outputs, -1).unflatten(1, X.shape[:-1]).movedim(0, -3).to(X.dtype)
 
-    def posterior(
+    def posterior(  # type: ignore[override]  # as EnsembleModel's, which differs from Model's
         self,
         X: Tensor,
         output_indices: list[int] | None = None,

@@ -33,8 +33,8 @@ class Shares:
             o for o in past if o.event and (o.ending or self.device.event_key) in self.endings
         ]
         points = as_points(self.device, [seen.settings for seen in spoiled])
-        came = [self.endings.index(seen.ending or self.device.event_key) for seen in spoiled]
-        came = one_hot(torch.tensor(came, dtype=torch.long), len(self.endings))
+        columns = [self.endings.index(seen.ending or self.device.event_key) for seen in spoiled]
+        came = one_hot(torch.tensor(columns, dtype=torch.long), len(self.endings))
         features, offsets = self._inputs(points)
         spreads = features.new_tensor([LEVEL_SPREAD] + [SLOPE_SPREAD] * points.shape[1])
         precision = spreads.repeat_interleave(len(self.endings)) ** -2

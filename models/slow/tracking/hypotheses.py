@@ -98,9 +98,8 @@ class Hypotheses:
     @classmethod
     def joined(cls, parts: Sequence["Hypotheses"]) -> "Hypotheses":
         fields: Any = zip(*(vars(part).values() for part in parts), strict=True)
-        return cls(
-            *(torch.cat(f) if isinstance(f[0], Tensor) else Changes.joined(f) for f in fields)
-        )
+        whole: Any = (torch.cat(f) if torch.is_tensor(f[0]) else Changes.joined(f) for f in fields)
+        return cls(*whole)
 
     def __getitem__(self, rows: Any) -> "Hypotheses":
         return Hypotheses(*(values[rows] for values in vars(self).values()))
