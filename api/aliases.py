@@ -40,6 +40,7 @@ MOVED = {
     "control.insight": "control.campaign.queries",
     "control.ledger": "control.campaign.campaign",
     "control.log": "control.log.store",
+    "control.log.entries": "control.log.entries",
     "control.log.recording": "control.log.labels",
     "control.logbook": "control.report.logbook",
     "control.plans.bundle": "control.export.bundle",
@@ -134,9 +135,13 @@ MOVED = {
 }
 """Each old path, and the modules that now hold its names."""
 RENAMED = {
+    "control.entries.Answer": "LoggedProposal",
+    "control.entries.Question": "LoggedRequest",
     "control.experiment.ladder.Outlook": "RehearsedDay",
     "control.experiment.rehearsal.Worlds": "Rehearsal",
     "control.ledger.Ledger": "Campaign",
+    "control.log.entries.Answer": "LoggedProposal",
+    "control.log.entries.Question": "LoggedRequest",
     "models.goals.coming_shot.ComingShot": "Predictive",
     "sim.plants.tokamak.recipes.Recipe": "Discharge",
     "sim.tokamak.recipes.Recipe": "Discharge",

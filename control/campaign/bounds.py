@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from nextshot.control.goals.requirements import Requirement, on_settings, parse_all
-from nextshot.control.log.entries import Question, Setup
+from nextshot.control.log.entries import LoggedRequest, Setup
 from nextshot.control.log.state import State
 from nextshot.control.optimizers.base import Request, Settings
 from nextshot.control.plans.planning import envelope
@@ -44,7 +44,7 @@ def step_limits(device: Device, state: State) -> tuple[dict[str, Span], list[str
     return limits, warnings
 
 
-def with_aims(request: Request, device: Device, setup: Setup, question: Question) -> Request:
+def with_aims(request: Request, device: Device, setup: Setup, question: LoggedRequest) -> Request:
     """The request with the campaign's goal and requirements."""
     goal = setup.goal
     if goal and question.chance is not None:

@@ -21,8 +21,8 @@ from nextshot.control.goals.goal import checked_measurements
 from nextshot.control.log import cautions, decisions, labels, queue, ties, usual
 from nextshot.control.log.entries import (
     ROLES,
+    LoggedRequest,
     Note,
-    Question,
     Queued,
     Recipe,
     RecordedShot,
@@ -269,7 +269,7 @@ class Campaign:
     @property
     def proposals(self) -> list[Proposal]:
         state = self._log.read()
-        return [self._view(state, number) for number in state.answers]
+        return [self._view(state, number) for number in state.proposals]
 
     @property
     def reference_shot(self) -> Shot | None:
@@ -337,10 +337,10 @@ class Campaign:
         )
         if queued:
             question = queue.in_turn(self.device, state, question, queued)
-        answer = self._candidate(state, question)
-        if not isinstance(answer, int):
+        proposal = self._candidate(state, question)
+        if not isinstance(proposal, int):
             state = self._log.append(
-                self._who, lambda now: decisions.log_answer(self.device, now, answer)
+                self._who, lambda now: decisions.log_proposal(self.device, now, proposal)
             )
         return self._view(state, decisions.find_proposal(state, None))
 
@@ -353,7 +353,7 @@ class Campaign:
         """
         state = self._log.read()
         whole, (shot, day) = self._whole(settings), questions.shot_and_day(state, shot, day)
-        plan = state.answers[state.on_the_table].plan if state.on_the_table else None
+        plan = state.proposals[state.on_the_table].plan if state.on_the_table else None
         planned = plan and plan.settings == whole and not plan.knots
         beams = plan.deposition(self.device) if plan and planned else None
         with self._proposer.advisor(state) as advisor:
@@ -370,8 +370,8 @@ class Campaign:
         """What `edit` would give, without logging it."""
         state = self._log.read()
         trial = self._candidate(state, questions.for_edit(self.device, state, settings))
-        answer = state.answers[trial] if isinstance(trial, int) else trial
-        return Proposal(self._files, self._log, answer, None)
+        proposal = state.proposals[trial] if isinstance(trial, int) else trial
+        return Proposal(self._files, self._log, proposal, None)
 
     def highest(
         self, name: str | None = None, chance: float = 0.8, context: Settings | None = None
@@ -388,9 +388,9 @@ class Campaign:
     def recompute(self, proposal: Proposal | int | None = None) -> Proposal:
         """Work a past proposal out again, from the log as it stood then."""
         state = self._log.read()
-        answer = state.answers[self.get_proposal(proposal).id or 0]
-        then = state.as_of(answer.basis)
-        again = self._proposer_for(then.setup).answer(then, answer.question)
+        logged = state.proposals[self.get_proposal(proposal).id or 0]
+        then = state.as_of(logged.basis)
+        again = self._proposer_for(then.setup).propose(then, logged.question)
         return Proposal(self._files, self._log, again, None)
 
     def stability_map(
@@ -921,7 +921,7 @@ class Campaign:
         """The optimizer's choice at the latest context, not logged."""
         state = self._log.read()
         question = questions.for_optimizer(self.device, state, self.default_context)
-        return Proposal(self._files, self._log, self._proposer.answer(state, question), None)
+        return Proposal(self._files, self._log, self._proposer.propose(state, question), None)
 
     @property
     def _gate(self) -> Gate:
@@ -930,11 +930,11 @@ class Campaign:
     def _view(self, state: State, number: int) -> Proposal:
         return Proposal.logged(self._files, self._log, state, number)
 
-    def _candidate(self, state: State, question: Question) -> Candidate:
-        """The proposal on the table if it answers the question, or else a new answer."""
-        if decisions.already_answered(self.device, state, question):
+    def _candidate(self, state: State, question: LoggedRequest) -> Candidate:
+        """The proposal on the table if it answers the question, or else a new one."""
+        if decisions.already_proposed(self.device, state, question):
             return decisions.find_proposal(state, None)
-        return self._proposer_for(state.setup).answer(state, question)
+        return self._proposer_for(state.setup).propose(state, question)
 
     def _whole(self, settings: Settings) -> dict[str, float]:
         return questions.whole_settings(self.device, checks.settings(self.device, settings))

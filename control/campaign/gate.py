@@ -11,15 +11,15 @@ from pathlib import Path
 from nextshot.control.campaign.proposal import Proposal
 from nextshot.control.export import files as export
 from nextshot.control.log import decisions
-from nextshot.control.log.entries import EXPORTED, Answer
+from nextshot.control.log.entries import EXPORTED, LoggedProposal
 from nextshot.control.log.folder import Folder
 from nextshot.control.log.store import Log, Transaction
 from nextshot.data_pipeline.errors import InputError
 
 PREVIEW = "This is a preview. It was not logged, and accepts nothing."
 
-Candidate = int | Answer
-"""A logged proposal's id, or an answer that is to be logged only if it passes."""
+Candidate = int | LoggedProposal
+"""A logged proposal's id, or a proposal that is to be logged only if it passes."""
 
 
 class Gate:
@@ -69,13 +69,13 @@ class Gate:
     def _passed(self, candidate: Candidate) -> Iterator[tuple[Transaction, Proposal]]:
         device, state = self._folder.device, self._log.read()
         self._folder.require_device(state.setup.scenario)
-        answer = state.answers[candidate] if isinstance(candidate, int) else candidate
+        logged = state.proposals[candidate] if isinstance(candidate, int) else candidate
         # The rollout is remembered, and too slow to make colleagues wait for.
-        _ = Proposal(self._folder, self._log, answer, None).surfaces
+        _ = Proposal(self._folder, self._log, logged, None).surfaces
         with self._log.locked(self._who) as log:
             if not isinstance(candidate, int):
-                decisions.require_fresh(device, log.state, answer, "The plan just made")
-                log.add(decisions.log_answer(device, log.state, answer))
+                decisions.require_fresh(device, log.state, logged, "The plan just made")
+                log.add(decisions.log_proposal(device, log.state, logged))
                 candidate = decisions.find_proposal(log.state, None)
             decisions.require_current(device, log.state, candidate)
             proposal = Proposal.logged(self._folder, self._log, log.state, candidate)

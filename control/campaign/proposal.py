@@ -9,7 +9,7 @@ import numpy as np
 from nextshot.control.export.bundle import Bundle
 from nextshot.control.export.plasma import plasma_facts, rational_surfaces
 from nextshot.control.log.cautions import ignored_endings
-from nextshot.control.log.entries import Answer, Entry, Setup
+from nextshot.control.log.entries import Entry, LoggedProposal, Setup
 from nextshot.control.log.folder import Folder
 from nextshot.control.log.staleness import staleness
 from nextshot.control.log.state import State
@@ -59,18 +59,18 @@ class Proposal:
         self,
         folder: Folder,
         log: Log,
-        answer: Answer,
+        proposal: LoggedProposal,
         entry: Entry | None,
         state: State | None = None,
     ) -> None:
         state = state or log.read()
-        folder = folder.choosing(state.setup_at(answer.basis))
-        self._folder, self._log, self._answer, self._seen = folder, log, answer, state
+        folder = folder.choosing(state.setup_at(proposal.basis))
+        self._folder, self._log, self._proposal, self._seen = folder, log, proposal, state
         self.device = device = folder.device
         self.id = entry.id if entry else None
         self.when = entry.when if entry else None
         self.who = entry.who if entry else None
-        question, plan = answer.question, answer.plan
+        question, plan = proposal.question, proposal.plan
         self.shot = state.number_for(entry.id) if entry else question.shot
         self.origin, self.day = question.origin, question.day
         self.role, self.queued, self.repeats = question.role, question.queued, question.repeats
@@ -78,25 +78,28 @@ class Proposal:
         self.context = {name: plan.settings[name] for name in device.context}
         self.controls = {name: plan.settings[name] for name in device.controls}
         self.wanted = {name: plan.wanted[name] for name in device.controls}
-        self.plan, self.knots, self.forecast = plan, plan.knots, answer.forecast
-        self.alternatives = list(answer.alternatives)
-        self.hypotheses, self.reasons = list(answer.hypotheses), list(answer.reasons)
-        self.method, self.landing = answer.method, answer.landing
-        self.outlook, self.quantities = answer.outlook, dict(answer.quantities)
+        self.plan, self.knots, self.forecast = plan, plan.knots, proposal.forecast
+        self.alternatives = list(proposal.alternatives)
+        self.hypotheses, self.reasons = list(proposal.hypotheses), list(proposal.reasons)
+        self.method, self.landing = proposal.method, proposal.landing
+        self.outlook, self.quantities = proposal.outlook, dict(proposal.quantities)
 
     @classmethod
     def logged(cls, folder: Folder, log: Log, state: State, number: int) -> Self:
-        return cls(folder, log, state.answers[number], state.entries[number - 1], state)
+        return cls(folder, log, state.proposals[number], state.entries[number - 1], state)
 
     def __repr__(self) -> str:
         settings = settings_text(self.device, self.settings, keys=True)
         return f"<Proposal for shot {self.shot}: {settings}; p_stable {self.forecast.p_stable:.2f}>"
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Proposal) and (self.id, self._answer) == (other.id, other._answer)
+        return isinstance(other, Proposal) and (self.id, self._proposal) == (
+            other.id,
+            other._proposal,
+        )
 
     def __hash__(self) -> int:
-        return hash((self.id, self._answer.basis))
+        return hash((self.id, self._proposal.basis))
 
     def matches(self, other: "Proposal") -> bool:
         """Whether the settings and the chance are the same, to rounding."""
@@ -144,11 +147,11 @@ class Proposal:
     def stale(self) -> list[str]:
         """What has changed since it was made; empty while it still holds."""
         state = self._log.read()
-        return staleness(self._folder.choosing(state.setup).device, state, self._answer)
+        return staleness(self._folder.choosing(state.setup).device, state, self._proposal)
 
     @cached_property
     def _then(self) -> State:
-        return self._log.read().as_of(self._answer.basis)
+        return self._log.read().as_of(self._proposal.basis)
 
     @property
     def setup(self) -> Setup:
@@ -206,7 +209,7 @@ class Proposal:
 
     def check_access(self) -> list[str]:
         """Refuse a plan that the predicted plasma makes unsafe, and return lesser warnings."""
-        if unmet := self._answer.unmet:
+        if unmet := self._proposal.unmet:
             raise InputError(
                 f"The plan breaks the requirement {' and '.join(map(repr, unmet))}. Change the "
                 "settings, or the requirement."
@@ -221,7 +224,7 @@ class Proposal:
         except InputError as refusal:
             predicted = [f"This plan can't be accepted or exported. {refusal.worded(plainly)}"]
         ignored = ignored_endings(self.device, self._then)
-        return [*predicted, *self._answer.warnings, *ignored]
+        return [*predicted, *self._proposal.warnings, *ignored]
 
     @cached_property
     def surfaces(self) -> dict[str, float]:

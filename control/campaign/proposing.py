@@ -14,7 +14,7 @@ from nextshot.control.campaign.proposal import predicted_traces
 from nextshot.control.export.plasma import rational_surfaces
 from nextshot.control.goals.requirements import Requirement, parse_all, room_around
 from nextshot.control.log import own_code
-from nextshot.control.log.entries import Alternative, Answer, Question, RecordedShot
+from nextshot.control.log.entries import Alternative, LoggedProposal, LoggedRequest, RecordedShot
 from nextshot.control.log.folder import Folder
 from nextshot.control.log.recording import same_settings
 from nextshot.control.log.state import State
@@ -136,7 +136,9 @@ class Proposer:
             traces=traces if recent and traces and traces.signals else None,
         )
 
-    def answer(self, state: State, question: Question, chosen: Plan | None = None) -> Answer:
+    def propose(
+        self, state: State, question: LoggedRequest, chosen: Plan | None = None
+    ) -> LoggedProposal:
         """Depends on nothing but its arguments and the folder, so it can be recomputed."""
         from nextshot.control.campaign.reasons import Reasons, find_landing
 
@@ -185,7 +187,7 @@ class Proposer:
                 reasons = why.of_choice(self.request(state, question, limits), forgone)
             else:
                 reasons = why.of_beam()
-            return Answer(
+            return LoggedProposal(
                 question=question,
                 basis=state.revision,
                 plan=plan,
@@ -201,7 +203,7 @@ class Proposer:
                 unmet=tuple(dict.fromkeys(requirement.text for requirement in unmet)),
             )
 
-    def request(self, state: State, question: Question, limits: Mapping[str, Span]) -> Request:
+    def request(self, state: State, question: LoggedRequest, limits: Mapping[str, Span]) -> Request:
         conditions: dict[str, Any] = self._conditions(state) | {"limits": limits}
         bounds = envelope(self.device, **conditions)
         context = {name: question.settings[name] for name in self.device.context}
@@ -214,7 +216,7 @@ class Proposer:
         return narrowed(request, self.device, state.setup, past)
 
     def _optimize(
-        self, advisor: "Advisor", state: State, question: Question, limits: Mapping[str, Span]
+        self, advisor: "Advisor", state: State, question: LoggedRequest, limits: Mapping[str, Span]
     ) -> tuple[Plan, list[Settings], "Frontier | None", float]:
         """The plan, other settings worth a look, a goal's search, and the chance spent on learning.
 
@@ -246,7 +248,7 @@ class Proposer:
         return plan, others, frontier, forgone
 
     def keeping_the_chance(
-        self, advisor: "Advisor", state: State, question: Question, frontier: "Frontier"
+        self, advisor: "Advisor", state: State, question: LoggedRequest, frontier: "Frontier"
     ) -> tuple[Plan, list[Settings]]:
         """The best plan whose own forecast keeps the goal's chance, or else the safest.
 
@@ -289,7 +291,7 @@ class Proposer:
         self,
         advisor: "Advisor",
         state: State,
-        question: Question,
+        question: LoggedRequest,
         request: Request,
         wanted: Settings,
     ) -> Plan:
@@ -303,7 +305,7 @@ class Proposer:
         self,
         advisor: "Advisor",
         state: State,
-        question: Question,
+        question: LoggedRequest,
         plan: Plan,
         others: list[Settings],
     ) -> list[Alternative]:
@@ -321,7 +323,7 @@ class Proposer:
                 alternatives.append(Alternative(controls=controls, p_stable=chance))
         return alternatives
 
-    def _own_plan(self, state: State, question: Question) -> tuple[Plan, list[str]]:
+    def _own_plan(self, state: State, question: LoggedRequest) -> tuple[Plan, list[str]]:
         """An edit is planned as typed or refused. A repeat comes as close as is now possible."""
         if question.origin == "edit":
             plan = plan_exactly(self.device, question.settings, **self._conditions(state))
@@ -330,7 +332,7 @@ class Proposer:
                 state, question.settings, state.setup.limits, question.knots
             )
         warnings = [] if question.role == "control" else self._long_steps(state, plan.settings)
-        if question.origin == "edit" and (edited := state.coming_answer) and edited.plan.knots:
+        if question.origin == "edit" and (edited := state.coming_proposal) and edited.plan.knots:
             warnings.append("The proposal's controls move during the shot. These are constant.")
         if not same_settings(self.device, plan.settings, question.settings):
             warnings.append(
@@ -440,10 +442,10 @@ def _ask_another(name: str, advisor: "Advisor", request: Request) -> Settings:
     return checked_answer(name, {**timing, **optimizer.ask(request)}, request)
 
 
-def _plan_to_reuse(state: State, question: Question) -> Plan | None:
+def _plan_to_reuse(state: State, question: LoggedRequest) -> Plan | None:
     """The plan being repeated, so that no mirror moves, if nothing that it rests on has changed."""
     shots = [shot for shot in state.shots if question.repeats in (None, shot.shot)]
-    ran = [state.answers[shot.proposal] for shot in shots if shot.fired and shot.proposal]
+    ran = [state.proposals[shot.proposal] for shot in shots if shot.fired and shot.proposal]
     if not ran or ran[-1].plan.settings != question.settings:
         return None
     then, now = state.as_of(ran[-1].basis).setup, state.setup

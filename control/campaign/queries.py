@@ -24,14 +24,14 @@ MAP_POINTS = 36  # along each axis of the report's map
 def status(folder: Folder, state: State) -> dict[str, Any]:
     setup, scenario, proposal = state.setup, state.setup.scenario, None
     if (number := state.on_the_table) is not None:
-        answer = state.answers[number]
+        logged = state.proposals[number]
         proposal = {
             "id": number,
             "shot": state.number_for(number),
-            "settings": dict(answer.plan.settings),
-            "p_stable": answer.forecast.p_stable,
+            "settings": dict(logged.plan.settings),
+            "p_stable": logged.forecast.p_stable,
             "decision": state.verdict(number),
-            "stale": staleness(folder.device, state, answer),
+            "stale": staleness(folder.device, state, logged),
         }
     return {
         "device": folder.device.name,

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from nextshot.control import checks
 from nextshot.control.goals.goal import checked_goal
 from nextshot.control.log import usual
-from nextshot.control.log.entries import Question
+from nextshot.control.log.entries import LoggedRequest
 from nextshot.control.log.staleness import staleness
 from nextshot.control.log.state import State
 from nextshot.control.wording import digits, shots_text
@@ -25,11 +25,11 @@ def for_optimizer(
     day: str | None = None,
     knots: Sequence[float] = (),
     chance: float | None = None,
-) -> Question:
+) -> LoggedRequest:
     shot, day = shot_and_day(state, shot, day)
     if shots_left is None:
         shots_left = max(1, state.shots_left(day))
-    return Question(
+    return LoggedRequest(
         origin="optimizer",
         shot=shot,
         day=day,
@@ -47,23 +47,25 @@ def _chance(device: Device, state: State, chance: float | None) -> float | None:
     return None if checked_goal(device, goal, None, None, chance) == goal else chance
 
 
-def for_edit(device: Device, state: State, settings: Mapping[str, float]) -> Question:
+def for_edit(device: Device, state: State, settings: Mapping[str, float]) -> LoggedRequest:
     """An edit that only retypes a proposal which still holds, as printed, is that proposal."""
     shot, day = _coming_shot(state)
     given = checks.settings(device, settings)
     filled = whole_settings(device, usual.default_settings(device, state) | given)
-    answer = state.coming_answer if state.on_the_table else None
-    if answer and not staleness(device, state, answer):
-        planned = answer.plan.settings
+    proposal = state.coming_proposal if state.on_the_table else None
+    if proposal and not staleness(device, state, proposal):
+        planned = proposal.plan.settings
         if all(filled[n] in (v, float(digits(device, n, v))) for n, v in planned.items()):
-            return answer.question
+            return proposal.question
     left = max(1, state.shots_left(day))
     # It takes the place of a queued shot that is on the table, and so its role.
-    purpose = answer.question.model_dump(include={"role", "queued"}) if answer else {}
-    return Question(origin="edit", shot=shot, day=day, settings=filled, shots_left=left, **purpose)
+    purpose = proposal.question.model_dump(include={"role", "queued"}) if proposal else {}
+    return LoggedRequest(
+        origin="edit", shot=shot, day=day, settings=filled, shots_left=left, **purpose
+    )
 
 
-def for_repeat(device: Device, state: State, of: int | None, shot: int | None) -> Question:
+def for_repeat(device: Device, state: State, of: int | None, shot: int | None) -> LoggedRequest:
     """A shot's plan if it ran that, or else what it delivered. By default, the last good shot."""
     known = {r.shot: r for r in usual.repeatable(device, state.shots)}
     good = [record.shot for record in usual.good_shots(device, state.shots)]
@@ -76,7 +78,7 @@ def for_repeat(device: Device, state: State, of: int | None, shot: int | None) -
     if past.role == "control":
         usual.require_runnable(device, state.setup, settings)  # or a later limit would heat it
     ran, (coming, day) = usual.plan_behind(device, state, past), _coming_shot(state)
-    return Question(
+    return LoggedRequest(
         origin="repeat",
         shot=coming if shot is None else checks.shot_number(shot),
         day=day,

@@ -107,14 +107,14 @@ class Reasons:
         """What else has come to be known since that shot was planned."""
         if last.proposal is None:
             return []
-        answer = self.state.answers[last.proposal]
-        then = self.state.as_of(answer.basis)
+        proposal = self.state.proposals[last.proposal]
+        then = self.state.as_of(proposal.basis)
         changes = setup_changes(self.predictive.device, then.setup, self.state.setup)
         changed = [text.partition(":")[0] for text in changes]
         if then.told != self.state.told:
             changed.append("what was told of the machine")
-        elif self.landing and answer.landing and not changed:
-            shift = self.landing.offset - answer.landing.offset
+        elif self.landing and proposal.landing and not changed:
+            shift = self.landing.offset - proposal.landing.offset
             missed = f"Its beam seems to have landed {beside(shift, 'the expected place')}."
             return [missed] * (abs(shift) >= SHOWN_OFFSET)
         return [f"Changed since: {', '.join(changed)}."] * bool(changed)

@@ -45,7 +45,7 @@ def outdated_exports(device: Device, state: State) -> dict[str, str]:
     for who, number in dict(sorted(state.exports, key=state.exports.__getitem__)).items():
         if number in state.ran or (shot := state.number_for(number)) < state.following_shot:
             continue
-        reasons = staleness(device, state, state.answers[number])
+        reasons = staleness(device, state, state.proposals[number])
         reasons += ["it was rejected"] * (state.verdict(number) == "rejected")
         if (newer := state.last_accepted) and number in replaced(state, newer):
             reasons.append(f"proposal {newer} was accepted in its place")

@@ -1,22 +1,22 @@
 """Logging proposals and what people decide about them, without repeats."""
 
-from nextshot.control.log.entries import Answer, Body, Decision, Question, Verdict
+from nextshot.control.log.entries import Body, Decision, LoggedProposal, LoggedRequest, Verdict
 from nextshot.control.log.staleness import staleness
 from nextshot.control.log.state import State
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import Command, InputError
 
 
-def already_answered(device: Device, state: State, question: Question) -> bool:
+def already_proposed(device: Device, state: State, question: LoggedRequest) -> bool:
     """Whether the proposal on the table answers this question, and still holds."""
     if state.on_the_table is None:
         return False
-    answer = state.answers[state.on_the_table]
-    return answer.question == question and not staleness(device, state, answer)
+    proposal = state.proposals[state.on_the_table]
+    return proposal.question == question and not staleness(device, state, proposal)
 
 
-def log_answer(device: Device, state: State, answer: Answer) -> list[Body]:
-    return [] if already_answered(device, state, answer.question) else [answer]
+def log_proposal(device: Device, state: State, proposal: LoggedProposal) -> list[Body]:
+    return [] if already_proposed(device, state, proposal.question) else [proposal]
 
 
 def log_decision(state: State, proposal: int, verdict: Verdict, why: str) -> list[Body]:
@@ -26,14 +26,14 @@ def log_decision(state: State, proposal: int, verdict: Verdict, why: str) -> lis
     return [Decision(proposal=proposal, verdict=verdict, why=why)]
 
 
-def require_fresh(device: Device, state: State, answer: Answer, subject: str) -> None:
-    if reasons := staleness(device, state, answer):
+def require_fresh(device: Device, state: State, proposal: LoggedProposal, subject: str) -> None:
+    if reasons := staleness(device, state, proposal):
         raise InputError(f"{subject} is stale ({'; '.join(reasons)}). Ask for a new proposal.")
 
 
 def require_current(device: Device, state: State, proposal: int) -> None:
     """Refuse a proposal that is stale, or is neither the newest nor the last one accepted."""
-    require_fresh(device, state, state.answers[proposal], f"Proposal {proposal}")
+    require_fresh(device, state, state.proposals[proposal], f"Proposal {proposal}")
     if proposal not in (state.newest_proposal, state.last_accepted):
         raise InputError(
             f"Proposal {state.newest_proposal} has replaced proposal {proposal}. Look at the "
@@ -45,7 +45,7 @@ def find_proposal(state: State, number: int | None) -> int:
     """A logged proposal's id; by default the newest."""
     if state.newest_proposal is None:
         raise InputError("There is no proposal yet. Ask for one with ", Command("propose"), ".")
-    if number is not None and number not in state.answers:
+    if number is not None and number not in state.proposals:
         raise InputError(
             f"There is no proposal {number}. The newest is {state.newest_proposal}, and ",
             Command("logbook"),

@@ -119,7 +119,7 @@ class Setup(Strict):
         return levels | {n: t for n, t in zip(TIMING, window or (), strict=False) if n in self.free}
 
 
-class Question(Strict):
+class LoggedRequest(Strict):
     """A request for a proposal, with every default filled in."""
 
     origin: Literal["optimizer", "edit", "repeat", "queue"]
@@ -156,11 +156,11 @@ class Landing(Strict):
     surfaces: dict[str, float]
 
 
-class Answer(Strict):
+class LoggedProposal(Strict):
     """A proposal as it was made. It follows from `question` and the log up to entry `basis`."""
 
     kind: Literal["proposal"] = "proposal"
-    question: Question
+    question: LoggedRequest
     basis: int
     plan: Plan
     forecast: Forecast
@@ -395,7 +395,17 @@ class Retraction(Strict):
     entry: int
 
 
-Body = Setup | Answer | Decision | RecordedShot | Withdrawal | Note | Queued | Told | Retraction
+Body = (
+    Setup
+    | LoggedProposal
+    | Decision
+    | RecordedShot
+    | Withdrawal
+    | Note
+    | Queued
+    | Told
+    | Retraction
+)
 BODY: TypeAdapter[Body] = TypeAdapter(Annotated[Body, Field(discriminator="kind")])
 
 

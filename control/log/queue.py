@@ -6,7 +6,7 @@ import numpy as np
 
 from nextshot.control import checks
 from nextshot.control.log import usual
-from nextshot.control.log.entries import Question, Queued, Retraction, Role
+from nextshot.control.log.entries import LoggedRequest, Queued, Retraction, Role
 from nextshot.control.log.recording import same_settings
 from nextshot.control.log.state import State
 from nextshot.control.wording import named
@@ -94,7 +94,7 @@ def first_for(state: State, shot: int) -> int | None:
     standing = {state.number_for(n): n for n in accepted}
     last = max(state.records, default=-1)
     pending = {
-        state.answers[number].question.queued
+        state.proposals[number].question.queued
         for meant, number in standing.items()
         if meant < shot and meant not in state.records and number not in state.ran
         if meant >= last - LATEST_RESULT
@@ -119,7 +119,7 @@ def require_runnable(device: Device, state: State, entry: int) -> None:
         ) from None
 
 
-def in_turn(device: Device, state: State, question: Question, entry: int) -> Question:
+def in_turn(device: Device, state: State, question: LoggedRequest, entry: int) -> LoggedRequest:
     """The question for a queued shot, in place of one for the optimizer.
 
     The usual settings stand in for any that were freed after it was queued.

@@ -182,7 +182,7 @@ class Recorder:
         if account.proposal == NO_PROPOSAL:
             return Tie()
         if account.proposal is not None:
-            basis = state.answers[find_proposal(state, account.proposal)].basis
+            basis = state.proposals[find_proposal(state, account.proposal)].basis
             known = state.as_of(basis).records.get(account.shot)
             if self.earlier and known and known.fired:
                 raise InputError(
@@ -200,7 +200,7 @@ class Recorder:
         state, earlier, proposal = self.state, self.earlier, self.proposal
         newly_tied = earlier is None or earlier.proposal != proposal
         if proposal and newly_tied and state.verdict(proposal) == "accepted":
-            return state.as_of(state.answers[proposal].basis).setup.scenario
+            return state.as_of(state.proposals[proposal].basis).setup.scenario
         return state.scenarios[earlier.scenario] if earlier else state.setup.scenario
 
     def _record(self) -> RecordedShot:
@@ -246,7 +246,7 @@ class Recorder:
         if earlier and number in (None, earlier.proposal):
             return earlier.role
         plans = (number,) if number else self.in_doubt
-        roles = {self.state.answers[plan].question.role for plan in plans}
+        roles = {self.state.proposals[plan].question.role for plan in plans}
         return roles.pop() if len(roles) == 1 else "optimized"
 
     def _given_or_earlier(self, name: str) -> Any:
@@ -303,7 +303,7 @@ class Recorder:
         window, proposal = self.scenario.heating_window, self.proposal
         if self.traces is None or window is None or self.device.heating is None:
             return None
-        plan = self.state.answers[proposal].plan if proposal else None
+        plan = self.state.proposals[proposal].plan if proposal else None
         window = self.device.heating_window(
             {**(plan.settings if plan else {}), **self.account.settings}, window
         )
@@ -342,9 +342,9 @@ class Recorder:
     def _plan(self) -> dict[str, Any]:
         if (number := self.proposal) is None:
             return {"proposal": None, "planned": None, "p_stable": None}
-        answer = self.state.answers[number]
-        planned = dict(answer.plan.settings)
-        return {"proposal": number, "planned": planned, "p_stable": answer.forecast.p_stable}
+        proposal = self.state.proposals[number]
+        planned = dict(proposal.plan.settings)
+        return {"proposal": number, "planned": planned, "p_stable": proposal.forecast.p_stable}
 
     def _settings(
         self, info: ShotInfo | None, planned: dict[str, float] | None
@@ -374,7 +374,7 @@ class Recorder:
 
     def _knots(self, proposal: int | None, settings: dict[str, float]) -> Knots:
         """The plan's moving controls, if the shot seems to have run them."""
-        plan = self.state.answers[proposal].plan if proposal else None
+        plan = self.state.proposals[proposal].plan if proposal else None
         return plan.knots if plan and same_settings(self.device, plan.settings, settings) else ()
 
     def _require_settings(self, record: RecordedShot) -> None:
@@ -395,7 +395,7 @@ class Recorder:
 
     def _doubt(self) -> str:
         choices = " or ".join(
-            f"proposal {number} (for shot {self.state.answers[number].question.shot})"
+            f"proposal {number} (for shot {self.state.proposals[number].question.shot})"
             for number in self.in_doubt
         )
         return f"It is not clear whether shot {self.account.shot} ran {choices}."
@@ -446,7 +446,7 @@ class Recorder:
                 f"It is taken to have run proposal {number}, which replaced proposal {earlier}."
                 for earlier in replaced(state, number)[-1:]
             ]
-        meant = state.answers[number].question.shot
+        meant = state.proposals[number].question.shot
         if state.ran.get(number, record.shot) != record.shot:
             warnings.append(f"Shot {state.ran[number]} is on record with proposal {number} too.")
         elif meant != record.shot and meant not in state.records:

@@ -1,6 +1,13 @@
 """Changes to a campaign, in words, and which of them make a proposal stale."""
 
-from nextshot.control.log.entries import Answer, RecordedShot, Retraction, Setup, Told, Withdrawal
+from nextshot.control.log.entries import (
+    LoggedProposal,
+    RecordedShot,
+    Retraction,
+    Setup,
+    Told,
+    Withdrawal,
+)
 from nextshot.control.log.state import State
 from nextshot.control.optimizers.base import DEFAULT_OPTIMIZER
 from nextshot.control.wording import (
@@ -63,21 +70,21 @@ def setup_facts(device: Device, setup: Setup) -> dict[str, str]:
     return facts
 
 
-def staleness(device: Device, state: State, answer: Answer) -> list[str]:
+def staleness(device: Device, state: State, proposal: LoggedProposal) -> list[str]:
     """Why a proposal no longer holds; empty if it does."""
-    since = [entry.body for entry in state.entries[answer.basis :]]
+    since = [entry.body for entry in state.entries[proposal.basis :]]
     if not any(
         isinstance(body, Setup | RecordedShot | Withdrawal | Told | Retraction) for body in since
     ):
         return []
-    then = state.as_of(answer.basis)
+    then = state.as_of(proposal.basis)
     old = then.setup.model_copy(update={"shots_per_day": state.setup.shots_per_day})
     reasons = setup_changes(device, old, state.setup)
     if old != state.setup and not reasons:
         reasons = ["the setup has changed"]
     if then.told != state.told:
         reasons.append("what is known of the machine has changed")
-    if answer.question.queued in state.retracted:
+    if proposal.question.queued in state.retracted:
         reasons.append("its shot was taken out of the queue")
     before, now = ({s.shot: s for s in side.shots if s.fired} for side in (then, state))
     if added := now.keys() - before.keys():

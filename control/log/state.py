@@ -8,10 +8,10 @@ from functools import cached_property
 from nextshot.control.log import run_days
 from nextshot.control.log.entries import (
     EXPORTED,
-    Answer,
     Decision,
     Entry,
-    Question,
+    LoggedProposal,
+    LoggedRequest,
     Queued,
     RecordedShot,
     Retraction,
@@ -28,7 +28,7 @@ class State:
 
     Attributes:
         records: The latest version of each shot's record, by shot number.
-        answers: Every proposal, by entry id.
+        proposals: Every one, by entry id.
         decisions: The latest decision on each proposal.
         last_firing: The entry that last added a fired shot.
         last_withdrawal: The entry that last withdrew one.
@@ -38,7 +38,7 @@ class State:
     setups: list[Setup] = field(default_factory=list)
     records: dict[int, RecordedShot] = field(default_factory=dict)
     recorded_at: dict[int, str] = field(default_factory=dict)
-    answers: dict[int, Answer] = field(default_factory=dict)
+    proposals: dict[int, LoggedProposal] = field(default_factory=dict)
     decisions: dict[int, Decision] = field(default_factory=dict)
     last_firing: int = 0
     last_withdrawal: int = 0
@@ -52,7 +52,7 @@ class State:
             setups=self.setups.copy(),
             records=self.records.copy(),
             recorded_at=self.recorded_at.copy(),
-            answers=self.answers.copy(),
+            proposals=self.proposals.copy(),
             decisions=self.decisions.copy(),
         )
         for entry in entries:
@@ -63,8 +63,8 @@ class State:
         match body := entry.body:
             case Setup():
                 self.setups.append(body)
-            case Answer():
-                self.answers[entry.id] = body
+            case LoggedProposal():
+                self.proposals[entry.id] = body
             case Decision():
                 self.decisions[body.proposal] = body
             case RecordedShot():
@@ -122,7 +122,7 @@ class State:
         return max(self.records) + 1 if self.records else self.setup.first_shot
 
     @cached_property
-    def coming(self) -> Question | None:
+    def coming(self) -> LoggedRequest | None:
         """What the newest proposal was asked, rejected or not, while its shot is yet to come.
 
         A withdrawal drops it, since its number may have followed from a mistyped one.
@@ -130,7 +130,7 @@ class State:
         newest = self.newest_proposal
         if newest is None or newest < self.last_withdrawal or newest in self.ran:
             return None
-        question = self.answers[newest].question
+        question = self.proposals[newest].question
         return question if question.shot > max(self.records, default=-1) else None
 
     @property
@@ -139,19 +139,19 @@ class State:
         return self.coming.shot if self.coming else self.following_shot
 
     @property
-    def coming_answer(self) -> Answer | None:
+    def coming_proposal(self) -> LoggedProposal | None:
         """The newest proposal if it is for the coming shot, unless it is a dropped queued one."""
         newest = self.newest_proposal
         if newest is None or newest in self.ran or self.number_for(newest) != self.next_shot:
             return None
-        answer = self.answers[newest]
-        queued = answer.question.queued
+        proposal = self.proposals[newest]
+        queued = proposal.question.queued
         dropped = queued in self.retracted or (queued and self.on_the_table is None)
-        return None if dropped else answer
+        return None if dropped else proposal
 
     def number_for(self, proposal: int) -> int:
         """The shot that a proposal is for. If that was not fired, it waits for the next one."""
-        shot = self.answers[proposal].question.shot
+        shot = self.proposals[proposal].question.shot
         skipped = shot in self.records and not self.records[shot].fired
         return self.next_shot if skipped and proposal > self.last_firing else shot
 
@@ -193,7 +193,7 @@ class State:
     def queue(self) -> dict[int, Queued]:
         """The shots that wait, by entry. One that was lost to a fault waits on."""
         ran = (s.proposal for s in self.shots if s.fired and s.outcome != "fault")
-        done = self.retracted | {self.answers[n].question.queued for n in ran if n}
+        done = self.retracted | {self.proposals[n].question.queued for n in ran if n}
         waiting = (entry for entry in self.entries if entry.id not in done)
         return {entry.id: entry.body for entry in waiting if type(entry.body) is Queued}
 
@@ -221,7 +221,7 @@ class State:
 
     @property
     def newest_proposal(self) -> int | None:
-        return next(reversed(self.answers), None)
+        return next(reversed(self.proposals), None)
 
     @property
     def on_the_table(self) -> int | None:

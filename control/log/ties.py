@@ -41,9 +41,9 @@ def tie_shot(device: Device, state: State, shot: int, delivered: Mapping[str, fl
     if state.verdict(number) != "accepted":
         return Tie() if _is_another_kind(device, state, number, delivered) else tie
     exported, setup = {proposal for _, proposal in state.exports}, state.setup_at(number)
-    plan, day = state.answers[number].plan, state.answers[number].question.day
-    earlier = [n for n in replaced(state, number) if state.answers[n].plan != plan]
-    same_day = [n for n in earlier if state.answers[n].question.day == day]
+    plan, day = state.proposals[number].plan, state.proposals[number].question.day
+    earlier = [n for n in replaced(state, number) if state.proposals[n].plan != plan]
+    same_day = [n for n in earlier if state.proposals[n].question.day == day]
     if rivals := [n for n in same_day if n in exported or state.setup_at(n) != setup]:
         tie = Tie(in_doubt=(*rivals, number))
     return _singled_out(device, state, (*earlier, number), delivered) or tie
@@ -63,7 +63,7 @@ def _singled_out(
     """The plan that the delivered controls fit, if it is the only one or by far the nearest."""
     if not plans or delivered.keys().isdisjoint(device.controls):
         return None
-    apart = {n: distance(device, state.answers[n].plan.settings, delivered) for n in plans}
+    apart = {n: distance(device, state.proposals[n].plan.settings, delivered) for n in plans}
     best, second, *_ = sorted([*apart.values(), math.inf])
     clear = best <= SAME_SETTING and second > min(SAME_SETTING, 3 * best + 0.002)
     return Tie(min(apart, key=apart.__getitem__)) if clear else None
@@ -73,14 +73,14 @@ def _is_another_kind(
     device: Device, state: State, proposal: int, delivered: Mapping[str, float]
 ) -> bool:
     """Whether the shot is no variation of the proposal, but heated otherwise or not as queued."""
-    answer = state.answers[proposal]
-    planned = answer.plan.settings
+    logged = state.proposals[proposal]
+    planned = logged.plan.settings
     if complete_settings(device, delivered) is None:
         return False
     if distance(device, planned, delivered) <= SAME_SETTING:
         return False
     power = device.heating.power if device.heating else ""
-    return answer.question.role != "optimized" or 0 in (planned.get(power), delivered.get(power))
+    return logged.question.role != "optimized" or 0 in (planned.get(power), delivered.get(power))
 
 
 def find_tie(state: State, shot: int) -> Tie:
@@ -108,9 +108,9 @@ def find_tie(state: State, shot: int) -> Tie:
         return Tie(in_doubt=(latest,)) if jumped and early > 1 else Tie(latest)
     if own in accepted and (latest not in accepted or latest < own):
         return Tie(own)
-    if own in accepted and state.answers[own].question.queued not in (
+    if own in accepted and state.proposals[own].question.queued not in (
         None,
-        state.answers[latest].question.queued,
+        state.proposals[latest].question.queued,
     ):
         return Tie(own)  # the queue moved on, with this shot's result pending
     moved_on = meant_for[latest] in state.records or early == 1
@@ -127,9 +127,9 @@ def _open_proposals(state: State) -> dict[int, int]:
     """
     meant_for: dict[int, int] = {}
     taken_from, proposed = math.inf, set()
-    for number, answer in reversed(state.answers.items()):
-        shot, verdict = answer.question.shot, state.verdict(number)
-        undecided = verdict is None and answer.question.queued not in state.retracted
+    for number, proposal in reversed(state.proposals.items()):
+        shot, verdict = proposal.question.shot, state.verdict(number)
+        undecided = verdict is None and proposal.question.queued not in state.retracted
         stands = verdict == "accepted" or (undecided and shot not in proposed)
         if stands and shot < taken_from and number not in state.ran:
             meant_for[number] = shot

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from nextshot.control import checks
 from nextshot.control.goals.requirements import listed, parse_all
-from nextshot.control.log.entries import Answer, RecordedShot, Setup
+from nextshot.control.log.entries import LoggedProposal, RecordedShot, Setup
 from nextshot.control.log.state import State
 from nextshot.control.log.ties import SAME_SETTING, distance
 from nextshot.control.wording import decimals
@@ -23,19 +23,19 @@ def good_shots(device: Device, shots: list[RecordedShot]) -> list[RecordedShot]:
     return [shot for shot in repeatable(device, shots) if shot.outcome != "fault"]
 
 
-def plan_behind(device: Device, state: State, shot: RecordedShot) -> Answer | None:
+def plan_behind(device: Device, state: State, shot: RecordedShot) -> LoggedProposal | None:
     """Its proposal, if it delivered that, or failed to only through a fault."""
     if shot.proposal is None:
         return None
-    answer = state.answers[shot.proposal]
-    delivered = distance(device, answer.plan.settings, shot.settings) <= SAME_SETTING
-    return answer if delivered or shot.outcome == "fault" else None
+    proposal = state.proposals[shot.proposal]
+    delivered = distance(device, proposal.plan.settings, shot.settings) <= SAME_SETTING
+    return proposal if delivered or shot.outcome == "fault" else None
 
 
 def meant_settings(device: Device, state: State, shot: RecordedShot) -> dict[str, float]:
     """Free of the scatter of delivery, so that copies of a shot don't wander."""
-    answer = plan_behind(device, state, shot)
-    return shot.settings | (answer.plan.settings if answer else {})
+    proposal = plan_behind(device, state, shot)
+    return shot.settings | (proposal.plan.settings if proposal else {})
 
 
 def usual_settings(device: Device, state: State) -> dict[str, float]:
@@ -51,14 +51,16 @@ def usual_settings(device: Device, state: State) -> dict[str, float]:
     settings |= {name: time for name, time in state.setup.usual().items() if name in TIMING}
     if shots := [shot for shot in good_shots(device, state.shots) if shot.role == "optimized"]:
         return settings | meant_settings(device, state, shots[-1])
-    offered = (answer for n, answer in state.answers.items() if state.verdict(n) != "rejected")
-    plans = [answer.plan for answer in offered if answer.question.role == "optimized"]
+    offered = (
+        proposal for n, proposal in state.proposals.items() if state.verdict(n) != "rejected"
+    )
+    plans = [proposal.plan for proposal in offered if proposal.question.role == "optimized"]
     return settings | (plans[-1].settings if plans else {})
 
 
 def default_settings(device: Device, state: State) -> dict[str, float]:
     """What an edit keeps: the coming shot's proposal, if there is one, or else the usual."""
-    coming = state.coming_answer
+    coming = state.coming_proposal
     return _as_last_asked(device, state) | (coming.plan.settings if coming else {})
 
 
@@ -69,7 +71,7 @@ def default_context(device: Device, state: State) -> dict[str, float]:
 
 def _as_last_asked(device: Device, state: State) -> dict[str, float]:
     """The usual settings at the latest context, which only an optimized shot changes."""
-    plans = [each.plan for each in state.answers.values() if each.question.role == "optimized"]
+    plans = [each.plan for each in state.proposals.values() if each.question.role == "optimized"]
     context = {name: plans[-1].settings[name] for name in device.context if plans}
     return usual_settings(device, state) | context
 

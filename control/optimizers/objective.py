@@ -1,4 +1,4 @@
-"""What a shot is worth towards a request's goal, and how far it is from the requirements."""
+"""A shot's value towards a request's goal, and how far it is from the requirements."""
 
 import torch
 from torch import Tensor

@@ -90,7 +90,7 @@ def inferences(state: State) -> list[Inference]:
     last_of_day = {record.day: record.shot for record in before.values()}
     found, changed = [], False
     for shot, record in before.items():
-        sentences = state.answers[record.proposal or 0].hypotheses
+        sentences = state.proposals[record.proposal or 0].hypotheses
         if shot in last_of_day.values() or (sentences and not changed):
             found.append(Inference(record.day, shot, sentences))
         changed = bool(sentences)

@@ -46,15 +46,15 @@ def proposals_frame(device: Device, state: State) -> pd.DataFrame:
             "proposal": number,
             "when": pd.Timestamp(state.entries[number - 1].when),
             "who": state.entries[number - 1].who,
-            **{name: getattr(answer.question, name) for name in asked},
-            **answer.plan.settings,
+            **{name: getattr(proposal.question, name) for name in asked},
+            **proposal.plan.settings,
             **dict(
-                zip(FORECAST, (answer.forecast.p_stable, *answer.forecast.p_range), strict=True)
+                zip(FORECAST, (proposal.forecast.p_stable, *proposal.forecast.p_range), strict=True)
             ),
             "decision": state.verdict(number),
             "ran_as": state.ran.get(number),
         }
-        for number, answer in state.answers.items()
+        for number, proposal in state.proposals.items()
     ]
     columns = ["proposal", "when", "who", *asked, *device.settings, *FORECAST, "decision", "ran_as"]
     frame = pd.DataFrame(rows, columns=columns).assign(simulated=state.simulated)

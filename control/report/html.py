@@ -66,7 +66,7 @@ def render_report(
         comparisons=comparisons,
         choices=Counter(shot.choice for shot in counted if shot.record.fired),
         endings=Counter(key for record in state.shots for key in record.began(device)),
-        rejected=sum(state.verdict(number) == "rejected" for number in state.answers),
+        rejected=sum(state.verdict(number) == "rejected" for number in state.proposals),
         skill=_skill(counted),
         groups=groups,
         controls=breakdown.against_controls(matched, counted),

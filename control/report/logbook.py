@@ -5,9 +5,9 @@ from typing import Any
 
 from nextshot.control.export.pcs import csv_bytes
 from nextshot.control.log.entries import (
-    Answer,
     Decision,
     Entry,
+    LoggedProposal,
     Note,
     Queued,
     RecordedShot,
@@ -66,7 +66,7 @@ class _Writer:
         match body := entry.body:
             case Setup():
                 return LogbookRow(*head, "change" if self.setup else "start", None, self._set(body))
-            case Answer():
+            case LoggedProposal():
                 origin, ran = body.question.origin, self.ran.get(entry.id)
                 role = "" if body.question.role == "optimized" else f"{body.question.role} shot: "
                 return LogbookRow(
@@ -80,7 +80,7 @@ class _Writer:
             case Decision():
                 text = f"proposal {body.proposal}" + (f": {body.why}" if body.why else "")
                 ran = self.ran.get(body.proposal)
-                shot = ran.shot if ran else self.state.answers[body.proposal].question.shot
+                shot = ran.shot if ran else self.state.proposals[body.proposal].question.shot
                 return LogbookRow(*head, body.verdict, shot, text)
             case RecordedShot():
                 kind = "correction" if body.shot in self.recorded else "outcome"

@@ -177,12 +177,12 @@ def count_shots(device: Device, state: State) -> list[Counted]:
         horizon = state.scenarios[record.scenario].horizon
         stable = record.ended.is_stable(device, horizon) if record.ended else None
         exclusion = _exclusion(record, stable, horizon)
-        answer = state.answers[record.proposal] if record.proposal else None
+        proposal = state.proposals[record.proposal] if record.proposal else None
         choice = _choice(device, state, record)
         if choice == "followed" or (
-            answer
-            and answer.question.repeats in proposed
-            and same_settings(device, answer.plan.settings, record.settings)
+            proposal
+            and proposal.question.repeats in proposed
+            and same_settings(device, proposal.plan.settings, record.settings)
         ):
             proposed.add(record.shot)
         counted.append(
@@ -191,10 +191,10 @@ def count_shots(device: Device, state: State) -> list[Counted]:
                 None if exclusion else stable,
                 exclusion,
                 choice,
-                answer is not None
-                and answer.forecast.horizon == horizon
-                and same_settings(device, answer.plan.settings, record.settings),
-                answer.forecast.p_range if answer else None,
+                proposal is not None
+                and proposal.forecast.horizon == horizon
+                and same_settings(device, proposal.plan.settings, record.settings),
+                proposal.forecast.p_range if proposal else None,
                 record.shot in proposed,
             )
         )
@@ -227,11 +227,11 @@ def _exclusion(record: RecordedShot, stable: bool | None, horizon: float) -> str
 
 def _choice(device: Device, state: State, record: RecordedShot) -> str:
     """Traces that stray from an accepted proposal show a fault of delivery, not an override."""
-    if record.proposal and state.answers[record.proposal].question.origin == "queue":
+    if record.proposal and state.proposals[record.proposal].question.origin == "queue":
         return "queued"
     offered = any(
-        answer.question.origin == "optimizer" and answer.question.shot == record.shot
-        for answer in state.answers.values()
+        proposal.question.origin == "optimizer" and proposal.question.shot == record.shot
+        for proposal in state.proposals.values()
     )
     if record.proposal is None or not _is_optimizers(device, state, record.proposal):
         return "overridden" if offered else "no proposal"
@@ -246,17 +246,17 @@ def _choice(device: Device, state: State, record: RecordedShot) -> str:
 
 def _is_optimizers(device: Device, state: State, proposal: int) -> bool:
     """Whether the optimizer made it, or it is an edit that retypes the proposal before it."""
-    answer = state.answers[proposal]
-    before = max((number for number in state.answers if number < proposal), default=None)
-    if answer.question.origin != "edit" or before is None:
-        return answer.question.origin == "optimizer"
-    offered = state.answers[before]
+    logged = state.proposals[proposal]
+    before = max((number for number in state.proposals if number < proposal), default=None)
+    if logged.question.origin != "edit" or before is None:
+        return logged.question.origin == "optimizer"
+    offered = state.proposals[before]
     return (
         offered.question.origin == "optimizer"
         and not offered.plan.knots
         and all(
             abs(offered.plan.settings[name] - value)
             <= UNCHANGED * np.ptp(device.settings[name].range)
-            for name, value in answer.question.settings.items()
+            for name, value in logged.question.settings.items()
         )
     )

@@ -114,9 +114,12 @@ def search_highest(
         plan, _ = proposer.keeping_the_chance(advisor, state, question, frontier)
         top, (low, high) = plan.settings[name], frontier.interval()
         asked = question.model_copy(update={"settings": question.settings | {name: top}})
-        answer, past = proposer.answer(state, asked, plan), [o.settings[name] for o in advisor.past]
+        logged, past = (
+            proposer.propose(state, asked, plan),
+            [o.settings[name] for o in advisor.past],
+        )
     proposal = (
-        Proposal(proposer.folder, log, answer, None) if answer.forecast.p_stable >= chance else None
+        Proposal(proposer.folder, log, logged, None) if logged.forecast.p_stable >= chance else None
     )
     if proposal:  # a skewed forecast's mean can lie outside its own interval
         low, high = None if low is None else min(low, top), max(high or top, top)

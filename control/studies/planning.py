@@ -8,7 +8,7 @@ from nextshot.control import checks
 from nextshot.control.campaign import questions
 from nextshot.control.campaign.proposal import predicted_traces
 from nextshot.control.campaign.proposing import Proposer
-from nextshot.control.log.entries import Answer, Body, Entry, Question, RecordedShot
+from nextshot.control.log.entries import Body, Entry, LoggedProposal, LoggedRequest, RecordedShot
 from nextshot.control.log.folder import Folder
 from nextshot.control.log.staleness import setup_facts
 from nextshot.control.log.state import State
@@ -62,10 +62,10 @@ def plan_ladder(
     rungs: list[Rung] = []
     for then, question in asked:
         progress("Rehearsing days", len(rungs), len(asked))
-        answer, outlook = _rehearse(proposer, then, question)
+        proposal, outlook = _rehearse(proposer, then, question)
         cases = tuple(_outage(proposer, then, question, names) for names in outages)
-        warnings = (*_plasma_warnings(folder, then, answer), *answer.warnings)
-        fallback = _fallback(proposer, then, answer)
+        warnings = (*_plasma_warnings(folder, then, proposal), *proposal.warnings)
+        fallback = _fallback(proposer, then, proposal)
         rungs.append(Rung(**vars(outlook), outages=cases, if_it_tears=fallback, warnings=warnings))
     progress("Rehearsing days", len(rungs), len(asked))
     facts = setup_facts(device, state.setup)
@@ -89,8 +89,8 @@ def advise(proposer: Proposer, state: State, context: dict[str, float]) -> stopp
     with proposer.advisor(state) as advisor:
         best = advisor.ask(request)
         chance = advisor.forecast(best, request.shot, request.day).p_stable
-        worlds = Rehearsal.draw(advisor, request, best, chance)
-    return stopping.judge(device, state, context, results, worlds)
+        rehearsal = Rehearsal.draw(advisor, request, best, chance)
+    return stopping.judge(device, state, context, results, rehearsal)
 
 
 def _on_rung(
@@ -127,19 +127,23 @@ def _outages(
     return [tuple(dict.fromkeys(find_gyrotron(device, n)[0] for n in names)) for names in lists]
 
 
-def _rehearse(proposer: Proposer, state: State, question: Question) -> tuple[Answer, RehearsedDay]:
+def _rehearse(
+    proposer: Proposer, state: State, question: LoggedRequest
+) -> tuple[LoggedProposal, RehearsedDay]:
     from nextshot.control.studies.rehearsal import Rehearsal
 
-    answer, setup = proposer.answer(state, question), state.setup
-    settings, forecast = dict(answer.plan.settings), answer.forecast
+    proposal, setup = proposer.propose(state, question), state.setup
+    settings, forecast = dict(proposal.plan.settings), proposal.forecast
     request = proposer.request(state, question, setup.limits)
     with proposer.advisor(state) as advisor:
-        worlds = Rehearsal.draw(advisor, request, settings, forecast.p_stable)
-    at_least = tuple(worlds.rehearse(question.shots_left, setup.max_step, setup.seed).tolist())
-    return answer, RehearsedDay(settings, forecast.p_stable, forecast.p_range, at_least)
+        rehearsal = Rehearsal.draw(advisor, request, settings, forecast.p_stable)
+    at_least = tuple(rehearsal.rehearse(question.shots_left, setup.max_step, setup.seed).tolist())
+    return proposal, RehearsedDay(settings, forecast.p_stable, forecast.p_range, at_least)
 
 
-def _outage(proposer: Proposer, state: State, question: Question, names: tuple[str, ...]) -> Outage:
+def _outage(
+    proposer: Proposer, state: State, question: LoggedRequest, names: tuple[str, ...]
+) -> Outage:
     hardware = state.setup.hardware
     for name in names:
         hardware = hardware.change(proposer.device, name, out=True)
@@ -150,7 +154,7 @@ def _outage(proposer: Proposer, state: State, question: Question, names: tuple[s
     return Outage(names, outlook)
 
 
-def _fallback(proposer: Proposer, state: State, first: Answer) -> Fallback:
+def _fallback(proposer: Proposer, state: State, first: LoggedProposal) -> Fallback:
     question, forecast = first.question, first.forecast
     onset = forecast.onset_quantile((1 - forecast.p_stable) / 2) or forecast.horizon
     torn = RecordedShot(
@@ -162,12 +166,12 @@ def _fallback(proposer: Proposer, state: State, first: Answer) -> Fallback:
         scenario=state.setup.scenario.name,
     )
     later = {"shot": question.shot + 1, "shots_left": max(question.shots_left - 1, 1)}
-    answer = proposer.answer(_with(state, torn), question.model_copy(update=later))
-    return Fallback(onset, dict(answer.plan.settings), answer.forecast.p_stable)
+    proposal = proposer.propose(_with(state, torn), question.model_copy(update=later))
+    return Fallback(onset, dict(proposal.plan.settings), proposal.forecast.p_stable)
 
 
-def _plasma_warnings(folder: Folder, state: State, answer: Answer) -> list[str]:
-    plan = answer.plan
+def _plasma_warnings(folder: Folder, state: State, proposal: LoggedProposal) -> list[str]:
+    plan = proposal.plan
     predicted = predicted_traces(folder, state.setup, plan)
     try:
         return check_predictions(folder.device, plan, predicted)

@@ -104,7 +104,7 @@ def examine(proposer: Proposer, state: State, record: RecordedShot) -> PostMorte
     with proposer.advisor(state) as advisor:
         advisor.hear([told for told in advisor.belief.told if told.since <= record.shot])
         predictive = advisor.predictive(record.shot + 1, record.day)
-    plan = state.answers[record.proposal].plan if record.proposal else None
+    plan = state.proposals[record.proposal].plan if record.proposal else None
     shot = _Traced(predictive, record, plan, proposer.folder.traces(record))
     device, compared = shot.device, shot.compared()
     acting, radii = shot.acting()

@@ -1,4 +1,4 @@
-"""Rehearsing whole days in worlds that are drawn from the slow model's own uncertainty."""
+"""Rehearsing whole days on machines that are drawn from the slow model's own uncertainty."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -27,9 +27,8 @@ class Rehearsal:
 
     Attributes:
         points: (point, setting) the choices. The first is the day's first shot.
-        real: (stage, world, point) the chance of lasting through each stage, in equally likely
-            worlds.
-        imagined: The same in other worlds, which stand for what the optimizer knows. If it knew
+        real: (stage, draw, point) the chance of lasting through each stage.
+        imagined: The same for other draws, which stand for what the optimizer knows. If it knew
             the real ones, a few outcomes would single one out.
     """
 
@@ -42,7 +41,7 @@ class Rehearsal:
     def draw(
         cls, advisor: Advisor, request: Request, first: Settings, chance: float | None = None
     ) -> "Rehearsal":
-        """The worlds are scaled to any `chance`, the first shot's forecast with its real beams."""
+        """The draws are scaled to any `chance`, the first shot's forecast with its real beams."""
         predictive, scenario = advisor.predictive(request.shot, request.day), advisor.scenario
         times = torch.linspace(scenario.start, scenario.horizon, STAGES + 1).double()[1:]
         points = _choices(predictive, request, first, advisor.seed)
@@ -72,19 +71,19 @@ class Rehearsal:
         """(shots + 1,) the chance of at least 0, 1, ... stable shots in a day.
 
         After the first, each shot has the best chance given the day's outcomes so far, by Bayes'
-        rule over the imagined worlds. Traces would teach more, and are not rehearsed.
+        rule over the imagined draws. Traces would teach more, and are not rehearsed.
         """
         generator = torch.Generator().manual_seed(seed)
         steps = torch.tensor([max_step.get(name, np.inf) for name in self.names])
         too_far = ((self.points[:, None] - self.points).abs() > steps).any(-1)
         lasted = self.imagined
         endings = torch.cat([1 - lasted[:1], -lasted.diff(dim=0), lasted[-1:]]).clamp(min=1e-6).mT
-        world = torch.arange(DAYS) % self.real.shape[1]
+        draw = torch.arange(DAYS) % self.real.shape[1]
         weights = torch.ones(DAYS, lasted.shape[1], dtype=torch.float32)
         choice, stable = torch.zeros(2, DAYS, dtype=torch.long)
         for _ in range(shots):
             luck = torch.rand(DAYS, generator=generator, dtype=torch.float32)
-            stage = (luck < self.real[:, world, choice]).sum(0)
+            stage = (luck < self.real[:, draw, choice]).sum(0)
             stable = stable + (stage == STAGES)
             weights *= endings[stage, choice]
             weights = (weights / weights.sum(1, keepdim=True)).clamp_(min=1e-20)

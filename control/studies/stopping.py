@@ -86,15 +86,15 @@ def judge(
     state: State,
     context: dict[str, float],
     results: list[bool],
-    worlds: "Rehearsal",
+    rehearsal: "Rehearsal",
 ) -> Advice:
     setup, stable = state.setup, sum(results)
     ahead = min(setup.shots_per_day, 24)
-    to_gain = worlds.best_possible - worlds.best_now
-    any_stable = float(worlds.rehearse(ahead, setup.max_step, setup.seed)[1])
+    to_gain = rehearsal.best_possible - rehearsal.best_now
+    any_stable = float(rehearsal.rehearse(ahead, setup.max_step, setup.seed)[1])
     rung = f" at {settings_text(device, context)}" if context else ""
     so_far = f"{stable} of {len(results)} shots{rung} stayed stable"
-    gain = f"{100 * to_gain:.0f} points to the best chance, {chance_text(worlds.best_now)}"
+    gain = f"{100 * to_gain:.0f} points to the best chance, {chance_text(rehearsal.best_now)}"
     figures = len(results), stable, to_gain, any_stable
     if any_stable < HOPELESS:
         text = (

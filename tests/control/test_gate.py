@@ -54,14 +54,14 @@ def test_a_plan_that_was_accepted_and_went_stale_is_not_accepted_again(campaign)
 @pytest.mark.parametrize("way", ["edit", "repeat", "export"])
 def test_a_plan_that_races_a_gyrotron_change_is_refused(campaign, out, monkeypatch, way):
     campaign.record(NEXT, SETTINGS, onset=2.5)
-    answer = Proposer.answer
+    propose = Proposer.propose
 
-    def answer_while_g4_fails(*arguments):
-        made = answer(*arguments)
+    def propose_while_g4_fails(*arguments):
+        made = propose(*arguments)
         Campaign.open(campaign.folder).set_gyrotron("G4", out=True)
         return made
 
-    monkeypatch.setattr(Proposer, "answer", answer_while_g4_fails)
+    monkeypatch.setattr(Proposer, "propose", propose_while_g4_fails)
     arguments = {"edit": {"settings": SETTINGS}, "export": {"out": out, "settings": SETTINGS}}
     with pytest.raises(InputError, match=r"stale.*G4 is out"):
         getattr(campaign, way)(**arguments.get(way, {}))

@@ -76,8 +76,8 @@ def test_word_that_nothing_has_changed_spares_a_morning_its_doubt(tmp_path):
         campaign.record(shot, SETTINGS, stable_until=END, day="2030-01-01")
     doubted = campaign.propose(CONTEXT, day="2030-01-02").forecast
     campaign.tell(unchanged=True)
-    assured = campaign.propose(CONTEXT, day="2030-01-02").forecast
-    assert assured.p_stable > doubted.p_stable + 0.01
+    told = campaign.propose(CONTEXT, day="2030-01-02").forecast
+    assert told.p_stable > doubted.p_stable + 0.01
     assert "is as it was" in campaign.logbook()[-2].text
 
 

@@ -15,7 +15,7 @@ from nextshot.control.studies.ladder import read_series
 from nextshot.control.studies.rehearsal import STAGES, Rehearsal
 
 
-def worlds(chances):
+def rehearsal(chances):
     """From each (world, point) chance of a stable shot, with a steady hazard."""
     lasted = torch.tensor(chances) ** (torch.arange(1, STAGES + 1) / STAGES)[:, None, None]
     points = torch.arange(lasted.shape[-1]).double()[:, None]
@@ -24,11 +24,11 @@ def worlds(chances):
 
 def test_a_known_machine_gives_binomial_days():
     expected = binom.sf(np.arange(-1, 8), 8, 0.6)
-    assert worlds([[0.6, 0.3]]).rehearse(8, {}, 0) == pytest.approx(expected, abs=0.03)
+    assert rehearsal([[0.6, 0.3]]).rehearse(8, {}, 0) == pytest.approx(expected, abs=0.03)
 
 
 def test_a_rehearsed_day_learns_which_world_it_is_in_unless_the_step_forbids():
-    either = worlds([[1.0, 1e-9], [1e-9, 1.0]])
+    either = rehearsal([[1.0, 1e-9], [1e-9, 1.0]])
     assert either.rehearse(8, {}, 0)[7:] == pytest.approx([1.0, 0.5], abs=0.01)
     assert either.rehearse(8, {"aim": 0.5}, 0)[1:] == pytest.approx([0.5] * 8, abs=0.01)
     assert (either.best_now, either.best_possible) == pytest.approx((0.5, 1.0))
