@@ -1,3 +1,5 @@
+from itertools import product
+
 import pytest
 from campaigns import CONTEXT, DEVICE, new_campaign
 from hypothesis import given, settings
@@ -66,7 +68,7 @@ def test_a_requirement_that_cannot_be_used_is_refused_with_the_reason(text, word
         checked_requirements(DEVICE, [text])
 
 
-def rig(tmp_path, settings, rows, **options):
+def rig(tmp_path, settings, rows, *measured, **options):
     """A campaign with no model, on a machine that has these settings."""
     (tmp_path / "rig.toml").write_text(
         'name = "Rig"\ntime = { step = 0.01, end = 1, horizon = 1 }\nevent.name = "trip"\n'
@@ -74,7 +76,8 @@ def rig(tmp_path, settings, rows, **options):
         + "".join(f'settings.{n} = {{ role = "control", unit = "1", {settings} }}\n' for n in "abc")
     )
     lines = (f"{n},{','.join(map(str, row))},1\n" for n, row in enumerate(rows, 1))
-    (tmp_path / "rig.csv").write_text("shot,a,b,c,stable_until\n" + "".join(lines))
+    heading = ",".join(["shot,a,b,c", *measured, "stable_until\n"])
+    (tmp_path / "rig.csv").write_text(heading + "".join(lines))
     ingest(tmp_path / "a", [tmp_path / "rig.csv"], device=tmp_path / "rig.toml", workers=SERIAL)
     return Campaign.create(tmp_path / "c", tmp_path / "a", **options)
 
@@ -85,6 +88,18 @@ def test_less_than_is_strict_and_a_signed_quantity_counts_by_its_size(tmp_path):
     with pytest.raises(InputError, match="breaks the requirement"):
         campaign.edit({"a": 2})
     assert campaign.record(7, stable_until=1, measured={"z": -50}).measured == {"z": 50}
+
+
+def test_a_requirement_rests_on_what_a_shot_table_measured(tmp_path):
+    grid = list(product((0.1, 0.5, 0.9), repeat=3))
+    campaign = rig(tmp_path, "range = [0, 1]", [(*row, 1e5 * row[0]) for row in grid], "z (A)")
+    campaign.configure(maximize="a", require=["z <= 60"])
+    proposal = campaign.propose()
+    z = proposal.quantities["z"]
+    assert z.mean == pytest.approx(100 * proposal.settings["a"], abs=2)
+    assert 58 < z.interval[1] <= 60, "the goal goes as far as the requirement surely allows"
+    with pytest.raises(InputError, match="breaks the requirement 'z <= 60'"):
+        campaign.edit({"a": 0.9})
 
 
 def test_shares_sum_to_one(tmp_path):
