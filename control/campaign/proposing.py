@@ -186,7 +186,7 @@ class Proposer:
             if question.origin == "optimizer":
                 reasons = why.of_choice(self.request(state, question, limits), forgone)
             else:
-                reasons = why.of_beam()
+                reasons = why.of_order(question)
             return LoggedProposal(
                 question=question,
                 basis=state.revision,

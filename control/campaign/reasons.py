@@ -6,17 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from nextshot.control.export.plasma import SHOWN_OFFSET
-from nextshot.control.log.entries import Landing, RecordedShot
+from nextshot.control.log.entries import Landing, LoggedRequest, RecordedShot
+from nextshot.control.log.recording import same_settings
 from nextshot.control.log.staleness import setup_changes
 from nextshot.control.log.state import State
-from nextshot.control.optimizers.base import Request, Settings
+from nextshot.control.optimizers.base import DEFAULT_OPTIMIZER, Request, Settings
 from nextshot.control.wording import beside, chance_text, label, rounded, surface_name
 from nextshot.data_pipeline.device.endings import DISRUPTION
 from nextshot.models.slow.predictive.model import Predictive
 from nextshot.models.space import as_points
 
 MOVED = 0.015  # of a setting's range; delivery scatters by less
-SLIGHT, NOTABLE_LOSS = 0.005, 0.02  # of a chance
+SLIGHT = 0.02  # of a chance
 MOST_MOVES = 3
 
 
@@ -48,60 +49,92 @@ class Reasons:
 
     def of_choice(self, request: Request, forgone: float) -> list[str]:
         """`forgone` is the chance that the optimizer gave up in order to learn."""
-        learning = f"It is partly there to learn, and gives up {100 * forgone:.0f} points for that."
-        sentences = [*self._change(request, forgone), *self.of_beam(), *self._power(request)]
-        return sentences + [learning] * (forgone > NOTABLE_LOSS)
+        sentences = [*self._change(request, forgone), *self._beam(), *self._power(request)]
+        if forgone >= SLIGHT:
+            points = f"{100 * forgone:.0f} points"
+            sentences.append(f"It is partly there to learn, and gives up {points} for that.")
+        return sentences
 
-    def of_beam(self) -> list[str]:
-        device, landing, told = self.predictive.device, self.landing, self.state.told.values()
-        if landing is None or device.heating is None:
-            return []
-        surface, aim = surface_name(device), device.heating.center
-        text = f"The beam should land at ρ {landing.center:.2f}"
-        if abs(landing.offset) >= SHOWN_OFFSET:
-            stated = [t.offset for t in told if (t.about, t.setting) == ("offset", aim)]
-            is_told = stated and abs(landing.offset - stated[-1]) < abs(landing.offset) / 2
-            source = "as was told" if is_told else "as the shots suggest"
-            text += f" ({beside(landing.offset, 'its aim')}, {source})"
-        if surface in landing.surfaces:
-            miss = round(landing.center, 2) - round(landing.surfaces[surface], 2)
-            text += f", {beside(miss, surface)}" + " as told" * any(t.about == "q2" for t in told)
-            if abs(miss) > SHOWN_OFFSET:
-                there = chance_text(self._with({aim: self.settings[aim] - miss}))
-                text += f"; right on {surface}, the chance would be {there}"
-        return [f"{text}."]
+    def of_order(self, question: LoggedRequest) -> list[str]:
+        """For settings that a person chose."""
+        if not (queued := self.state.queue.get(question.queued or 0)):
+            return self._beam()
+        why = f" ({queued.why})" if queued.why else ""
+        return [f"This is a queued {queued.role} shot{why}.", *self._beam()]
 
     def _change(self, request: Request, forgone: float) -> list[str]:
         """What moves since the last shot, after what news, and to what end."""
-        device, now = self.predictive.device, self.settings
+        device = self.predictive.device
         last = next((r for r in reversed(self.state.shots) if r.teaches(device)), None)
         if last is None:
-            return []
-        slack = {name: MOVED * np.ptp(setting.range) for name, setting in device.settings.items()}
-        was = {n: v for n, v in last.settings.items() if n in now and abs(v - now[n]) > slack[n]}
+            return ["No shot of this campaign has a result yet, so the archive decides."]
+        was = self._differing(last)
         repeat = {name: was[name] for name in device.controls if name in was}
-        said = [f"Shot {last.shot}: {last.result(device)}.", *self._news(last)]
-        said += [f"The {label(device, name)} is new." for name in was if name not in repeat]
-        moves = ", ".join(
-            f"{label(device, name)} {rounded(device, name, was[name], unit=False)} → "
-            f"{rounded(device, name, now[name])}"
-            for name in sorted(repeat, key=lambda n: self._with({n: was[n]}))[:MOST_MOVES]
-        )
+        role = f", a {last.role} shot" * (last.role != "optimized")
+        said = [f"Shot {last.shot}{role}: {last.result(device)}.", *self._news(last)]
+        said += [f"You ask for {self._move(n, v)}." for n, v in was.items() if n not in repeat]
+
         again = self._with(repeat)
+        text = f"A repeat would now have {chance_text(again)}"
+        if last.p_stable is not None and same_settings(device, last.planned or {}, last.settings):
+            text += f" (it had {chance_text(last.p_stable)})"
+        weightiest = sorted(repeat, key=lambda name: self._with({name: was[name]}))
+        moves = ", ".join(self._move(name, was[name]) for name in weightiest[:MOST_MOVES])
         if not repeat:
-            said.append("No other settings look better, so they barely change.")
-        elif any(abs(np.clip(v, *request.bounds[n]) - v) > slack[n] for n, v in repeat.items()):
+            said.append(f"{text}, and the controls barely change.")
+        elif any(self._apart(n, v, np.clip(v, *request.bounds[n])) for n, v in repeat.items()):
             said.append(f"A repeat is not allowed now, hence {moves}.")
         else:
-            aim = ", in order to learn" if forgone > SLIGHT else ", which is about as safe"
-            aim = ", for the goal and requirements" if request.goal or request.caps else aim
-            aim *= self.chance - again < SLIGHT
-            said.append(f"A repeat would now have {chance_text(again)}, hence {moves}{aim}.")
-        if DISRUPTION in last.began(device) and DISRUPTION in self.predictive.endings:
-            own, repeated = (chance_text(self._disrupts(each)) for each in ({}, repeat))
-            other = f", against {repeated} in a repeat" if repeat else ", unless you require less"
-            said.append(f"The chance of another disruption is {own}{other}.")
-        return said
+            said.append(f"{text}{self._purpose(request, again, forgone)} {moves}.")
+        return said + self._after_disruption(last, repeat)
+
+    def _differing(self, last: RecordedShot) -> dict[str, float]:
+        """That shot's settings, where these differ both from them and from its plan."""
+        now, heating, planned = self.settings, self.predictive.device.heating, last.planned or {}
+        unaimed = heating and not last.settings[heating.power] * now[heating.power]
+        return {
+            name: was
+            for name, was in last.settings.items()
+            if name in now
+            and not (heating and unaimed and name in (heating.center, heating.width))
+            and all(self._apart(name, now[name], v) for v in (was, planned.get(name, was)))
+        }
+
+    def _apart(self, name: str, one: float, other: float) -> bool:
+        return bool(abs(one - other) > MOVED * np.ptp(self.predictive.device.settings[name].range))
+
+    def _move(self, name: str, was: float) -> str:
+        device, now = self.predictive.device, self.settings[name]
+        what = (f"lower {label(device, name)}", f"higher {label(device, name)}")
+        if heating := device.heating:
+            what = {
+                heating.center: ("an aim further in", "an aim further out"),
+                heating.width: ("a narrower beam", "a wider beam"),
+                heating.power: ("less power", "more power"),
+            }.get(name, what)
+        start, end = rounded(device, name, was, unit=False), rounded(device, name, now)
+        return f"{what[int(now > was)]} ({start} → {end})"
+
+    def _purpose(self, request: Request, again: float, forgone: float) -> str:
+        """The words that lead from a repeat, whose chance is `again`, to the moves."""
+        if self.chance - again >= SLIGHT:
+            return ", hence"
+        if (optimizer := self.state.setup.optimizer) != DEFAULT_OPTIMIZER:
+            return f", but the optimizer '{optimizer}' chose"
+        if request.goal or (again - self.chance >= SLIGHT and self.state.setup.required):
+            return ", but the goal calls for" if request.goal else ", but the requirements call for"
+        if forgone >= SLIGHT or again - self.chance >= SLIGHT:
+            return ", but this tries"
+        return ", and it is about as safe to try"
+
+    def _after_disruption(self, last: RecordedShot, repeat: Settings) -> list[str]:
+        began = last.began(self.predictive.device)
+        if DISRUPTION not in began or DISRUPTION not in self.predictive.endings:
+            return []
+        text = f"The chance of another disruption is {chance_text(self._disrupts({}))}"
+        if repeat:
+            return [f"{text}, against {chance_text(self._disrupts(repeat))} in a repeat."]
+        return [f"{text}. Nothing is done differently, unless you require a lower one."]
 
     def _news(self, last: RecordedShot) -> list[str]:
         """What else has come to be known since that shot was planned."""
@@ -119,16 +152,40 @@ class Reasons:
             return [missed] * (abs(shift) >= SHOWN_OFFSET)
         return [f"Changed since: {', '.join(changed)}."] * bool(changed)
 
+    def _beam(self) -> list[str]:
+        device, landing, told = self.predictive.device, self.landing, self.state.told.values()
+        if landing is None or device.heating is None:
+            return []
+        surface, aim = surface_name(device), device.heating.center
+        text = f"The beam should land at ρ {landing.center:.2f}"
+        if abs(landing.offset) >= SHOWN_OFFSET:
+            stated = [t.offset for t in told if (t.about, t.setting) == ("offset", aim)]
+            is_told = stated and abs(landing.offset - stated[-1]) < abs(landing.offset) / 2
+            source = "as was told" if is_told else "as the shots suggest"
+            text += f" ({beside(landing.offset, 'its aim')}, {source})"
+        if surface in landing.surfaces:
+            miss = round(landing.center, 2) - round(landing.surfaces[surface], 2)
+            text += f", {beside(miss, surface)}" + " as told" * any(t.about == "q2" for t in told)
+            if round(abs(miss), 2) > SHOWN_OFFSET:
+                there = self._with({aim: self.settings[aim] - miss})
+                text += f"; right on {surface}, the model expects {self._against(there)}"
+        return [f"{text}."]
+
     def _power(self, request: Request) -> list[str]:
         device = self.predictive.device
-        if device.heating is None or not self.settings[name := device.heating.power]:
+        if device.heating is None:
             return []
+        name = device.heating.power
         power, most = self.settings[name], request.bounds[name][1]
-        half, full = (chance_text(self._with({name: value})) for value in (power / 2, most))
-        more = (
-            f"{rounded(device, name, most)} {full}" if power < 0.95 * most else "no more is allowed"
-        )
-        return [f"Half the power would give {half}, and {more}."]
+        half, full = (self._against(self._with({name: value})) for value in (power / 2, most))
+        less = f"Half the power would give {half}" if power else "It has no heating"
+        if power >= 0.95 * most:
+            return [f"{less}, and no more is allowed."]
+        return [f"{less}, and {rounded(device, name, most)} would give {full}."]
+
+    def _against(self, chance: float) -> str:
+        """Another shot's chance, beside this one's."""
+        return "only " * (0.005 <= chance <= self.chance - SLIGHT) + chance_text(chance)
 
     def _with(self, other: Settings) -> float:
         """The chance of staying stable with these settings instead, and the same real beams."""

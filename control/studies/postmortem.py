@@ -88,6 +88,7 @@ class PostMortem:
                 )
                 for (name, values), colour, dashes in styles:
                     axes.plot(self.times, values, dashes, color=colour, marker=".", label=name)
+                axes.margins(y=0.3)
                 axes.set_title(title, loc="left", size=10)
                 axes.set(xlabel="time (s)", ylim=(0 if title == RISK else None, None))
                 axes.legend(fontsize=8)
@@ -104,12 +105,15 @@ def examine(proposer: Proposer, state: State, record: RecordedShot) -> PostMorte
     with proposer.advisor(state) as advisor:
         advisor.hear([told for told in advisor.belief.told if told.since <= record.shot])
         predictive = advisor.predictive(record.shot + 1, record.day)
-    plan = state.proposals[record.proposal].plan if record.proposal else None
-    shot = _Traced(predictive, record, plan, proposer.folder.traces(record))
+    logged = state.proposals.get(record.proposal or 0)
+    shot = _Traced(predictive, record, logged and logged.plan, proposer.folder.traces(record))
     device, compared = shot.device, shot.compared()
     acting, radii = shot.acting()
     better, factors = shot.mended(acting, state.setup.limits)
-    meant = shot.planned | {name: better[name] for name in device.context}
+    intended = dict(shot.planned)
+    if logged and logged.landing and device.heating:  # its aim may have allowed for an offset
+        intended[device.heating.center] = logged.landing.center
+    meant = intended | {name: better[name] for name in device.context}
     astray = {
         name: abs(acting[name][-1] - meant[name]) > ASTRAY * np.ptp(setting.range)
         for name, setting in device.settings.items()
@@ -125,14 +129,16 @@ def examine(proposer: Proposer, state: State, record: RecordedShot) -> PostMorte
         )
         text = f"{label(device, cause)} was {ran}" + f", but acted like {acted}" * (acted != ran)
         text += f". At {'the usual ' * (cause in device.context)}{best}"
-        if radii and device.heating and cause == device.heating.center:
-            lands, surface = radii[LANDS][-1], surface_name(device)
-            text = f"The beam missed: aimed at ρ {ran}, it seems to have landed at {lands:.3f}"
-            text += f", {beside(lands - radii[surface][-1], surface)}" if surface in radii else ""
-            text += ". With the best aim"
+        if device.heating and cause == device.heating.center:
+            text = "The beam missed. With the best aim"
         sentences.append(f"{text}, the risk would have been {factors[cause]:.1f} times lower.")
     elif record.ending(device):
         sentences.append("Nothing stands out: no setting doubled the risk. It may have been luck.")
+    if radii:
+        lands, aim, *surface = (radius[-1] for radius in radii.values())
+        text = f"Aimed at ρ {aim:.2f}, the beam seems to have landed at {lands:.2f}"
+        miss = "".join(f", {beside(lands - at, surface_name(device))} by then" for at in surface)
+        sentences.append(f"{text}{miss}.")
     left = {name: time for name, lines in compared.items() if (time := shot.departure(lines))}
     left = dict(sorted(left.items(), key=itemgetter(1)))  # of those that tie, actuators first
     if first := [f"{signal_label(device, n)} by {quantity(left[n], 's', 2)}" for n in left]:
@@ -143,10 +149,10 @@ def examine(proposer: Proposer, state: State, record: RecordedShot) -> PostMorte
         trip = ", and the trip is taken to have cut all power" * record.tripped
         sentences.append(f"With no traces to compare, only its settings are judged{trip}.")
 
-    planned = shot.over_time(shot.planned, {}, None)
+    planned = shot.over_time(intended, {}, None)
     panels = {RISK: {"as it ran": shot.risk(acting), "as planned": shot.risk(planned)}}
     panels |= {"Beam and surface (ρ)": radii} if radii else {}
-    for name in dict.fromkeys([*shot.shown.values(), *left, *compared]):
+    for name in dict.fromkeys([*shot.shown.values(), *left, *shot.bands, *compared]):
         if name in compared and len(panels) < 2 * COLUMNS:
             unit = device.signals[name].unit
             panels[signal_label(device, name) + f" ({unit})" * (unit != "1")] = compared[name]
@@ -223,7 +229,7 @@ class _Traced:
             return acting, {}
         offset, moved = predictive.landing(points[-1])
         aim = ran[heating.center]
-        radii = {LANDS: aim + offset, "aimed": aim}
+        radii = {LANDS: aim + offset, "aimed": aim}  # then the surface
         if (surface := device.event.surface) and (usual := predictive.surface_radii) is not None:
 
             def radius(profiles: np.ndarray) -> np.ndarray:

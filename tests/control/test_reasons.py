@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 
 from nextshot import InputError
 from nextshot.control.report.statistics import Rate, exact_test
+from nextshot.control.studies.postmortem import RISK
 from nextshot.ui.cli import app
 
 
@@ -26,11 +27,35 @@ def test_a_proposal_names_the_last_result_and_what_a_repeat_would_give(campaign)
     missed = SETTINGS | {"ech_center": 0.65}
     campaign.record(NEXT, missed, onset=2.0)
     text = why(campaign)
-    assert f"Shot {NEXT}: tearing mode at 2 s." in text and "ECH aim 0.650 → 0." in text
+    assert f"Shot {NEXT}: tearing mode at 2 s." in text and "an aim further in (0.650 → 0." in text
     stated = int(re.search(r"A repeat would now have (\d+)%", text)[1])
     assert stated == pytest.approx(100 * campaign.predict(missed).p_stable, abs=3)
     campaign.set_limits({"ech_center": (0.3, 0.6)})
     assert "A repeat is not allowed now" in why(campaign)
+
+
+def test_a_proposal_says_what_a_result_did_to_the_chance_and_ignores_scatter(campaign):
+    first = campaign.accept(campaign.propose(CONTEXT))
+    assert "the archive decides" in first.reasons[0]
+    scattered = first.settings | {"beta_n": 3.1}
+    campaign.record(NEXT, scattered, stable_until=END)
+    text = why(campaign)
+    assert f"(it had {first.forecast.p_stable:.0%})" in text and "βN" not in text
+    assert "You ask for higher βN (3.10 → 3.30)" in " ".join(
+        campaign.propose({"beta_n": 3.3}).reasons
+    )
+
+
+def test_unheated_shots_are_explained_without_an_aim(campaign):
+    campaign.record(NEXT, SETTINGS | {"ech_center": 0.65}, onset=2.0)
+    campaign.enqueue("control", why="for the paper")
+    assert why(campaign) == "This is a queued control shot (for the paper)."
+    campaign.record(NEXT + 1, onset=2.0)
+    text = why(campaign)
+    assert f"Shot {NEXT + 1}, a control shot" in text and "more power (0.00 → " in text
+    assert "an aim" not in text
+    campaign.set_limits({"ech_power": (0, 0)})
+    assert "It has no heating, and no more is allowed." in why(campaign)
 
 
 def test_what_was_told_is_credited_and_moves_the_landing(campaign):
@@ -65,6 +90,14 @@ def test_explain_blames_a_missed_aim_and_lost_power_but_not_good_settings(campai
     stable = campaign.explain()
     assert stable.cause is None and stable.departures == pytest.approx({"ech_power": 3.2}, abs=0.2)
     assert campaign.explain(NEXT).factors == pytest.approx(first.factors), "later shots have no say"
+
+
+def test_an_aim_that_allowed_for_an_offset_ran_as_planned(campaign):
+    campaign.tell(offset={"ech_center": 0.1})
+    campaign.accept(campaign.propose(CONTEXT))
+    campaign.record(NEXT, stable_until=END)
+    risks = campaign.explain().panels[RISK]
+    assert risks["as it ran"] == pytest.approx(risks["as planned"], rel=0.1)
 
 
 def test_explain_on_the_command_line(campaign, tmp_path):

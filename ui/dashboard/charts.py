@@ -71,7 +71,7 @@ def deposition(proposal: Proposal, step: int = 0) -> go.Figure:
         _mark(figure, radius, surface, ORANGE, "left" if surface == "q=2" else "right")
     peak = max(float(profiles[name].max()) for name in ("wanted", "deliverable"))
     figure.update_layout(margin_t=5, legend={"orientation": "v", "yanchor": "top"})
-    return figure.update_layout(xaxis_range=[0, 1], yaxis_range=[0, 1.15 * peak or 1])
+    return figure.update_layout(xaxis_range=[0, 1], yaxis_range=[0, 1.25 * peak or 1])
 
 
 def survival(device: Device, forecasts: Mapping[str, Forecast]) -> go.Figure:

@@ -259,7 +259,7 @@ def _explain(visit: Visit, last: int) -> None:
     shots = [shot.shot for shot in reversed(campaign.shots) if shot.teaches(campaign.device)]
     found = visit.explained(st.selectbox("Shot", shots or [last], width=150))
     parts.points(found.sentences)
-    st.image(found.png(), width="stretch")
+    st.image(found.png(), width=900)
 
 
 def _chart(visit: Visit, proposal: Proposal, height: int) -> int:

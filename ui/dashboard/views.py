@@ -92,7 +92,7 @@ def gyrotron_table(proposal: Proposal, step: int = 0) -> None:
             aim = [f"{beam.angle:.1f}°", f"{beam.center:.3f} ρ"]
             duty = "<1%" if 0 < beam.duty < 0.01 else f"{beam.duty:.0%}"
             rows.append([beam.name, state, *aim, duty, f"{beam.power:.2f} MW"])
-    parts.table(["Gyrotron", "State", "Mirror", "Lands at", "Duty", "Power"], rows)
+    parts.table(["Gyrotron", "State", "Mirror", "Aimed at", "Duty", "Power"], rows)
 
 
 def shots_table(device: Device, shots: Sequence[RecordedShot], settings: Sequence[str]) -> None:

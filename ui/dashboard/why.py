@@ -19,6 +19,9 @@ def draw(visit: Visit) -> None:
     _maps(campaign, proposal)
     left, right = st.columns(2, gap="large")
     with left:
+        if proposal.reasons:
+            parts.heading("Why these settings")
+            parts.quiet(" ".join(proposal.reasons))
         parts.heading("What seems to have changed")
         hypotheses = campaign.hypotheses()
         parts.points(hypotheses or ["Nothing stands out from what earlier shots led to expect."])
@@ -93,11 +96,7 @@ def _nearest(campaign: Campaign, proposal: Proposal) -> None:
     parts.table(
         ["Shot", *(words.label(device, name) for name in device.settings), "Result"],
         (
-            [
-                shot.shot,
-                *(setting(shot, name) for name in device.settings),
-                result(shot),
-            ]
+            [shot.shot, *(setting(shot, name) for name in device.settings), result(shot)]
             for shot in campaign.nearest(proposal.settings)
         ),
     )
