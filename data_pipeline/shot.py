@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 import numpy as np
@@ -38,12 +38,6 @@ class Facts(Strict):
     """Quantities' means in flat-top before the onset."""
     clock_time: str | None = added_later()
     """The time of day on `day`, if it came with a time zone, as in 22:10:00Z."""
-
-    @classmethod
-    def of_ending(cls, device: Device, ending: str, onset: float) -> Self:
-        """That this ending, as a person names it, began at `onset`."""
-        key = device.ending_named(ending)
-        return cls(onset=onset) if key == device.event_key else cls(endings={key: onset})
 
     @property
     def has_outcome(self) -> bool:
@@ -165,6 +159,9 @@ class Shot:
     info: ShotInfo
     signals: dict[str, np.ndarray] = field(default_factory=dict)
     volume: np.ndarray | None = None
+
+    def with_info(self, **fields: object) -> Self:
+        return replace(self, info=self.info.model_copy(update=fields))
 
 
 def enclosed_volume(device: Device, shot: Shot | None = None) -> np.ndarray:

@@ -46,7 +46,7 @@ class Archive:
     def create(cls, folder: str | Path, device: Device) -> Self:
         folder = Path(folder)
         require_free(folder)
-        _write_manifest(folder, {"device": _described(device), "blocks": []})
+        describe_blocks(folder, device)
         return cls(folder, device)
 
     @classmethod

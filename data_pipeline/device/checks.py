@@ -99,10 +99,8 @@ def _signals_used(device: "Device") -> Iterator[tuple[str, str | None, bool]]:
             scaled = waveform.signal, waveform.achieved, waveform.through
             yield from (("a waveform", name, False) for name in scaled)
         else:
-            yield from (
-                ("a waveform", waveform.profile, True),
-                ("a waveform", waveform.total, False),
-            )
+            yield "a waveform", waveform.profile, True
+            yield "a waveform", waveform.total, False
     yield from (("an event rule", rule.signal, False) for rule in device.rules)
     for key, ending in device.endings.items():
         yield f"the surface of {key}", ending.surface.profile if ending.surface else None, True

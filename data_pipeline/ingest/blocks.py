@@ -12,7 +12,8 @@ from nextshot.data_pipeline.archive.block_file import read_block
 from nextshot.data_pipeline.archive.store import BLOCK_SHOTS
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError
-from nextshot.data_pipeline.prepare.preparation import DERIVED, settings_without_traces
+from nextshot.data_pipeline.prepare.assembly import settings_without_traces
+from nextshot.data_pipeline.prepare.preparation import DERIVED
 from nextshot.data_pipeline.shot import Facts, Shot
 from nextshot.data_pipeline.sources.base import Allowance, Reading, Source
 from nextshot.data_pipeline.sources.hdf5 import checked, read_numbers

@@ -91,9 +91,7 @@ class CampaignShots:
         if record["traces"]:
             (own,) = read_block(self.folder / "shots" / record["traces"], self.device)
             traced = own if own.signals else traced or own
-        if traced is None:
-            traced = Shot(prepare_shot(self.device, number, {}).info)
-        return self._as_recorded(record, traced)
+        return self._as_recorded(record, traced or prepare_shot(self.device, number, {}))
 
     def _knows_better(self, stored: ShotInfo, record: dict[str, Any]) -> bool:
         """An outcome beats an unresolved record, and a person's label beats the event rule."""
@@ -125,15 +123,14 @@ class CampaignShots:
             flags.append(f"assumed from the proposal: {', '.join(guessed)}")
         lost = None if record.get("no_trip") else record["trip"] or info.heating_lost
         measured = info.measured | record.get("measured", {})
-        fields = {
+        return shot.with_info(
             **outcome,
-            "endings": endings,
-            "settings": settings,
-            "day": record["day"],
-            "heating_lost": lost,
-            "flags": tuple(flags),
-            "provenance": info.provenance | {ORIGIN: self.began, "outcome": FROM_LOG},
-            "simulated": self.simulated or info.simulated,
-            "label": Facts(settings=typed, measured=measured or None, day=record["day"], **said),
-        }
-        return replace(shot, info=info.model_copy(update=fields))
+            endings=endings,
+            settings=settings,
+            day=record["day"],
+            heating_lost=lost,
+            flags=tuple(flags),
+            provenance=info.provenance | {ORIGIN: self.began, "outcome": FROM_LOG},
+            simulated=self.simulated or info.simulated,
+            label=Facts(settings=typed, measured=measured or None, day=record["day"], **said),
+        )

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -90,7 +91,8 @@ def ingest(
         device = device or (described[0] if described else load_device())
         if archive is not None:
             archive.require_compatible(device)
-        run = _Run(folder, archive, device, shots, workers, progress)
+        only = None if shots is None else set(shots)
+        run = _Run(folder, archive, device, only, workers, progress)
         given = [] if labels is None else read_labels(Path(labels), device)
         wanted, notes = sorted(shots or ()), run.report.notes
         opened = [part for s in sources for part in open_source(s, device, wanted, timeout, notes)]
@@ -186,29 +188,26 @@ def fetch_shot(
     day = shot.info.day if re.fullmatch(r"\d{4}-\d\d-\d\d", shot.info.day or "") else None
     if day and time_zone and (time := shot.info.stated.updated(shot.info.label).clock_time):
         day = day_in_zone(day, time, time_zone)
-    info = shot.info.model_copy(update={"flags": (*shot.info.flags, *flags), "day": day})
-    return Shot(info, shot.signals, shot.volume)
+    return shot.with_info(flags=(*shot.info.flags, *flags), day=day)
 
 
+@dataclass
 class _Run:
     """One ingest: the labels gathered so far, and the archive once there is a shot to put in it."""
 
-    def __init__(
-        self,
-        folder: Path,
-        archive: Archive | None,
-        device: Device,
-        shots: Collection[int] | None,
-        workers: Workers,
-        progress: Progress,
-    ) -> None:
-        self.folder, self.archive, self.device = folder, archive, device
-        self.shots = None if shots is None else set(shots)
-        self.workers, self.progress = workers, progress
+    folder: Path
+    archive: Archive | None
+    device: Device
+    shots: set[int] | None
+    workers: Workers
+    progress: Progress
+
+    def __post_init__(self) -> None:
         self.labels: dict[int, Facts] = {}
         self.refused: dict[int, str] = {}
         self.read_already: set[int] = set()
-        self.report, self.relabelling = IngestReport(str(folder), device), Relabelling(folder)
+        self.report = IngestReport(str(self.folder), self.device)
+        self.relabelling = Relabelling(self.folder)
 
     def take_labels(self, table: ShotTable) -> None:
         self.report.add_source(table.name, "shot table", len(table.facts), table.notes)
@@ -225,18 +224,13 @@ class _Run:
             )
         numbers = self._wanted({*campaign.records, *campaign.withdrawn})
         self.report.add_source(str(campaign.folder), "campaign", len(numbers), [])
-        held = (
-            [n for each in self.archive.blocks(numbers).values() for n in each]
-            if self.archive
-            else []
-        )
-        stored = {shot.info.shot: shot for shot in self.archive.read(held)} if self.archive else {}
-        results = [
-            _result(self.device, n, campaign.shot(n, stored.get(n)), stored) for n in numbers
-        ]
-        for result, _ in results:
+        stored, shots = _stored(self.device, self._blocks(numbers)), []
+        for number in numbers:
+            old = stored.get(number)
+            result, shot = _result(self.device, number, campaign.shot(number, old), old)
             self.report.add(result)
-        if shots := [shot for _, shot in results if shot is not None]:
+            shots += [shot] if shot else []
+        if shots:
             self.archive = self.archive or Archive.create(self.folder, self.device)
             self.archive.add(shots)
 
@@ -259,9 +253,7 @@ class _Run:
             # New shots go first, so that a run that is resumed gets further each time.
             begun = {info.shot for info in self.archive.infos}
             numbers = sorted(set(numbers) - whole, key=lambda number: (number in begun, number))
-        size = SERVER_BATCH if remote else FILE_BATCH
-        groups = [numbers[first : first + size] for first in range(0, len(numbers), size)]
-        return [self._batch(source.only(group), group) for group in groups]
+        return list(self._in_batches(source, numbers, SERVER_BATCH if remote else FILE_BATCH))
 
     def apply_labels(self, own_shots: set[int]) -> None:
         """Label the stored shots that no source had, and store the shots that only a table has."""
@@ -273,8 +265,7 @@ class _Run:
                 "Labels unused, since no source and no stored shot has their number: "
                 f"{len(strangers)}, from shot {strangers[0]}"
             )
-        groups = [known[first : first + FILE_BATCH] for first in range(0, len(known), FILE_BATCH)]
-        self._work([self._batch(None, group) for group in groups], SERIAL, BLOCK_SHOTS)
+        self._work(list(self._in_batches(None, known, FILE_BATCH)), SERIAL, BLOCK_SHOTS)
 
     def finish(self) -> IngestReport:
         report = self.report
@@ -290,11 +281,15 @@ class _Run:
     def _wanted(self, numbers: Iterable[int]) -> list[int]:
         return sorted(n for n in numbers if self.shots is None or n in self.shots)
 
-    def _batch(self, source: Source | None, numbers: list[int]) -> _Batch:
-        labels = {number: self.labels.get(number, NO_FACTS) for number in numbers}
+    def _blocks(self, numbers: list[int]) -> dict[Path, list[int]]:
+        """By absolute paths, since a cluster's workers have another working folder."""
         blocks = self.archive.blocks(numbers) if self.archive else {}
-        # A cluster's workers have another working folder.
-        return _Batch(self.device, source, labels, {p.absolute(): n for p, n in blocks.items()})
+        return {path.absolute(): held for path, held in blocks.items()}
+
+    def _in_batches(self, source: Source | None, numbers: list[int], size: int) -> Iterator[_Batch]:
+        for group in (numbers[first : first + size] for first in range(0, len(numbers), size)):
+            labels = {number: self.labels.get(number, NO_FACTS) for number in group}
+            yield _Batch(self.device, source and source.only(group), labels, self._blocks(group))
 
     def _work(self, batches: list[_Batch], workers: Workers, store_every: int) -> None:
         done, total = 0, sum(len(batch.labels) for batch in batches)
@@ -350,38 +345,38 @@ def _is_complete(device: Device, info: ShotInfo) -> bool:
     return all(info.provenance.get(n, FROM_MIRRORS) != FROM_MIRRORS for n in ["server", *needed])
 
 
+def _stored(device: Device, blocks: Mapping[Path, list[int]]) -> dict[int, Shot]:
+    shots = (shot for path, held in blocks.items() for shot in read_block(path, device, set(held)))
+    return {shot.info.shot: shot for shot in shots}
+
+
 def _prepare(batch: _Batch) -> list[tuple[Result, Shot | None]]:
     """Each shot's result, and the shot itself if it must be stored."""
-    device = batch.device
-    blocks = (read_block(path, device, set(numbers)) for path, numbers in batch.blocks.items())
-    stored = {shot.info.shot: shot for block in blocks for shot in block}
-    return [_result(device, *pair, stored) for pair in _assembled(batch, stored)]
+    device, stored, results = batch.device, _stored(batch.device, batch.blocks), []
+    with batch.source.reader() if batch.source else nullcontext(partial(Reading, device)) as read:
+        for number, label in batch.labels.items():
+            old = stored.get(number)
+            shot: Shot | str
+            try:
+                if batch.source is None and old and old.info.label.updated(label) == old.info.label:
+                    shot = old
+                else:
+                    with _malformed_as_input_error():
+                        shot = assemble(read(number), label, old)
+            except InputError as error:
+                shot = str(error)
+            results.append(_result(device, number, shot, old))
+    return results
 
 
 def _result(
-    device: Device, number: int, outcome: Shot | str, stored: Mapping[int, Shot]
+    device: Device, number: int, new: Shot | str, old: Shot | None
 ) -> tuple[Result, Shot | None]:
-    if isinstance(outcome, str):
-        return Result(number, "skipped", outcome), None
-    if number in stored and _same(stored[number], outcome):
-        return Result.of(outcome, "unchanged", device), None
-    return Result.of(outcome, "updated" if number in stored else "added", device), outcome
-
-
-def _assembled(batch: _Batch, stored: Mapping[int, Shot]) -> Iterator[tuple[int, Shot | str]]:
-    with batch.source.reader() if batch.source else nullcontext(None) as read:
-        for number, label in batch.labels.items():
-            old = stored.get(number)
-            if read is None and old and old.info.label.updated(label) == old.info.label:
-                yield number, old
-                continue
-            try:
-                with _malformed_as_input_error():
-                    reading = Reading(batch.device, number) if read is None else read(number)
-                    shot: Shot | str = assemble(reading, label, old)
-            except InputError as error:
-                shot = str(error)
-            yield number, shot
+    if isinstance(new, str):
+        return Result(number, "skipped", new), None
+    if old and _same(old, new):
+        return Result.of(new, "unchanged", device), None
+    return Result.of(new, "updated" if old else "added", device), new
 
 
 @contextmanager

@@ -30,7 +30,8 @@ class Relabelling:
 
     def __init__(self, folder: Path) -> None:
         self.shots: dict[int, tuple[ShotInfo, ShotInfo]] = {}
-        self.path = folder / FOLDER / f"{max(map(_number, _files(folder)), default=0) + 1:05d}.json"
+        number = int(latest.stem) + 1 if (latest := _latest(folder)) else 1
+        self.path = folder / FOLDER / f"{number:05d}.json"
 
     def keep(self, archive: Archive, shots: Iterable[Shot]) -> None:
         """Call it before these shots are stored."""
@@ -45,7 +46,7 @@ class Relabelling:
 
 def undo_latest(archive: Archive) -> list[tuple[ShotInfo, ShotInfo]]:
     """Each shot as it was, and as it is again."""
-    if (path := max(_files(archive.folder), key=_number, default=None)) is None:
+    if (path := _latest(archive.folder)) is None:
         raise InputError(f"{archive.folder} has no relabelling to undo.")
     try:
         kept = _Kept.model_validate_json(path.read_bytes())
@@ -86,9 +87,5 @@ def listed(device: Device, changes: Iterable[tuple[ShotInfo, ShotInfo]]) -> list
     ]
 
 
-def _files(folder: Path) -> Iterable[Path]:
-    return (folder / FOLDER).glob("[0-9]" * 5 + ".json")
-
-
-def _number(path: Path) -> int:
-    return int(path.stem)
+def _latest(folder: Path) -> Path | None:
+    return max((folder / FOLDER).glob("[0-9]" * 5 + ".json"), default=None)

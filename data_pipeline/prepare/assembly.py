@@ -11,11 +11,7 @@ from nextshot.data_pipeline.device.description import GaussianWaveform, ScaledWa
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.prepare.beams import estimate_deposition, launch_direction, total_power
 from nextshot.data_pipeline.prepare.heating import off_level, with_power
-from nextshot.data_pipeline.prepare.preparation import (
-    DERIVED,
-    prepare_shot,
-    settings_without_traces,
-)
+from nextshot.data_pipeline.prepare.preparation import DERIVED, prepare_shot
 from nextshot.data_pipeline.shot import NO_FACTS, Facts, Shot, enclosed_volume
 from nextshot.data_pipeline.sources.base import Reading
 from nextshot.data_pipeline.traces import Trace, held_level, onto_cells, onto_rho, resample
@@ -239,11 +235,20 @@ def _keep_stored(reading: Reading, stored: Shot, signals: dict[str, np.ndarray])
         signals.setdefault(name, np.full(len(device.times), value))
     signals |= {name: stored.signals[name] for name in kept}
     reading.origins |= {name: info.provenance[name] for name in kept if name in info.provenance}
-    reading.flags += [flag for flag in info.flags if flag.startswith(_about_units(kept))]
+    of_units = tuple(f"{name} is {start}" for name in kept for start in ("implausible", "in an"))
+    reading.flags += [flag for flag in info.flags if flag.startswith(of_units)]
     launch = None if info.launch == "unknown" else info.launch
     reading.stated = Facts(day=info.day, launch=launch).updated(info.stated).updated(reading.stated)
     reading.simulated |= info.simulated
 
 
-def _about_units(names: list[str]) -> tuple[str, ...]:
-    return tuple(f"{name} is {start}" for name in names for start in ("implausible", "in an"))
+def settings_without_traces(device: Device, shot: Shot) -> dict[str, float]:
+    """The settings that came from finer radii or other columns than the shot's signals hold."""
+    traced = set(shot.signals)
+    for waveform in device.waveforms:
+        if isinstance(waveform, ScaledWaveform):
+            if traced & {waveform.signal, waveform.achieved}:
+                traced.add(waveform.setting)
+        elif waveform.total in traced:
+            traced.add(waveform.power)
+    return {name: value for name, value in shot.info.settings.items() if name not in traced}

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nextshot.data_pipeline.deposition import cell_volumes, gaussian_deposition
+from nextshot.data_pipeline.deposition import cell_volumes
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.device.description import GaussianWaveform
 from nextshot.data_pipeline.traces import Trace, despiked, runs
@@ -127,11 +127,3 @@ def with_power(
     last = np.maximum.accumulate(np.where(known, np.arange(len(known)), np.argmax(known)))
     shape = profile[last] / np.where(known[last], total[last], np.nan)[:, None]
     return np.where(power[:, None] <= off, 0.0, shape * power[:, None])
-
-
-def deposition_from_aim(
-    center: np.ndarray, width: np.ndarray, power: np.ndarray, off: float, volume: np.ndarray
-) -> np.ndarray:
-    """(time, rho) Gaussian deposition from (time,) settings; zero wherever the power is off."""
-    profile = gaussian_deposition(center, np.maximum(width, 1e-3), power, volume)
-    return np.where(power[:, None] <= off, 0.0, profile)

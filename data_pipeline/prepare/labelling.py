@@ -70,16 +70,6 @@ def find_outcome(
     return Label(stable_until=end)
 
 
-def find_second_mode(
-    device: Device, traces: Mapping[str, Trace], start: float, stop: float
-) -> str | None:
-    """A flag, if the device's second mode grew between `start` and `stop`."""
-    rule = device.event.second_mode
-    if rule is None or (mode := _other_mode(device, traces, rule, start, stop)) is None:
-        return None
-    return f"{rule.name} at {mode[1]:.4g} s"
-
-
 def find_endings(
     device: Device,
     traces: Mapping[str, Trace],
@@ -99,7 +89,7 @@ def find_endings(
         end = found[DISRUPTION] = disruption
     for key, ending in device.endings.items():
         if isinstance(rule := ending.rule, OtherRule) and (
-            mode := _other_mode(device, traces, rule, start, end)
+            mode := other_mode(device, traces, rule, start, end)
         ):
             found[key] = min(max(mode[0], start), found.get(key, np.inf))
     if fall is not None and not planned and outcome.stable_until is None:
@@ -110,7 +100,7 @@ def find_endings(
     return {key: round(time, 9) for key, time in found.items()}
 
 
-def _other_mode(
+def other_mode(
     device: Device, traces: Mapping[str, Trace], rule: OtherRule, start: float, stop: float
 ) -> tuple[float, float] | None:
     """The onset of the first such mode between two times, and when it crossed its threshold."""

@@ -1,25 +1,16 @@
 """From signals on a device's grids to a labelled shot with its settings."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from nextshot.data_pipeline.deposition import gaussian_deposition
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.device.description import ScaledWaveform
 from nextshot.data_pipeline.prepare.flat_top import find_disruption, find_flat_top
-from nextshot.data_pipeline.prepare.heating import (
-    Heating,
-    deposition_from_aim,
-    measure_heating,
-    off_level,
-)
-from nextshot.data_pipeline.prepare.labelling import (
-    Label,
-    find_endings,
-    find_outcome,
-    find_second_mode,
-)
+from nextshot.data_pipeline.prepare.heating import Heating, measure_heating, off_level
+from nextshot.data_pipeline.prepare.labelling import Label, find_endings, find_outcome, other_mode
 from nextshot.data_pipeline.prepare.timing import find_ramp, heating_times
 from nextshot.data_pipeline.shot import NO_FACTS, Facts, Shot, ShotInfo, enclosed_volume
 from nextshot.data_pipeline.traces import TIME_SLACK, Trace, held_level
@@ -55,11 +46,10 @@ def prepare_shot(
     untimed = Label(flag=f"unresolved: a {device.event.name} is stated, but not its onset")
     if outcome is not None:
         origins["outcome"] = "labels" if label.has_outcome else "stated by the source"
-    found: dict[str, object] = {"settings": facts.settings, "start": facts.start, "end": facts.end}
+    found: dict[str, Any] = {"settings": facts.settings, "start": facts.start, "end": facts.end}
     endings = facts.endings
     if signals:
-        traces = {n: Trace(device.times, v, _radii(device, v)) for n, v in signals.items()}
-        traces |= native or {}
+        traces = _on_grids(device, signals) | dict(native or {})
         start, end, origins["flat_top"] = find_flat_top(device, signals, facts)
         if device.flat_top is not None and origins["flat_top"] == "the whole record":
             notes.append("flat-top not found, so the whole record is used")
@@ -75,10 +65,9 @@ def prepare_shot(
         before = _steps_before(device, start, end, outcome.stable_until, onsets)
         settings, heating = _measure_settings(device, traces, before, end, facts, notes)
         notes += _warnings(device, traces, outcome, heating, start, end)
-        scenario = _scenario(device, signals, before)
         found = {"settings": settings, "start": _tidy(start), "end": _tidy(end)}
         found |= {"heating_on": _tidy(heating.on), "heating_lost": _tidy(heating.lost)}
-        found["scenario"] = scenario
+        found["scenario"] = _scenario(device, signals, before)
         if device.other_endings and outcome.onset is not None:
             found["watched_until"] = _tidy(min(end, disruption or end))
         derived = _derive_heating(device, signals, settings, start, end, volume, notes)
@@ -91,40 +80,27 @@ def prepare_shot(
         endings = None
     elif endings is not None:
         endings = {key: time for key, time in endings.items() if key in device.other_endings}
-    info = ShotInfo.model_validate(
-        found
-        | {
-            "shot": number,
-            "onset": _tidy(outcome.onset),
-            "stable_until": _tidy(outcome.stable_until),
-            "day": facts.day,
-            "launch": facts.launch or "unknown",
-            "flags": tuple(dict.fromkeys(filter(None, [outcome.flag, *notes]))),
-            "provenance": origins,
-            "simulated": simulated,
-            "stated": stated,
-            "label": label,
-            "endings": endings,
-        }
+    info = ShotInfo(
+        **found,
+        shot=number,
+        onset=_tidy(outcome.onset),
+        stable_until=_tidy(outcome.stable_until),
+        day=facts.day,
+        launch=facts.launch or "unknown",
+        flags=tuple(dict.fromkeys(filter(None, [outcome.flag, *notes]))),
+        provenance=origins,
+        simulated=simulated,
+        stated=stated,
+        label=label,
+        endings=endings,
     )
     kept = {n: np.asarray(signals[n], np.float32) for n in device.signals if n in signals}
     return Shot(info, kept, None if volume is None else np.asarray(volume, np.float32))
 
 
-def settings_without_traces(device: Device, shot: Shot) -> dict[str, float]:
-    """The settings that came from finer radii or other columns than the shot's signals hold."""
-    traced = set(shot.signals)
-    for waveform in device.waveforms:
-        if isinstance(waveform, ScaledWaveform):
-            if traced & {waveform.signal, waveform.achieved}:
-                traced.add(waveform.setting)
-        elif waveform.total in traced:
-            traced.add(waveform.power)
-    return {name: value for name, value in shot.info.settings.items() if name not in traced}
-
-
-def _radii(device: Device, values: np.ndarray) -> np.ndarray | None:
-    return device.rho if values.ndim == 2 else None
+def _on_grids(device: Device, signals: Mapping[str, np.ndarray]) -> dict[str, Trace]:
+    times, rho = device.times, device.rho
+    return {n: Trace(times, v, rho if v.ndim == 2 else None) for n, v in signals.items()}
 
 
 def _tidy(time: float | None) -> float | None:
@@ -206,8 +182,7 @@ def with_every_setting(device: Device, shot: Shot) -> Shot:
     info = shot.info
     if info.start is None or info.end is None or info.settings.keys() >= device.settings.keys():
         return shot
-    before = _unspoiled_steps(device, info)
-    traces = {n: Trace(device.times, v, _radii(device, v)) for n, v in shot.signals.items()}
+    before, traces = _unspoiled_steps(device, info), _on_grids(device, shot.signals)
     levels: dict[str, float | None] = {**_timing(device, shot.signals)}
     for waveform in device.waveforms:
         if isinstance(waveform, ScaledWaveform) and waveform.setting not in info.settings:
@@ -215,7 +190,7 @@ def with_every_setting(device: Device, shot: Shot) -> Shot:
     known = {name: float(f"{level:.6g}") for name, level in levels.items() if level is not None}
     if known.keys() <= info.settings.keys():
         return shot
-    return replace(shot, info=info.model_copy(update={"settings": known | info.settings}))
+    return shot.with_info(settings=known | info.settings)
 
 
 def flat_top_means(device: Device, shot: Shot) -> dict[str, float]:
@@ -294,8 +269,9 @@ def _warnings(
     end: float,
 ) -> list[str]:
     flags = list(heating.flags)
-    if second_mode := find_second_mode(device, traces, start, outcome.onset or end):
-        flags.append(second_mode)
+    rule = device.event.second_mode
+    if rule and (mode := other_mode(device, traces, rule, start, outcome.onset or end)):
+        flags.append(f"{rule.name} at {mode[1]:.4g} s")
     waveform = device.heating
     if waveform and outcome.onset is not None and heating.settings.get(waveform.power) == 0:
         later = traces[waveform.total].values[device.times >= outcome.onset]
@@ -334,8 +310,9 @@ def _derive_heating(
         aim.append(np.where(moving > 0, moving, level))
     if np.isfinite(aim).all() or settings.get(waveform.power) == 0:
         volume = enclosed_volume(device) if volume is None else volume
-        off = off_level(device, waveform)
-        derived[waveform.profile] = deposition_from_aim(aim[0], aim[1], power, off, volume)
+        profile = gaussian_deposition(aim[0], np.maximum(aim[1], 1e-3), power, volume)
+        is_off = power[:, None] <= off_level(device, waveform)
+        derived[waveform.profile] = np.where(is_off, 0.0, profile)
         if np.any(derived[waveform.profile] > 0):
             notes.append(f"{waveform.profile} is a Gaussian made from the settings")
     return derived

@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -100,8 +100,13 @@ class Source:
         """The same source, holding no more than these shots need."""
         return replace(self, numbers=numbers)
 
-    def reader(self) -> AbstractContextManager[Callable[[int], Reading]]:
-        """A function that reads a shot, and raises InputError for one that can't be used."""
+    @contextmanager
+    def reader(self) -> Iterator[Callable[[int], Reading]]:
+        """A function like `read`. A source that holds something open meanwhile has its own."""
+        yield self.read
+
+    def read(self, number: int) -> Reading:
+        """Raises InputError for a shot that can't be used."""
         raise NotImplementedError
 
 

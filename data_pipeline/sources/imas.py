@@ -5,7 +5,7 @@ array of structures, `coil[2]` is the third, `coil[PF3]` the one of that name an
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import product
@@ -178,12 +178,11 @@ class Imas(Source):
 
     path: Path
 
-    @contextmanager
-    def reader(self) -> Iterator[Callable[[int], Reading]]:
-        yield self._read
-
-    def _read(self, number: int) -> Reading:
-        device, reading, mapped = self.device, Reading(self.device, number), self._origins()
+    def read(self, number: int) -> Reading:
+        device, reading = self.device, Reading(self.device, number)
+        known = (name for name in device.traced if name in DEFAULTS)
+        usual = {name: tuple(Origin(name=node) for node in DEFAULTS[name]) for name in known}
+        mapped = {name: own for name, own in (usual | device.origins("imas")).items() if own}
         with open_entry(self.path) as entry:
             require_tokamak(device, entry.about("machine") or device.name)
             for name, origins in mapped.items():
@@ -195,11 +194,6 @@ class Imas(Source):
                     if not found and name in device.origins("imas"):
                         reading.flags.append(f"{name} is left out: {origins[0].name} has no data")
         return reading
-
-    def _origins(self) -> dict[str, tuple[Origin, ...]]:
-        known = (name for name in self.device.traced if name in DEFAULTS)
-        usual = {name: tuple(Origin(name=node) for node in DEFAULTS[name]) for name in known}
-        return {n: own for n, own in (usual | self.device.origins("imas")).items() if own}
 
 
 def _add(reading: Reading, name: str, node: Node | None, origin: Origin) -> bool:

@@ -248,9 +248,8 @@ class ShotReader:
 
     def _name(self, origin: Origin) -> str:
         text = next(iter(self._get(origin.name, origin.tree).flat), "")
-        name = (text.decode(errors="replace") if isinstance(text, bytes) else str(text)).strip(
-            "\0 "
-        )
+        text = text.decode(errors="replace") if isinstance(text, bytes) else str(text)
+        name = text.strip("\0 ")
         # The name goes into expressions, so it must be nothing but a name.
         if name and not re.fullmatch(r"[A-Za-z0-9_]{1,12}", name):
             raise NoDataError(f"'{name[:40]}' is not a node's name")

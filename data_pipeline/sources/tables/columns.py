@@ -79,10 +79,8 @@ class Columns:
             self.layout = "disruption_py"
 
     def find(self, quantity: str, unit: str | None = None) -> tuple[int, Origin] | None:
-        origins, setting = (
-            origins_of(self.device, quantity, self.layout),
-            self.device.settings.get(quantity),
-        )
+        origins = origins_of(self.device, quantity, self.layout)
+        setting = self.device.settings.get(quantity)
         if setting is not None and setting.role == "context" and not self.is_long:
             origins.insert(0, Origin(name=f"{quantity}_target"))
         return self.table.find(origins, unit)
@@ -119,9 +117,7 @@ class Columns:
 
     def times(self, quantity: str, counted: np.ndarray | slice = slice(None)) -> Column | None:
         """In s. If no unit is stated, the rows `counted` show which one it is."""
-        if (column := self.numbers(quantity, "s")) is None:
-            return None
-        if np.isnan(column.values).all():
+        if (column := self.numbers(quantity, "s")) is None or np.isnan(column.values).all():
             return column
         values, origin = column.values, column.origin
         if origin.unit is None and (unit := unit_of_times(values[counted], self.device)) != "s":

@@ -190,10 +190,10 @@ class Statements:
 
     def _first_mode(self, rows: np.ndarray) -> float | None:
         if self.category is None or self.t_start is None:
-            return _first(self.t_start, rows)
+            return min(_filled(self.t_start, rows), default=None)
         rows = rows[self.category.values[rows] != 0]
         unknown = np.array([row in self.category.problems for row in rows.tolist()], bool)
-        onset = _first(self.t_start, rows[~unknown])
+        onset = min(_filled(self.t_start, rows[~unknown]), default=None)
         # A category of unknown meaning matters only if it comes first.
         _filled(self.category, rows[~(self.t_start.values[rows] >= (onset or np.inf))])
         return onset
@@ -269,14 +269,11 @@ class Statements:
     def _if_legible(self, name: str, parse: Callable[[str], str] | None = None) -> Column | None:
         """A column that shots can do without, unless it is all something else, such as 10:42."""
         column = self._parsed(name, parse, object) if parse else self._moments(name)
-        if column and column.problems and len(column.problems) >= self._filled_rows(column):
+        filled = np.flatnonzero(column.values == column.values) if column else ()
+        if column and column.problems and column.problems.keys() >= set(filled):
             self.tell(f"ignored, like all of its column: {next(iter(column.problems.values()))}")
             return None
         return column
-
-    @staticmethod
-    def _filled_rows(column: Column) -> int:
-        return len(column.problems.keys() | np.flatnonzero(column.values == column.values).tolist())
 
 
 def _filled(column: Column | None, rows: np.ndarray) -> list[Any]:
@@ -286,10 +283,6 @@ def _filled(column: Column | None, rows: np.ndarray) -> list[Any]:
     if column.problems and (wrong := column.problems.keys() & rows.tolist()):
         raise InputError(column.problems[min(wrong)])
     return [value for value in column.values[rows].tolist() if value == value]
-
-
-def _first(column: Column | None, rows: np.ndarray) -> float | None:
-    return min(_filled(column, rows), default=None)
 
 
 def _one(column: Column | None, rows: np.ndarray) -> Any:

@@ -142,10 +142,8 @@ def _sheets(path: Path) -> Iterator[tuple[str, list[Row]]]:
             return cell["column"], f"{value:.16e}" if isinstance(value, float) else str(value)
 
     with path.open("rb") as file:
-        book, allowance = (
-            ExcelReader(file, keep_links=False),
-            Allowance(path, MOST_TEXT_BYTES, "MB"),
-        )
+        book = ExcelReader(file, keep_links=False)
+        allowance = Allowance(path, MOST_TEXT_BYTES, "MB")
         parts = book.archive.infolist()
         Allowance(path, MOST_WORKBOOK_BYTES, "MB").spend(sum(part.file_size for part in parts))
         if not any(part.filename.endswith("workbook.xml") for part in parts):

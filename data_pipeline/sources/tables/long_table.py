@@ -1,7 +1,6 @@
 """Tables with a row for each shot and time, which is also how disruption-py writes its output."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -38,10 +37,7 @@ class LongTable(Source):
     def only(self, numbers: Sequence[int]) -> Self:
         return replace(self, shots={n: self.shots[n] for n in numbers}, numbers=numbers)
 
-    def reader(self) -> AbstractContextManager[Callable[[int], Reading]]:
-        return nullcontext(self._read)
-
-    def _read(self, number: int) -> Reading:
+    def read(self, number: int) -> Reading:
         if isinstance(rows := self.shots[number], str):
             raise InputError(rows)
         reading = Reading(self.device, number, stated=rows.stated, flags=list(rows.flags))
@@ -81,12 +77,10 @@ def read_long_table(columns: Columns) -> LongTable:
             if not np.isfinite(times).any():
                 raise InputError("none of its rows has a time in seconds on the shot clock")
             stated = statements.facts(rows, {}, {})
-            stated = (
-                _flat_top(Trace(times, phase.values[rows])).updated(stated) if phase else stated
-            )
-            shots[number] = Rows(
-                times, {n: c.values[rows] for n, c in signals.items()}, stated, flags
-            )
+            if phase:
+                stated = _flat_top(Trace(times, phase.values[rows])).updated(stated)
+            values = {name: column.values[rows] for name, column in signals.items()}
+            shots[number] = Rows(times, values, stated, flags)
         except InputError as error:
             shots[number] = str(error)
     layout = "long table" if columns.layout == "table" else "disruption-py"
