@@ -2,10 +2,9 @@
 
 import shutil
 import tempfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
-from statistics import fmean
 from typing import NamedTuple
 
 from nextshot.control.campaign import Campaign
@@ -44,19 +43,16 @@ class Demo:
     """The median day, the proposal for the shot after it, a replay, and the files to look at.
 
     Attributes:
-        true_chances, habit: The chance that each shot really had, and that of the archive's aims.
-        other_days: The mean true chance on each of nextshot's other days.
+        true_chances: The chance that each shot really had.
         days: For each optimizer and the operators, the same days with the same luck.
     """
 
     campaign: Campaign
     true_chances: list[float]
-    habit: float
     proposal: Proposal
     replay: Replay
     files: dict[str, Path]
-    other_days: tuple[float, ...] = ()
-    days: dict[str, list[Day]] = field(default_factory=dict)
+    days: dict[str, list[Day]]
 
 
 def run_demo(
@@ -83,9 +79,8 @@ def run_demo(
             days[tasks[done][2]].append(day)
             progress("Running days", done + 1, len(tasks))
         own = days[DEFAULT_OPTIMIZER]
-        median = sorted(range(count), key=lambda k: (own[k].stable, sum(own[k].chances)))[
-            count // 2
-        ]
+        ranked = sorted(range(count), key=lambda k: (own[k].stable, sum(own[k].chances)))
+        median = ranked[count // 2]
         shutil.rmtree(folder / "campaign")
         tasks[median][1].rename(folder / "campaign")
     campaign = Campaign.open(folder / "campaign")
@@ -102,9 +97,7 @@ def run_demo(
         "The replay's plot": written["plot"],
         "The model card": folder / "model" / "card.md",
     }
-    habit = fmean(fmean(day.chances) for day in days[OPERATORS])
-    others = tuple(fmean(day.chances) for k, day in enumerate(own) if k != median)
-    return Demo(campaign, own[median].chances, habit, proposal, replayed, files, others, days)
+    return Demo(campaign, own[median].chances, proposal, replayed, files, days)
 
 
 def _run_day(task: tuple[Path, Path, str, int]) -> Day:

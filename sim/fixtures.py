@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
+from functools import partial
 from pathlib import Path
 
 from nextshot.control.campaign import Campaign
@@ -64,20 +65,14 @@ class Ground:
         for schedule, plant in zip(planned, plants, strict=True):
             campaigns.append(Campaign.open(self._campaign(schedule, plant)))
             progress("Starting campaigns", len(campaigns), len(planned))
-        tasks = [
-            _Measurement(self.folder.absolute(), schedule, plant, campaign.folder, self.first_day)
-            for schedule, plant, campaign in zip(planned, plants, campaigns, strict=True)
-        ]
-        fixtures = []
-        for task, campaign, marks in zip(
-            tasks, campaigns, workers.map(_measure, tasks), strict=True
-        ):
+        tasks = list(zip(planned, plants, (campaign.folder for campaign in campaigns), strict=True))
+        first_day, fixtures = self.first_day, []
+        measured = workers.map(partial(_measure, self.folder.absolute(), first_day), tasks)
+        for (schedule, plant, _), campaign, marks in zip(tasks, campaigns, measured, strict=True):
             scenario = campaign.setup.scenario
-            variant = task.plant.experiment.variant or task.schedule.trial.kind
+            variant = plant.experiment.variant or schedule.trial.kind
             about = variant, self.kernel, scenario.reference, scenario.warnings
-            fixtures.append(
-                Fixture(task.schedule, task.plant, campaign.folder, self.first_day, marks, *about)
-            )
+            fixtures.append(Fixture(schedule, plant, campaign.folder, first_day, marks, *about))
             progress("Finding each day's best", len(fixtures), len(tasks))
         return fixtures
 
@@ -108,19 +103,10 @@ class Ground:
         """The archive, with a day that operators ran on this trial's machine."""
         experiment, next_shot = plant.experiment, self.archive.infos[-1].shot + 1
         day = (self.first_day - timedelta(DAYS_APART)).isoformat()
-        shots = [
-            plant.fire(
-                Order(
-                    shot=next_shot + number,
-                    date=day,
-                    day=-1,
-                    turn=number - schedule.archived,
-                    settings={**experiment.context, **controls},
-                    heating_window=experiment.heating_window,
-                )
-            )
-            for number, controls in enumerate(habits(self.archive, schedule.archived, plant))
-        ]
+        shots, window = [], experiment.heating_window
+        for number, controls in enumerate(habits(self.archive, schedule.archived, plant)):
+            turn, settings = number - schedule.archived, {**experiment.context, **controls}
+            shots.append(plant.fire(Order(next_shot + number, day, -1, turn, settings, window)))
         shutil.rmtree(folder, ignore_errors=True)
         with atomic_path(folder) as scratch:
             shutil.copytree(self.archive.folder, scratch, copy_function=_link_blocks)
@@ -128,29 +114,21 @@ class Ground:
         return Archive.open(folder)
 
 
-@dataclass(frozen=True)
-class _Measurement:
-    folder: Path
-    schedule: Schedule
-    plant: Plant
-    campaign: Path
-    first_day: date
-
-
-def _measure(task: _Measurement) -> dict[int, tuple[float, float]]:
+def _measure(
+    folder: Path, first_day: date, task: tuple[Schedule, Plant, Path]
+) -> dict[int, tuple[float, float]]:
     """Each scored day's yardsticks, as they stand at its last shot."""
-    plant, schedule = task.plant, task.schedule
+    schedule, plant, campaign_folder = task
+    experiment = plant.experiment
     if not isinstance(plant, KnownPlant):
         return {}
-    path = task.folder / "yardsticks" / f"{_key(schedule)}.json"
+    path = folder / "yardsticks" / f"{_key(schedule)}.json"
     if not path.exists():
-        campaign, experiment = Campaign.open(task.campaign), task.plant.experiment
+        campaign = Campaign.open(campaign_folder)
         device, window = campaign.device, campaign.setup.scenario.heating_window
         bounds = {n: experiment.limits.get(n, device.settings[n].range) for n in device.controls}
         usual = habits(Archive.open(campaign.folder / "archive"), plant=plant)
-        first = Order(
-            campaign.next_shot, task.first_day.isoformat(), 0, 0, experiment.context, window
-        )
+        first = Order(campaign.next_shot, first_day.isoformat(), 0, 0, experiment.context, window)
         last_turns = {day: turn for turn, (day, _) in enumerate(schedule.slots)}
         marks = {}
         for day, turn in last_turns.items():

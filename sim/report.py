@@ -39,16 +39,13 @@ def write_report(replay: Replay, folder: Path) -> dict[str, Path]:
         figure=base64.b64encode(svg.getvalue()).decode(),
     )
     record = summary(replay) | {"runs": [run.model_dump(mode="json") for run in replay.runs]}
-    paths = {
-        "report": folder / "replay.html",
-        "plot": folder / "replay.png",
-        "json": folder / "replay.json",
-        "svg": folder / "replay.svg",
-        "csv": folder / "replay.csv",
+    files: dict[str, tuple[Path, str | bytes]] = {
+        "report": (folder / "replay.html", page),
+        "plot": (folder / "replay.png", png.getvalue()),
+        "json": (folder / "replay.json", json.dumps(record, allow_nan=False)),
+        "svg": (folder / "replay.svg", svg.getvalue()),
+        "csv": (folder / "replay.csv", csv_bytes(points)),
     }
-    write_atomically(paths["report"], page)
-    write_atomically(paths["plot"], png.getvalue())
-    write_atomically(paths["json"], json.dumps(record, allow_nan=False))
-    write_atomically(paths["svg"], svg.getvalue())
-    write_atomically(paths["csv"], csv_bytes(points))
-    return paths
+    for path, content in files.values():
+        write_atomically(path, content)
+    return {name: path for name, (path, _) in files.items()}

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import stats
 
 from nextshot.sim.runs import Run, Turn
 
@@ -20,16 +19,6 @@ class Estimate(NamedTuple):
     mean: float
     low: float | None
     high: float | None
-
-
-def mean_over_seeds(values: ArrayLike, least: float = -np.inf, most: float = np.inf) -> Estimate:
-    """The mean, with Student's interval cut to the values that are possible."""
-    values = np.asarray(values, float)
-    mean = float(values.mean())
-    if len(values) < 2:
-        return Estimate(mean, None, None)
-    half = float(stats.t.ppf(0.975, len(values) - 1) * stats.sem(values))
-    return Estimate(mean, max(mean - half, least), min(mean + half, most))
 
 
 def pooled_ratio(
@@ -130,12 +119,6 @@ def lead_in_gap(runs: Sequence[Run], others: Sequence[Run]) -> Estimate:
     """How much more of the gap `runs` closed than `others` did on the same days."""
     runs, others = paired(runs, others)
     return over_days(runs, (regrets(others) - regrets(runs)).mean(axis=1), gaps(runs))
-
-
-def regret_ratio(runs: Sequence[Run], others: Sequence[Run]) -> Estimate:
-    """The regret of `runs` as a share of that of `others` on the same days."""
-    runs, others = paired(runs, others)
-    return over_days(runs, regrets(runs).sum(axis=1), regrets(others).sum(axis=1))
 
 
 def calibration(runs: Iterable[Run]) -> dict[str, Any] | None:

@@ -54,14 +54,8 @@ class Sequences:
                 rows = np.hstack(parts).tobytes()
                 file.write(rows)
                 # An onset past the end of the device's clock is, on that clock, no onset.
-                onset = shot.info.onset
-                index.append(
-                    (
-                        shot.info.shot,
-                        len(steps),
-                        onset is not None and onset <= features.device.time.end,
-                    )
-                )
+                event = shot.info.onset is not None and shot.info.onset <= features.device.time.end
+                index.append((shot.info.shot, len(steps), event))
                 digest.update(rows + repr(index[-1]).encode())
         numbers, lengths, events = map(np.array, zip(*index, strict=True))
         sizes = features.state_size, features.drive_size

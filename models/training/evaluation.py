@@ -55,22 +55,17 @@ def _rollout_errors(
         paths = model.sample(later.states[shots, :1], later.drive[shots], SAMPLES)
         rank = ((paths < truth[shots]).sum(0) + 0.5) / (len(paths) + 1)
         inside[shots] = np.abs(rank - 0.5) < 0.4
-    errors = {}
+    errors: dict[str, dict[str, Any]] = {}
     for name, channel in model.features.channels.items():
         known = np.isfinite(truth[..., channel]).all(-1)
         known[:, 0] = False
         if known.any():
             basis = model.features.states[name].basis
-            errors[name] = {
-                "unit": model.device.signals[name].unit,
-                **{
-                    method: float(
-                        np.sqrt(np.mean(((path - truth)[known][:, channel] @ basis) ** 2))
-                    )
-                    for method, path in forecasts.items()
-                },
-                "coverage": float(inside[known][:, channel].mean()),
-            }
+            errors[name] = {"unit": model.device.signals[name].unit}
+            for method, path in forecasts.items():
+                missed = (path - truth)[known][:, channel] @ basis
+                errors[name][method] = float(np.sqrt(np.mean(missed**2)))
+            errors[name]["coverage"] = float(inside[known][:, channel].mean())
     return errors
 
 

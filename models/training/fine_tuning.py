@@ -1,6 +1,5 @@
 """Training a model a little further on new shots, and scoring a model out of sample."""
 
-import json
 import tempfile
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -9,13 +8,12 @@ from pathlib import Path
 import numpy as np
 from safetensors.torch import load_file, save_file
 
-from nextshot.data_pipeline.files import write_atomically
 from nextshot.data_pipeline.progress import Progress, silent
 from nextshot.data_pipeline.shot import Shot
 from nextshot.models.fast.compute import one_core
 from nextshot.models.fast.features import steps_at_risk
 from nextshot.models.fast.model import Model
-from nextshot.models.training.card import render_card
+from nextshot.models.training.card import write_card
 from nextshot.models.training.dataset import Batch, Sequences
 from nextshot.models.training.dynamics import REFIT, MemberRound, joined, run_round
 from nextshot.models.training.spread import unseen
@@ -69,8 +67,7 @@ def fine_tune(
     progress("Fine-tuning", members, members)
     model.card = base.card | {"fine_tuned": {"base": base.digest, "shots": new}}
     model.save()
-    write_atomically(folder / "card.json", json.dumps(model.card, indent=1))
-    write_atomically(folder / "card.md", render_card(model.card))
+    write_card(folder, model.card)
     return model.to(base.accelerator)
 
 

@@ -1,7 +1,6 @@
 """From an archive to a trained model and its card."""
 
 import hashlib
-import json
 import math
 import shutil
 from collections.abc import Iterable, Iterator
@@ -13,8 +12,7 @@ from safetensors.torch import load_file
 
 from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.archive.block_file import write_block
-from nextshot.data_pipeline.errors import InputError, Parameter, Part
-from nextshot.data_pipeline.files import write_atomically
+from nextshot.data_pipeline.errors import InputError, Parameter
 from nextshot.data_pipeline.parallel import LOCAL, Workers
 from nextshot.data_pipeline.progress import Progress, silent
 from nextshot.data_pipeline.shot import Shot
@@ -23,7 +21,7 @@ from nextshot.models.fast.features import Features, steps_at_risk
 from nextshot.models.fast.model import BEFORE_REFIT, TYPICAL_SHOT, WEIGHTS, Model
 from nextshot.models.fast.network import PRESETS, Size
 from nextshot.models.support.verdicts import judge_controls
-from nextshot.models.training.card import render_card
+from nextshot.models.training.card import write_card
 from nextshot.models.training.dataset import Batch, Sequences
 from nextshot.models.training.dynamics import REFIT, ROUNDS, MemberRound, joined, run_round
 from nextshot.models.training.evaluation import evaluate
@@ -136,8 +134,7 @@ def train(
     write_block(folder / TYPICAL_SHOT, archive.device, [archive.shot(typical)], compress=True)
     tested.save()
     model.save()
-    write_atomically(folder / "card.json", json.dumps(model.card, indent=1))
-    write_atomically(folder / "card.md", render_card(model.card))
+    write_card(folder, model.card)
     shutil.rmtree(folder / CHECKPOINTS)
     return model
 
@@ -196,15 +193,11 @@ def _usable_shots(archive: Archive, until: int | None) -> tuple[list[int], int]:
         if states & shot.signals.keys() and len(steps_at_risk(device, shot)) > 1
     )
     if len(numbers) < MIN_SHOTS:
-        scope: Part = (
-            []
-            if until is None
-            else [f" up to shot {until} (", Parameter("until"), " takes a shot number)"]
-        )
+        scope = f" up to shot {until} (", Parameter("until"), " takes a shot number)"
         raise InputError(
             f"Training needs {MIN_SHOTS} shots with traces and a known outcome, and "
             f"{archive.folder} has {len(numbers)}",
-            scope,
+            "" if until is None else scope,
             ". Ingest more, or run a campaign on the GP alone by leaving out ",
             Parameter("model"),
             ".",

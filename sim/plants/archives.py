@@ -1,7 +1,6 @@
 """What the built-in plants' archives share: their calendar, and how they are written and read."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
 from datetime import date, timedelta
 from pathlib import Path
 from typing import Any
@@ -40,7 +39,7 @@ def write_archive(
     folder: str | Path,
     device: Device,
     shots: int,
-    fire_next: Callable[[int], list[Shot]],
+    fire_next: Callable[[int], Iterable[Shot]],
     progress: Progress,
     operators: Operators = RANDOM,
     wrong_labels: float = 0.0,
@@ -59,7 +58,7 @@ def write_archive(
         archive = Archive.create(scratch, device)
         for done in range(0, shots, BLOCK_SHOTS):
             progress("Simulating shots", done, shots)
-            fired = fire_next(min(BLOCK_SHOTS, shots - done) if shots > 1 else SHORTEST_DAY)
+            fired = list(fire_next(min(BLOCK_SHOTS, shots - done) if shots > 1 else SHORTEST_DAY))
             if shots == 1:
                 reference = typical_shot(device, [shot.info for shot in fired])
                 fired = [shot for shot in fired if shot.info.shot == reference]
@@ -67,14 +66,10 @@ def write_archive(
                 _mislabelled(device, shot, random) if random.random() < wrong_labels else shot
                 for shot in fired
             ]
-            archive.add([_signed(shot, operators) for shot in fired])
+            signed = operators.provenance
+            archive.add(shot.with_info(provenance=shot.info.provenance | signed) for shot in fired)
     progress("Simulating shots", shots, shots)
     return Archive.open(folder)
-
-
-def _signed(shot: Shot, operators: Operators) -> Shot:
-    provenance = shot.info.provenance | operators.provenance
-    return replace(shot, info=shot.info.model_copy(update={"provenance": provenance}))
 
 
 def _mislabelled(device: Device, shot: Shot, random: np.random.Generator) -> Shot:

@@ -285,24 +285,17 @@ def simulate(
     wrong_labels: float = 0.0,
 ) -> Archive:
     """Write a new archive, as the plant's operators would run it."""
-    fired = _history(physics, shots, operators)
+    orders, fired = _orders(physics, shots, operators), dict[tuple[int, int], ShotInfo]()
+
+    def fire_next(number: int) -> Iterator[Shot]:
+        for machine, order in islice(orders, number):
+            shot = machine.after(order, fired).fire(order, (0, physics.seed, order.shot))
+            fired[order.day, order.turn] = shot.info
+            yield shot
+
     return write_archive(
-        folder,
-        physics.device,
-        shots,
-        lambda n: list(islice(fired, n)),
-        progress,
-        operators,
-        wrong_labels,
+        folder, physics.device, shots, fire_next, progress, operators, wrong_labels
     )
-
-
-def _history(physics: Physics, shots: int, operators: Operators) -> Iterator[Shot]:
-    fired: dict[tuple[int, int], ShotInfo] = {}
-    for machine, order in _orders(physics, shots, operators):
-        shot = machine.after(order, fired).fire(order, (0, physics.seed, order.shot))
-        fired[order.day, order.turn] = shot.info
-        yield shot
 
 
 def _orders(physics: Physics, shots: int, operators: Operators) -> Iterator[tuple[Machine, Order]]:

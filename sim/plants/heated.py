@@ -7,7 +7,7 @@ import numpy as np
 from nextshot.data_pipeline.deposition import gaussian_deposition
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.shot import enclosed_volume
-from nextshot.sim.plants.hazard_plant import END, Change, Conditions
+from nextshot.sim.plants.hazard_plant import END, Change, Conditions, Physics
 
 LIMITS = {"ech_center": (0.2, 0.7), "ech_width": (0.03, 0.12), "ech_power": (0.0, 3.0)}
 
@@ -44,25 +44,33 @@ def heated_device(name: str, context: str, table: dict[str, Any]) -> Device:
     )
 
 
-def heated_actuators(device: Device, asked: Conditions, ip: float) -> dict[str, np.ndarray]:
-    (context,), settings, steady = device.context, asked.settings, np.ones(len(device.times))
-    power = settings["ech_power"] * asked.is_heated(device.times)
-    aim = settings["ech_center"], settings["ech_width"]
-    return {
-        f"{context}_target": settings[context] * steady,
-        "ip": ip * steady,
-        "ech_power": power,
-        "ech_deposition": gaussian_deposition(*aim, power, enclosed_volume(device)),
-    }
+class HeatedPhysics(Physics):
+    """Its current is `ip` MA in the main scenario, and `ip_spread` more for each level."""
 
+    limits = LIMITS
+    usual_aim: float
+    ip: float
+    ip_spread: float
 
-def heating_habit(random: np.random.Generator, usual_aim: float) -> dict[str, float]:
-    """Operators who don't know where to aim, and leave the heating off in an eighth of shots."""
-    return {
-        "ech_center": float(np.clip(random.normal(usual_aim, 0.13), 0.12, 0.78)),
-        "ech_width": 0.025 * (0.14 / 0.025) ** random.random(),
-        "ech_power": random.uniform(0.5, 3.3) * (random.random() > 0.125),
-    }
+    def habit(self, random: np.random.Generator) -> dict[str, float]:
+        """Operators don't know where to aim, and leave the heating off in an eighth of shots."""
+        return {
+            "ech_center": float(np.clip(random.normal(self.usual_aim, 0.13), 0.12, 0.78)),
+            "ech_width": 0.025 * (0.14 / 0.025) ** random.random(),
+            "ech_power": random.uniform(0.5, 3.3) * (random.random() > 0.125),
+        }
+
+    def actuators(self, asked: Conditions) -> dict[str, np.ndarray]:
+        device, settings = self.device, asked.settings
+        (context,), steady = device.context, np.ones(len(device.times))
+        power = settings["ech_power"] * asked.is_heated(device.times)
+        aim = settings["ech_center"], settings["ech_width"]
+        return {
+            f"{context}_target": settings[context] * steady,
+            "ip": (self.ip + self.ip_spread * asked.level) * steady,
+            "ech_power": power,
+            "ech_deposition": gaussian_deposition(*aim, power, enclosed_volume(device)),
+        }
 
 
 def heating_changes(random: np.random.Generator) -> dict[str, Change]:

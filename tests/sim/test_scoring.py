@@ -27,8 +27,6 @@ def test_differences_are_paired_on_the_days_that_both_played():
     ours = [day(index, score + 0.07) for index, score in enumerate(scores)]
     theirs = [day(index, scores[index]) for index in range(14, 4, -1)]
     assert scoring.lead_in_gap(ours, theirs) == pytest.approx((0.1, 0.1, 0.1))
-    regret = 0.9 - scores[5:15].mean()
-    assert scoring.regret_ratio(ours, theirs).mean == pytest.approx(1 - 0.07 / regret)
 
 
 def test_intervals_agree_with_scipy():
@@ -39,8 +37,6 @@ def test_intervals_agree_with_scipy():
     assert scoring.pooled_ratio(above, below)[1:] == pytest.approx(
         resampled.confidence_interval, abs=0.01
     )
-    student = stats.ttest_1samp(above, 0).confidence_interval()
-    assert scoring.mean_over_seeds(above)[1:] == pytest.approx(student)
 
 
 def test_intervals_carry_the_luck_of_archives():
@@ -62,7 +58,7 @@ def test_intervals_carry_the_luck_of_a_pool_that_every_seed_meets():
 
 
 def test_one_run_has_no_interval():
-    assert scoring.mean_over_seeds([2.0]) == scoring.pooled_ratio([2.0]) == (2.0, None, None)
+    assert scoring.pooled_ratio([2.0]) == (2.0, None, None)
 
 
 def test_calibration_error_by_hand():

@@ -4,14 +4,8 @@ import numpy as np
 from scipy.signal import lfilter
 from scipy.special import ndtr
 
-from nextshot.sim.plants.hazard_plant import END, START, Conditions, Physics
-from nextshot.sim.plants.heated import (
-    LIMITS,
-    heated_actuators,
-    heated_device,
-    heating_changes,
-    heating_habit,
-)
+from nextshot.sim.plants.hazard_plant import END, START, Conditions
+from nextshot.sim.plants.heated import HeatedPhysics, heated_device, heating_changes
 
 DEVICE = heated_device(
     "Drawn tokamak",
@@ -32,13 +26,13 @@ ELAPSED = (TIMES - (START + END) / 2) / (END - START)  # from −0.5 to 0.5 thro
 FLOOR = 0.012  # onsets a second that nothing prevents
 
 
-class BeamPhysics(Physics):
+class BeamPhysics(HeatedPhysics):
     """log hazard = base + slope × (beta_n − 3) − depth × (1 − exp(−d)) + penalties.
 
     d is the power that lands on the place that matters, or on a weaker second one.
     """
 
-    name, device, limits = "drawn", DEVICE, LIMITS
+    name, device, ip, ip_spread = "drawn", DEVICE, 1.0, 0.1
 
     def __init__(self, seed: int) -> None:
         self.seed, random = seed, np.random.default_rng((4, seed))
@@ -65,25 +59,14 @@ class BeamPhysics(Physics):
         self.noise = {name: (quality * size, quality * size / 2) for name, size in errors.items()}
         self.changes = heating_changes(random)
 
-    def habit(self, random: np.random.Generator) -> dict[str, float]:
-        return heating_habit(random, self.usual_aim)
-
-    def actuators(self, asked: Conditions) -> dict[str, np.ndarray]:
-        return heated_actuators(self.device, asked, 1 + 0.1 * asked.level)
-
     def states(self, conditions: Conditions) -> dict[str, np.ndarray]:
         settings, confinement = conditions.settings, np.exp(0.03 * conditions.scatter[1])
         power = lfilter([0.5], [1, -0.5], settings["ech_power"] * conditions.is_heated(TIMES))
         beta_n = settings["beta_n"] * (1 - 0.7 * np.exp(-TIMES / 0.25))
         density = (4.2 + 0.3 * conditions.level) / (1 + 0.03 * power) / confinement
         # Heat flows outward, so all inside the deposition warms.
-        inside = np.mean(
-            [
-                ndtr((aim - RHO) / np.hypot(settings["ech_width"], 0.04))
-                for aim in _aims(conditions)
-            ],
-            axis=0,
-        )
+        width = np.hypot(settings["ech_width"], 0.04)
+        inside = np.mean([ndtr((aim - RHO) / width) for aim in _aims(conditions)], axis=0)
         background = np.outer(4.5 * beta_n / density, 0.1 + (1 - RHO**2) ** 1.5)
         return {
             "beta_n": beta_n,

@@ -61,7 +61,11 @@ def _evolve(
 ) -> tuple[dict[str, np.ndarray], np.ndarray]:
     """The exact state signals, (n, time[, rho]), and the island's width, (n, time)."""
     times, step = DEVICE.times, DEVICE.time.step
-    plasma = Plasma(_conditions(orders, generators), (len(orders),))
+    each = [
+        order.machine.running(order.recipe, order.program, random.standard_normal(SCATTER))
+        for order, random in zip(orders, generators, strict=True)
+    ]
+    plasma = Plasma(Conditions.stacked(each), (len(orders),))
     deposition = np.stack([order.machine.deliver(order.program.deposition) for order in orders])
     seeds = np.stack([[g.random(len(times)), g.normal(size=len(times))] for g in generators], 1)
     width = np.zeros((len(orders), 1), np.float32)
@@ -76,11 +80,3 @@ def _evolve(
         widths.append(width)
     states = {name: np.stack([sample[name] for sample in samples], 1) for name in samples[0]}
     return states, np.hstack(widths)
-
-
-def _conditions(orders: Sequence[Order], generators: Sequence[np.random.Generator]) -> Conditions:
-    each = [
-        order.machine.running(order.recipe, order.program, random.standard_normal(SCATTER))
-        for order, random in zip(orders, generators, strict=True)
-    ]
-    return Conditions.stacked(each)

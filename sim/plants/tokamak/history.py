@@ -8,6 +8,7 @@ import numpy as np
 
 from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.progress import Progress, silent
+from nextshot.data_pipeline.shot import Shot
 from nextshot.sim.plants.archives import FIRST_SHOT, run_days, write_archive
 from nextshot.sim.plants.operators import RANDOM, Operators
 from nextshot.sim.plants.tokamak.firing import Order, fire
@@ -38,15 +39,11 @@ def simulate(
 ) -> Archive:
     """Write a new archive of `shots` virtual shots, as the simulated operators would run them."""
     orders = archived_orders(shots, seed, operators)
-    return write_archive(
-        folder,
-        DEVICE,
-        shots,
-        lambda n: fire(list(islice(orders, n))),
-        progress,
-        operators,
-        wrong_labels,
-    )
+
+    def fire_next(number: int) -> list[Shot]:
+        return fire(list(islice(orders, number)))
+
+    return write_archive(folder, DEVICE, shots, fire_next, progress, operators, wrong_labels)
 
 
 def archived_orders(shots: int, seed: int, operators: Operators = RANDOM) -> Iterator[Order]:

@@ -5,14 +5,8 @@ from functools import lru_cache
 import numpy as np
 from scipy.interpolate import make_interp_spline
 
-from nextshot.sim.plants.hazard_plant import Conditions, Physics
-from nextshot.sim.plants.heated import (
-    LIMITS,
-    heated_actuators,
-    heated_device,
-    heating_changes,
-    heating_habit,
-)
+from nextshot.sim.plants.hazard_plant import Conditions
+from nextshot.sim.plants.heated import HeatedPhysics, heated_device, heating_changes
 from nextshot.sim.plants.torax.solver import RHO, Inputs, solve
 
 DEVICE = heated_device(
@@ -38,7 +32,7 @@ FLOOR = 0.015  # onsets a second that nothing prevents
 _solve = lru_cache(maxsize=2048)(solve)
 
 
-class ToraxPhysics(Physics):
+class ToraxPhysics(HeatedPhysics):
     """hazard = FLOOR + RATE × (drive / DRIVE_SCALE)^STEEPNESS, from the currents at q=2:
 
         drive = j_bootstrap / (1 + ECCD_EFFICIENCY × j_eccd / j_bootstrap)
@@ -46,7 +40,7 @@ class ToraxPhysics(Physics):
     The seed sets the main scenario's current, the operators' aim and the sizes of the changes.
     """
 
-    name, device, limits = "torax", DEVICE, LIMITS
+    name, device, ip_spread = "torax", DEVICE, 0.07
 
     def __init__(self, seed: int) -> None:
         self.seed, random = seed, np.random.default_rng((6, seed))
@@ -55,12 +49,6 @@ class ToraxPhysics(Physics):
         errors = {"beta_n": 0.012, "li": 0.008, "wmhd": 0.012, "te": 0.03, "ti": 0.04, "q": 0.015}
         self.noise = {name: (size, size / 2) for name, size in errors.items()}
         self.changes = heating_changes(random)
-
-    def habit(self, random: np.random.Generator) -> dict[str, float]:
-        return heating_habit(random, self.usual_aim)
-
-    def actuators(self, asked: Conditions) -> dict[str, np.ndarray]:
-        return heated_actuators(DEVICE, asked, self.ip + 0.07 * asked.level)
 
     def states(self, conditions: Conditions) -> dict[str, np.ndarray]:
         plasma = self._plasma(conditions)
@@ -86,7 +74,7 @@ class ToraxPhysics(Physics):
         """On the device's times. The current and the beams scatter by 1.2% and 4%."""
         settings, (current, beams) = conditions.settings, conditions.scatter
         inputs = Inputs(
-            ip=(self.ip + 0.07 * conditions.level) * (1 + 0.012 * current),
+            ip=(self.ip + self.ip_spread * conditions.level) * (1 + 0.012 * current),
             beams=settings["pinj"] * (1 + 0.04 * beams),
             center=settings["ech_center"],
             width=settings["ech_width"],
