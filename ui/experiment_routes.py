@@ -7,7 +7,6 @@ from fastapi import APIRouter
 from fastapi.responses import HTMLResponse
 from pydantic import Field
 
-from nextshot.control.campaign import Campaign
 from nextshot.control.log.entries import Role
 from nextshot.ui.callers import Shared, Signed, WhileConnected
 from nextshot.ui.messages import Asked, Context, Decide, Settings
@@ -66,10 +65,6 @@ class Update(Asked):
 Rows = list[dict[str, Any]]
 
 
-def _queue(campaign: Campaign) -> Rows:
-    return campaign.status()["queue"]
-
-
 @routes.post("/plan")
 def plan(asked: Plan, campaign: Shared, progress: WhileConnected) -> dict[str, Any]:
     """Rehearse a day on each rung of a ladder. Nothing is logged."""
@@ -86,27 +81,27 @@ def references(asked: References, campaign: Shared) -> Rows:
 @routes.get("/queue")
 def queue(campaign: Shared) -> Rows:
     """The shots that POST /propose gives first, in order."""
-    return _queue(campaign)
+    return campaign.status()["queue"]
 
 
 @routes.post("/queue")
 def enqueue(asked: Enqueue, campaign: Signed) -> Rows:
     """Add shots to the queue."""
     campaign.enqueue(**asked.model_dump())
-    return _queue(campaign)
+    return campaign.status()["queue"]
 
 
 @routes.post("/scan")
 def scan(asked: Scan, campaign: Signed) -> Rows:
     """Queue a shot for each value of one setting."""
     campaign.scan(**asked.model_dump())
-    return _queue(campaign)
+    return campaign.status()["queue"]
 
 
 @routes.post("/queue/{id}/remove")
 def dequeue(id: int, campaign: Signed) -> Rows:
     campaign.dequeue(id)
-    return _queue(campaign)
+    return campaign.status()["queue"]
 
 
 @routes.post("/tell")

@@ -130,9 +130,8 @@ def goal(asked: messages.Aims, campaign: Signed) -> dict[str, Any]:
 @routes.post("/predict", response_model=messages.Forecast)
 def predict(asked: messages.Predict, campaign: Shared) -> Any:
     """Forecast a shot with exactly these settings. Nothing is logged."""
-    return forecast_summary(campaign.predict(**asked.model_dump())) | {
-        "simulated": campaign.simulated
-    }
+    forecast = campaign.predict(**asked.model_dump())
+    return forecast_summary(forecast) | {"simulated": campaign.simulated}
 
 
 @routes.post("/edit", response_model=messages.Proposal)

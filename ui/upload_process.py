@@ -4,6 +4,7 @@ A thread would not do: it can't be stopped, and a parser that holds the GIL stal
 """
 
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -17,7 +18,6 @@ from nextshot.data_pipeline.archive.block_file import read_block, write_block
 from nextshot.data_pipeline.errors import Command, InputError, NextshotError, Parameter, SettingName
 from nextshot.data_pipeline.shot import Shot
 from nextshot.ui.slots import Slots
-from nextshot.ui.uploads import read_upload
 
 TIME_LIMIT_S = 60
 _TERMS = {term.__name__: term for term in (Command, Parameter, SettingName)}
@@ -50,6 +50,21 @@ def _read(campaign: Campaign, folder: Path, job: dict[str, object], content: byt
         parts = json.loads((folder / "refusal.json").read_text())
         raise InputError(p if isinstance(p, str) else _TERMS[p[0]](*p[1]) for p in parts)
     raise InputError("The file stopped its reader. Check it, or save it again in another format.")
+
+
+def read_upload(campaign: Campaign, name: str, content: bytes, number: int) -> Shot:
+    """In this process. A client must not name a file, so `name` serves only to speak of it."""
+    name = re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)[-80:].lstrip(".") or "upload"
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / name
+        path.write_bytes(content)
+        try:
+            shot = campaign.fetch(path, number)
+        except InputError as error:
+            parts = (p.replace(str(path), name) if isinstance(p, str) else p for p in error.parts)
+            raise InputError(parts) from error
+    provenance = {key: text.replace(str(path), name) for key, text in shot.info.provenance.items()}
+    return shot.with_info(provenance=provenance)
 
 
 def _main(folder: Path) -> None:

@@ -9,7 +9,7 @@ from schemathesis.specs.openapi.checks import response_schema_conformance, statu
 
 from nextshot.ui import service
 from nextshot.ui.service import create_service
-from nextshot.ui.uploads import read_upload
+from nextshot.ui.upload_process import read_upload
 
 BEARER = {"Authorization": "Bearer secret"}
 CHECKS = [not_a_server_error, status_code_conformance, response_schema_conformance]

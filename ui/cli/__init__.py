@@ -14,7 +14,6 @@ import nextshot
 from nextshot.data_pipeline.errors import NextshotError
 from nextshot.ui.cli import (
     campaign,
-    check,
     control_room,
     data,
     experiment,
@@ -57,7 +56,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for module in (simulation, data, shots, training, check, campaign, experiment, plans, control_room):
+for module in (simulation, data, shots, training, campaign, experiment, plans, control_room):
     app.add_typer(module.app)
 
 

@@ -3,100 +3,55 @@
 import sys
 from dataclasses import asdict, astuple
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
+import nextshot
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.files import require_not_campaigns, write_atomically
-from nextshot.ui.cli import goals
-from nextshot.ui.cli.campaign_text import print_proposal, print_record, print_status
-from nextshot.ui.cli.check import print_verdicts
-from nextshot.ui.cli.common import (
-    AcceleratorOption,
-    JsonOption,
-    SeedOption,
-    SetOption,
-    load_model,
-    parse_settings,
-    print_json,
-    print_table,
-    show_progress,
-)
-
-if TYPE_CHECKING:
-    from nextshot.control.campaign import Campaign
+from nextshot.ui.cli import options
+from nextshot.ui.cli.campaign_text import print_proposal, print_record, print_status, print_verdicts
+from nextshot.ui.cli.common import print_json, print_table, show, show_progress
+from nextshot.ui.cli.options import load_model, parse_limits, parse_settings, parse_span
 
 app = typer.Typer()
-
-Folder = Annotated[Path, Argument(metavar="CAMPAIGN", help="The campaign's folder.")]
-ShotArgument = Annotated[int, Argument(metavar="SHOT", help="The shot's number.")]
-ShotOption = Annotated[int | None, Option(help="The shot's number; by default, the next.")]
-DayOption = Annotated[str | None, Option(metavar="DATE", help="The run day; by default, today.")]
-WhyOption = Annotated[str, Option(help="The reason, for the logbook.")]
-ReferenceOption = Annotated[int | None, Option(metavar="SHOT", help="The past shot to repeat.")]
-WindowOption = Annotated[
-    str | None, Option(metavar="ON:OFF", help="When ECH comes on and goes off, in s.")
-]
-HorizonOption = Annotated[
-    float | None, Option(metavar="T", help="The time that a shot must reach, in s.")
-]
-StepOption = Annotated[
-    list[str] | None,
-    Option(metavar="NAME=SIZE", help="A control's largest step from the last shot. Repeatable."),
-]
-ZoneOption = Annotated[
-    str | None,
-    Option(metavar="NAME", help="Of run days, as in America/Los_Angeles; '' for the host's."),
-]
-PriorOption = Annotated[
-    str | None,
-    Option(metavar="NAME", help="Your predictor in place of a model: package.module:function."),
-]
-EndingsOption = Annotated[
-    list[str] | None,
-    Option(metavar="NAME", help="An ending that spoils a shot, or all. Repeatable; all at first."),
-]
-OPTIMIZER_HELP = "What chooses the controls: a built-in name, or package.module:factory."
-KERNEL_HELP = "The GP's kernel: matern12, matern32, matern52, rbf."
 
 
 @app.command()
 def init(
-    folder: Folder,
+    folder: options.Folder,
     archive: Annotated[Path, Option(help="Past shots, from `ingest` or `simulate`.")],
     model: Annotated[Path | None, Option(help="From `train`. Without it, the GP alone.")] = None,
-    reference: ReferenceOption = None,
-    maximize: goals.MaximizeOption = None,
-    minimize: goals.MinimizeOption = None,
-    chance: goals.ChanceOption = None,
-    free: goals.FreeOption = None,
-    require: goals.RequireOption = None,
-    endings: EndingsOption = None,
+    reference: options.Reference = None,
+    maximize: options.Maximize = None,
+    minimize: options.Minimize = None,
+    chance: options.Chance = None,
+    free: options.Free = None,
+    require: options.Require = None,
+    endings: options.Endings = None,
     limit: Annotated[
         list[str] | None, Option(metavar="NAME=LOW:HIGH", help="A hard limit. Repeatable.")
     ] = None,
-    max_step: StepOption = None,
-    heating_window: WindowOption = None,
-    horizon: HorizonOption = None,
+    max_step: options.Step = None,
+    heating_window: options.Window = None,
+    horizon: options.Horizon = None,
     shots_per_day: Annotated[int, Option(help="Proposals plan for the shots left of these.")] = 8,
-    kernel: Annotated[str, Option(help=KERNEL_HELP)] = "matern52",
+    kernel: Annotated[str, Option(help=options.KERNEL_HELP)] = "matern52",
     until: Annotated[
         int | None, Option(metavar="SHOT", help="Learn from no later shot of the archive.")
     ] = None,
-    optimizer: Annotated[str, Option(metavar="NAME", help=OPTIMIZER_HELP)] = "nextshot",
-    prior: PriorOption = None,
-    time_zone: ZoneOption = None,
-    accelerator: AcceleratorOption = "cpu",
-    seed: SeedOption = 0,
-    as_json: JsonOption = False,
+    optimizer: Annotated[str, Option(metavar="NAME", help=options.OPTIMIZER_HELP)] = "nextshot",
+    prior: options.Prior = None,
+    time_zone: options.Zone = None,
+    accelerator: options.Accelerator = "cpu",
+    seed: options.Seed = 0,
+    as_json: options.Json = False,
 ) -> None:
     """Start a campaign, in a folder that holds all it needs."""
-    from nextshot.control.campaign import Campaign
-
     with show_progress() as progress:
-        campaign = Campaign.create(
+        campaign = nextshot.Campaign.create(
             folder,
             archive,
             # As a folder, it is loaded only once the quick checks have passed.
@@ -133,8 +88,8 @@ def init(
 
 @app.command()
 def propose(
-    folder: Folder,
-    settings: SetOption = None,
+    folder: options.Folder,
+    settings: options.Set = None,
     exploration: Annotated[
         str, Option(help="cautious, balanced or exploring; or a number from 0 to 1.")
     ] = "balanced",
@@ -143,16 +98,16 @@ def propose(
         list[float] | None,
         Option(metavar="T", help="Let the controls move between these times, in s. Repeatable."),
     ] = None,
-    chance: goals.PickOption = None,
-    shot: ShotOption = None,
-    day: DayOption = None,
+    chance: options.Pick = None,
+    shot: options.Shot = None,
+    day: options.Day = None,
     skip_queue: Annotated[
         bool, Option("--skip-queue", help="Optimize this shot, and leave the queue waiting.")
     ] = False,
-    as_json: JsonOption = False,
+    as_json: options.Json = False,
 ) -> None:
     """Propose the next shot: the first in the queue, or else the best for the --set context."""
-    context, campaign = parse_settings(settings), open_campaign(folder)
+    context, campaign = parse_settings(settings), nextshot.Campaign.open(folder)
     proposal = campaign.propose(
         context,
         exploration=exploration,
@@ -171,37 +126,34 @@ def propose(
 
 @app.command()
 def predict(
-    folder: Folder,
-    settings: SetOption = None,
-    shot: ShotOption = None,
-    day: DayOption = None,
-    as_json: JsonOption = False,
+    folder: options.Folder,
+    settings: options.Set = None,
+    shot: options.Shot = None,
+    day: options.Day = None,
+    as_json: options.Json = False,
 ) -> None:
     """Forecast a shot with the settings given. Nothing is logged."""
     from nextshot.control.campaign.proposal import forecast_summary
     from nextshot.control.wording import forecast_text
 
-    campaign, given = open_campaign(folder), parse_settings(settings)
+    campaign, given = nextshot.Campaign.open(folder), parse_settings(settings)
     forecast, warnings = campaign.predict(given, shot, day=day), campaign.doubts(given)
-    if as_json:
-        about = {"settings": given, "warnings": warnings, "simulated": campaign.simulated}
-        print_json(forecast_summary(forecast) | about)
-        return
-    print(forecast_text(campaign.device, forecast) + " (simulated)" * campaign.simulated)
-    for warning in warnings:
-        print(f"Warning: {warning}")
+    about = {"settings": given, "warnings": warnings, "simulated": campaign.simulated}
+    text = forecast_text(campaign.device, forecast) + " (simulated)" * campaign.simulated
+    text += "".join(f"\nWarning: {warning}" for warning in warnings)
+    show(forecast_summary(forecast) | about, text, as_json)
 
 
 @app.command()
 def highest(
-    folder: Folder,
+    folder: options.Folder,
     name: Annotated[str | None, Argument(help="A context setting; by default, the first.")] = None,
     chance: Annotated[float, Option(help="The chance of staying stable, from 0 to 1.")] = 0.8,
-    settings: SetOption = None,
-    as_json: JsonOption = False,
+    settings: options.Set = None,
+    as_json: options.Json = False,
 ) -> None:
     """Find the highest beta_n that stays stable with a given chance. Nothing is logged."""
-    found = open_campaign(folder).search_highest(name, chance, parse_settings(settings))
+    found = nextshot.Campaign.open(folder).search_highest(name, chance, parse_settings(settings))
     print(found.describe(), file=sys.stderr if as_json else sys.stdout)
     if as_json:
         print_json(found.proposal and found.proposal.summary() | {"search": found.summary()})
@@ -212,13 +164,13 @@ def highest(
 
 @app.command()
 def accept(
-    folder: Folder,
-    settings: SetOption = None,
+    folder: options.Folder,
+    settings: options.Set = None,
     repeat: Annotated[bool, Option("--repeat", help="Run the last good shot again.")] = False,
     of: Annotated[int | None, Option(metavar="SHOT", help="Repeat this shot instead.")] = None,
     shot: Annotated[int | None, Option(help="A repeat's number; by default, the next.")] = None,
-    why: WhyOption = "",
-    as_json: JsonOption = False,
+    why: options.Why = "",
+    as_json: options.Json = False,
 ) -> None:
     """Accept the newest proposal, edit it with --set, or repeat a shot."""
     repeat = repeat or of is not None
@@ -226,7 +178,7 @@ def accept(
         raise InputError("Give --set or --repeat, not both.")
     if shot is not None and not repeat:
         raise InputError("--shot numbers a repeat. Number any other plan with `propose --shot`.")
-    campaign = open_campaign(folder)
+    campaign = nextshot.Campaign.open(folder)
     if settings:
         proposal = campaign.edit(parse_settings(settings), why=why)
     else:
@@ -235,15 +187,15 @@ def accept(
 
 
 @app.command()
-def reject(folder: Folder, why: WhyOption = "") -> None:
+def reject(folder: options.Folder, why: options.Why = "") -> None:
     """Reject the newest proposal."""
-    print(f"Rejected proposal {open_campaign(folder).reject(why=why).id}.")
+    print(f"Rejected proposal {nextshot.Campaign.open(folder).reject(why=why).id}.")
 
 
 @app.command()
 def record(
-    folder: Folder,
-    shot: ShotArgument,
+    folder: options.Folder,
+    shot: options.ShotArgument,
     onset: Annotated[float | None, Option(metavar="T", help="When the mode began, in s.")] = None,
     ending: Annotated[
         list[str] | None,
@@ -257,15 +209,15 @@ def record(
     ] = None,
     fault: Annotated[str | None, Option(metavar="WHY", help="A hardware fault spoiled it.")] = None,
     not_fired: Annotated[str | None, Option(metavar="WHY", help="It never ran.")] = None,
-    settings: SetOption = None,
-    measured: goals.MeasuredOption = None,
+    settings: options.Set = None,
+    measured: options.Measured = None,
     trip: Annotated[
         float | None, Option(metavar="T", help="A gyrotron tripped at this time, in s.")
     ] = None,
     off_scenario: Annotated[
         str | None, Option(metavar="WHY", help="It departed from the reference shot.")
     ] = None,
-    day: DayOption = None,
+    day: options.Day = None,
     proposal: Annotated[
         int | None,
         Option(metavar="ID", help="The proposal that it ran, or 0; by default, the accepted one."),
@@ -278,10 +230,10 @@ def record(
     role: Annotated[
         str | None, Option(help="optimized, control, scan or reference; by default, as proposed.")
     ] = None,
-    as_json: JsonOption = False,
+    as_json: options.Json = False,
 ) -> None:
     """Record how a shot went. Settings come from its traces, else --set, else the proposal."""
-    campaign = open_campaign(folder)
+    campaign = nextshot.Campaign.open(folder)
     before = campaign.shots
     recorded = campaign.record(
         shot,
@@ -309,52 +261,54 @@ def record(
 
 @app.command()
 def withdraw(
-    folder: Folder, shot: ShotArgument, why: Annotated[str, Option(help="For the logbook.")]
+    folder: options.Folder,
+    shot: options.ShotArgument,
+    why: Annotated[str, Option(help="For the logbook.")],
 ) -> None:
     """Take back a record that was made under the wrong number."""
-    open_campaign(folder).withdraw(shot, why)
+    nextshot.Campaign.open(folder).withdraw(shot, why)
     print(f"Withdrew shot {shot}.")
 
 
 @app.command()
 def note(
-    folder: Folder,
+    folder: options.Folder,
     text: Annotated[str, Argument(help="What to write down.")],
     shot: Annotated[int | None, Option(help="The shot that it is about.")] = None,
 ) -> None:
     """Add a note to the logbook."""
-    open_campaign(folder).note(text, shot)
+    nextshot.Campaign.open(folder).note(text, shot)
     print("Noted.")
 
 
 @app.command()
 def configure(
-    folder: Folder,
-    reference: ReferenceOption = None,
-    maximize: goals.MaximizeOption = None,
-    minimize: goals.MinimizeOption = None,
-    chance: goals.ChanceOption = None,
-    free: goals.FreeOption = None,
-    require: goals.RequireOption = None,
-    endings: EndingsOption = None,
-    no_goal: goals.NoGoalOption = False,
-    no_free: goals.NoFreeOption = None,
-    no_require: goals.NoRequireOption = False,
-    max_step: StepOption = None,
+    folder: options.Folder,
+    reference: options.Reference = None,
+    maximize: options.Maximize = None,
+    minimize: options.Minimize = None,
+    chance: options.Chance = None,
+    free: options.Free = None,
+    require: options.Require = None,
+    endings: options.Endings = None,
+    no_goal: options.NoGoal = False,
+    no_free: options.NoFree = None,
+    no_require: options.NoRequire = False,
+    max_step: options.Step = None,
     no_max_step: Annotated[
         list[str] | None, Option(metavar="NAME", help="Remove a control's largest step.")
     ] = None,
-    heating_window: WindowOption = None,
-    horizon: HorizonOption = None,
+    heating_window: options.Window = None,
+    horizon: options.Horizon = None,
     shots_per_day: Annotated[int | None, Option(help="Shots in a run day.")] = None,
-    kernel: Annotated[str | None, Option(help=KERNEL_HELP)] = None,
-    optimizer: Annotated[str | None, Option(metavar="NAME", help=OPTIMIZER_HELP)] = None,
-    prior: PriorOption = None,
-    time_zone: ZoneOption = None,
-    as_json: JsonOption = False,
+    kernel: Annotated[str | None, Option(help=options.KERNEL_HELP)] = None,
+    optimizer: Annotated[str | None, Option(metavar="NAME", help=options.OPTIMIZER_HELP)] = None,
+    prior: options.Prior = None,
+    time_zone: options.Zone = None,
+    as_json: options.Json = False,
 ) -> None:
     """Change the reference shot or another option of `init`, keeping the log."""
-    campaign = open_campaign(folder)
+    campaign = nextshot.Campaign.open(folder)
     with show_progress() as progress:
         campaign.configure(
             maximize=maximize,
@@ -380,19 +334,19 @@ def configure(
 
 
 @app.command()
-def status(folder: Folder, as_json: JsonOption = False) -> None:
+def status(folder: options.Folder, as_json: options.Json = False) -> None:
     """Show a campaign's setup, its shots and the proposal on the table."""
-    print_status(open_campaign(folder), as_json)
+    print_status(nextshot.Campaign.open(folder), as_json)
 
 
 @app.command()
 def logbook(
-    folder: Folder,
+    folder: options.Folder,
     csv: Annotated[Path | None, Option(metavar="OUT", help="Write a CSV file instead.")] = None,
-    as_json: JsonOption = False,
+    as_json: options.Json = False,
 ) -> None:
     """List every proposal, decision, outcome, change and note, with who and when."""
-    campaign = open_campaign(folder)
+    campaign = nextshot.Campaign.open(folder)
     if csv is not None:
         _write(csv, campaign.logbook_csv(), as_json)
     elif as_json:
@@ -411,14 +365,14 @@ def logbook(
 
 @app.command()
 def recompute(
-    folder: Folder,
+    folder: options.Folder,
     proposal: Annotated[int | None, Argument(help="Its entry; by default, the newest.")] = None,
-    as_json: JsonOption = False,
+    as_json: options.Json = False,
 ) -> None:
     """Work a past proposal out again from the log. Exits with 1 if it comes out differently."""
     from nextshot.control.wording import settings_text
 
-    campaign = open_campaign(folder)
+    campaign = nextshot.Campaign.open(folder)
     logged = campaign.get_proposal(proposal)
     again = campaign.recompute(logged)
     why = again.why_it_differs(logged)
@@ -436,40 +390,21 @@ def recompute(
 
 @app.command()
 def report(
-    folder: Folder,
+    folder: options.Folder,
     out: Annotated[Path, Argument(metavar="OUT", help="An HTML file, or a folder for one.")],
-    as_json: JsonOption = False,
+    as_json: options.Json = False,
 ) -> None:
     """Write the campaign up as one self-contained HTML page."""
     if out.suffix.lower() == ".pdf":
         raise InputError("The report is HTML. End its name with .html; a browser prints it as PDF.")
-    campaign = open_campaign(folder)
+    campaign = nextshot.Campaign.open(folder)
     _write(out / "report.html" if out.is_dir() else out, campaign.report(), as_json)
-
-
-def open_campaign(folder: Path) -> "Campaign":
-    from nextshot.control.campaign import Campaign
-
-    return Campaign.open(folder)
 
 
 def _write(out: Path, text: str, as_json: bool) -> None:
     require_not_campaigns(out)
     write_atomically(out, text)
-    if as_json:
-        print_json({"written": str(out)})
-    else:
-        print(f"Wrote {out}")
-
-
-def parse_limits(pairs: list[str] | None) -> dict[str, tuple[float, float]]:
-    limits: dict[str, tuple[float, float]] = {}
-    for pair in pairs or ():
-        name, _, text = (part.strip() for part in pair.partition("="))
-        span = _parse_span(text, f"Can't read '{pair}'. Write NAME=LOW:HIGH, as in ech_power=0:2.")
-        if limits.setdefault(name, span) is not span and limits[name] != span:
-            raise InputError(f"The limit on {name} is given twice, differently. Keep one.")
-    return limits
+    show({"written": str(out)}, f"Wrote {out}", as_json)
 
 
 def _parse_endings(texts: list[str] | None) -> str | dict[str, float] | None:
@@ -481,12 +416,4 @@ def _parse_endings(texts: list[str] | None) -> str | dict[str, float] | None:
 def _parse_window(text: str | None) -> tuple[float, float] | None:
     if text is None:
         return None
-    return _parse_span(text, f"Can't read the window '{text}'. Write ON:OFF in s, as in 1.5:5.")
-
-
-def _parse_span(text: str, complaint: str) -> tuple[float, float]:
-    try:
-        low, high = map(float, text.split(":"))
-    except ValueError:
-        raise InputError(complaint) from None
-    return low, high
+    return parse_span(text, f"Can't read the window '{text}'. Write ON:OFF in s, as in 1.5:5.")

@@ -1,69 +1,89 @@
 """How the campaign commands print proposals, records and status."""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, TextIO
 
-from nextshot.ui.cli.common import count, print_json, print_table, say
-from nextshot.ui.cli.goals import print_outlook
+import nextshot
+from nextshot.ui.cli.common import count, print_json, print_table, printable, say
 
 if TYPE_CHECKING:
-    from nextshot.control.campaign import Campaign
-    from nextshot.control.campaign.proposal import Proposal
-    from nextshot.control.log.entries import RecordedShot
     from nextshot.data_pipeline.device import Device
+    from nextshot.models.support.verdicts import Support
 
 ORIGINS = {"optimizer": "Proposal", "edit": "Edit", "repeat": "Repeat", "queue": "Proposal"}
 
 
-def print_proposal(proposal: "Proposal", as_json: bool = False) -> None:
-    from nextshot.control.wording import (
-        amount,
-        chance_text,
-        forecast_text,
-        settings_text,
-        shots_text,
-    )
+def print_proposal(proposal: "nextshot.Proposal", as_json: bool = False) -> None:
+    from nextshot.control import wording
 
     if as_json:
         print_json(proposal.summary())
         return
     device, changes = proposal.device, proposal.changes
+    listed = partial(wording.settings_text, device, keys=True)
     title = f"{ORIGINS[proposal.origin]} {proposal.id}" if proposal.id else "Settings"
     title += f" of shot {proposal.repeats}," * (proposal.repeats is not None)
     role = f"queued {proposal.role} shot" if proposal.queued else None
     marks = [mark for mark in (role, proposal.decision, "simulated" * proposal.simulated) if mark]
     say(f"{title} for shot {proposal.shot}" + f" ({', '.join(marks)})" * bool(marks))
     for name, value in proposal.settings.items():
-        last = f"  (last shot: {amount(device, name, changes[name][0])})" if name in changes else ""
-        say(f"  {settings_text(device, {name: value}, keys=True)}{last}")
-    say(forecast_text(device, proposal.forecast))
-    print_outlook(proposal)
+        last = wording.amount(device, name, changes[name][0]) if name in changes else ""
+        say(f"  {listed({name: value})}" + f"  (last shot: {last})" * bool(last))
+    say(wording.forecast_text(device, proposal.forecast))
+    _print_outlook(proposal)
     _section("Why", proposal.reasons)
-    _section(
-        "Moving controls",
-        (f"{t:g} s: {settings_text(device, c, keys=True)}" for t, c in proposal.knots),
-    )
+    _section("Moving controls", (f"{time:g} s: {listed(at)}" for time, at in proposal.knots))
     if beams := proposal.plan.steps[0].beams:
         say(f"\nGyrotrons, {proposal.plan.launch} launch" + ", first knot" * bool(proposal.knots))
         rows = [(b.name, b.angle, f"{b.duty:.2f}", f"{b.power:.2f}") for b in beams]
         print_table(["name", "angle (deg)", "duty", "power (MW)"], rows)
-    _section(
-        "Alternatives",
-        (
-            f"{settings_text(device, other.controls, keys=True)}: {chance_text(other.p_stable)}"
-            for other in proposal.alternatives
-        ),
+    others = (
+        f"{listed(o.controls)}: {wording.chance_text(o.p_stable)}" for o in proposal.alternatives
     )
+    _section("Alternatives", others)
     _section("What seems to have changed", proposal.hypotheses)
     _section("Warnings", proposal.warnings)
-    own = f" and {shots_text(proposal.shots_used)}" if proposal.shots_used else ""
+    own = f" and {wording.shots_text(proposal.shots_used)}" if proposal.shots_used else ""
     planned = f" Planned for {count(proposal.shots_left)} today, this one included."
     left = planned if proposal.id else ""
     archived = count(proposal.setup.scenario.similar_shots, "archived shot")
     say(f"\nLearned from {archived}{own}.{left}")
 
 
-def print_record(device: "Device", record: "RecordedShot", before: list["RecordedShot"]) -> None:
+def _print_outlook(proposal: "nextshot.Proposal") -> None:
+    from nextshot.control.goals.goal import name_of
+    from nextshot.control.wording import chance_text, digits, range_text
+
+    device, outlook = proposal.device, proposal.outlook
+    if outlook:
+        say(outlook.describe(device))
+    for name, estimate in proposal.quantities.items():
+        if not outlook or name != outlook.goal.name:
+            say(f"Expected {name_of(device, name)}: {estimate.describe(device, name)}.")
+    if outlook and outlook.trade_off:
+        goal = outlook.goal.name
+        others = [name for name in device.controls if name != goal]
+        rows = [
+            [
+                chance_text(option.chance),
+                chance_text(option.p_stable),
+                option.value.describe(device, goal),
+                *(digits(device, name, option.controls[name]) for name in others),
+            ]
+            for option in outlook.trade_off
+        ]
+        say("\nThe best on offer at each chance; pick one with `propose --chance`")
+        print_table(["least chance", "forecast", goal, *others], rows)
+    if outlook and outlook.ranges:
+        say("\nAbout as good, moving one control at a time")
+        for name, span in outlook.ranges.items():
+            say(f"  {name}: {range_text(device, name, span)}")
+
+
+def print_record(
+    device: "Device", record: "nextshot.RecordedShot", before: list["nextshot.RecordedShot"]
+) -> None:
     from nextshot.control.wording import chance_text, settings_text
 
     amended = any(earlier.shot == record.shot for earlier in before)
@@ -78,7 +98,7 @@ def print_record(device: "Device", record: "RecordedShot", before: list["Recorde
     _section("Warnings", [*record.flags, *record.warnings])
 
 
-def print_status(campaign: "Campaign", as_json: bool = False) -> None:
+def print_status(campaign: "nextshot.Campaign", as_json: bool = False) -> None:
     from nextshot.control.log.staleness import setup_facts
     from nextshot.control.wording import chance_text, settings_text
 
@@ -107,6 +127,13 @@ def print_status(campaign: "Campaign", as_json: bool = False) -> None:
             ],
         )
     say(f"\nNext shot: {campaign.next_shot}. Shots left today: {campaign.shots_left}.")
+
+
+def print_verdicts(controls: Mapping[str, "Support"], file: TextIO) -> None:
+    print("\nWhat the archive supports", file=file)
+    for name, support in controls.items():
+        scan = f"\n    To find out: {support.command(name)}" * bool(support.scan)
+        print(printable(f"  {name}: {support.verdict}. {support.why}{scan}"), file=file)
 
 
 def _section(title: str, lines: Iterable[str]) -> None:

@@ -1,65 +1,16 @@
-"""Options and output that the commands share. Results go to stdout and progress to stderr."""
+"""Output that the commands share. Results go to stdout and progress to stderr."""
 
 import json
-import math
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Any
 
-import typer
-
-from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.progress import Progress
-
-if TYPE_CHECKING:
-    from nextshot.models.fast.model import Model
 
 LONG_TABLE = 1000  # rows; Rich, which wraps cells, takes a second for so many
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-
-JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
-SeedOption = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
-SetOption = Annotated[
-    list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="A setting. Repeatable.")
-]
-ProcessesOption = Annotated[
-    int | None, typer.Option(min=1, help="Local processes; one a core by default.")
-]
-SchedulerOption = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler instead.")
-]
-AcceleratorOption = Annotated[str, typer.Option(help="Where the model runs: cpu, cuda, ...")]
-
-
-def load_model(folder: Path | None, accelerator: str) -> "Model | None":
-    if folder is None:
-        if accelerator != "cpu":
-            raise InputError("--accelerator is for a model's rollouts. Add --model, or drop it.")
-        return None
-    from nextshot.models.fast.model import Model
-
-    return Model.load(folder, accelerator)
-
-
-def parse_settings(pairs: Iterable[str] | None) -> dict[str, float]:
-    """Read `NAME=VALUE` arguments."""
-    settings: dict[str, float] = {}
-    for pair in pairs or ():
-        name, _, text = (part.strip() for part in pair.partition("="))
-        try:
-            value = float(text)
-        except ValueError:
-            raise InputError(
-                f"Can't read '{pair}'. Write NAME=VALUE with no unit, as in beta_n=3.2."
-            ) from None
-        if not math.isfinite(value):
-            raise InputError(f"{name} is {text}. Give a finite number.")
-        if settings.setdefault(name, value) != value:
-            raise InputError(f"{name} is given twice, with different values. Keep one.")
-    return settings
 
 
 def count(number: int, noun: str = "shot") -> str:
@@ -78,6 +29,10 @@ def say(text: str = "") -> None:
 
 def print_json(result: Any) -> None:
     print(json.dumps(result, indent=2, allow_nan=False))
+
+
+def show(result: Any, text: str, as_json: bool) -> None:
+    print_json(result) if as_json else say(text)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], title: str = "") -> None:

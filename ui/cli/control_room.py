@@ -4,20 +4,22 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from typer import Option
 
+import nextshot
 from nextshot.data_pipeline.errors import InputError
+from nextshot.ui.cli import options
 from nextshot.ui.cli.common import show_progress
 
 app = typer.Typer()
 
-CampaignArgument = Annotated[Path, typer.Argument(metavar="CAMPAIGN", help="Its folder.")]
 HostOption = Annotated[
-    str, typer.Option(help="The address to listen on. Any but loopback needs NEXTSHOT_TOKEN.")
+    str, Option(help="The address to listen on. Any but loopback needs NEXTSHOT_TOKEN.")
 ]
-PortOption = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")]
+PortOption = Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")]
 SourceOption = Annotated[
     str | None,
-    typer.Option(
+    Option(
         envvar="NEXTSHOT_SOURCE",
         help="Where new shots are fetched from: an mdsplus:// URL, a file or a folder.",
     ),
@@ -26,24 +28,24 @@ SourceOption = Annotated[
 
 @app.command()
 def dashboard(
-    folder: CampaignArgument,
+    folder: options.Folder,
     port: PortOption = 8501,
     host: HostOption = "127.0.0.1",
     source: SourceOption = None,
     archive: Annotated[
         list[Path] | None,
-        typer.Option(exists=True, help="One to start from, or to update to. Repeatable."),
+        Option(exists=True, help="One to start from, or to update to. Repeatable."),
     ] = None,
     model: Annotated[
         list[Path] | None,
-        typer.Option(exists=True, help="One to start with, or to update to. Repeatable."),
+        Option(exists=True, help="One to start with, or to update to. Repeatable."),
     ] = None,
     replay: Annotated[
         list[Path] | None,
-        typer.Option(exists=True, help="A replay's report, or its folder, to show. Repeatable."),
+        Option(exists=True, help="A replay's report, or its folder, to show. Repeatable."),
     ] = None,
     practice: Annotated[
-        bool, typer.Option("--practice", help="Make the folder a day on the virtual tokamak.")
+        bool, Option("--practice", help="Make the folder a day on the virtual tokamak.")
     ] = False,
 ) -> None:
     """Open the operator's dashboard, and print its address."""
@@ -70,7 +72,7 @@ def dashboard(
 
 @app.command()
 def serve(
-    folder: CampaignArgument,
+    folder: options.Folder,
     port: PortOption = 8000,
     host: HostOption = "127.0.0.1",
     source: SourceOption = None,
@@ -80,9 +82,8 @@ def serve(
 
     token = guard.read_token()
     with guard.reserve(host, port, token) as listener:
-        from nextshot.control.campaign import Campaign
         from nextshot.ui.service import create_service
 
-        campaign = Campaign.open(folder)
+        campaign = nextshot.Campaign.open(folder)
         campaign.load()
         guard.run(create_service(campaign, token=token, source=source), listener)

@@ -7,17 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer import Argument, Option
 
+import nextshot
 from nextshot.data_pipeline.errors import InputError
-from nextshot.ui.cli.common import (
-    JsonOption,
-    ProcessesOption,
-    SchedulerOption,
-    count,
-    print_json,
-    print_table,
-    show_progress,
-)
+from nextshot.data_pipeline.parallel import Workers
+from nextshot.ui.cli import options
+from nextshot.ui.cli.common import count, print_json, print_table, show_progress
 
 if TYPE_CHECKING:
     from nextshot.data_pipeline.device import Device
@@ -25,55 +21,53 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 DeviceOption = Annotated[
-    Path | None, typer.Option("--device", metavar="FILE", help="The tokamak, if not DIII-D.")
+    Path | None, Option("--device", metavar="FILE", help="The tokamak, if not DIII-D.")
 ]
 TimeoutOption = Annotated[
-    float, typer.Option(min=0.01, max=3600, help="Seconds to wait for each reply of a server.")
+    float, Option(min=0.01, max=3600, help="Seconds to wait for each reply of a server.")
 ]
 
 
 @app.command()
 def ingest(
-    archive: Annotated[Path, typer.Argument(help="The archive's folder; made if need be.")],
+    archive: Annotated[Path, Argument(help="The archive's folder; made if need be.")],
     sources: Annotated[
         list[str] | None,
-        typer.Argument(
+        Argument(
             help="CSV, xlsx, Parquet, HDF5, netCDF, IMAS, folders, campaigns, or mdsplus://HOST."
         ),
     ] = None,
     device: DeviceOption = None,
     labels: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Your onsets, intervals or settings, which win."),
+        Option(metavar="FILE", help="Your onsets, intervals or settings, which win."),
     ] = None,
     shots: Annotated[
         list[str] | None,
-        typer.Option(metavar="LIST", help="Only these: 199590-199610,199650, or a file of them."),
+        Option(metavar="LIST", help="Only these: 199590-199610,199650, or a file of them."),
     ] = None,
     refresh: Annotated[
-        bool, typer.Option("--refresh", help="Ask the server again for shots stored in full.")
+        bool, Option("--refresh", help="Ask the server again for shots stored in full.")
     ] = False,
     undo_labels: Annotated[
-        bool, typer.Option("--undo-labels", help="Take back the latest relabelling.")
+        bool, Option("--undo-labels", help="Take back the latest relabelling.")
     ] = False,
     timeout: TimeoutOption = 60,
-    processes: ProcessesOption = None,
-    scheduler: SchedulerOption = None,
-    as_json: JsonOption = False,
+    processes: options.Processes = None,
+    scheduler: options.Scheduler = None,
+    as_json: options.Json = False,
 ) -> None:
     """Add shots to an archive, from files or an MDSplus server."""
     from nextshot.data_pipeline.device import load_device
-    from nextshot.data_pipeline.ingest import pipeline
     from nextshot.data_pipeline.ingest.shot_lists import parse_shots
-    from nextshot.data_pipeline.parallel import Workers
 
     if undo_labels:
         if sources or labels or shots or device:
             raise InputError("--undo-labels takes only the archive. Leave out the rest.")
-        undone = pipeline.undo_labels(archive)
+        undone = nextshot.undo_labels(archive)
         return print_json({"relabelled": undone}) if as_json else _print_relabelled(undone)
     with show_progress() as progress:
-        report = pipeline.ingest(
+        report = nextshot.ingest(
             archive,
             sources or [],
             device=None if device is None else load_device(device),
@@ -162,11 +156,11 @@ def _print_skipped(skipped: list[dict[str, Any]]) -> None:
 
 @app.command()
 def doctor(
-    url: Annotated[str, typer.Argument(help="mdsplus://HOST[:PORT]")],
-    shot: Annotated[int, typer.Option(help="A good past shot, with ECH.")],
+    url: Annotated[str, Argument(help="mdsplus://HOST[:PORT]")],
+    shot: Annotated[int, Option(help="A good past shot, with ECH.")],
     device: DeviceOption = None,
     timeout: TimeoutOption = 60,
-    as_json: JsonOption = False,
+    as_json: options.Json = False,
 ) -> None:
     """Check every MDSplus node and unit on one shot. Exits with 1 on a wrong unit or time."""
     from nextshot.data_pipeline.device import load_device
@@ -187,28 +181,26 @@ def doctor(
 @app.command()
 def device(
     source: Annotated[
-        list[Path] | None, typer.Argument(help="A device file or an archive; DIII-D by default.")
+        list[Path] | None, Argument(help="A device file or an archive; DIII-D by default.")
     ] = None,
     drafted: Annotated[
         list[Path] | None,
-        typer.Option("--from", metavar="FILE...", help="Draft one from your logbook and traces."),
+        Option("--from", metavar="FILE...", help="Draft one from your logbook and traces."),
     ] = None,
 ) -> None:
     """Print a device file: a draft for your machine, or one that exists, checked and in full."""
     import tomli_w
 
-    from nextshot.data_pipeline.archive import Archive
     from nextshot.data_pipeline.device import load_device
     from nextshot.data_pipeline.device.file import built_in_text
 
     if drafted:
-        from nextshot.data_pipeline.draft.writing import draft_device
-
-        print(draft_device([*drafted, *(source or ())]), end="")
+        print(nextshot.draft_device([*drafted, *(source or ())]), end="")
     elif not source:
         print(built_in_text(), end="")
     elif source[1:]:
         raise InputError("Name one device file. To draft one from your files, put --from first.")
     else:
-        described = Archive.open(source[0]).device if source[0].is_dir() else load_device(source[0])
+        (path,) = source
+        described = nextshot.Archive.open(path).device if path.is_dir() else load_device(path)
         print(tomli_w.dumps(described.model_dump(mode="json", exclude_none=True)), end="")

@@ -3,26 +3,17 @@
 import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
+import nextshot
 from nextshot.data_pipeline.errors import InputError
-from nextshot.data_pipeline.files import require_not_campaigns, write_atomically
-from nextshot.ui.cli.campaign import DayOption, Folder, WhyOption, open_campaign
-from nextshot.ui.cli.common import (
-    JsonOption,
-    SetOption,
-    parse_settings,
-    print_json,
-    print_table,
-    say,
-    show_progress,
-)
-
-if TYPE_CHECKING:
-    from nextshot.control.campaign import Campaign
+from nextshot.data_pipeline.files import write_atomically
+from nextshot.ui.cli import options
+from nextshot.ui.cli.common import print_json, print_table, say, show, show_progress
+from nextshot.ui.cli.options import parse_settings, require_output
 
 app = typer.Typer()
 SERIES = "NAME=FIRST:LAST:STEP"
@@ -30,11 +21,11 @@ SERIES = "NAME=FIRST:LAST:STEP"
 
 @app.command()
 def plan(
-    folder: Folder,
+    folder: options.Folder,
     ladder: Annotated[
         str | None, Option(metavar=SERIES, help="The rungs, as in beta_n=2.8:3.4:0.2.")
     ] = None,
-    settings: SetOption = None,
+    settings: options.Set = None,
     shots: Annotated[int | None, Option(help="In a day; by default, the campaign's.")] = None,
     without: Annotated[
         list[str] | None,
@@ -43,18 +34,15 @@ def plan(
             help="Gyrotrons out; by default the strongest one, and two. Repeatable.",
         ),
     ] = None,
-    day: DayOption = None,
+    day: options.Day = None,
     page: Annotated[
         Path | None, Option(metavar="FILE", help="Also write one HTML page, for a proposal.")
     ] = None,
-    as_json: JsonOption = False,
+    as_json: options.Json = False,
 ) -> None:
     """Rehearse a day on each rung of a ladder. Nothing is logged."""
-    if page is not None:
-        require_not_campaigns(page)
-        if page.suffix.lower() not in (".html", ".htm"):
-            raise InputError("The page is HTML. End its name with .html; a browser prints it.")
-    campaign, context = open_campaign(folder), parse_settings(settings)
+    require_output(page, ".html", ".htm")
+    campaign, context = nextshot.Campaign.open(folder), parse_settings(settings)
     with show_progress() as progress:
         planned = campaign.plan(
             ladder, context, shots=shots, without=without, day=day, progress=progress
@@ -74,24 +62,24 @@ def plan(
 
 @app.command()
 def queue(
-    folder: Folder,
+    folder: options.Folder,
     role: Annotated[
         str | None,
         Argument(metavar="[ROLE]", help="Add a shot: control, reference, scan or optimized."),
     ] = None,
-    settings: SetOption = None,
+    settings: options.Set = None,
     count: Annotated[int, Option(help="Add it this many times.")] = 1,
     remove: Annotated[int | None, Option(metavar="ENTRY", help="Take one shot out.")] = None,
     clear: Annotated[bool, Option("--clear", help="Take all of them out.")] = False,
-    why: WhyOption = "",
-    as_json: JsonOption = False,
+    why: options.Why = "",
+    as_json: options.Json = False,
 ) -> None:
     """Show or change the shots that `propose` gives first. A control has no ECH, unless set."""
     if (role is not None) + (remove is not None) + clear > 1:
         raise InputError("Give one of a role, --remove and --clear.")
     if role is None and (settings or count != 1):
         raise InputError("Name the role of the shot to add, as in: queue CAMPAIGN control.")
-    campaign = open_campaign(folder)
+    campaign = nextshot.Campaign.open(folder)
     if role is not None:
         campaign.enqueue(role, parse_settings(settings), count=count, why=why)
     elif clear or remove is not None:
@@ -101,19 +89,19 @@ def queue(
 
 @app.command()
 def scan(
-    folder: Folder,
+    folder: options.Folder,
     values: Annotated[str, Argument(metavar=SERIES, help="As in ech_center=0.4:0.5:0.05.")],
-    settings: SetOption = None,
-    why: WhyOption = "",
-    as_json: JsonOption = False,
+    settings: options.Set = None,
+    why: options.Why = "",
+    as_json: options.Json = False,
 ) -> None:
     """Queue a shot for each value of one setting. The rest are as in the last optimized shot."""
-    campaign = open_campaign(folder)
+    campaign = nextshot.Campaign.open(folder)
     campaign.scan(values, parse_settings(settings), why=why)
     _print_queue(campaign, as_json)
 
 
-def _print_queue(campaign: "Campaign", as_json: bool) -> None:
+def _print_queue(campaign: "nextshot.Campaign", as_json: bool) -> None:
     names = list(campaign.device.settings)
     rows = [
         [entry, shot.role, *map(shot.settings.get, names), shot.why]
@@ -129,7 +117,7 @@ def _print_queue(campaign: "Campaign", as_json: bool) -> None:
 
 @app.command()
 def tell(
-    folder: Folder,
+    folder: options.Folder,
     changed: Annotated[
         bool, Option("--changed", help="The machine has just been worked on.")
     ] = False,
@@ -149,11 +137,11 @@ def tell(
     retract: Annotated[
         int | None, Option(metavar="ENTRY", help="Take back something that was told.")
     ] = None,
-    why: WhyOption = "",
-    as_json: JsonOption = False,
+    why: options.Why = "",
+    as_json: options.Json = False,
 ) -> None:
     """Tell the model what you know of the machine. It is logged, and shots may overrule it."""
-    campaign, offsets = open_campaign(folder), parse_settings(offset)
+    campaign, offsets = nextshot.Campaign.open(folder), parse_settings(offset)
     if retract is None:
         campaign.tell(
             changed=changed, unchanged=unchanged, offset=offsets, q2=q2, since=since, why=why
@@ -171,50 +159,42 @@ def tell(
 
 @app.command()
 def explain(
-    folder: Folder,
+    folder: options.Folder,
     shot: Annotated[int | None, Argument(help="By default, the last.")] = None,
     plot: Annotated[Path | None, Option(help="Draw its risk and traces in this PNG file.")] = None,
-    as_json: JsonOption = False,
+    as_json: options.Json = False,
 ) -> None:
     """Say what happened in a recorded shot, and whether a setting is to blame."""
-    if plot is not None and plot.suffix.lower() != ".png":
-        raise InputError(f"Can't write {plot}. End its name with .png.")
-    found = open_campaign(folder).explain(shot)
+    require_output(plot, ".png")
+    found = nextshot.Campaign.open(folder).explain(shot)
     if plot is not None:
-        require_not_campaigns(plot)
         write_atomically(plot, found.png())
-    if as_json:
-        print_json(found.summary())
-    else:
-        say("\n".join(found.sentences) + "\n(simulated)" * found.simulated)
+    show(found.summary(), "\n".join(found.sentences) + "\n(simulated)" * found.simulated, as_json)
 
 
 @app.command()
-def advise(folder: Folder, settings: SetOption = None, as_json: JsonOption = False) -> None:
+def advise(
+    folder: options.Folder, settings: options.Set = None, as_json: options.Json = False
+) -> None:
     """Say whether to go on, move on or stop, at the latest context or the one that is set."""
-    campaign = open_campaign(folder)
+    campaign = nextshot.Campaign.open(folder)
     advice = campaign.advice(parse_settings(settings))
-    if as_json:
-        print_json(asdict(advice) | {"simulated": campaign.simulated})
-    else:
-        say(advice.text + " (simulated)" * campaign.simulated)
+    text = advice.text + " (simulated)" * campaign.simulated
+    show(asdict(advice) | {"simulated": campaign.simulated}, text, as_json)
 
 
 @app.command()
 def update(
-    folder: Folder,
+    folder: options.Folder,
     archive: Annotated[Path | None, Option(help="A newer archive, in place of its own.")] = None,
     model: Annotated[Path | None, Option(help="A newer model, from `train`.")] = None,
     force: Annotated[
         bool, Option("--force", help="Take the new model even if it forecasts worse.")
     ] = False,
-    as_json: JsonOption = False,
+    as_json: options.Json = False,
 ) -> None:
     """Fine-tune the model on the campaign's shots, or take a newer archive or model."""
-    campaign = open_campaign(folder)
+    campaign = nextshot.Campaign.open(folder)
     with show_progress() as progress:
         done = campaign.update(archive, model, force=force, progress=progress)
-    if as_json:
-        print_json(done.summary() | {"simulated": campaign.simulated})
-    else:
-        say(done.text)
+    show(done.summary() | {"simulated": campaign.simulated}, done.text, as_json)

@@ -2,31 +2,23 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
+import nextshot
 from nextshot.data_pipeline.errors import InputError
-from nextshot.ui.cli.campaign import Folder, open_campaign, parse_limits
-from nextshot.ui.cli.common import (
-    JsonOption,
-    SetOption,
-    parse_settings,
-    print_json,
-    print_table,
-    printable,
-)
-
-if TYPE_CHECKING:
-    from nextshot.control.campaign import Campaign
+from nextshot.ui.cli import options
+from nextshot.ui.cli.common import print_json, print_table, printable
+from nextshot.ui.cli.options import parse_limits, parse_settings
 
 app = typer.Typer()
 
 
 @app.command()
 def export(
-    folder: Folder,
+    folder: options.Folder,
     out: Annotated[Path, Argument(metavar="OUT", help="The file to write, or a folder for it.")],
     format: Annotated[
         str | None,
@@ -38,15 +30,15 @@ def export(
     practice: Annotated[
         bool, Option("--practice", help="Allow a target from simulated data or example hardware.")
     ] = False,
-    settings: SetOption = None,
-    as_json: JsonOption = False,
+    settings: options.Set = None,
+    as_json: options.Json = False,
 ) -> None:
     """Export the latest proposal, with a sidecar that says where it came from.
 
     With --set, it proposes at that context first. If you set controls too, it exports those.
     """
     given = parse_settings(settings)
-    campaign = open_campaign(folder)
+    campaign = nextshot.Campaign.open(folder)
     paths = campaign.export(out, format, practice=practice, settings=given or None)
     warnings = campaign.proposal.bundle().all_warnings if campaign.proposal else []
     if as_json:
@@ -60,7 +52,7 @@ def export(
 
 @app.command()
 def gyrotron(
-    folder: Folder,
+    folder: options.Folder,
     name: Annotated[str | None, Argument(metavar="[NAME]", help="The gyrotron to change.")] = None,
     out: Annotated[bool, Option("--out", help="It can't be used.")] = False,
     back: Annotated[bool, Option("--back", help="It works again; other faults stay.")] = False,
@@ -69,7 +61,7 @@ def gyrotron(
         float | None, Option(metavar="DEGREES", help="Its mirror is stuck at this angle.")
     ] = None,
     restore: Annotated[bool, Option("--restore", help="Clear all of its faults.")] = False,
-    as_json: JsonOption = False,
+    as_json: options.Json = False,
 ) -> None:
     """Log a gyrotron as out, back, derated or stuck. With no name, show them all."""
     changed = out or back or restore or power is not None or stuck is not None
@@ -81,7 +73,7 @@ def gyrotron(
         raise InputError(
             f"Say what changed about {name}: --out, --back, --power, --stuck or --restore."
         )
-    campaign = open_campaign(folder)
+    campaign = nextshot.Campaign.open(folder)
     if name is not None:
         is_out = out if out or back else None
         campaign.set_gyrotron(name, out=is_out, power=power, stuck=stuck, restore=restore)
@@ -100,20 +92,20 @@ def gyrotron(
 
 @app.command()
 def limit(
-    folder: Folder,
+    folder: options.Folder,
     limits: Annotated[
         list[str] | None, Argument(metavar="[NAME=LOW:HIGH]...", help="Hard limits to set.")
     ] = None,
     remove: Annotated[
         list[str] | None, Option(metavar="NAME", help="A limit to remove. Repeatable.")
     ] = None,
-    as_json: JsonOption = False,
+    as_json: options.Json = False,
 ) -> None:
     """Set or remove hard limits, keeping the others. With none, show them."""
     spans = parse_limits(limits)
     if both := sorted(spans.keys() & set(remove or ())):
         raise InputError(f"The limit on {both[0]} is both set and removed. Keep one.")
-    campaign = open_campaign(folder)
+    campaign = nextshot.Campaign.open(folder)
     if spans or remove:
         campaign.set_limits({**spans, **dict.fromkeys(remove or ())})
     if as_json:
@@ -137,7 +129,7 @@ def limit(
     _say_if_stale(campaign)
 
 
-def _say_if_stale(campaign: "Campaign") -> None:
+def _say_if_stale(campaign: "nextshot.Campaign") -> None:
     """A proposal whose shot has been fired is spent, and needs no mention."""
     fired = {shot.shot for shot in campaign.shots if shot.fired}
     if (proposal := campaign.proposal) and proposal.stale and proposal.shot not in fired:

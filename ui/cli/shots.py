@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
+import nextshot
 from nextshot.data_pipeline.errors import InputError
-from nextshot.ui.cli.campaign import open_campaign, parse_limits
-from nextshot.ui.cli.common import JsonOption, load_model, parse_settings, print_json, print_table
+from nextshot.ui.cli import options
+from nextshot.ui.cli.common import print_json, print_table, show
+from nextshot.ui.cli.options import load_model, parse_limits, parse_settings
 
 if TYPE_CHECKING:
     from nextshot.control.studies.references import Candidate
@@ -47,7 +49,7 @@ def shots(
     out: Annotated[
         Path | None, Option(metavar="FILE", help="Where to draw; shot-SHOT.png by default.")
     ] = None,
-    as_json: JsonOption = False,
+    as_json: options.Json = False,
 ) -> None:
     """List the shots of an archive or a campaign, or rank an archive's as references."""
     from nextshot.data_pipeline.archive.listing import scenario_signals, select
@@ -67,13 +69,11 @@ def shots(
             raise InputError(f"{folder} has no traces of shot {plot}. Record it with --from.")
         out = out or Path(f"shot-{plot}.png")
         plot_shot(device, shot, out)
-        print_json({"plot": str(out)}) if as_json else print(out)
+        show({"plot": str(out)}, str(out), as_json)
     elif like:
-        from nextshot.control.studies.references import rank_references
-        from nextshot.data_pipeline.archive import Archive
-
-        archive, among = Archive.open(folder), {row["shot"] for row in rows}
-        ranked = rank_references(archive, parse_settings(like), load_model(model, "cpu"), among)
+        archive, among = nextshot.Archive.open(folder), {row["shot"] for row in rows}
+        wanted = parse_settings(like)
+        ranked = nextshot.rank_references(archive, wanted, load_model(model, "cpu"), among)
         if as_json:
             print_json([asdict(each) | {"simulated": bool(title)} for each in ranked])
         else:
@@ -117,14 +117,13 @@ def _open_shots(
 ) -> tuple["Device", list[dict[str, Any]], Callable[[int], "Shot | None"]]:
     """A folder's device, its shots as rows, and a function that gives a shot's traces."""
     from nextshot.control.log.folder import LOG
-    from nextshot.data_pipeline.archive import Archive
     from nextshot.data_pipeline.archive.listing import archive_row, flat_row
 
     if not (folder / LOG).exists():
-        archive = Archive.open(folder)
+        archive = nextshot.Archive.open(folder)
         rows = [archive_row(archive.device, info) for info in archive.infos]
         return archive.device, rows, archive.shot
-    campaign, rows = open_campaign(folder), []
+    campaign, rows = nextshot.Campaign.open(folder), []
     device, simulated = campaign.device, campaign.simulated
     for record in campaign.shots:
         traces = campaign.traces(record.shot)
@@ -136,9 +135,7 @@ def _open_shots(
 @app.command()
 def compress(archive: Annotated[Path, Argument(help="The archive's folder.")]) -> None:
     """Pack an archive losslessly into about half the space. It is then slower to read."""
-    from nextshot.data_pipeline.archive import Archive
-
-    opened = Archive.open(archive)
+    opened = nextshot.Archive.open(archive)
     before = opened.size
     opened.compress()
     print(f"{archive} takes {opened.size / 1e6:.1f} MB, where it took {before / 1e6:.1f} MB.")

@@ -3,57 +3,48 @@
 import textwrap
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
+from typer import Argument, Option
 
+import nextshot
 from nextshot.data_pipeline.errors import InputError
-from nextshot.ui.cli.campaign import PriorOption, open_campaign
+from nextshot.data_pipeline.parallel import Workers
+from nextshot.ui.cli import options
 from nextshot.ui.cli.campaign_text import print_proposal, print_record
-from nextshot.ui.cli.common import (
-    AcceleratorOption,
-    JsonOption,
-    ProcessesOption,
-    SchedulerOption,
-    SeedOption,
-    load_model,
-    print_json,
-    print_table,
-    show_progress,
-)
-
-if TYPE_CHECKING:
-    from nextshot.sim.runs import Replay
+from nextshot.ui.cli.common import print_json, print_table, show_progress
+from nextshot.ui.cli.options import load_model, require_output
 
 app = typer.Typer()
 DAYS = "Simulated days"
 
 
 def _history(text: str, least: int | None = None) -> Any:
-    return typer.Option(min=least, help=text, rich_help_panel="History")
+    return Option(min=least, help=text, rich_help_panel="History")
 
 
 @app.command()
 def simulate(
-    archive: Annotated[Path, typer.Argument(help="A new folder for the archive.")],
+    archive: Annotated[Path, Argument(help="A new folder for the archive.")],
     shots: Annotated[
-        int, typer.Option(min=1, max=100_000, help="How many shots; 1 gives a reference alone.")
+        int, Option(min=1, max=100_000, help="How many shots; 1 gives a reference alone.")
     ] = 1000,
     plant: Annotated[
         str,
-        typer.Option(
+        Option(
             help="virtual (DIII-D), torax, or drawn from the seed: drawn, contrary, rough, "
             "two-modes, disruptive or remembering."
         ),
     ] = "virtual",
     operators: Annotated[
-        str, typer.Option(help="random, habitual (in their aim) or reactive (to a hidden wall).")
+        str, Option(help="random, habitual (in their aim) or reactive (to a hidden wall).")
     ] = "random",
     wrong_labels: Annotated[
-        float, typer.Option(min=0, max=1, help="The share of outcomes that are stated wrongly.")
+        float, Option(min=0, max=1, help="The share of outcomes that are stated wrongly.")
     ] = 0.0,
-    seed: SeedOption = 0,
-    as_json: JsonOption = False,
+    seed: options.Seed = 0,
+    as_json: options.Json = False,
 ) -> None:
     """Make an archive of simulated shots, by default on the virtual DIII-D."""
     from nextshot.sim.plants import archives, registry
@@ -81,24 +72,22 @@ def simulate(
 
 @app.command()
 def replay(
-    archive: Annotated[Path, typer.Argument(help="The archive of past shots, or a table of them.")],
+    archive: Annotated[Path, Argument(help="The archive of past shots, or a table of them.")],
     model: Annotated[
-        Path | None, typer.Option(help="A trained model. Without one, only GPs are compared.")
+        Path | None, Option(help="A trained model. Without one, only GPs are compared.")
     ] = None,
-    prior: PriorOption = None,
+    prior: options.Prior = None,
     device: Annotated[
-        str | None, typer.Option(metavar="FILE", help="A table's; by default the model's.")
+        str | None, Option(metavar="FILE", help="A table's; by default the model's.")
     ] = None,
     optimizer: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="Built in, or package.module:factory. Repeatable."),
+        Option(metavar="NAME", help="Built in, or package.module:factory. Repeatable."),
     ] = None,
-    out: Annotated[Path, typer.Option(help="Folder for the report, plot and JSON.")] = Path(
-        "replay"
-    ),
+    out: Annotated[Path, Option(help="Folder for the report, plot and JSON.")] = Path("replay"),
     rounds: Annotated[
         int | None,
-        typer.Option(min=1, help="Shots a run; by default a quarter of the pool, or 8 a day."),
+        Option(min=1, help="Shots a run; by default a quarter of the pool, or 8 a day."),
     ] = None,
     seeds: Annotated[int | None, _history("Runs of each optimizer; 10 by default.", 1)] = None,
     until: Annotated[
@@ -110,31 +99,31 @@ def replay(
     ] = None,
     days: Annotated[
         int | None,
-        typer.Option(min=1, help="Run this many days of each kind instead.", rich_help_panel=DAYS),
+        Option(min=1, help="Run this many days of each kind instead.", rich_help_panel=DAYS),
     ] = None,
     kind: Annotated[
         list[str] | None,
-        typer.Option(
+        Option(
             help="familiar, rare, changed, overnight, midday, inherited or consecutive. "
             "Repeatable.",
             rich_help_panel=DAYS,
         ),
     ] = None,
     outcomes_only: Annotated[
-        bool, typer.Option("--outcomes-only", help="Hide each shot's traces.", rich_help_panel=DAYS)
+        bool, Option("--outcomes-only", help="Hide each shot's traces.", rich_help_panel=DAYS)
     ] = False,
     plant: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="Your own machine, as package.module:factory."),
+        Option(metavar="NAME", help="Your own machine, as package.module:factory."),
     ] = None,
     kernel: Annotated[
-        list[str] | None, typer.Option(help="The GPs' kernel; matern52 by default. Repeatable.")
+        list[str] | None, Option(help="The GPs' kernel; matern52 by default. Repeatable.")
     ] = None,
-    accelerator: AcceleratorOption = "cpu",
-    seed: SeedOption = 0,
-    processes: ProcessesOption = None,
-    scheduler: SchedulerOption = None,
-    as_json: JsonOption = False,
+    accelerator: options.Accelerator = "cpu",
+    seed: options.Seed = 0,
+    processes: options.Processes = None,
+    scheduler: options.Scheduler = None,
+    as_json: options.Json = False,
 ) -> None:
     """Compare optimizers on logged shots, or on closed-loop days of a simulated machine."""
     if days is None and (kind or outcomes_only):
@@ -143,22 +132,19 @@ def replay(
         raise InputError(
             "--seeds, --until, --reference and --history are for history. Leave out --days."
         )
-    from nextshot.data_pipeline.parallel import Workers
-    from nextshot.sim import comparison
     from nextshot.sim.days import SHOTS_PER_DAY
-    from nextshot.sim.report import summary, write_report
 
-    options: dict[str, Any] = {"rounds": rounds, "seeds": seeds or 10, "history": history or ()}
-    options |= {"until": until, "reference": reference}
+    own: dict[str, Any] = {"rounds": rounds, "seeds": seeds or 10, "history": history or ()}
+    own |= {"until": until, "reference": reference}
     if days is not None:
         shots = rounds or SHOTS_PER_DAY
-        options = {"days": days, "kinds": kind or (), "shots": shots, "traces": not outcomes_only}
+        own = {"days": days, "kinds": kind or (), "shots": shots, "traces": not outcomes_only}
     with show_progress() as progress:
-        result = comparison.replay(
+        result = nextshot.replay(
             archive,
             load_model(model, accelerator),
             optimizer or (),
-            **options,
+            **own,
             prior=prior,
             device=device,
             seed=seed,
@@ -168,9 +154,9 @@ def replay(
             scratch=out,
             progress=progress,
         )
-    files = write_report(result, out)
+    files = result.save(out)
     if as_json:
-        print_json(summary(result) | {"files": {name: str(path) for name, path in files.items()}})
+        print_json(result.summary() | {"files": {name: str(path) for name, path in files.items()}})
         return
     _print_replay(result)
     print(f"\nThe report is {files['report']}, the plot {files['plot']}, the data {files['json']}.")
@@ -179,19 +165,17 @@ def replay(
 
 @app.command()
 def fire(
-    folder: Annotated[Path, typer.Argument(metavar="CAMPAIGN", help="One on simulated shots.")],
+    folder: Annotated[Path, Argument(metavar="CAMPAIGN", help="One on simulated shots.")],
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write the shot here, and record nothing.")
+        Path | None, Option(metavar="FILE", help="Write the shot here, and record nothing.")
     ] = None,
 ) -> None:
     """For practice: accept the newest proposal, fire it on the virtual tokamak and record it."""
     from nextshot.data_pipeline.archive.block_file import write_block
-    from nextshot.data_pipeline.files import require_not_campaigns
     from nextshot.sim.practice import fire_practice_shot
 
-    if out is not None:
-        require_not_campaigns(out)
-    campaign = open_campaign(folder)
+    require_output(out)
+    campaign = nextshot.Campaign.open(folder)
     shot = fire_practice_shot(campaign)  # first, since it refuses a campaign on a real machine
     proposal = campaign.accept()
     if out is None:
@@ -204,14 +188,13 @@ def fire(
 
 @app.command()
 def demo(
-    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to work.")] = Path("demo"),
+    folder: Annotated[Path, Argument(metavar="[DIR]", help="Where to work.")] = Path("demo"),
     quick: Annotated[
-        bool, typer.Option("--quick", help="A small archive and a tiny model, as a smoke test.")
+        bool, Option("--quick", help="A small archive and a tiny model, as a smoke test.")
     ] = False,
-    processes: ProcessesOption = None,
+    processes: options.Processes = None,
 ) -> None:
     """Simulate an archive, train, run eight-shot days and a replay, and propose the next shot."""
-    from nextshot.data_pipeline.parallel import Workers
     from nextshot.sim.demo import run_demo
 
     with show_progress() as progress:
@@ -255,7 +238,7 @@ def demo(
     print(f"Carry on with: nextshot dashboard {result.campaign.folder}")
 
 
-def _print_replay(result: "Replay") -> None:
+def _print_replay(result: "nextshot.Replay") -> None:
     from nextshot.sim.tables import tables
 
     print(textwrap.fill(result.description, 100))
