@@ -28,4 +28,4 @@ def test_a_trip_censors_archived_and_recorded_shots_alike():
 
 def test_heating_that_ends_with_its_window_is_no_trip():
     info = ShotInfo(shot=1, settings=SETTINGS, onset=4.0, heating_lost=3.0)
-    assert observe(DEVICE, info, (1.2, 3.0)).outcome == Outcome(4.0, True)
+    assert observe(DEVICE, info, (1.2, 3.0)).outcome == Outcome(4.0, True, "tearing")

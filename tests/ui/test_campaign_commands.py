@@ -148,7 +148,7 @@ def test_an_experiment_on_the_command_line(run, tmp_path):
     assert "queued scan shot" in run("propose", folder)
     assert "nextshot simulate" in run("fire", folder, code=2)
     assert "empty" in run("queue", folder, "--clear")
-    assert "--changed, --offset or --q2" in run("tell", folder, code=2)
+    assert "--changed, --unchanged, --offset or --q2" in run("tell", folder, code=2)
     (told,) = run("tell", folder, "--offset", "ech_center=-0.03", "--json")
     assert "0.03 rho lower than set" in run("status", folder)
     assert run("tell", folder, "--retract", told["entry"], "--json") == []

@@ -156,7 +156,10 @@ def test_with_a_token_every_route_but_health_needs_it(campaign):
     open_paths = [
         path
         for path, methods in (paths | {"/openapi.json": ["get"]}).items()
-        if any(service.request(method, path.format(id=2)).status_code != 401 for method in methods)
+        if any(
+            service.request(method, path.format(id=2, shot=2)).status_code != 401
+            for method in methods
+        )
     ]
     assert open_paths == ["/health"]
 
