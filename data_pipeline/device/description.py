@@ -235,8 +235,9 @@ class Device(Strict):
 
     def ending_named(self, text: str) -> str:
         """The key of the ending that a person means by its key or its name, in any case."""
+        said = text.strip().casefold()
         for key, ending in self.endings.items():
-            if text.strip().casefold() in (key.casefold(), ending.name.casefold()):
+            if {said, said.removesuffix(".")} & {key.casefold(), ending.name.casefold()}:
                 return key
         known = ", ".join(self.endings)
         raise InputError(f"{self.name} has no ending called {text!r:.60}. Choose from {known}.")

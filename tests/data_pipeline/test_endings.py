@@ -74,3 +74,7 @@ def test_the_flags_of_a_released_shot_give_its_other_endings(flag, stable_until,
     assert info.ended(DEVICE) == Outcome(3.25, True, ending)
     assert info.ended(DEVICE, ["tearing"]) == Outcome.of(None, stable_until)
     assert info.model_copy(update={"label": Facts(fault="a trip")}).began(DEVICE) == {}
+
+
+def test_an_ending_may_be_written_as_a_sentence():
+    assert DEVICE.ending_named("Disruption.") == "disruption"
