@@ -51,8 +51,8 @@ class Surface(Strict):
 
     profile: str = "q"
     level: float = 2.0
-    effect: float = Field(default=0.8, ge=0, lt=1)
-    """The share of onsets that a quarter of full power there is expected to prevent; 0 for none."""
+    effect: float = Field(default=0.97, ge=0, lt=1)
+    """The share of onsets that half of full power there is expected to prevent; 0 for none."""
 
 
 class Ending(Strict):

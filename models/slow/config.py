@@ -34,7 +34,13 @@ class Assumptions(Strict):
     slope_spread: float = 2.0
     """Of the linear effect of a setting that the model has missed."""
     power_slope_spread: float = 0.6
-    """The same for the heating's settings, whose main effect the mechanism gives."""
+    """The same for the heating's power, whose main effect the mechanism gives."""
+    beam_slope_spread: float = 0.15
+    """The same for its aim and width where there is a mechanism: they act only by hitting."""
+    aim_length: float = 0.12
+    """The residual's expected lengthscale in the aim then: a miss says little of a hit."""
+    width_length: float = 0.8
+    """And in the width: how wide a beam should be is left to the mechanism."""
     confounding: float = 1.5
     """Of the linear effect that a control only seems to have, because of why operators chose it."""
     power_confounding: float = 4.0

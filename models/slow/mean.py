@@ -74,6 +74,8 @@ class Mean:
         self.slope_spreads = torch.where(
             self.heating, assumed.power_slope_spread, assumed.slope_spread
         )
+        if modes and assumed.mechanism:
+            self.slope_spreads[aims] = assumed.beam_slope_spread
         self.confounding = self.curved * torch.where(
             power, assumed.power_confounding, assumed.confounding
         )

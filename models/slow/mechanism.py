@@ -1,9 +1,10 @@
 """The field's knowledge: current that is driven near a mode's rational surface stabilises it.
 
-    hazard ratio = floor + (1 + overlap / saturation) ^ −exponent
+    hazard ratio = floor + (1 + knee × (overlap / half) ^ steepness) ^ −exponent
 
 The overlap is the beam's power density at the place that matters, which lies near the surface.
-The floor stands for the triggers that no current prevents.
+The floor stands for the triggers that no current prevents. The exponent sets the effect of a good
+hit whatever the steepness, so that an archive of near misses can't explain that effect away.
 """
 
 from dataclasses import dataclass
@@ -17,13 +18,15 @@ from torch import Tensor
 from nextshot.data_pipeline.device import Device
 from nextshot.models.space import to_values
 
-PARAMETERS = 5  # standard normals for a mode: its exponent, offset, saturation, island and floor
-EXPONENT_SPREAD = 0.6  # of the expected exponent; one time in twenty, heating does nothing
+PARAMETERS = 5  # standard normals for a mode: its strength, offset, steepness, island and floor
+LOG_STRENGTH_SPREAD = 0.3
+USELESS = -1.9  # standard deviations; so one time in twenty, heating does little or nothing
 OFFSET = 0.04  # rho, of the place from the surface, as a rule
 FAR, FAR_SHARE = 3.75, 0.25  # but so many times that, so often
 UNMEASURED = 0.15  # rho, about the middle of the aim's range, where nothing shows the surface
-SATURATION, LOG_SATURATION_SPREAD = 0.5, 1.0  # of the overlap of full power in a usual beam
-QUARTER = 0.25  # the overlap of which a device file states the effect
+HALF = 0.5  # the overlap of which a device file states the effect; 1 is full power in a usual beam
+KNEE = 2.0  # so the returns begin to diminish below that overlap
+STEEPNESS, LOG_STEEPNESS_SPREAD = 1.2, 0.4  # above 1, there is something of a threshold
 USUAL_WIDTH = 0.05  # rho
 FLOOR, LOG_FLOOR_SPREAD = 0.02, 1.0
 ISLAND, LOG_ISLAND_SPREAD = 0.025, 0.5  # rho; a narrower beam than this gains nothing
@@ -58,18 +61,15 @@ class Mode:
         assert device.heating is not None
         columns = [list(device.settings).index(name) for name in device.heating.settings]
         aim, width, power = to_values(device, points)[..., columns].float().split(1, -1)
-        exponent, _, saturation, island, floor = normals.float().T[..., None, None]
+        strength, _, steepness, island, floor = normals.float().T[..., None, None]
         width = width.hypot(ISLAND * (LOG_ISLAND_SPREAD * island).exp())
-        peak = power.clamp(min=0) / device.settings[device.heating.power].range[1] * USUAL_WIDTH
-        peak = peak / width / (SATURATION * (LOG_SATURATION_SPREAD * saturation).exp())
         misses = (aim - self.places(device, normals).float()[:, None]) / width
-        overlap = peak * (-misses.square().clamp(max=60) / 2).exp()
-        left = (
-            log(1 - self.effect)
-            / log(1 + QUARTER / SATURATION)
-            * (1 + EXPONENT_SPREAD * exponent).clamp(min=0)
-            * overlap.log1p()
-        ).exp()
+        share = power.clamp(min=0) / device.settings[device.heating.power].range[1]
+        overlap = share * USUAL_WIDTH / width * (-misses.square().clamp(max=60) / 2).exp()
+        steepness = STEEPNESS * (LOG_STEEPNESS_SPREAD * steepness).exp()
+        response = (KNEE * (overlap / HALF + 1e-6) ** steepness).log1p() / log(1 + KNEE)
+        strength = (LOG_STRENGTH_SPREAD * strength).exp() * (2 * (strength - USELESS)).clamp(0, 1)
+        left = (log(1 - self.effect) * strength * response).exp()
         return (left + FLOOR * (LOG_FLOOR_SPREAD * floor).exp()).log()
 
 

@@ -30,6 +30,7 @@ UNSETTLED = (
     "The GP's fit to the archive did not converge, so its chances are rough. Check the archive's "
     "labels, or try another kernel."
 )
+LENGTH = 0.3  # of a setting's range, the residual's expected lengthscale
 MAX_ITERATIONS = 60
 FEW_ONSETS = 15
 LOG_SPREADS = {
@@ -45,7 +46,7 @@ def expected_hyperparameters(
     """Before any shot is seen. The better the mean is informed, the less is left to the GP."""
     trust = float(np.clip(trust or 0, 0, 1))
     spread = 1.0 - 0.7 * max(trust, mechanism)
-    expected = Hyperparameters(lengths=(0.3,) * settings, settings=spread, trust=trust)
+    expected = Hyperparameters(lengths=(LENGTH,) * settings, settings=spread, trust=trust)
     return expected.model_dump() | {"baseline_shift": [0.0] * BINS}
 
 
@@ -55,6 +56,9 @@ def fit(scenario: "Scenario", assumed: Assumptions, seed: int) -> "Scenario":
     trust = model.trust if model else None if scenario.emulator is None else TRUST
     mechanism = bool(scenario.modes and assumed.mechanism)
     values = expected_hyperparameters(len(scenario.device.settings), trust, mechanism)
+    if mechanism and (heating := scenario.device.heating):
+        beam = {heating.center: assumed.aim_length, heating.width: assumed.width_length}
+        values["lengths"] = [beam.get(name, LENGTH) for name in scenario.device.settings]
     values |= {"emulator_error": error, "assumptions": assumed.model_dump()}
     warnings = [ROUGH.format(np.exp(error))] if error > POOR_EMULATOR else []
     start = replace(scenario, hyperparameters=values, particles=None, warnings=warnings)
