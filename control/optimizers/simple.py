@@ -92,7 +92,7 @@ class Textbook:
         self.settings |= scenario.reference.info.settings if scenario.reference else {}
         if (heating := device.heating) and (surface := device.event.surface):
             self.settings |= {heating.power: TEXTBOOK_POWER, heating.width: TEXTBOOK_WIDTH}
-            radii = surface_radii(device, surface, scenario.edges, scenario.reference, None)
+            radii = surface_radii(device, surface, scenario.edges, scenario.reference, {})
             self.settings |= {} if radii is None else {heating.center: float(radii.mean())}
 
     def ask(self, request: Request) -> Settings:

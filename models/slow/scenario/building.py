@@ -1,12 +1,11 @@
 """From an archive and a model to the parts of a scenario."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
-import xarray as xr
 from torch import Tensor
 
 from nextshot.data_pipeline.archive import Archive
@@ -20,7 +19,7 @@ from nextshot.models.fast.features import steps_at_risk
 from nextshot.models.fast.model import Model
 from nextshot.models.observation import Observation, complete_settings, observe
 from nextshot.models.prior.emulator import BINS, Emulator
-from nextshot.models.prior.rollouts import Rollouts, mix
+from nextshot.models.prior.rollouts import QUANTILES, Rollouts, mix
 from nextshot.models.slow.config import Assumptions
 from nextshot.models.slow.mechanism import surface_radius
 from nextshot.models.slow.similar_shots import nearest_in_scenario, usual_heating_window
@@ -163,13 +162,12 @@ def surface_radii(
     surface: Surface,
     edges: np.ndarray,
     reference: Shot | None,
-    predicted: xr.Dataset | None,
+    bands: Mapping[str, np.ndarray],
 ) -> Tensor | None:
     """(bin,) a straight line through a surface's rho: in a rollout, or else in the reference."""
     sources = []
-    if predicted is not None and surface.profile in predicted:
-        median = predicted[surface.profile].sel(quantile=0.5)
-        sources.append((median["time"].values, median.values))
+    if surface.profile in bands:
+        sources.append((bands["time"], bands[surface.profile][QUANTILES.index(0.5)]))
     if reference is not None and surface.profile in reference.signals:
         steps = steps_at_risk(device, reference)
         sources.append((device.times[steps], reference.signals[surface.profile][steps]))

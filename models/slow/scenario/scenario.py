@@ -182,7 +182,9 @@ class Scenario:
         if not expected or self.launch == "counter" or own_predictor:
             return []
         usual = self.reference and complete_settings(device, self.reference.info.settings)
-        shown = self.edges, self.reference, self.predict_traces(usual) if usual else None
+        rollouts = self.rollouts
+        bands = rollouts.bands(rollouts.actuators(usual)) if rollouts and usual else {}
+        shown = self.edges, self.reference, bands
         modes = [
             Mode(key, surface.effect, building.surface_radii(device, surface, *shown))
             for key, ending in device.endings.items()
