@@ -88,11 +88,12 @@ def test_archived_shots_that_came_after_the_campaigns_own_count_as_newer(tmp_pat
     assert campaign.predict(SETTINGS).p_stable > 0.7
     archive = small_archive(tmp_path / "later")
     like, onsets = archive.shot(1000).info, 1.5 + np.random.default_rng(0).exponential(0.8, 24)
-    outcome = {"settings": SETTINGS, "stable_until": None, "day": "2030-01-05"}
-    archive.add(
-        Shot(like.model_copy(update=outcome | {"shot": NEXT + 20 + n, "onset": min(onset, 5.0)}))
+    like = like.model_copy(update={"settings": SETTINGS, "stable_until": None})
+    later = [
+        {"shot": NEXT + 20 + n, "onset": min(onset, 5.0), "day": f"2030-01-0{5 + n // 8}"}
         for n, onset in enumerate(onsets.tolist())
-    )
+    ]
+    archive.add(Shot(like.model_copy(update=outcome)) for outcome in later)
     campaign.update(archive=archive)
     assert campaign.predict(SETTINGS).p_stable < 0.25
 
