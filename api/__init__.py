@@ -9,27 +9,30 @@ from typing import TYPE_CHECKING, Any
 from nextshot import aliases
 
 if TYPE_CHECKING:
-    from nextshot.control.campaign import Campaign
-    from nextshot.control.campaign.proposal import Proposal
-    from nextshot.control.log.entries import RecordedShot
-    from nextshot.control.log.recording import ConflictError
-    from nextshot.control.log.store import LogError
-    from nextshot.control.optimizers.base import Optimizer, Request
-    from nextshot.control.optimizers.own import PosteriorOptimizer
-    from nextshot.control.studies.check.result import check
-    from nextshot.control.studies.ladder import Ladder
-    from nextshot.control.studies.references import rank_references
-    from nextshot.data_pipeline.archive import Archive
-    from nextshot.data_pipeline.draft.writing import draft_device
-    from nextshot.data_pipeline.errors import InputError, NextshotError
-    from nextshot.data_pipeline.ingest.pipeline import ingest, undo_labels
-    from nextshot.models.fast.model import Model
-    from nextshot.models.forecast import Forecast
-    from nextshot.models.observation import Observation
-    from nextshot.models.slow.scenario import Scenario
-    from nextshot.models.training.pipeline import train
-    from nextshot.sim.comparison import replay
-    from nextshot.sim.runs import Replay
+    from nextshot.control.campaign import Campaign as Campaign
+    from nextshot.control.campaign.proposal import Proposal as Proposal
+    from nextshot.control.log.entries import RecordedShot as RecordedShot
+    from nextshot.control.log.recording import ConflictError as ConflictError
+    from nextshot.control.log.store import LogError as LogError
+    from nextshot.control.optimizers.base import Optimizer as Optimizer
+    from nextshot.control.optimizers.base import Request as Request
+    from nextshot.control.optimizers.own import PosteriorOptimizer as PosteriorOptimizer
+    from nextshot.control.studies.check.result import check as check
+    from nextshot.control.studies.ladder import Ladder as Ladder
+    from nextshot.control.studies.references import rank_references as rank_references
+    from nextshot.data_pipeline.archive import Archive as Archive
+    from nextshot.data_pipeline.draft.writing import draft_device as draft_device
+    from nextshot.data_pipeline.errors import InputError as InputError
+    from nextshot.data_pipeline.errors import NextshotError as NextshotError
+    from nextshot.data_pipeline.ingest.pipeline import ingest as ingest
+    from nextshot.data_pipeline.ingest.pipeline import undo_labels as undo_labels
+    from nextshot.models.fast.model import Model as Model
+    from nextshot.models.forecast import Forecast as Forecast
+    from nextshot.models.observation import Observation as Observation
+    from nextshot.models.slow.scenario import Scenario as Scenario
+    from nextshot.models.training.pipeline import train as train
+    from nextshot.sim.comparison import replay as replay
+    from nextshot.sim.runs import Replay as Replay
 
 aliases.install()
 
@@ -59,32 +62,7 @@ _HOMES = {
     "train": "models.training.pipeline",
     "undo_labels": "data_pipeline.ingest.pipeline",
 }
-__all__ = [
-    "Archive",
-    "Campaign",
-    "ConflictError",
-    "Forecast",
-    "InputError",
-    "Ladder",
-    "LogError",
-    "Model",
-    "NextshotError",
-    "Observation",
-    "Optimizer",
-    "PosteriorOptimizer",
-    "Proposal",
-    "RecordedShot",
-    "Replay",
-    "Request",
-    "Scenario",
-    "check",
-    "draft_device",
-    "ingest",
-    "rank_references",
-    "replay",
-    "train",
-    "undo_labels",
-]
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

@@ -16,7 +16,8 @@ import numpy as np
 from nextshot.control.optimizers.base import Request
 from nextshot.control.optimizers.default import Advisor
 from nextshot.control.plans.plan import Plan
-from nextshot.control.plans.planning import envelope, make_plan, max_rates
+from nextshot.control.plans.planning import make_plan
+from nextshot.control.plans.reach import envelope, max_rates
 from nextshot.control.plans.state import ALL_WELL, HardwareState
 from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.device import Device

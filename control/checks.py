@@ -22,14 +22,19 @@ ASKED_MARGIN = 0.25
 LIMIT_MARGIN = 20.0
 
 
-def number(name: Part, value: Any) -> float:
+def refusal(name: Part, value: Any, remedy: str) -> InputError:
     """Here and below, a `name` that is plain text is that of an argument."""
+    subject = Parameter(name) if isinstance(name, str) else name
+    return InputError(subject, f" is {value!r:.40}. {remedy}")
+
+
+def number(name: Part, value: Any) -> float:
     try:
         if not isinstance(value, bool | str) and math.isfinite(value):
             return float(value)
     except (TypeError, OverflowError):
         pass
-    raise InputError(_subject(name), f" is {value!r:.40}. Give a finite number.")
+    raise refusal(name, value, "Give a finite number.")
 
 
 def whole(name: str, value: Any, low: int, high: int) -> int:
@@ -59,10 +64,8 @@ def exploration(value: float | str) -> float:
         try:
             value = EXPLORATION[value] if value in EXPLORATION else float(value)
         except ValueError:
-            raise InputError(
-                Parameter("exploration"),
-                f" is {value!r:.40}. Give {', '.join(EXPLORATION)} or a number from 0 to 1.",
-            ) from None
+            remedy = f"Give {', '.join(EXPLORATION)} or a number from 0 to 1."
+            raise refusal("exploration", value, remedy) from None
     return share("exploration", value)
 
 
@@ -88,13 +91,17 @@ def texts(**given: Any) -> dict[str, str | None]:
     return {name: None if value is None else text(name, value) for name, value in given.items()}
 
 
+def phrases(name: str, given: Any) -> list[str]:
+    """One text or several, with single spaces."""
+    several = [given] if isinstance(given, str) else given
+    return [" ".join(text(name, each).split()) for each in several]
+
+
 def day(value: str | date) -> str:
     try:
         parsed = value if isinstance(value, date) else date.fromisoformat(value)
     except (TypeError, ValueError):
-        raise InputError(
-            Parameter("day"), f" is {value!r:.40}. Give a date, as in 2025-03-14."
-        ) from None
+        raise refusal("day", value, "Give a date, as in 2025-03-14.") from None
     return parsed.isoformat()[:10]
 
 
@@ -102,14 +109,12 @@ def time_zone(value: Any) -> str:
     try:
         return ZoneInfo(text("time_zone", value)).key
     except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise InputError(
-            Parameter("time_zone"), f" is {value!r:.40}. Name one, as in America/Los_Angeles."
-        ) from None
+        raise refusal("time_zone", value, "Name one, as in America/Los_Angeles.") from None
 
 
 def choice(name: str, value: Any, among: Collection[str]) -> Any:
     if not isinstance(value, str) or value not in among:
-        raise InputError(Parameter(name), f" is {value!r:.40}. Choose from {', '.join(among)}.")
+        raise refusal(name, value, f"Choose from {', '.join(among)}.")
     return value
 
 
@@ -241,19 +246,15 @@ def within(device: Device, name: str, value: float, limit: Span) -> None:
 
 def idle(device: Device, settings: Mapping[str, float]) -> set[str]:
     """The settings that mean nothing, because the heating is off."""
-    heating = device.heating
-    return (
-        {heating.center, heating.width} if heating and settings.get(heating.power) == 0 else set()
-    )
+    if (heating := device.heating) and settings.get(heating.power) == 0:
+        return {heating.center, heating.width}
+    return set()
 
 
 def require(device: Device, names: Collection[str], given: Collection[str]) -> None:
     if missing := [name for name in names if name not in given]:
-        raise InputError(
-            "No value for ",
-            joined(named(device, name) for name in missing),
-            ". Give one for each.",
-        )
+        listed = joined(named(device, name) for name in missing)
+        raise InputError("No value for ", listed, ". Give one for each.")
 
 
 def limits(device: Device, values: Mapping[str, Any]) -> dict[str, Span]:
@@ -296,15 +297,9 @@ def merged(device: Device, old: Mapping[str, Any], new: Mapping[str, Any]) -> di
     return {name: value for name, value in {**old, **new}.items() if value is not None}
 
 
-def _subject(name: Part) -> Part:
-    return Parameter(name) if isinstance(name, str) else name
-
-
 def _pair(name: Part, span: Any) -> Span:
     try:
         low, high = span
     except (TypeError, ValueError):
-        raise InputError(
-            _subject(name), f" is {span!r:.40}. Give two numbers, low and high."
-        ) from None
+        raise refusal(name, span, "Give two numbers, low and high.") from None
     return number(name, low), number(name, high)

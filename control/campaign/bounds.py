@@ -1,15 +1,17 @@
 """What the optimizer is asked: the bounds, the goal and the requirements of the coming shot."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from nextshot.control.goals.requirements import Requirement, on_settings, parse_all
 from nextshot.control.log.entries import LoggedRequest, Setup
+from nextshot.control.log.folder import Folder
 from nextshot.control.log.state import State
-from nextshot.control.optimizers.base import Request, Settings
-from nextshot.control.plans.planning import envelope
+from nextshot.control.optimizers.base import Request
+from nextshot.control.plans.reach import envelope
 from nextshot.control.wording import amount, label, range_text
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.device.freeing import TIMING
@@ -44,20 +46,43 @@ def step_limits(device: Device, state: State) -> tuple[dict[str, Span], list[str
     return limits, warnings
 
 
-def with_aims(request: Request, device: Device, setup: Setup, question: LoggedRequest) -> Request:
-    """The request with the campaign's goal and requirements."""
+def conditions(folder: Folder, setup: Setup, limits: Mapping[str, Span]) -> dict[str, Any]:
+    """What every plan is made under, as `make_plan` and `envelope` take it."""
+    return {
+        "state": setup.hardware,
+        "limits": limits,
+        "reference": folder.scenario(setup.scenario).reference,
+        "heating_window": setup.scenario.heating_window,
+    }
+
+
+def aims(device: Device, setup: Setup, question: LoggedRequest) -> Request:
+    """The request without its bounds, which an operator's own settings don't need."""
     goal = setup.goal
     if goal and question.chance is not None:
         goal = goal.model_copy(update={"chance": question.chance})
-    requirements = parse_all(setup.requirements) + _beam_power(device)
-    return replace(
-        request, goal=goal, requirements=requirements, usual=setup.usual(), caps=setup.caps
+    return Request(
+        question.shot,
+        {name: question.settings[name] for name in device.context},
+        {},
+        question.day,
+        question.shots_left,
+        question.exploration,
+        goal=goal,
+        requirements=parse_all(setup.requirements) + _beam_power(device),
+        usual=setup.usual(),
+        caps=setup.caps,
     )
 
 
-def narrowed(request: Request, device: Device, setup: Setup, past: Sequence[Settings]) -> Request:
-    """Bounds that keep to requirements on one setting, and to a step beyond the `past` settings."""
-    bounds = dict(request.bounds)
+def make_request(
+    folder: Folder, state: State, question: LoggedRequest, limits: Mapping[str, Span]
+) -> Request:
+    """Its bounds keep to requirements on one setting, and to a step beyond past shots' settings."""
+    device, setup = folder.device, state.setup
+    request = aims(device, setup, question)
+    reach = envelope(device, **conditions(folder, setup, limits))
+    bounds = dict(reach)
     for requirement in on_settings(device, request.requirements):
         (name, weight), *others = requirement.weights.items()
         if name in bounds and not others:
@@ -65,15 +90,16 @@ def narrowed(request: Request, device: Device, setup: Setup, past: Sequence[Sett
             bounds[name] = _toward(bounds[name], (-np.inf, end) if weight > 0 else (end, np.inf))
     for name in bounds.keys() & TIMING & set(setup.free):
         bounds[name] = _toward(bounds[name], setup.scenario.heating_window or bounds[name])
+    past = [seen.settings for seen in folder.scenario(setup.scenario).history]
+    past += [record.settings for record in state.shots if record.survived]
     for name in setup.scenario.recipe.free:
-        seen = [setup.usual()[name], *(settings[name] for settings in past if name in settings)]
+        seen = [request.usual[name], *(settings[name] for settings in past if name in settings)]
         step = STEP_OUT * float(np.ptp(device.settings[name].range))
         bounds[name] = _toward(bounds[name], (min(seen) - step, max(seen) + step))
     for name, span in bounds.items():
-        low, high = device.settings[name].steps_within(span)
-        bounds[name] = (
-            (low, high) if low <= high else device.settings[name].steps_within(request.bounds[name])
-        )
+        setting = device.settings[name]
+        low, high = setting.steps_within(span)
+        bounds[name] = (low, high) if low <= high else setting.steps_within(reach[name])
     return replace(request, bounds=bounds)
 
 

@@ -12,9 +12,9 @@ from nextshot.control import checks
 from nextshot.control.campaign import queries, questions, telling
 from nextshot.control.campaign.gate import Candidate, Gate
 from nextshot.control.campaign.proposal import Proposal
-from nextshot.control.campaign.proposing import Proposer
+from nextshot.control.campaign.proposing import Proposer, early_onsets
 from nextshot.control.campaign.setup import changes, create
-from nextshot.control.campaign.setup.aims import Aims, chosen_device
+from nextshot.control.campaign.setup.aims import Aims
 from nextshot.control.campaign.update import Update, prepare_update
 from nextshot.control.export import files as export
 from nextshot.control.goals.goal import checked_measurements
@@ -30,7 +30,7 @@ from nextshot.control.log.entries import (
     Told,
     Withdrawal,
 )
-from nextshot.control.log.folder import LOG, Folder
+from nextshot.control.log.folder import LOG, Folder, Sources
 from nextshot.control.log.recording import Account, Recorder, to_clear
 from nextshot.control.log.state import State
 from nextshot.control.log.store import Log, login
@@ -40,14 +40,14 @@ from nextshot.control.report.logbook import LogbookRow, logbook, logbook_csv
 from nextshot.control.studies import references, stopping
 from nextshot.control.studies.highest import Highest, search_highest
 from nextshot.control.studies.ladder import Ladder, Series, read_series
-from nextshot.control.studies.planning import advise, plan_ladder
+from nextshot.control.studies.planning import plan_ladder
 from nextshot.control.wording import shots_text
 from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.device.description import Setting
 from nextshot.data_pipeline.device.freeing import freeable, freed
 from nextshot.data_pipeline.errors import Command, InputError, require_folder
-from nextshot.data_pipeline.files import require_not_campaigns
+from nextshot.data_pipeline.files import campaign_holding, require_not_campaigns
 from nextshot.data_pipeline.progress import Progress, silent
 from nextshot.data_pipeline.schema import Span
 from nextshot.data_pipeline.shot import Shot
@@ -131,12 +131,10 @@ class Campaign:
             time_zone: That of run days, as in "America/Los_Angeles"; by default the host's.
         """
         archive = archive if isinstance(archive, Archive) else Archive.open(archive)
-        create.require_controls(archive)
-        aims = Aims(maximize, minimize, chance, free=free, require=require)
-        device = chosen_device(archive.device, aims.fields(archive.device, None, {}))
-        limits = checks.limits(device, limits or {})
+        aims = Aims(maximize, minimize, chance, free=free, require=require, max_step=max_step or {})
+        setup = create.first_setup(archive.device, aims, limits or {})
         recipe = create.checked_recipe(
-            device,
+            freed(archive.device, setup.chosen),
             Recipe(),
             reference=reference,
             heating_window=heating_window,
@@ -146,18 +144,13 @@ class Campaign:
             endings=endings,
             prior=prior,
         )
-        options = {
-            **aims.fields(archive.device, None, limits),
-            "limits": limits,
-            "max_step": checks.steps(device, max_step or {}),
+        options = dict(setup) | {
             "shots_per_day": checks.shot_count("shots_per_day", shots_per_day),
             "seed": checks.whole("seed", seed, 0, 2**32 - 1),
             "optimizer": create.checked_optimizer(optimizer, has_model=bool(model or prior)),
             "time_zone": None if time_zone is None else checks.time_zone(time_zone),
         }
-        create.create_campaign(
-            Path(folder).resolve(), archive, model, recipe, options, login(), progress
-        )
+        create.create_campaign(Path(folder).resolve(), archive, model, recipe, options, progress)
         return cls(folder)
 
     @classmethod
@@ -364,7 +357,7 @@ class Campaign:
         state = self._log.read()
         with self._proposer.advisor(state) as advisor:
             doubts = [advisor.outside_data(self._whole(settings)), *advisor.warnings]
-        return [*filter(None, doubts), *self._proposer.early_onsets(state)]
+        return [*filter(None, doubts), *early_onsets(self._files, state)]
 
     def what_if(self, settings: Settings) -> Proposal:
         """What `edit` would give, without logging it."""
@@ -646,14 +639,13 @@ class Campaign:
         restore: bool = False,
     ) -> HardwareState:
         """Take a gyrotron out or back, derate it (MW), note a stuck mirror (°), or restore it."""
-        change = changes.of_gyrotron(
-            self.device, name, out=out, power=power, stuck=stuck, restore=restore
-        )
-        return self._change(change).hardware
+        change = partial(HardwareState.change, out=out, power=power, stuck=stuck, restore=restore)
+        device = self.device
+        return self._change(lambda now: {"hardware": change(now.hardware, device, name)}).hardware
 
     def set_limits(self, limits: Mapping[str, Span | None]) -> dict[str, Span]:
         """Set the named limits and keep the others. None removes one."""
-        return dict(self._change(changes.of_limits(self.device, limits)).limits)
+        return dict(self._change(partial(create.with_limits, self.device, limits)).limits)
 
     def configure(
         self,
@@ -689,8 +681,7 @@ class Campaign:
         change = changes.of_options(
             self._files,
             self._log.read(),
-            aims=Aims(maximize, minimize, chance, no_goal, free, require, no_free),
-            max_step=max_step or {},
+            aims=Aims(maximize, minimize, chance, no_goal, free, require, no_free, max_step or {}),
             shots_per_day=shots_per_day,
             optimizer=optimizer,
             time_zone=time_zone,
@@ -724,9 +715,8 @@ class Campaign:
             without: Sets of gyrotrons to rehearse without; by default the strongest one and two.
         """
         held = checks.context(self.device, self.default_context | dict(context or {}))
-        options: dict[str, Any] = {"shots": shots, "without": without, "day": day}
         state = self._log.read()
-        return plan_ladder(self._files, state, ladder, held, **options, progress=progress)
+        return plan_ladder(self._files, state, ladder, held, shots, without, day, progress)
 
     def references(self, like: Mapping[str, float]) -> list[references.Candidate]:
         """The archive's best references for a wanted scenario, such as `{"ip": 1.0}`."""
@@ -825,7 +815,7 @@ class Campaign:
     def advice(self, context: Settings | None = None) -> stopping.Advice:
         """Whether more shots at this context, by default the latest, are likely to add anything."""
         held = checks.context(self.device, self.default_context | dict(context or {}))
-        return advise(self._proposer, self._log.read(), held)
+        return stopping.advise(self._proposer, self._log.read(), held)
 
     def update(
         self,
@@ -859,7 +849,7 @@ class Campaign:
 
     def owns(self, path: str | Path) -> bool:
         """Whether writing there would damage the campaign."""
-        return self._files.holds(Path(path))
+        return campaign_holding(Path(path)) == self.folder.resolve()
 
     def report(self) -> str:
         """The write-up, as one self-contained HTML page."""
@@ -914,7 +904,7 @@ class Campaign:
         return self._proposers.get(files) or self._proposers.setdefault(files, Proposer(files))
 
     @property
-    def _sources(self) -> Folder:
+    def _sources(self) -> Sources:
         return self._folder.under(self.setup.scenario.recipe)
 
     def _usual_shot(self) -> Proposal:

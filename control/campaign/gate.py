@@ -13,6 +13,7 @@ from nextshot.control.export import files as export
 from nextshot.control.log import decisions
 from nextshot.control.log.entries import EXPORTED, LoggedProposal
 from nextshot.control.log.folder import Folder
+from nextshot.control.log.staleness import staleness
 from nextshot.control.log.store import Log, Transaction
 from nextshot.data_pipeline.errors import InputError
 
@@ -70,14 +71,20 @@ class Gate:
         device, state = self._folder.device, self._log.read()
         self._folder.require_device(state.setup.scenario)
         logged = state.proposals[candidate] if isinstance(candidate, int) else candidate
+        what = f"Proposal {candidate}" if isinstance(candidate, int) else "The plan just made"
         # The rollout is remembered, and too slow to make colleagues wait for.
         _ = Proposal(self._folder, self._log, logged, None).surfaces
         with self._log.locked(self._who) as log:
+            if reasons := staleness(device, log.state, logged):
+                raise InputError(f"{what} is stale ({'; '.join(reasons)}). Ask for a new proposal.")
             if not isinstance(candidate, int):
-                decisions.require_fresh(device, log.state, logged, "The plan just made")
                 log.add(decisions.log_proposal(device, log.state, logged))
                 candidate = decisions.find_proposal(log.state, None)
-            decisions.require_current(device, log.state, candidate)
+            if candidate not in (log.state.newest_proposal, log.state.last_accepted):
+                raise InputError(
+                    f"Proposal {log.state.newest_proposal} has replaced proposal {candidate}. Look "
+                    "at the newer one, or propose again."
+                )
             proposal = Proposal.logged(self._folder, self._log, log.state, candidate)
             proposal.check_access()
             yield log, proposal

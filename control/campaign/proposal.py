@@ -93,10 +93,9 @@ class Proposal:
         return f"<Proposal for shot {self.shot}: {settings}; p_stable {self.forecast.p_stable:.2f}>"
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Proposal) and (self.id, self._proposal) == (
-            other.id,
-            other._proposal,
-        )
+        if not isinstance(other, Proposal):
+            return False
+        return (self.id, self._proposal) == (other.id, other._proposal)
 
     def __hash__(self) -> int:
         return hash((self.id, self._proposal.basis))
@@ -200,9 +199,8 @@ class Proposal:
     def trajectories(self) -> "xr.Dataset":
         """Every actuator against time, each gyrotron's power and angle, and `predicted`."""
         scenario = self._folder.scenario(self.setup.scenario)
-        actuators = scenario.heated_in(self.plan.heating_window).actuators(
-            self.settings, self.knots
-        )
+        heated = scenario.heated_in(self.plan.heating_window)
+        actuators = heated.actuators(self.settings, self.knots)
         end = max(self.forecast.horizon, self.plan.heating_window[1])
         actuators = with_ramp_down(self.device, scenario.reference, actuators, end)
         return trajectories(self.device, self.plan, actuators, self.predicted)
@@ -234,8 +232,7 @@ class Proposal:
     def bundle(self) -> Bundle:
         """All that an export needs."""
         setup, surfaces = self.setup, self.landing.surfaces if self.landing else self.surfaces
-        made = {"id": self.id, "when": self.when, "who": self.who, "origin": self.origin}
-        made["role"] = self.role
+        made = ("id", "when", "who", "origin", "role", "settings", "shots_used")
         replacing = [
             f"This replaces proposal {number}, which was accepted for shot {self.shot}."
             for number in self.replaces[-1:]
@@ -252,7 +249,7 @@ class Proposal:
             self.trajectories,
             self.forecast,
             self.shot,
-            proposal=made | {"settings": self.settings, "shots_used": self.shots_used},
+            proposal={name: getattr(self, name) for name in made},
             provenance=provenance,
             simulated=self.simulated,
             stale="; ".join(self.stale) or None,

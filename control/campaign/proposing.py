@@ -1,23 +1,23 @@
-"""From the log to the advisor, and from a question to its answer."""
+"""From the log to the advisor, and from a request to its proposal."""
 
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 from nextshot.control import checks
-from nextshot.control.campaign import outlook as aims
-from nextshot.control.campaign.bounds import narrowed, step_limits, with_aims
+from nextshot.control.campaign.bounds import aims, conditions, make_request, step_limits
+from nextshot.control.campaign.outlook import Assessment
 from nextshot.control.campaign.proposal import predicted_traces
 from nextshot.control.export.plasma import rational_surfaces
 from nextshot.control.goals.requirements import Requirement, parse_all, room_around
 from nextshot.control.log import own_code
 from nextshot.control.log.entries import Alternative, LoggedProposal, LoggedRequest, RecordedShot
 from nextshot.control.log.folder import Folder
-from nextshot.control.log.recording import same_settings
 from nextshot.control.log.state import State
+from nextshot.control.log.ties import same_settings
 from nextshot.control.optimizers.base import (
     DEFAULT_OPTIMIZER,
     METHOD_VERSION,
@@ -27,17 +27,13 @@ from nextshot.control.optimizers.base import (
 )
 from nextshot.control.plans.access import check_predictions
 from nextshot.control.plans.plan import Plan
-from nextshot.control.plans.planning import envelope, make_plan, max_rates, plan_exactly
-from nextshot.control.wording import (
-    amount,
-    label,
-    quantity,
-    settings_text,
-    shots_text,
-)
+from nextshot.control.plans.planning import make_plan, plan_exactly
+from nextshot.control.plans.reach import max_rates
+from nextshot.control.wording import amount, label, quantity, settings_text, shots_text
 from nextshot.data_pipeline.device.freeing import TIMING
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.schema import Span
+from nextshot.models.forecast import Forecast
 from nextshot.models.observation import Knots, Observation, departures
 
 if TYPE_CHECKING:
@@ -45,7 +41,6 @@ if TYPE_CHECKING:
 
     from nextshot.control.optimizers.default import Advisor
     from nextshot.control.optimizers.frontier import Frontier
-    from nextshot.models.slow.tracking.told import Told
 
 ALTERNATIVES = 2
 TRACED_SHOTS = 32  # the latest whose traces are loaded; `Belief` looks back over 31 at most
@@ -68,6 +63,8 @@ class Proposer:
     @contextmanager
     def advisor(self, state: State) -> Iterator["Advisor"]:
         """The advisor that knows exactly what `state` does, for one thread at a time."""
+        from nextshot.models.slow.tracking.told import Told
+
         with self._lock:
             known, self._advisor = self._advisor, None  # in case telling it is interrupted
             told, new = self._records, state.shots[len(self._records) :]
@@ -82,7 +79,7 @@ class Proposer:
                 known, new = self._new_advisor(state), state.shots
             for observation in self.observations(state, new):
                 known.tell(observation)
-            known.hear(_told(state))
+            known.hear([Told(t.since, t.about, t.setting, t.offset) for t in state.told.values()])
             self._advisor, self._records = known, state.shots
             self._scenario_name = state.setup.scenario.name
             yield known
@@ -97,13 +94,12 @@ class Proposer:
         scenario = self.folder.scenario(state.setup.scenario).without(state.settled)
         if (radius := _told_radius(state)) is not None:
             scenario = replace(scenario, told_radius=radius, particles=None)
-        archived = partial(self.folder.measured, state.setup.scenario, scenario.history)
         return Advisor(
             scenario,
             state.setup.seed,
             earlier=earlier,
             campaign_device=self.device,
-            archived=archived,
+            archived=partial(self.folder.measured, state.setup.scenario, scenario.history),
         )
 
     def _earlier(self, state: State, record: RecordedShot) -> int | None:
@@ -140,103 +136,101 @@ class Proposer:
         self, state: State, question: LoggedRequest, chosen: Plan | None = None
     ) -> LoggedProposal:
         """Depends on nothing but its arguments and the folder, so it can be recomputed."""
+        self.folder.require_device(state.setup.scenario)
+        for name in self.device.context:
+            if name in state.setup.limits:
+                checks.within(self.device, name, question.settings[name], state.setup.limits[name])
+        with self.advisor(state) as advisor:
+            return Draft(self.folder, advisor, state, question).finish(chosen)
+
+
+class Draft:
+    """The work on one proposal.
+
+    Attributes:
+        limits: The hard ones, narrowed to the largest steps.
+        frontier: The search for the goal, once there has been one.
+        forgone: The chance that the optimizer's choice gives up in order to learn.
+    """
+
+    def __init__(
+        self, folder: Folder, advisor: "Advisor", state: State, question: LoggedRequest
+    ) -> None:
+        self.folder, self.device, self.advisor = folder, folder.device, advisor
+        self.state, self.setup, self.question = state, state.setup, question
+        self.limits, self._step_warnings = step_limits(self.device, state)
+        self._conditions = conditions(folder, state.setup, state.setup.limits)
+        self.frontier: Frontier | None = None
+        self.forgone = 0.0
+
+    @cached_property
+    def request(self) -> Request:
+        return make_request(self.folder, self.state, self.question, self.limits)
+
+    def finish(self, chosen: Plan | None) -> LoggedProposal:
+        """A `chosen` plan stands in for the optimizer's."""
         from nextshot.control.campaign.reasons import Reasons, find_landing
 
-        self.folder.require_device(state.setup.scenario)
-        self._check_context(state, question.settings)
-        with self.advisor(state) as advisor:
-            request = Request(question.shot, {}, {}, question.day)
-            request = with_aims(request, self.device, state.setup, question)
-            others: list[Settings] = []
-            forgone = 0.0
-            frontier, (limits, warnings) = None, step_limits(self.device, state)
-            if chosen is not None:
-                asked = self.request(state, question, limits)
-                plan, others = chosen, advisor.suggest(asked, 1 + ALTERNATIVES)[1:]
-            elif question.origin == "optimizer":
-                plan, others, frontier, forgone = self._optimize(advisor, state, question, limits)
-            else:
-                plan, warnings = self._own_plan(state, question)
-            alternatives = self._alternatives(advisor, state, question, plan, others)
-            shot, day = question.shot, question.day
-            deposition = plan.deposition(self.device)
-            forecast = advisor.forecast(plan.settings, shot, day, plan.knots, deposition)
-            quantities = aims.forecasts(advisor, request, plan)
-            unmet = aims.unmet(state.setup, plan, quantities)
-            if unmet and question.origin == "optimizer" and chosen is None:
-                raise aims.refusal(state.setup, unmet)
-            outlook = aims.outlook(advisor, request, plan, frontier, forecast.p_stable)
-            warnings += aims.warnings(self.device, state.setup, bool(frontier), outlook, quantities)
-            warnings += aims.doubts(state.setup, plan, quantities, question.origin == "optimizer")
-            warnings += aims.over_caps(self.device, state.setup, forecast)
-            warnings += [advisor.outside_data(plan.settings) or "", *plan.warnings]
-            warnings += [
-                *advisor.warnings,
-                *state.setup.scenario.warnings,
-                *self._unused_shots(state),
-                *self.early_onsets(state),
-            ]
-            if shot in state.records and state.records[shot].fired:
-                warnings.append(f"Shot {shot} is already recorded. The next is {state.next_shot}.")
-            bands = predicted_traces(self.folder, state.setup, plan)
-            predictive = advisor.predictive(shot, day)
-            surfaces = rational_surfaces(self.device, plan, advisor.scenario.reference, bands)
-            landing = find_landing(predictive, plan.settings, surfaces)
-            why = Reasons(predictive, state, plan.settings, forecast.p_stable, landing)
-            if question.origin == "optimizer":
-                reasons = why.of_choice(self.request(state, question, limits), forgone)
-            else:
-                reasons = why.of_order(question)
-            return LoggedProposal(
-                question=question,
-                basis=state.revision,
-                plan=plan,
-                forecast=forecast,
-                alternatives=tuple(alternatives),
-                warnings=tuple(dict.fromkeys(filter(None, warnings))),
-                hypotheses=tuple(advisor.hypotheses(shot, day)),
-                reasons=(*reasons, *advisor.carry_over(shot, day)),
-                landing=landing,
-                method=METHOD_VERSION,
-                outlook=outlook,
-                quantities=quantities,
-                unmet=tuple(dict.fromkeys(requirement.text for requirement in unmet)),
-            )
-
-    def request(self, state: State, question: LoggedRequest, limits: Mapping[str, Span]) -> Request:
-        conditions: dict[str, Any] = self._conditions(state) | {"limits": limits}
-        bounds = envelope(self.device, **conditions)
-        context = {name: question.settings[name] for name in self.device.context}
-        request = Request(
-            question.shot, context, bounds, question.day, question.shots_left, question.exploration
+        advisor, question, setup = self.advisor, self.question, self.setup
+        shot, day, searched = question.shot, question.day, question.origin == "optimizer"
+        if chosen is not None:
+            plan, others = chosen, advisor.suggest(self.request, 1 + ALTERNATIVES)[1:]
+        else:
+            plan, others = self._optimize() if searched else (self._own_plan(), [])
+        forecast = self._forecast(plan)
+        assessed = Assessment(advisor, aims(self.device, setup, question), setup, plan, forecast)
+        if assessed.unmet and searched and chosen is None:
+            raise assessed.refusal()
+        warnings = [
+            *(self._step_warnings if searched else self._own_warnings(plan)),
+            *assessed.warnings(searched=searched, for_goal=self.frontier is not None),
+            advisor.outside_data(plan.settings),
+            *plan.warnings,
+            *advisor.warnings,
+            *setup.scenario.warnings,
+            *self._record_warnings(),
+        ]
+        bands = predicted_traces(self.folder, setup, plan)
+        surfaces = rational_surfaces(self.device, plan, advisor.scenario.reference, bands)
+        predictive = advisor.predictive(shot, day)
+        landing = find_landing(predictive, plan.settings, surfaces)
+        why = Reasons(predictive, self.state, plan.settings, forecast.p_stable, landing)
+        reasons = why.of_choice(self.request, self.forgone) if searched else why.of_order(question)
+        return LoggedProposal(
+            question=question,
+            basis=self.state.revision,
+            plan=plan,
+            forecast=forecast,
+            alternatives=tuple(self._alternatives(plan, others)),
+            warnings=tuple(dict.fromkeys(filter(None, warnings))),
+            hypotheses=tuple(advisor.hypotheses(shot, day)),
+            reasons=(*reasons, *advisor.carry_over(shot, day)),
+            landing=landing,
+            method=METHOD_VERSION,
+            outlook=assessed.outlook(self.frontier),
+            quantities=assessed.quantities,
+            unmet=tuple(dict.fromkeys(requirement.text for requirement in assessed.unmet)),
         )
-        history = self.folder.scenario(state.setup.scenario).history
-        past = [seen.settings for seen in history] + [r.settings for r in state.shots if r.survived]
-        request = with_aims(request, self.device, state.setup, question)
-        return narrowed(request, self.device, state.setup, past)
 
-    def _optimize(
-        self, advisor: "Advisor", state: State, question: LoggedRequest, limits: Mapping[str, Span]
-    ) -> tuple[Plan, list[Settings], "Frontier | None", float]:
-        """The plan, other settings worth a look, a goal's search, and the chance spent on learning.
+    def _optimize(self) -> tuple[Plan, list[Settings]]:
+        """The plan, and other settings worth a look.
 
         While the gate would refuse the predicted plasma, the density is held further back.
         """
-        setup, request = state.setup, self.request(state, question, limits)
+        advisor, setup, request = self.advisor, self.setup, self.request
         if setup.optimizer != DEFAULT_OPTIMIZER:
-            if question.knot_times:
+            if self.question.knot_times:
                 raise InputError(
                     f"The optimizer '{setup.optimizer}' can't move controls. Give no knots."
                 )
-            wanted = _ask_another(setup.optimizer, advisor, request)
-            return self.plan(state, wanted, limits), [], None, 0.0
+            return self._plan(_ask_another(setup.optimizer, advisor, request), self.limits), []
         for retreats_left in reversed(range(RETREATS)):
-            frontier, forgone = advisor.frontier(request) if request.goal else None, 0.0
-            if frontier:
-                plan, others = self.keeping_the_chance(advisor, state, question, frontier)
+            if request.goal:
+                self.frontier = advisor.frontier(request)
+                plan, others = self.keeping_the_chance(self.frontier)
             else:
-                (best, *others), forgone = advisor.choose(request, 1 + ALTERNATIVES)
-                plan = self._with_knots(advisor, state, question, request, best)
+                (best, *others), self.forgone = advisor.choose(request, 1 + ALTERNATIVES)
+                plan = self._with_knots(request, best)
             try:
                 if setup.goal or setup.free or setup.requirements:
                     check_predictions(self.device, plan, predicted_traces(self.folder, setup, plan))
@@ -245,11 +239,9 @@ class Proposer:
                 if not retreats_left or not (held := _density_held_back(advisor, request, plan)):
                     raise
                 request = replace(request, requirements=(*request.requirements, held))
-        return plan, others, frontier, forgone
+        return plan, others
 
-    def keeping_the_chance(
-        self, advisor: "Advisor", state: State, question: LoggedRequest, frontier: "Frontier"
-    ) -> tuple[Plan, list[Settings]]:
+    def keeping_the_chance(self, frontier: "Frontier") -> tuple[Plan, list[Settings]]:
         """The best plan whose own forecast keeps the goal's chance, or else the safest.
 
         Real beams make a plan's chance differ from that of its settings, so the chance that is
@@ -258,19 +250,17 @@ class Proposer:
         from nextshot.models.space import as_settings
 
         objective, chance = frontier.objective, frontier.goal.chance
-        request, asked, failure = objective.request, chance, None
+        asked, failure = chance, None
         tried: list[tuple[float, float, Tensor, Plan]] = []
         for attempt in range(ATTEMPTS):
             last = attempt == ATTEMPTS - 1 and not any(kept >= chance for kept, *_ in tried)
             point = frontier.best(1.0 if last else asked)
             try:
-                wanted = as_settings(self.device, point)
-                plan = self._with_knots(advisor, state, question, request, wanted)
+                plan = self._with_knots(objective.request, as_settings(self.device, point))
             except InputError as error:
                 failure, asked = error, asked + 0.01 * 2**attempt
                 continue
-            shot, day, beams = request.shot, request.day, plan.deposition(self.device)
-            kept = advisor.forecast(plan.settings, shot, day, plan.knots, beams).p_stable
+            kept = self._forecast(plan).p_stable
             repeated = any(plan.settings == other.settings for *_, other in tried)
             tried.append((kept, float(objective.goal_value(point[None])), point, plan))
             if kept >= chance:
@@ -287,114 +277,80 @@ class Proposer:
         others = frontier.alternatives(point, ALTERNATIVES)
         return plan, [as_settings(self.device, other) for other in others]
 
-    def _with_knots(
-        self,
-        advisor: "Advisor",
-        state: State,
-        question: LoggedRequest,
-        request: Request,
-        wanted: Settings,
-    ) -> Plan:
+    def _with_knots(self, request: Request, wanted: Settings) -> Plan:
         knots: Knots = ()
-        if question.knot_times:
-            rates = max_rates(self.device, state.setup.hardware)
-            knots = advisor.suggest_knots(request, question.knot_times, rates, wanted)
-        return self.plan(state, wanted, step_limits(self.device, state)[0], knots)
+        if times := self.question.knot_times:
+            rates = max_rates(self.device, self.setup.hardware)
+            knots = self.advisor.suggest_knots(request, times, rates, wanted)
+        return self._plan(wanted, self.limits, knots)
 
-    def _alternatives(
-        self,
-        advisor: "Advisor",
-        state: State,
-        question: LoggedRequest,
-        plan: Plan,
-        others: list[Settings],
-    ) -> list[Alternative]:
-        limits = step_limits(self.device, state)[0] if others else {}
-        shown, alternatives = [plan.settings], []
+    def _alternatives(self, plan: Plan, others: list[Settings]) -> Iterator[Alternative]:
+        shown = [plan.settings]
         for wanted in others:
             try:
-                settings = self.plan(state, wanted, limits).settings
+                settings = self._plan(wanted, self.limits).settings
             except InputError:
                 continue  # an alternative that can't be run is not one
             if not any(same_settings(self.device, settings, other) for other in shown):
                 shown.append(settings)
-                chance = advisor.forecast(settings, question.shot, question.day).p_stable
+                forecast = self.advisor.forecast(settings, self.question.shot, self.question.day)
                 controls = {name: settings[name] for name in self.device.controls}
-                alternatives.append(Alternative(controls=controls, p_stable=chance))
-        return alternatives
+                yield Alternative(controls=controls, p_stable=forecast.p_stable)
 
-    def _own_plan(self, state: State, question: LoggedRequest) -> tuple[Plan, list[str]]:
+    def _own_plan(self) -> Plan:
         """An edit is planned as typed or refused. A repeat comes as close as is now possible."""
+        question, setup = self.question, self.setup
         if question.origin == "edit":
-            plan = plan_exactly(self.device, question.settings, **self._conditions(state))
-        else:
-            plan = _plan_to_reuse(state, question) or self.plan(
-                state, question.settings, state.setup.limits, question.knots
-            )
-        warnings = [] if question.role == "control" else self._long_steps(state, plan.settings)
-        if question.origin == "edit" and (edited := state.coming_proposal) and edited.plan.knots:
-            warnings.append("The proposal's controls move during the shot. These are constant.")
-        if not same_settings(self.device, plan.settings, question.settings):
-            warnings.append(
-                f"These settings can't be run as they are: "
-                f"{settings_text(self.device, question.settings)}. The plan is the nearest one."
-            )
-        return plan, warnings
+            return plan_exactly(self.device, question.settings, **self._conditions)
+        reused = _plan_to_reuse(self.state, question)
+        return reused or self._plan(question.settings, setup.limits, question.knots)
 
-    def plan(
-        self, state: State, settings: Settings, limits: Mapping[str, Span], knots: Knots = ()
-    ) -> Plan:
+    def _plan(self, settings: Settings, limits: Mapping[str, Span], knots: Knots = ()) -> Plan:
         """The deliverable plan nearest to `settings`, within `limits`."""
-        conditions = self._conditions(state)
-        limits = room_around(self.device, parse_all(state.setup.requirements), settings, limits)
-        return make_plan(self.device, settings, within=limits, knots=knots, **conditions)
+        room = room_around(self.device, parse_all(self.setup.requirements), settings, limits)
+        return make_plan(self.device, settings, within=room, knots=knots, **self._conditions)
 
-    def _conditions(self, state: State) -> dict[str, Any]:
-        setup = state.setup
-        return {
-            "state": setup.hardware,
-            "limits": setup.limits,
-            "reference": self.folder.scenario(setup.scenario).reference,
-            "heating_window": setup.scenario.heating_window,
-        }
+    def _forecast(self, plan: Plan) -> Forecast:
+        shot, day, beams = self.question.shot, self.question.day, plan.deposition(self.device)
+        return self.advisor.forecast(plan.settings, shot, day, plan.knots, beams)
 
-    def _check_context(self, state: State, settings: Mapping[str, float]) -> None:
-        for name in self.device.context:
-            if name in state.setup.limits:
-                checks.within(self.device, name, settings[name], state.setup.limits[name])
+    def _own_warnings(self, plan: Plan) -> Iterator[str]:
+        device, question, last = self.device, self.question, self.state.last_settings
+        for name, size in self.setup.max_step.items() if question.role != "control" else ():
+            if name in last and abs(plan.settings[name] - last[name]) > size:
+                yield (
+                    f"{label(device, name)} moves further from the last shot than the largest "
+                    f"step, {amount(device, name, size)}."
+                )
+        edited = self.state.coming_proposal
+        if question.origin == "edit" and edited and edited.plan.knots:
+            yield "The proposal's controls move during the shot. These are constant."
+        if not same_settings(device, plan.settings, question.settings):
+            typed = settings_text(device, question.settings)
+            yield f"These settings can't be run as they are: {typed}. The plan is the nearest one."
 
-    def _long_steps(self, state: State, settings: Mapping[str, float]) -> list[str]:
-        return [
-            f"{label(self.device, name)} moves further from the last shot than the largest step, "
-            f"{amount(self.device, name, size)}."
-            for name, size in state.setup.max_step.items()
-            if abs(settings[name] - state.last_settings.get(name, settings[name])) > size
-        ]
+    def _record_warnings(self) -> Iterator[str]:
+        state, shot = self.state, self.question.shot
+        sound = (each for each in state.shots if each.outcome not in ("fault", "not_fired"))
+        if unused := [record.shot for record in sound if not record.teaches(self.device)]:
+            yield f"Not used, for want of an outcome or settings: {shots_text(unused)}."
+        yield from early_onsets(self.folder, state)
+        if shot in state.records and state.records[shot].fired:
+            yield f"Shot {shot} is already recorded. The next is {state.next_shot}."
 
-    def early_onsets(self, state: State) -> list[str]:
-        """A warning if shots have had the event much earlier than any in the archive."""
-        scenario = state.setup.scenario
-        history = self.folder.scenario(scenario).history
-        first = min((seen.time for seen in history if seen.event), default=scenario.start)
-        limit = first - MUCH_EARLIER * (scenario.horizon - scenario.start)
-        early = [shot.shot for shot in state.shots if shot.onset and shot.onset < limit]
-        if not early:
-            return []
-        return [
-            f"The {self.device.event.name} came much earlier in {shots_text(early)} than the "
+
+def early_onsets(folder: Folder, state: State) -> Iterator[str]:
+    """A warning if shots have had the event much earlier than any in the archive."""
+    scenario = state.setup.scenario
+    history = folder.scenario(scenario).history
+    first = min((seen.time for seen in history if seen.event), default=scenario.start)
+    limit = first - MUCH_EARLIER * (scenario.horizon - scenario.start)
+    if early := [shot.shot for shot in state.shots if shot.onset and shot.onset < limit]:
+        yield (
+            f"The {folder.device.event.name} came much earlier in {shots_text(early)} than the "
             f"archive has it, from {quantity(first, 's')}. The forecast's timing leans on the "
             "archive, so the onset may come sooner than it says."
-        ]
-
-    def _unused_shots(self, state: State) -> list[str]:
-        waiting = [
-            record.shot
-            for record in state.shots
-            if record.outcome not in ("fault", "not_fired") and not record.teaches(self.device)
-        ]
-        if not waiting:
-            return []
-        return [f"Not used, for want of an outcome or settings: {shots_text(waiting)}."]
+        )
 
 
 def _density_held_back(advisor: "Advisor", request: Request, plan: Plan) -> Requirement | None:
@@ -408,12 +364,6 @@ def _density_held_back(advisor: "Advisor", request: Request, plan: Plan) -> Requ
     table = next(iter(device.hardware.tables.values()))
     sign = 1.0 if now.mean > 1.5 * table.density[0] else -1.0
     return Requirement("the ECH's access", {name: sign}, sign * now.mean * (1 - sign * RETREAT))
-
-
-def _told(state: State) -> list["Told"]:
-    from nextshot.models.slow.tracking.told import Told
-
-    return [Told(t.since, t.about, t.setting, t.offset) for t in state.told.values()]
 
 
 def _told_radius(state: State) -> float | None:
@@ -448,6 +398,6 @@ def _plan_to_reuse(state: State, question: LoggedRequest) -> Plan | None:
     ran = [state.proposals[shot.proposal] for shot in shots if shot.fired and shot.proposal]
     if not ran or ran[-1].plan.settings != question.settings:
         return None
-    then, now = state.as_of(ran[-1].basis).setup, state.setup
+    then, now = state.setup_at(ran[-1].basis), state.setup
     same = (then.hardware, then.limits, then.scenario) == (now.hardware, now.limits, now.scenario)
     return ran[-1].plan if same else None

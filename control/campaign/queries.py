@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     import xarray as xr
 
 MAP_POINTS = 36  # along each axis of the report's map
+SCENARIO_FIELDS = {"horizon", "heating_window", "launch", "similar_shots"}
+SETUP_FIELDS = {"limits", "max_step", "shots_per_day", "seed", "model", "optimizer", "time_zone"}
+AIM_FIELDS = {"goal", "requirements", "caps", "free"}
 
 
 def status(folder: Folder, state: State) -> dict[str, Any]:
@@ -37,21 +40,13 @@ def status(folder: Folder, state: State) -> dict[str, Any]:
         "device": folder.device.name,
         "simulated": state.simulated,
         "reference": scenario.reference,
-        **scenario.model_dump(
-            mode="json", include={"horizon", "heating_window", "launch", "similar_shots"}
-        ),
+        **scenario.model_dump(mode="json", include=SCENARIO_FIELDS),
         "endings": list(setup.counted(folder.device)),
-        "caps": dict(setup.caps),
         "warnings": cautions.warnings(folder.device, state),
         "outdated_exports": cautions.outdated_exports(folder.device, state),
         "kernel": scenario.kernel,
-        **setup.model_dump(
-            mode="json",
-            include={"limits", "max_step", "shots_per_day", "seed", "model", "optimizer"},
-        ),
-        **setup.model_dump(mode="json", include={"goal", "requirements", "free"}),
+        **setup.model_dump(mode="json", include=SETUP_FIELDS | AIM_FIELDS),
         "hardware": setup.hardware.describe(),
-        "time_zone": setup.time_zone,
         "run_day": state.run_day,
         "queue": [{"entry": n, **q.model_dump(exclude={"kind"})} for n, q in state.queue.items()],
         "told": [{"entry": n, **t.model_dump(exclude={"kind"})} for n, t in state.told.items()],

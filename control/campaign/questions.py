@@ -1,6 +1,7 @@
 """Requests for proposals, checked and with their defaults filled in from the log."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from nextshot.control import checks
 from nextshot.control.goals.goal import checked_goal
@@ -29,6 +30,7 @@ def for_optimizer(
     shot, day = shot_and_day(state, shot, day)
     if shots_left is None:
         shots_left = max(1, state.shots_left(day))
+    goal = state.setup.goal
     return LoggedRequest(
         origin="optimizer",
         shot=shot,
@@ -36,20 +38,13 @@ def for_optimizer(
         settings=checks.context(device, context),
         shots_left=checks.shot_count("shots_left", shots_left),
         exploration=checks.exploration(exploration),
-        chance=_chance(device, state, chance),
+        chance=None if checked_goal(device, goal, None, None, chance) == goal else chance,
         knot_times=checks.knot_times(device, knots),
     )
 
 
-def _chance(device: Device, state: State, chance: float | None) -> float | None:
-    """None stands for the goal's own."""
-    goal = state.setup.goal
-    return None if checked_goal(device, goal, None, None, chance) == goal else chance
-
-
 def for_edit(device: Device, state: State, settings: Mapping[str, float]) -> LoggedRequest:
     """An edit that only retypes a proposal which still holds, as printed, is that proposal."""
-    shot, day = _coming_shot(state)
     given = checks.settings(device, settings)
     filled = whole_settings(device, usual.default_settings(device, state) | given)
     proposal = state.coming_proposal if state.on_the_table else None
@@ -57,12 +52,9 @@ def for_edit(device: Device, state: State, settings: Mapping[str, float]) -> Log
         planned = proposal.plan.settings
         if all(filled[n] in (v, float(digits(device, n, v))) for n, v in planned.items()):
             return proposal.question
-    left = max(1, state.shots_left(day))
     # It takes the place of a queued shot that is on the table, and so its role.
     purpose = proposal.question.model_dump(include={"role", "queued"}) if proposal else {}
-    return LoggedRequest(
-        origin="edit", shot=shot, day=day, settings=filled, shots_left=left, **purpose
-    )
+    return _own(state, None, origin="edit", settings=filled, **purpose)
 
 
 def for_repeat(device: Device, state: State, of: int | None, shot: int | None) -> LoggedRequest:
@@ -77,22 +69,16 @@ def for_repeat(device: Device, state: State, of: int | None, shot: int | None) -
     settings = whole_settings(device, usual.meant_settings(device, state, past))
     if past.role == "control":
         usual.require_runnable(device, state.setup, settings)  # or a later limit would heat it
-    ran, (coming, day) = usual.plan_behind(device, state, past), _coming_shot(state)
-    return LoggedRequest(
-        origin="repeat",
-        shot=coming if shot is None else checks.shot_number(shot),
-        day=day,
-        settings=settings,
-        shots_left=max(1, state.shots_left(day)),
-        knots=tuple((time, dict(moved)) for time, moved in (ran.plan.knots if ran else ())),
-        role=past.role,
-        repeats=past.shot,
-    )
+    ran = usual.plan_behind(device, state, past)
+    knots = tuple((time, dict(moved)) for time, moved in (ran.plan.knots if ran else ()))
+    purpose = {"role": past.role, "repeats": past.shot}
+    return _own(state, shot, origin="repeat", settings=settings, knots=knots, **purpose)
 
 
-def _coming_shot(state: State) -> tuple[int, str]:
+def _own(state: State, shot: int | None, **fields: Any) -> LoggedRequest:
     """An operator's own settings take the place of a proposal, and so its run day too."""
-    return state.next_shot, state.coming.day if state.coming else state.run_day
+    shot, day = shot_and_day(state, shot, state.coming.day if state.coming else None)
+    return LoggedRequest(shot=shot, day=day, shots_left=max(1, state.shots_left(day)), **fields)
 
 
 def shot_and_day(state: State, shot: int | None, day: str | None) -> tuple[int, str]:

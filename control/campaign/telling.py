@@ -18,7 +18,7 @@ def statements(
     expected_q2: Callable[[], float | None],
     *,
     changed: bool,
-    unchanged: bool = False,
+    unchanged: bool,
     offset: Mapping[str, float],
     q2: float | None,
     since: int | None,
@@ -30,9 +30,9 @@ def statements(
         raise InputError(
             "Give ", Parameter("changed", True), " or ", Parameter("unchanged", True), ", not both."
         )
-    told = [Told(about="change" if changed else "unchanged", since=since, why=why)] * (
-        changed or unchanged
-    )
+    told = []
+    if changed or unchanged:
+        told.append(Told(about="change" if changed else "unchanged", since=since, why=why))
     for name, size in offset.items():
         checks.known(device, name, device.controls, "control")
         size = _within_reach(device, name, checks.number(named(device, name), size))

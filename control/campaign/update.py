@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nextshot.control.campaign.setup.create import require_known_by
+from nextshot.control.campaign.setup.create import require_known_by, with_reference
 from nextshot.control.log.entries import Body, Note, Recipe
 from nextshot.control.log.folder import Folder
 from nextshot.control.log.state import State
@@ -22,7 +22,7 @@ from nextshot.data_pipeline.archive.store import differences
 from nextshot.data_pipeline.errors import Command, InputError, Parameter
 from nextshot.data_pipeline.progress import Progress
 from nextshot.data_pipeline.shot import Shot
-from nextshot.models.slow.similar_shots import similar_shots, typical_shot
+from nextshot.models.slow.similar_shots import similar_shots
 
 if TYPE_CHECKING:
     from nextshot.models.fast.model import Model
@@ -90,13 +90,12 @@ def prepare_update(
     """Store whatever is to be taken beside the log, and build its scenario. Nothing is logged."""
     setup, before = state.setup, state.setup.scenario.recipe
     folder.require_device(setup.scenario)
-    if archive is not None:
-        _check_archive(folder, state, archive)
     if model is not None:
         _check_model(folder, state, model)
         require_known_by(None if archive else before.until, model, None)
     recipe, said = before, []
     if archive is not None:
+        _check_archive(folder, state, archive)
         recipe, sentence = _with_archive(folder, state, archive)
         said.append(sentence)
     update = Update("", new_archive=recipe != before, _basis=setup.scenario.name)
@@ -109,7 +108,7 @@ def prepare_update(
         if model is not None and model.digest == setup.model:
             said = [*said[: archive is not None], "The model is up to date."]
         elif model is not None:
-            comparison = _compare(folder.under(recipe), state, recipe, model)
+            comparison = _compare(folder, state, recipe, model)
             taken = force or comparison is None or comparison.new >= comparison.old
             update = replace(update, new_model=taken, comparison=comparison)
             said.append(_verdict(comparison, taken))
@@ -189,7 +188,7 @@ def _fine_tuned(
     used = (folder.under(setup.scenario.recipe).model for setup in reversed(state.setups))
     base = next(m for m in used if m and m.card.get("fine_tuned", {}).get("base") not in digests)
     own, source = _own_shots(folder, state, base), folder.under(recipe)
-    archived = set(source.history(recipe.until)) - state.settled
+    archived = source.history(recipe.until) - state.settled
     unseen = [s for s in source.archive.read(archived - base.trained_on) if can_learn_from(base, s)]
     if not (new := {shot.info.shot for shot in own + unseen} - base.trained_on):
         return (None if base.digest == state.setup.model else base), (
@@ -201,19 +200,19 @@ def _fine_tuned(
     return model, f"Fine-tuned the model on {shots_text(new)}."
 
 
-def _compare(source: Folder, state: State, recipe: Recipe, new: "Model") -> Comparison | None:
+def _compare(folder: Folder, state: State, recipe: Recipe, new: "Model") -> Comparison | None:
     """None if there is no old model, or no shot that both can forecast."""
     from nextshot.models.training.fine_tuning import can_learn_from, log_scores
 
+    source, settled = folder.under(recipe), state.settled
     if (old := source.model) is None:
         return None
-    allowed = set(source.history(recipe.until)) - state.settled
-    infos = [info for info in source.archive.infos if info.shot in allowed and info.survived]
-    similar = similar_shots(source.device, infos, state.setup.scenario.reference_info)
+    infos = [i for i in source.archive.up_to(recipe.until) if i.survived and i.shot not in settled]
+    similar = similar_shots(folder.device, infos, state.setup.scenario.reference_info)
     latest = source.archive.read([info.shot for info in similar[-TESTED:]])
     shots = [
         shot
-        for shot in chain(latest, _own_shots(source, state, old))
+        for shot in chain(latest, _own_shots(folder, state, old))
         if can_learn_from(old, shot) and can_learn_from(new, shot)
     ]
     if not shots:
@@ -239,24 +238,15 @@ def _verdict(comparison: Comparison | None, taken: bool) -> str:
 def _rebuilt(folder: Folder, state: State, recipe: Recipe, progress: Progress) -> dict[str, Any]:
     """The fields of the setup that change. Shots stay judged by the same horizon and window."""
     setup, source = state.setup, folder.under(recipe)
-    if recipe.reference is None and source.model is not None:
-        allowed = source.history(recipe.until)
-        infos = [info for info in source.archive.infos if info.shot in allowed]
-        recipe = recipe.model_copy(update={"reference": typical_shot(folder.device, infos)})
-    record = None if recipe.reference is None else state.records.get(recipe.reference)
+    recipe = with_reference(source.archive, recipe) if source.model else recipe
     timing = {"horizon": setup.scenario.horizon, "heating_window": setup.scenario.heating_window}
-    scenario = source.build_scenario(
-        recipe.model_copy(update=timing),
-        setup.seed,
-        progress,
-        folder.traces(record) if record else None,
-        state.settled,
-    )
+    timed, own_shot = recipe.model_copy(update=timing), folder.own_reference(state, recipe)
+    scenario = source.build_scenario(timed, setup.seed, progress, own_shot, state.settled)
     model, last = source.model, max(source.history(recipe.until), default=0)
     return {
         "scenario": scenario.model_copy(update={"recipe": recipe}),
         "model": model and model.digest,
-        "archive_digest": source.archive_digest(),
+        "archive_digest": source.archive.digest,
         "first_shot": setup.first_shot if state.records else last + 1,
         "simulated": setup.simulated or source.archive.simulated or bool(model and model.simulated),
     }

@@ -10,15 +10,13 @@ from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import Command, InputError, Parameter
 
 ALL = "all"
-CAP = re.compile(r"(?:(?:p|chance)\()?([^()<≤]+?)\)? ?(?:<=?|≤) ?([-+.\de]+) ?(%?)", re.IGNORECASE)
+NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
+CAP = re.compile(rf"(?:(?:p|chance)\()?([^()<≤]+?)\)? ?(?:<=?|≤) ?({NUMBER}) ?(%?)", re.IGNORECASE)
 
 
 def checked_endings(device: Device, names: Any) -> tuple[str, ...]:
     """Their keys, in the device's order; or none on a device that has only its event."""
-    given = [
-        checks.text("endings", name) for name in ([names] if isinstance(names, str) else names)
-    ]
-    if not given:
+    if not (given := checks.phrases("endings", names)):
         raise InputError(Parameter("endings"), " is empty. Name at least one that spoils a shot.")
     keys = device.endings if ALL in given else set(map(device.ending_named, given))
     return tuple(key for key in device.endings if key in keys and device.other_endings)
@@ -30,34 +28,22 @@ def split_caps(device: Device, texts: Any) -> tuple[list[str], dict[str, float]]
     caps: dict[str, float] = {}
     spellings = {n.casefold() for key, each in device.endings.items() for n in (key, each.name)}
     spellings -= set(nameable(device))
-    for text in [texts] if isinstance(texts, str) else texts:
-        text = " ".join(checks.text("require", text).split())
-        if (cap := CAP.fullmatch(text)) and cap[1].casefold() in spellings:
+    for text in checks.phrases("require", texts):
+        cap = CAP.fullmatch(text)
+        chance = float(cap[2]) / (100 if cap[3] else 1) if cap else 0.0
+        named = cap is not None and cap[1].casefold() in spellings
+        if cap and named and 0 < chance < 1:
             key = device.ending_named(cap[1])
-            caps[key] = min(_chance(text, cap[2], percent=bool(cap[3])), caps.get(key, 1.0))
-        elif spellings.intersection(re.findall(r"\w+", text.casefold())):
-            raise _no_cap(text)
+            caps[key] = min(chance, caps.get(key, 1.0))
+        elif named or spellings.intersection(re.findall(r"\w+", text.casefold())):
+            raise InputError(
+                Parameter("require"),
+                f" is {text!r:.80}. Cap one ending at a chance between 0% and 100%, as in "
+                '"disruption <= 10%".',
+            )
         else:
             others.append(text)
     return others, caps
-
-
-def _chance(text: str, number: str, *, percent: bool) -> float:
-    try:
-        chance = float(number) / (100 if percent else 1)
-    except ValueError:
-        raise _no_cap(text) from None
-    if not 0 < chance < 1:
-        raise _no_cap(text)
-    return chance
-
-
-def _no_cap(text: str) -> InputError:
-    return InputError(
-        Parameter("require"),
-        f" is {text!r:.80}. Cap one ending at a chance between 0% and 100%, as in "
-        '"disruption <= 10%".',
-    )
 
 
 def cap_texts(caps: Mapping[str, float]) -> list[str]:

@@ -170,11 +170,9 @@ def checked_goal(
         )
     if chance is not None:
         fields["chance"] = checked_chance(chance)
-    return (
-        Goal.model_validate(fields | {"is_setting": fields["name"] in device.settings})
-        if fields
-        else None
-    )
+    if not fields:
+        return None
+    return Goal.model_validate(fields | {"is_setting": fields["name"] in device.settings})
 
 
 def checked_measurements(device: Device, values: Any) -> dict[str, float]:
@@ -184,15 +182,12 @@ def checked_measurements(device: Device, values: Any) -> dict[str, float]:
     checked = {}
     for name, value in values.items():
         signal = device.signals[checks.known(device, name, device.quantities, "measured signal")]
-        checked[name], (low, high) = (
-            checks.number((f"The measured {name}",), value),
-            device.plausible(name),
-        )
-        if not low <= checked[name] <= high:
+        number = checks.number((f"The measured {name}",), value)
+        low, high = device.plausible(name)
+        if not low <= number <= high:
             raise InputError(
-                f"The measured {name} is {quantity(checked[name], signal.unit)}, outside the "
+                f"The measured {name} is {quantity(number, signal.unit)}, outside the "
                 f"plausible {low:g} to {high:g}. Check the value and its unit."
             )
-        if signal.signed:
-            checked[name] = abs(checked[name])
+        checked[name] = abs(number) if signal.signed else number
     return checked

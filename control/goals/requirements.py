@@ -10,6 +10,8 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
+
 from nextshot.control import checks
 from nextshot.control.goals.goal import checked_name, unit_of
 from nextshot.data_pipeline.device import Device
@@ -57,7 +59,7 @@ def parse(text: str) -> tuple[Requirement, ...]:
             raise ValueError("only <, <=, ==, >= and > compare")
         sides = pairwise(map(_linear, [tree.left, *tree.comparators]))
         return tuple(
-            _inequality(text, _scaled(_sum(left, _scaled(right, -1)), sign), op)
+            _inequality(text, _scaled(_sum(left, right, -1), sign), op)
             for op, (left, right) in zip(tree.ops, sides, strict=True)
             for sign in SIGNS[type(op)]
         )
@@ -100,9 +102,7 @@ def _linear(node: ast.expr) -> dict[str, float]:
         case ast.UnaryOp(ast.USub() | ast.UAdd() as op, operand):
             return _scaled(_linear(operand), -1 if isinstance(op, ast.USub) else 1)
         case ast.BinOp(left, ast.Add() | ast.Sub() as op, right):
-            return _sum(
-                _linear(left), _scaled(_linear(right), -1 if isinstance(op, ast.Sub) else 1)
-            )
+            return _sum(_linear(left), _linear(right), -1 if isinstance(op, ast.Sub) else 1)
         case ast.BinOp(left, ast.Pow(), right):
             base, exponent = _linear(left), _linear(right)
             if base.keys() == exponent.keys() == {CONSTANT}:
@@ -116,8 +116,8 @@ def _linear(node: ast.expr) -> dict[str, float]:
     raise ValueError("it is not linear")
 
 
-def _sum(one: dict[str, float], other: dict[str, float]) -> dict[str, float]:
-    return {name: one.get(name, 0.0) + other.get(name, 0.0) for name in one | other}
+def _sum(one: dict[str, float], other: dict[str, float], sign: int) -> dict[str, float]:
+    return {name: one.get(name, 0.0) + sign * other.get(name, 0.0) for name in one | other}
 
 
 def _scaled(terms: dict[str, float], factor: float) -> dict[str, float]:
@@ -125,10 +125,9 @@ def _scaled(terms: dict[str, float], factor: float) -> dict[str, float]:
 
 
 def checked_requirements(device: Device, texts: Any) -> tuple[str, ...]:
-    given = [texts] if isinstance(texts, str) else list(texts)
-    if len(given) > MOST:
+    if len(given := checks.phrases("require", texts)) > MOST:
         raise InputError(Parameter("require"), f" is given {len(given)} times. The most is {MOST}.")
-    checked = tuple(dict.fromkeys(" ".join(checks.text("require", t).split()) for t in given))
+    checked = tuple(dict.fromkeys(given))
     for requirement in parse_all(checked):
         for name in requirement.weights:
             checked_name(device, name, "require")
@@ -170,19 +169,12 @@ def require_possible(
     from scipy.optimize import linprog
 
     # In shares of each range, since the solver's tolerances are absolute.
-    spans = {
-        name: _overlap(s.range, limits.get(name, s.range)) for name, s in device.settings.items()
-    }
-    lows = {name: low for name, (low, _) in spans.items()}
-    rows = [
-        [r.weights.get(n, 0) * (high - low) for n, (low, high) in spans.items()] for r in linear
-    ]
-    sizes = [max(map(abs, row)) or 1.0 for row in rows]
-    rows = [[term / size for term in row] for row, size in zip(rows, sizes, strict=True)]
-    room = [
-        min(max(r.slack(lows) / size, -1e6), 1e6) for r, size in zip(linear, sizes, strict=True)
-    ]
-    if not linprog([0] * len(spans), rows, room, bounds=(0, 1)).success:
+    spans = {n: np.clip(limits.get(n, s.range), *s.range) for n, s in device.settings.items()}
+    lows, widths = {name: low for name, (low, _) in spans.items()}, np.ptp([*spans.values()], 1)
+    rows = np.array([[each.weights.get(name, 0) for name in spans] for each in linear]) * widths
+    sizes = np.where(rows.any(1), np.abs(rows).max(1), 1.0)
+    room = np.clip([each.slack(lows) for each in linear] / sizes, -1e6, 1e6)
+    if not linprog([0] * len(spans), rows / sizes[:, None], room, bounds=(0, 1)).success:
         raise InputError(
             f"No settings inside their ranges and limits meet {listed(linear)}. Change ",
             Parameter("require"),
@@ -208,15 +200,10 @@ def room_around(
         for name, weight in moving.items():
             end = settings[name] + 0.5 * slack / len(moving) / weight
             low, high = box.get(name, device.settings[name].range)
-            box[name] = (
-                (low, min(high, max(end, low))) if weight > 0 else (max(low, min(end, high)), high)
-            )
+            end = min(max(end, low), high)
+            box[name] = (low, end) if weight > 0 else (end, high)
     return box
 
 
 def listed(requirements: Iterable[Requirement]) -> str:
     return " and ".join(dict.fromkeys(f"'{each.text}'" for each in requirements))
-
-
-def _overlap(one: Span, other: Span) -> Span:
-    return max(one[0], other[0]), min(one[1], other[1])

@@ -16,10 +16,8 @@ def completed_records(folder: Folder, state: State, setup: Setup) -> list[Record
 
     It is measured from a shot's traces, or else assumed to have followed the reference shot.
     """
-    device, records = folder.choosing(setup).device, []
-    added = [
-        name for name in device.settings if name not in folder.choosing(state.setup).device.settings
-    ]
+    device, before = folder.choosing(setup).device, folder.choosing(state.setup).device
+    added, records = [name for name in device.settings if name not in before.settings], []
     for record in state.shots if added else ():
         traces = folder.traces(record)
         measured = with_every_setting(device, traces).info.settings if traces else {}

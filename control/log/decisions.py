@@ -26,21 +26,6 @@ def log_decision(state: State, proposal: int, verdict: Verdict, why: str) -> lis
     return [Decision(proposal=proposal, verdict=verdict, why=why)]
 
 
-def require_fresh(device: Device, state: State, proposal: LoggedProposal, subject: str) -> None:
-    if reasons := staleness(device, state, proposal):
-        raise InputError(f"{subject} is stale ({'; '.join(reasons)}). Ask for a new proposal.")
-
-
-def require_current(device: Device, state: State, proposal: int) -> None:
-    """Refuse a proposal that is stale, or is neither the newest nor the last one accepted."""
-    require_fresh(device, state, state.proposals[proposal], f"Proposal {proposal}")
-    if proposal not in (state.newest_proposal, state.last_accepted):
-        raise InputError(
-            f"Proposal {state.newest_proposal} has replaced proposal {proposal}. Look at the "
-            "newer one, or propose again."
-        )
-
-
 def find_proposal(state: State, number: int | None) -> int:
     """A logged proposal's id; by default the newest."""
     if state.newest_proposal is None:

@@ -395,17 +395,9 @@ class Retraction(Strict):
     entry: int
 
 
-Body = (
-    Setup
-    | LoggedProposal
-    | Decision
-    | RecordedShot
-    | Withdrawal
-    | Note
-    | Queued
-    | Told
-    | Retraction
-)
+News = Setup | RecordedShot | Withdrawal | Told | Retraction
+"""The entries that can make a proposal stale."""
+Body = News | LoggedProposal | Decision | Note | Queued
 BODY: TypeAdapter[Body] = TypeAdapter(Annotated[Body, Field(discriminator="kind")])
 
 

@@ -11,19 +11,20 @@ import threading
 import uuid
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nextshot.control.log import own_code
 from nextshot.control.log.entries import Recipe, RecordedShot, ScenarioSummary, Setup
+from nextshot.control.log.state import State
 from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.archive.block_file import read_block, write_block
 from nextshot.data_pipeline.archive.store import MANIFEST, describe_blocks
 from nextshot.data_pipeline.device.freeing import freed, with_learned
 from nextshot.data_pipeline.errors import Command, InputError, Parameter
-from nextshot.data_pipeline.files import CAMPAIGN_LOG, atomic_path, campaign_holding
+from nextshot.data_pipeline.files import CAMPAIGN_LOG, atomic_path
 from nextshot.data_pipeline.prepare.preparation import flat_top_means
 from nextshot.data_pipeline.progress import Progress
 from nextshot.data_pipeline.shot import Shot
@@ -41,20 +42,157 @@ MEASURED_SHOTS = 96  # the latest of a scenario's history, which correct a quant
 ONE_SCENARIO = 0.8  # the share of an archive that must be alike for it to count as one scenario
 
 
+@dataclass(frozen=True)
+class Sources:
+    """An archive and a model in the campaign's folder `path`, to build scenarios from."""
+
+    path: Path
+    archive: Archive
+    model_folder: Path | None
+    model_digest: str | None
+    accelerator: str
+
+    @cached_property
+    def model(self) -> "Model | None":
+        from nextshot.models.fast.model import Model
+
+        if self.model_folder is None:
+            return None
+        model = Model.load(_existing(self.model_folder), self.accelerator)
+        if model.digest != self.model_digest:
+            raise InputError(
+                f"{self.model_folder} is not the model that this campaign began with, or took in "
+                "an update. Put that one back, and bring in the new one with ",
+                Command("update"),
+                ".",
+            )
+        return model
+
+    def history(self, until: int | None) -> set[int]:
+        """The archive's shots that the campaign may learn from."""
+        shots = {info.shot for info in self.archive.up_to(until)}
+        if not shots and (infos := self.archive.infos):
+            raise InputError(
+                Parameter("until"), f" is {until}, but the archive starts at {infos[0].shot}."
+            )
+        return shots
+
+    def build_scenario(
+        self,
+        recipe: Recipe,
+        seed: int,
+        progress: Progress,
+        own_shot: Shot | None = None,
+        recorded: Collection[int] = (),
+    ) -> ScenarioSummary:
+        """Build and store a scenario, from the archive less the `recorded` shots.
+
+        `own_shot` is its reference, if the campaign fired that.
+        """
+        from nextshot.models.slow.scenario import Scenario
+        from nextshot.models.slow.scenario.freed import freed_parts, setting_warnings
+        from nextshot.models.slow.scenario.predictor import find_predictor
+
+        own_code.require_allowed("prior", recipe.prior or "")
+        history = self.history(recipe.until)
+        horizon, doubts = self._horizon(recipe, own_shot)
+        parts = self.archive, self.model, own_shot or recipe.reference
+        scenario = Scenario.build(
+            *freed_parts(*parts, recipe.free, history),
+            horizon=horizon,
+            heating_window=recipe.heating_window,
+            kernel=recipe.kernel,
+            history=history.difference(recorded),
+            predictor=find_predictor(recipe.prior) if recipe.prior else None,
+            seed=seed,
+            endings=recipe.endings,
+            progress=progress,
+        )
+        doubts += setting_warnings(scenario, recipe.free)
+        name = uuid.uuid4().hex[:12]
+        with atomic_path(self.path / "scenarios" / name) as scratch:
+            scratch.mkdir()
+            scenario.save(scratch)
+        return ScenarioSummary(
+            name=name,
+            recipe=recipe,
+            reference_info=scenario.reference.info if scenario.reference else None,
+            start=scenario.start,
+            horizon=scenario.horizon,
+            heating_window=scenario.heating_window,
+            launch=scenario.launch,
+            similar_shots=len(scenario.history),
+            hyperparameters=scenario.hyperparameters,
+            warnings=(*scenario.warnings, *doubts, *self._archive_warnings(recipe, scenario)),
+        )
+
+    def _horizon(self, recipe: Recipe, own_shot: Shot | None) -> tuple[float | None, list[str]]:
+        """The horizon, unless the archive's shots are to give it, and any warning about it."""
+        device = self.archive.device
+        if recipe.horizon is not None or device.time.horizon is not None:
+            return recipe.horizon, []
+        infos = {info.shot: info for info in self.archive.infos}
+        reference = own_shot.info if own_shot else infos.get(recipe.reference or -1)
+        similar = similar_shots(device, self.archive.up_to(recipe.until), reference)
+        known = known_horizon(device, similar, reference)
+        remedy = "Set the horizon in the campaign's setup."
+        if known is None and recipe.heating_window:
+            return recipe.heating_window[1], []
+        if known is None:
+            return None, [
+                "No archived shot shows how long a shot should last, so the horizon is the end of "
+                f"the clock. {remedy}"
+            ]
+        if any(info.end is None and (info.onset or 0) > known for info in similar):
+            return None, [
+                f"The horizon, {known:.4g} s, is how long the archive's stable shots lasted. Some "
+                f"shots had a {device.event.name} after that, and count as stable. {remedy}"
+            ]
+        return None, []
+
+    def _archive_warnings(self, recipe: Recipe, scenario: "Scenario") -> Iterator[str]:
+        device, infos = self.archive.device, self.archive.up_to(recipe.until)
+        alike = similar_shots(device, infos, infos[-1]) if infos else []
+        if recipe.reference is None and len(alike) < ONE_SCENARIO * len(infos):
+            yield (
+                "The archive spans several scenarios, and with no reference shot the GP learns "
+                "from all of them alike. Name one in the campaign's setup."
+            )
+        if infos and not any(observe(device, info) for info in infos):
+            yield (
+                "No archived shot has both an outcome and every setting, so none is learned from. "
+                "The list of its shots shows what is missing. Add that as labels, and start a new "
+                "campaign."
+            )
+        heating, reference = device.heating, scenario.reference
+        traced = reference is not None and bool(reference.signals)
+        guessed = recipe.heating_window is None and scenario.heating_window is not None
+        if guessed and not traced and all(info.start is None for info in infos):
+            yield (
+                "No traces show when ECH comes on, so the heating window is a guess. Set it in "
+                "the campaign's setup."
+            )
+        elif guessed and heating and reference and reference.info.settings.get(heating.power) == 0:
+            yield (
+                "The reference shot shows no ECH, so the heating window is a guess. Set it in "
+                "the campaign's setup, or choose a reference with ECH."
+            )
+
+
 class Folder:
     """The files beside the log. Whatever needs torch is loaded on first use, and kept."""
 
     def __init__(self, path: Path, model_digest: str | None, accelerator: str = "cpu") -> None:
-        self.path, self._model_digest, self._accelerator = path, model_digest, accelerator
-        self.model_folder = None if model_digest is None else path / "model"
-        self.archive = Archive.open(path / "archive")
+        self.path, self.archive = path, Archive.open(path / "archive")
         self.device = self.archive.device
+        model_folder = None if model_digest is None else path / "model"
+        first = Sources(path, self.archive, model_folder, model_digest, accelerator)
+        self._sources: dict[tuple[str | None, str | None], Sources] = {(None, None): first}
         self._scenarios: dict[str, Scenario] = {}
         self._choices: dict[tuple[str, ...], Folder] = {(): self}
         self._means: dict[tuple[str, int], dict[str, float]] = {}
         self.read_traces = lru_cache(TRACES_KEPT)(self._read_traces)
         self._lock = threading.Lock()
-        self._views: dict[tuple[str | None, str | None], Folder] = {(None, None): self}
 
     @classmethod
     def fill(cls, path: Path, archive: Path, model: "Model | None") -> "Folder":
@@ -82,19 +220,18 @@ class Folder:
                 _copy_model(model, scratch)
         return model.digest
 
-    def under(self, recipe: Recipe) -> "Folder":
-        """The same folder, with the archive and the model that a scenario is built from."""
-        if (key := (recipe.archive, recipe.model)) not in self._views:
-            view = copy.copy(self._views[None, None])
-            for cached in ("model", "archived"):
-                vars(view).pop(cached, None)
+    def under(self, recipe: Recipe) -> Sources:
+        """The first archive and model, or those that updates brought in."""
+        if (key := (recipe.archive, recipe.model)) not in self._sources:
+            sources = self._sources[None, None]
             if recipe.archive:
-                view.archive = Archive.open(self._existing(self._update("archive", recipe.archive)))
+                archive = Archive.open(_existing(self._update("archive", recipe.archive)))
+                sources = replace(sources, archive=archive)
             if recipe.model:
-                view._model_digest = recipe.model
-                view.model_folder = self._update("model", recipe.model)
-            self._views[key] = view
-        return self._views[key]
+                place = self._update("model", recipe.model)
+                sources = replace(sources, model_folder=place, model_digest=recipe.model)
+            self._sources[key] = sources
+        return self._sources[key]
 
     def _update(self, kind: str, digest: str) -> Path:
         return self.path / UPDATES / f"{kind}-{digest[:12]}"
@@ -102,8 +239,8 @@ class Folder:
     def choosing(self, setup: Setup) -> "Folder":
         """The same folder, whose `device` has a control for all that the optimizer then chooses."""
         if setup.chosen not in self._choices:
-            view = copy.copy(self._choices[()])
-            view.device = freed(view.device, setup.chosen)
+            view = copy.copy(self)
+            view.device = freed(self.archive.device, setup.chosen)
             self._choices[setup.chosen] = view
         return self._choices[setup.chosen]
 
@@ -115,153 +252,16 @@ class Folder:
             self._means[summary.name, shot.info.shot] = flat_top_means(self.device, shot)
         return [replace(seen, measured=self._means[summary.name, seen.shot]) for seen in latest]
 
-    def holds(self, path: Path) -> bool:
-        return campaign_holding(path) == self.path.resolve()
-
-    @cached_property
-    def model(self) -> "Model | None":
-        from nextshot.models.fast.model import Model
-
-        if self.model_folder is None:
-            return None
-        model = Model.load(self._existing(self.model_folder), self._accelerator)
-        if model.digest != self._model_digest:
-            raise InputError(
-                f"{self.model_folder} is not the model that this campaign began with, or took in "
-                "an update. Put that one back, and bring in the new one with ",
-                Command("update"),
-                ".",
-            )
-        return model
-
-    @cached_property
-    def archived(self) -> frozenset[int]:
-        """The numbers of the archive's shots."""
-        return frozenset(info.shot for info in self.archive.infos)
-
-    def archive_digest(self) -> str:
-        return self.archive.digest
-
-    def history(self, until: int | None) -> Collection[int]:
-        """The archive's shots that the campaign may learn from."""
-        shots = {shot for shot in self.archived if until is None or shot <= until}
-        if self.archived and not shots:
-            raise InputError(
-                Parameter("until"), f" is {until}, but the archive starts at {min(self.archived)}."
-            )
-        return shots
-
-    def build_scenario(
-        self,
-        recipe: Recipe,
-        seed: int,
-        progress: Progress,
-        own_shot: Shot | None = None,
-        recorded: Collection[int] = (),
-    ) -> ScenarioSummary:
-        """Build and store a scenario, from this folder's archive less the `recorded` shots.
-
-        `own_shot` is its reference, if the campaign fired that.
-        """
-        from nextshot.models.slow.scenario import Scenario
-        from nextshot.models.slow.scenario.freed import freed_parts, setting_warnings
-        from nextshot.models.slow.scenario.predictor import find_predictor
-
-        own_code.require_allowed("prior", recipe.prior or "")
-        horizon, doubts = self._horizon(recipe, own_shot)
-        parts = self.archive, self.model, own_shot or recipe.reference
-        scenario = Scenario.build(
-            *freed_parts(*parts, recipe.free, self.history(recipe.until)),
-            horizon=horizon,
-            heating_window=recipe.heating_window,
-            kernel=recipe.kernel,
-            history=set(self.history(recipe.until)).difference(recorded),
-            predictor=find_predictor(recipe.prior) if recipe.prior else None,
-            seed=seed,
-            endings=recipe.endings,
-            progress=progress,
-        )
-        doubts += setting_warnings(scenario, recipe.free)
-        name = uuid.uuid4().hex[:12]
-        with atomic_path(self.path / "scenarios" / name) as scratch:
-            scratch.mkdir()
-            scenario.save(scratch)
-        return ScenarioSummary(
-            name=name,
-            recipe=recipe,
-            reference_info=scenario.reference.info if scenario.reference else None,
-            start=scenario.start,
-            horizon=scenario.horizon,
-            heating_window=scenario.heating_window,
-            launch=scenario.launch,
-            similar_shots=len(scenario.history),
-            hyperparameters=scenario.hyperparameters,
-            warnings=(*scenario.warnings, *doubts, *self._archive_warnings(recipe, scenario)),
-        )
-
-    def _horizon(self, recipe: Recipe, own_shot: Shot | None) -> tuple[float | None, list[str]]:
-        """The horizon, unless the archive's shots are to give it, and any warning about it."""
-        if recipe.horizon is not None or self.device.time.horizon is not None:
-            return recipe.horizon, []
-        history, infos = self.history(recipe.until), {i.shot: i for i in self.archive.infos}
-        reference = own_shot.info if own_shot else infos.get(recipe.reference or -1)
-        similar = similar_shots(self.device, [infos[shot] for shot in sorted(history)], reference)
-        known = known_horizon(self.device, similar, reference)
-        remedy = "Set the horizon in the campaign's setup."
-        if known is None and recipe.heating_window:
-            return recipe.heating_window[1], []
-        if known is None:
-            return None, [
-                "No archived shot shows how long a shot should last, so the horizon is the end of "
-                f"the clock. {remedy}"
-            ]
-        if any(info.end is None and (info.onset or 0) > known for info in similar):
-            return None, [
-                f"The horizon, {known:.4g} s, is how long the archive's stable shots lasted. Some "
-                f"shots had a {self.device.event.name} after that, and count as stable. {remedy}"
-            ]
-        return None, []
-
-    def _archive_warnings(self, recipe: Recipe, scenario: "Scenario") -> Iterator[str]:
-        history = self.history(recipe.until)
-        infos = [info for info in self.archive.infos if info.shot in history]
-        alike = similar_shots(self.device, infos, infos[-1]) if infos else []
-        if recipe.reference is None and len(alike) < ONE_SCENARIO * len(infos):
-            yield (
-                "The archive spans several scenarios, and with no reference shot the GP learns "
-                "from all of them alike. Name one in the campaign's setup."
-            )
-        if infos and not any(observe(self.archive.device, info) for info in infos):
-            yield (
-                "No archived shot has both an outcome and every setting, so none is learned from. "
-                "The list of its shots shows what is missing. Add that as labels, and start a new "
-                "campaign."
-            )
-        heating, reference = self.device.heating, scenario.reference
-        traced = reference is not None and bool(reference.signals)
-        guessed = recipe.heating_window is None and scenario.heating_window is not None
-        if guessed and not traced and all(info.start is None for info in infos):
-            yield (
-                "No traces show when ECH comes on, so the heating window is a guess. Set it in "
-                "the campaign's setup."
-            )
-        elif guessed and heating and reference and reference.info.settings.get(heating.power) == 0:
-            yield (
-                "The reference shot shows no ECH, so the heating window is a guess. Set it in "
-                "the campaign's setup, or choose a reference with ECH."
-            )
-
     def scenario(self, summary: ScenarioSummary) -> "Scenario":
         from nextshot.models.slow.scenario import Scenario
 
         with self._lock:
             if summary.name not in self._scenarios:
-                place = self._existing(self.path / "scenarios" / summary.name)
+                place = _existing(self.path / "scenarios" / summary.name)
                 if summary.reference is not None:
-                    self._existing(place / "reference.nc")  # or access would go unchecked
-                self._scenarios[summary.name] = Scenario.load(
-                    place, self.under(summary.recipe).model
-                )
+                    _existing(place / "reference.nc")  # or access would go unchecked
+                model = self.under(summary.recipe).model
+                self._scenarios[summary.name] = Scenario.load(place, model)
             return self._scenarios[summary.name]
 
     def is_whole(self, summary: ScenarioSummary) -> bool:
@@ -275,10 +275,9 @@ class Folder:
     def require_device(self, summary: ScenarioSummary) -> None:
         """Refuse to plan for a machine other than the one that the log's scenario was built for."""
         logged = self.scenario(summary).device
-        learned = {
-            w.setting: w.learned for w in logged.waveforms if w.kind == "scaled" and w.learned
-        }
-        present = with_learned(freed(self._choices[()].device, summary.recipe.free), learned)
+        scaled = [waveform for waveform in logged.waveforms if waveform.kind == "scaled"]
+        learned = {waveform.setting: waveform.learned for waveform in scaled if waveform.learned}
+        present = with_learned(freed(self.archive.device, summary.recipe.free), learned)
         if changed := [k for k, v in present if k != "sources" and v != getattr(logged, k)]:
             raise InputError(
                 f"{self.archive.folder / MANIFEST} was changed, with no entry in the log: its "
@@ -299,7 +298,7 @@ class Folder:
         return name
 
     def _read_traces(self, name: str) -> Shot:
-        (shot,) = read_block(self._existing(self.path / "shots" / name), self.device)
+        (shot,) = read_block(_existing(self.path / "shots" / name), self.device)
         for values in shot.signals.values():
             values.flags.writeable = False
         return shot
@@ -314,16 +313,25 @@ class Folder:
         )
         return replace(shot, info=shot.info.model_copy(update=recorded))
 
-    def _existing(self, path: Path) -> Path:
-        if not path.exists():
-            raise InputError(f"{path} is missing. Restore it, or copy the whole campaign again.")
-        return path
+    def own_reference(self, state: State, recipe: Recipe) -> Shot | None:
+        """The recipe's reference shot, if the campaign fired that and has its traces."""
+        return next((self.traces(r) for r in state.shots if r.shot == recipe.reference), None)
+
+
+def _existing(path: Path) -> Path:
+    if not path.exists():
+        raise InputError(f"{path} is missing. Restore it, or copy the whole campaign again.")
+    return path
 
 
 def _copy_blocks(archive: Path, target: Path) -> None:
     target.mkdir(parents=True)
     for file in archive.glob("block-*.nc"):
-        _link_or_copy(file, target / file.name)
+        try:
+            # An archive replaces its blocks and never edits them, so a link is a copy for free.
+            os.link(file, target / file.name)
+        except OSError:
+            shutil.copyfile(file, target / file.name)
 
 
 def _copy_model(model: "Model", target: Path) -> None:
@@ -331,11 +339,3 @@ def _copy_model(model: "Model", target: Path) -> None:
     for file in model.folder.iterdir():
         if file.is_file() and not file.name.startswith("."):
             shutil.copyfile(file, target / file.name)
-
-
-def _link_or_copy(source: Path, target: Path) -> None:
-    """An archive replaces its blocks and never edits them, so a hard link is a copy for free."""
-    try:
-        os.link(source, target)
-    except OSError:
-        shutil.copyfile(source, target)

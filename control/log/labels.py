@@ -111,12 +111,10 @@ def judged(
     ended = seen.ended(device, counted)
     by_event = ended is None or ended.ending in (None, device.event_key)
     plain = Outcome.of(seen.onset, seen.stable_until)
-    same = by_event and (ended and (ended.time, ended.event)) == (
-        plain and (plain.time, plain.event)
-    )
+    same = (ended and (ended.time, ended.event)) == (plain and (plain.time, plain.event))
     return {
         "outcome": seen.outcome if by_event or seen.onset is not None else "ended",
-        "counts_as": None if same else ended,
+        "counts_as": None if by_event and same else ended,
     }
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from nextshot.control import checks
 from nextshot.control.log import usual
 from nextshot.control.log.entries import LoggedRequest, Queued, Retraction, Role
-from nextshot.control.log.recording import same_settings
 from nextshot.control.log.state import State
+from nextshot.control.log.ties import same_settings
 from nextshot.control.wording import named
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import Command, InputError, Parameter
@@ -102,8 +102,12 @@ def first_for(state: State, shot: int) -> int | None:
     return next((entry for entry in state.queue if entry not in pending), None)
 
 
-def require_runnable(device: Device, state: State, entry: int) -> None:
-    """A limit or a requirement may have come after the entry. Its shot is never bent to fit."""
+def in_turn(device: Device, state: State, question: LoggedRequest, entry: int) -> LoggedRequest:
+    """The request for a queued shot, in place of one for the optimizer.
+
+    A limit or a requirement may have come after the entry; its shot is never bent to fit. The
+    usual settings stand in for any that were freed after it was queued.
+    """
     shot = state.queue[entry]
     try:
         usual.require_runnable(device, state.setup, shot.settings)
@@ -117,15 +121,6 @@ def require_runnable(device: Device, state: State, entry: int) -> None:
             Parameter("skip_queue", True),
             ".",
         ) from None
-
-
-def in_turn(device: Device, state: State, question: LoggedRequest, entry: int) -> LoggedRequest:
-    """The question for a queued shot, in place of one for the optimizer.
-
-    The usual settings stand in for any that were freed after it was queued.
-    """
-    require_runnable(device, state, entry)
-    shot = state.queue[entry]
     names = question.settings if shot.role == "optimized" else _nearest_allowed(device, state, {})
     settings = {name: shot.settings.get(name, names[name]) for name in names}
     fields: dict[str, object] = {"queued": entry, "role": shot.role, "settings": settings}

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from nextshot.control import checks
 from nextshot.control.log import labels
 from nextshot.control.log.decisions import find_proposal
 from nextshot.control.log.entries import Origin, RecordedShot, Role, ScenarioSummary
 from nextshot.control.log.labels import LabelFields, label_of
 from nextshot.control.log.state import State
-from nextshot.control.log.ties import SAME_SETTING, Tie, distance, find_tie, replaced, tie_shot
+from nextshot.control.log.ties import Tie, find_tie, replaced, same_settings, tie_shot
 from nextshot.control.wording import endings_text, label, named, quantity, settings_text
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError, Parameter, Part, joined
@@ -21,13 +22,7 @@ from nextshot.data_pipeline.prepare.preparation import (
     with_every_setting,
 )
 from nextshot.data_pipeline.shot import Facts, Shot, ShotInfo
-from nextshot.models.observation import (
-    Knots,
-    complete_settings,
-    departures,
-    shown_window,
-    trip_time,
-)
+from nextshot.models.observation import complete_settings, departures, shown_window, trip_time
 
 FAR_SHOTS = 1000
 """A shot number this far from the expected one may be a typo."""
@@ -75,10 +70,8 @@ class Account:
             raise InputError(f"The source holds shot {shot.info.shot}, not shot {self.shot}.")
         grid = (len(device.times), device.rho_points)
         for name, values in shot.signals.items():
-            if (
-                name not in device.signals
-                or values.shape != grid[: 1 + device.signals[name].profile]
-            ):
+            signal = device.signals.get(name)
+            if signal is None or values.shape != grid[: 1 + signal.profile]:
                 raise InputError(
                     f"The signal {name} of shot {self.shot} does not fit {device.name} as this "
                     "campaign knows it. Read the shot with the campaign's fetch."
@@ -88,13 +81,13 @@ class Account:
         return replace(self, measured=measured, fetched=fetched, file=store(shot))
 
     def beside_traces(
-        self, device: Device, earlier: RecordedShot, counted: Collection[str] = ()
+        self, device: Device, earlier: RecordedShot, counted: Collection[str]
     ) -> "Account":
         """A row of a shot table counts as typed, so that it never replaces the traces on record."""
         if self.fetched is None or self.fetched.signals:
             return self
         row = self.fetched.info
-        label = labels.detected_label(device, counted or device.endings, row) | {"reviewed": True}
+        label = labels.detected_label(device, counted, row) | {"reviewed": True}
         news = {
             name: value
             for name, value in row.settings.items()
@@ -115,20 +108,9 @@ def to_clear(names: Collection[str], **given: object) -> frozenset[str]:
     """The checked names of what a correction removes."""
     chosen = frozenset([names] if isinstance(names, str) else names)
     for name in chosen:
-        if name not in CLEARABLE:
-            raise InputError(
-                Parameter("clear"), f" is {name!r:.40}. Give {' or '.join(CLEARABLE)}."
-            )
-        if given[name] is not None:
+        if given[checks.choice("clear", name, CLEARABLE)] is not None:
             raise InputError(Parameter(name), " is both given and cleared. Keep one.")
     return chosen
-
-
-def same_settings(
-    device: Device, one: dict[str, float], other: dict[str, float], share: float = SAME_SETTING
-) -> bool:
-    """Whether the settings that both have differ by no more than delivery usually does."""
-    return distance(device, one, other) <= share
 
 
 class Recorder:
@@ -147,6 +129,8 @@ class Recorder:
         fetched = account.fetched and with_every_setting(device, account.fetched)
         self.traces = fetched or self.stored
         self.proposal, self.in_doubt = self._tie()
+        self.logged = state.proposals[self.proposal] if self.proposal else None
+        self.plan = self.logged.plan if self.logged else None
         self.scenario = self._scenario()
 
     def new(self) -> list[RecordedShot]:
@@ -200,7 +184,7 @@ class Recorder:
         state, earlier, proposal = self.state, self.earlier, self.proposal
         newly_tied = earlier is None or earlier.proposal != proposal
         if proposal and newly_tied and state.verdict(proposal) == "accepted":
-            return state.as_of(state.proposals[proposal].basis).setup.scenario
+            return state.setup_at(state.proposals[proposal].basis).scenario
         return state.scenarios[earlier.scenario] if earlier else state.setup.scenario
 
     def _record(self) -> RecordedShot:
@@ -210,10 +194,11 @@ class Recorder:
         if trip is None and not denied:
             trip = self._detected_trip()
         info = self._measure(label, trip)
-        plan, reference = self._plan(), self.scenario.reference_info
-        settings, origins = self._settings(
-            info, plan["planned"] if label["outcome"] != "not_fired" else None
-        )
+        plan, reference = self.plan, self.scenario.reference_info
+        planned = dict(plan.settings) if plan else None
+        fired = label["outcome"] != "not_fired"
+        settings, origins = self._settings(info, planned if fired else None)
+        as_planned = same_settings(self.device, planned or {}, settings)
         record = RecordedShot(
             shot=account.shot,
             day=self._given_or_earlier("day") or self.state.day_of_shot(info.day if info else None),
@@ -224,8 +209,10 @@ class Recorder:
             settings=settings,
             origins=origins,
             measured=(self.earlier.measured if self.earlier else {}) | account.measured,
-            knots=self._knots(plan["proposal"], settings),
-            **plan,
+            knots=plan.knots if plan and as_planned else (),
+            planned=planned,
+            proposal=self.proposal,
+            p_stable=self.logged.forecast.p_stable if self.logged else None,
             off_scenario=self._given_or_earlier("off_scenario"),
             departures=tuple(departures(self.device, reference, info)) if info else (),
             flags=info.flags if info else (),
@@ -286,28 +273,21 @@ class Recorder:
         return label_of(earlier)
 
     def _with_traced_endings(self, label: LabelFields) -> LabelFields:
-        if not self.account.label and self.earlier and label == label_of(self.earlier):
-            whole = label["endings"] is not None and self.account.file in (
-                None,
-                self.earlier.traces,
-            )
-        else:
-            whole = self.account.every_ending
         if self.traces is None:
             return label | {"endings": label["endings"] or None}
+        account, earlier, whole = self.account, self.earlier, self.account.every_ending
+        if not account.label and earlier and label == label_of(earlier):
+            whole = label["endings"] is not None and account.file in (None, earlier.traces)
         info = self.traces.info
         return labels.with_traced_endings(self.device, self.counted, label, info, whole=whole)
 
     def _detected_trip(self) -> float | None:
         """When the heating fell, unless the plan was for it to fall or to end."""
-        window, proposal = self.scenario.heating_window, self.proposal
+        window, plan = self.scenario.heating_window, self.plan
         if self.traces is None or window is None or self.device.heating is None:
             return None
-        plan = self.state.proposals[proposal].plan if proposal else None
-        window = self.device.heating_window(
-            {**(plan.settings if plan else {}), **self.account.settings}, window
-        )
-        knots = plan.knots if plan else ()
+        settings, knots = (plan.settings, plan.knots) if plan else ({}, ())
+        window = self.device.heating_window(settings | self.account.settings, window)
         powers = [controls[self.device.heating.power] for _, controls in knots]
         planned = any(np.diff(powers) < -0.1 * max(powers, default=0))
         return None if planned else trip_time(self.device, self.traces.info, window)
@@ -339,13 +319,6 @@ class Recorder:
         measured = {"settings": again.settings, "scenario": again.scenario, "flags": flags}
         return info.model_copy(update=measured)
 
-    def _plan(self) -> dict[str, Any]:
-        if (number := self.proposal) is None:
-            return {"proposal": None, "planned": None, "p_stable": None}
-        proposal = self.state.proposals[number]
-        planned = dict(proposal.plan.settings)
-        return {"proposal": number, "planned": planned, "p_stable": proposal.forecast.p_stable}
-
     def _settings(
         self, info: ShotInfo | None, planned: dict[str, float] | None
     ) -> tuple[dict[str, float], dict[str, Origin]]:
@@ -354,9 +327,8 @@ class Recorder:
         measured = info.settings if info else {}
         found: dict[str, tuple[float, Origin]] = {}
         if earlier:
-            found = {
-                n: (earlier.settings[n], o) for n, o in earlier.origins.items() if o != "assumed"
-            }
+            sure = (name for name in earlier.origins if name not in earlier.assumed)
+            found = {name: (earlier.settings[name], earlier.origins[name]) for name in sure}
         corrected = {name: source for name, source in found.items() if source[1] == "corrected"}
         found |= {name: (value, "typed") for name, value in account.settings.items()}
         found |= {name: (value, "traces") for name, value in measured.items()} | corrected
@@ -366,16 +338,10 @@ class Recorder:
             # A plan or a record may be older than the freeing of an actuator.
             older = planned or (found and (earlier or account.assume_usual))
             usual = self.state.setup.usual(self.scenario) if older else {}
-            found = {
-                name: (value, "assumed") for name, value in (usual | (planned or {})).items()
-            } | found
+            for name, value in (usual | (planned or {})).items():
+                found.setdefault(name, (value, "assumed"))
         names = [name for name in self.device.settings if name in found]
         return {name: found[name][0] for name in names}, {name: found[name][1] for name in names}
-
-    def _knots(self, proposal: int | None, settings: dict[str, float]) -> Knots:
-        """The plan's moving controls, if the shot seems to have run them."""
-        plan = self.state.proposals[proposal].plan if proposal else None
-        return plan.knots if plan and same_settings(self.device, plan.settings, settings) else ()
 
     def _require_settings(self, record: RecordedShot) -> None:
         known = complete_settings(self.device, record.settings) is not None
@@ -410,12 +376,10 @@ class Recorder:
         )
         undecided = earlier.outcome == "unresolved" and not (earlier.reviewed and earlier.endings)
         redetected = fuller and not (earlier.reviewed or offered.reviewed)
+        as_typed = all(earlier.settings.get(n, v) == v for n, v in account.settings.items())
         return (
             (same_label or redetected or undecided)
-            and (fuller or offered.traces == earlier.traces)
-            and (
-                fuller or all(earlier.settings.get(n, v) == v for n, v in account.settings.items())
-            )
+            and (fuller or (offered.traces == earlier.traces and as_typed))
             and all(earlier.measured.get(n, v) == v for n, v in account.measured.items())
             and account.day in (None, earlier.day)
             and account.role in (None, earlier.role)
@@ -471,10 +435,8 @@ class Recorder:
         if record.outcome == "unresolved":
             warnings.append("It teaches nothing until you record its onset or that it was stable.")
         elif record.survived and complete_settings(device, record.settings) is None:
-            missing = ", ".join(
-                label(device, name) for name in device.settings if name not in record.settings
-            )
-            warnings.append(f"It teaches nothing while these are unknown: {missing}.")
+            missing = (label(device, n) for n in device.settings if n not in record.settings)
+            warnings.append(f"It teaches nothing while these are unknown: {', '.join(missing)}.")
         if record.tripped and record.trip:
             warnings.append(f"It counts only as stable until {quantity(record.trip, 's')}.")
         if any(flag.startswith("missing") for flag in record.flags):

@@ -1,13 +1,6 @@
 """Changes to a campaign, in words, and which of them make a proposal stale."""
 
-from nextshot.control.log.entries import (
-    LoggedProposal,
-    RecordedShot,
-    Retraction,
-    Setup,
-    Told,
-    Withdrawal,
-)
+from nextshot.control.log.entries import LoggedProposal, News, Setup
 from nextshot.control.log.state import State
 from nextshot.control.optimizers.base import DEFAULT_OPTIMIZER
 from nextshot.control.wording import (
@@ -34,35 +27,26 @@ def setup_changes(device: Device, old: Setup, new: Setup) -> list[str]:
 
 def setup_facts(device: Device, setup: Setup) -> dict[str, str]:
     """Everything that can be changed during a campaign, by name."""
-    scenario = setup.scenario
-    facts = {
+    scenario, recipe = setup.scenario, setup.scenario.recipe
+    faults = ", ".join(setup.hardware.describe())
+    known = {
         "reference shot": "none" if scenario.reference is None else str(scenario.reference),
         "horizon": quantity(scenario.horizon, "s"),
         "kernel": scenario.kernel,
         "shots per day": str(setup.shots_per_day),
-    }
-    if setup.optimizer != DEFAULT_OPTIMIZER:
-        facts["optimizer"] = setup.optimizer
-    recipe = scenario.recipe
-    optional = {
+        "optimizer": None if setup.optimizer == DEFAULT_OPTIMIZER else setup.optimizer,
         "time zone": setup.time_zone,
         "prior": recipe.prior,
         "updated archive": recipe.archive and recipe.archive[:12],
         "updated model": recipe.model and recipe.model[:12],
+        "goal": setup.goal.describe(device) if setup.goal else None,
+        "freed": ", ".join(label(device, name) for name in setup.free),
+        "requirements": "; ".join(setup.required),
+        "spoiled by": endings_text(device, setup.counted(device)) if device.other_endings else None,
+        "heating window": scenario.heating_window and span_text(scenario.heating_window, "s"),
+        "gyrotrons": (faults or "all available") if device.hardware else None,
     }
-    facts |= {name: value for name, value in optional.items() if value}
-    if setup.goal:
-        facts["goal"] = setup.goal.describe(device)
-    if setup.free:
-        facts["freed"] = ", ".join(label(device, name) for name in setup.free)
-    if setup.required:
-        facts["requirements"] = "; ".join(setup.required)
-    if device.other_endings:
-        facts["spoiled by"] = endings_text(device, setup.counted(device))
-    if scenario.heating_window:
-        facts["heating window"] = span_text(scenario.heating_window, "s")
-    if device.hardware:
-        facts["gyrotrons"] = ", ".join(setup.hardware.describe()) or "all available"
+    facts = {name: fact for name, fact in known.items() if fact}
     for name, span in setup.limits.items():
         facts[f"limit on {label(device, name)}"] = range_text(device, name, span)
     for name, size in setup.max_step.items():
@@ -72,10 +56,7 @@ def setup_facts(device: Device, setup: Setup) -> dict[str, str]:
 
 def staleness(device: Device, state: State, proposal: LoggedProposal) -> list[str]:
     """Why a proposal no longer holds; empty if it does."""
-    since = [entry.body for entry in state.entries[proposal.basis :]]
-    if not any(
-        isinstance(body, Setup | RecordedShot | Withdrawal | Told | Retraction) for body in since
-    ):
+    if not any(isinstance(entry.body, News) for entry in state.entries[proposal.basis :]):
         return []
     then = state.as_of(proposal.basis)
     old = then.setup.model_copy(update={"shots_per_day": state.setup.shots_per_day})

@@ -86,9 +86,8 @@ class State:
     def setup_at(self, revision: int) -> Setup:
         """That of `as_of`, found without replaying the log."""
         bodies = (self.entries[row].body for row in range(revision - 1, -1, -1))
-        return (
-            self.setup if len(self.setups) == 1 else next(b for b in bodies if isinstance(b, Setup))
-        )
+        setups = (body for body in bodies if isinstance(body, Setup))
+        return self.setup if len(self.setups) == 1 else next(setups)
 
     @property
     def revision(self) -> int:

@@ -1,10 +1,11 @@
 """Which proposal a shot ran."""
 
 import math
-from collections.abc import Mapping
 from typing import NamedTuple
 
+from nextshot.control.log.entries import LoggedProposal
 from nextshot.control.log.state import State
+from nextshot.control.optimizers.base import Settings
 from nextshot.data_pipeline.device import Device
 from nextshot.models.observation import complete_settings
 
@@ -19,13 +20,20 @@ class Tie(NamedTuple):
     in_doubt: tuple[int, ...] = ()
 
 
-def distance(device: Device, one: Mapping[str, float], other: Mapping[str, float]) -> float:
+def distance(device: Device, one: Settings, other: Settings) -> float:
     """The largest difference in a setting that both have, as a share of its range."""
     shared = one.keys() & other.keys()
     return max((device.settings[name].apart(one[name], other[name]) for name in shared), default=0)
 
 
-def tie_shot(device: Device, state: State, shot: int, delivered: Mapping[str, float]) -> Tie:
+def same_settings(
+    device: Device, one: Settings, other: Settings, share: float = SAME_SETTING
+) -> bool:
+    """Whether the settings that both have differ by no more than delivery usually does."""
+    return distance(device, one, other) <= share
+
+
+def tie_shot(device: Device, state: State, shot: int, delivered: Settings) -> Tie:
     """`find_tie`, weighed against earlier plans for the shot and whatever it is known to have run.
 
     A plan that was only accepted, and replaced with nothing changed, was a change of mind. One that
@@ -39,7 +47,7 @@ def tie_shot(device: Device, state: State, shot: int, delivered: Mapping[str, fl
     if shot in state.records:
         return tie
     if state.verdict(number) != "accepted":
-        return Tie() if _is_another_kind(device, state, number, delivered) else tie
+        return Tie() if _is_another_kind(device, state.proposals[number], delivered) else tie
     exported, setup = {proposal for _, proposal in state.exports}, state.setup_at(number)
     plan, day = state.proposals[number].plan, state.proposals[number].question.day
     earlier = [n for n in replaced(state, number) if state.proposals[n].plan != plan]
@@ -58,7 +66,7 @@ def replaced(state: State, proposal: int) -> list[int]:
 
 
 def _singled_out(
-    device: Device, state: State, plans: tuple[int, ...], delivered: Mapping[str, float]
+    device: Device, state: State, plans: tuple[int, ...], delivered: Settings
 ) -> Tie | None:
     """The plan that the delivered controls fit, if it is the only one or by far the nearest."""
     if not plans or delivered.keys().isdisjoint(device.controls):
@@ -69,18 +77,13 @@ def _singled_out(
     return Tie(min(apart, key=apart.__getitem__)) if clear else None
 
 
-def _is_another_kind(
-    device: Device, state: State, proposal: int, delivered: Mapping[str, float]
-) -> bool:
+def _is_another_kind(device: Device, proposal: LoggedProposal, delivered: Settings) -> bool:
     """Whether the shot is no variation of the proposal, but heated otherwise or not as queued."""
-    logged = state.proposals[proposal]
-    planned = logged.plan.settings
-    if complete_settings(device, delivered) is None:
-        return False
-    if distance(device, planned, delivered) <= SAME_SETTING:
+    planned = proposal.plan.settings
+    if complete_settings(device, delivered) is None or same_settings(device, planned, delivered):
         return False
     power = device.heating.power if device.heating else ""
-    return logged.question.role != "optimized" or 0 in (planned.get(power), delivered.get(power))
+    return proposal.question.role != "optimized" or 0 in (planned.get(power), delivered.get(power))
 
 
 def find_tie(state: State, shot: int) -> Tie:
@@ -108,10 +111,8 @@ def find_tie(state: State, shot: int) -> Tie:
         return Tie(in_doubt=(latest,)) if jumped and early > 1 else Tie(latest)
     if own in accepted and (latest not in accepted or latest < own):
         return Tie(own)
-    if own in accepted and state.proposals[own].question.queued not in (
-        None,
-        state.proposals[latest].question.queued,
-    ):
+    queued, queued_later = (state.proposals[number].question.queued for number in (own, latest))
+    if own in accepted and queued not in (None, queued_later):
         return Tie(own)  # the queue moved on, with this shot's result pending
     moved_on = meant_for[latest] in state.records or early == 1
     if own not in accepted and latest in accepted and moved_on:

@@ -6,7 +6,7 @@ from nextshot.control import checks
 from nextshot.control.goals.requirements import listed, parse_all
 from nextshot.control.log.entries import LoggedProposal, RecordedShot, Setup
 from nextshot.control.log.state import State
-from nextshot.control.log.ties import SAME_SETTING, distance
+from nextshot.control.log.ties import same_settings
 from nextshot.control.wording import decimals
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.device.freeing import TIMING
@@ -28,7 +28,7 @@ def plan_behind(device: Device, state: State, shot: RecordedShot) -> LoggedPropo
     if shot.proposal is None:
         return None
     proposal = state.proposals[shot.proposal]
-    delivered = distance(device, proposal.plan.settings, shot.settings) <= SAME_SETTING
+    delivered = same_settings(device, proposal.plan.settings, shot.settings)
     return proposal if delivered or shot.outcome == "fault" else None
 
 
@@ -51,9 +51,7 @@ def usual_settings(device: Device, state: State) -> dict[str, float]:
     settings |= {name: time for name, time in state.setup.usual().items() if name in TIMING}
     if shots := [shot for shot in good_shots(device, state.shots) if shot.role == "optimized"]:
         return settings | meant_settings(device, state, shots[-1])
-    offered = (
-        proposal for n, proposal in state.proposals.items() if state.verdict(n) != "rejected"
-    )
+    offered = (each for n, each in state.proposals.items() if state.verdict(n) != "rejected")
     plans = [proposal.plan for proposal in offered if proposal.question.role == "optimized"]
     return settings | (plans[-1].settings if plans else {})
 
@@ -78,10 +76,9 @@ def _as_last_asked(device: Device, state: State) -> dict[str, float]:
 
 def whole(device: Device, setup: Setup, known: Mapping[str, float]) -> dict[str, float]:
     """Every setting, with the middle of its limit for any that is not known."""
-    spans = {name: setup.limits.get(name, spec.range) for name, spec in device.settings.items()}
     return {
-        name: known.get(name, device.settings[name].nearest(sum(span) / 2))
-        for name, span in spans.items()
+        name: known.get(name, spec.nearest(sum(setup.limits.get(name, spec.range)) / 2))
+        for name, spec in device.settings.items()
     }
 
 

@@ -36,9 +36,8 @@ class Frontier:
         front = self._front()
         if 0 < (row := int((self.chances[front] >= chance).sum())) < len(front):
             shares = torch.linspace(0, 1, ALONG // 2, dtype=torch.float64)[1:-1, None]
-            if len(
-                line := self.space.settle(from_unit(self.points[front[row - 1 : row + 1]], shares))
-            ):
+            between = from_unit(self.points[front[row - 1 : row + 1]], shares)
+            if len(line := self.space.settle(between)):
                 self._add(line)
         return self.points[self._best_row(chance)]
 
@@ -48,9 +47,8 @@ class Frontier:
     def safest(self) -> tuple[float, float]:
         """The goal's value where the chance is best, and that chance."""
         row = self._front()[:1]
-        return self.goal.sign * float(self.objective.goal_value(self.points[row])), float(
-            self.chances[row]
-        )
+        value = self.goal.sign * self.objective.goal_value(self.points[row])
+        return float(value), float(self.chances[row])
 
     def interval(self) -> list[float | None]:
         """The best values at which the low and the high end of the 80% interval keep the chance."""
@@ -65,9 +63,8 @@ class Frontier:
         keeping = rows[self.chances[rows] >= self.goal.chance]
         rows, merits = (keeping, self.values) if len(keeping) else (rows, self.chances)
         ranked = self.points[rows[merits[rows].argsort(descending=True, stable=True)]]
-        return spread_out(torch.cat([point[None], ranked]), DISTINCT * self.space.span, count + 1)[
-            1:
-        ]
+        gap = DISTINCT * self.space.span
+        return spread_out(torch.cat([point[None], ranked]), gap, count + 1)[1:]
 
     def trade_off(self) -> tuple[Option, ...]:
         """The best on offer at each chance that can be reached."""
@@ -80,15 +77,10 @@ class Frontier:
         points = self.points[[self._best_row(level) for level in levels]]
         chances, options = objective.predictive.chances(points).mean(0).tolist(), []
         for level, point, chance in zip(levels, points, chances, strict=True):
-            settings, value = (
-                as_settings(device, point),
-                estimate(objective.predictive, self.goal.name, point),
-            )
+            value = estimate(objective.predictive, self.goal.name, point)
             assert value is not None
-            controls = {
-                name: device.settings[name].nearest(settings[name])
-                for name in objective.request.bounds
-            }
+            settings, names = as_settings(device, point), objective.request.bounds
+            controls = {name: device.settings[name].nearest(settings[name]) for name in names}
             options.append(Option(chance=level, p_stable=chance, value=value, controls=controls))
         return tuple(options)
 
@@ -108,10 +100,7 @@ class Frontier:
             good &= (values >= value - VALUE_GIVEN * self._value_span) & (shortfalls <= shortfall)
             good &= space.allows(lines.flatten(0, 1)) | ~space.allows(point[None])
             counts = good.reshape(2, -1).cumprod(1).sum(1).tolist()
-            ends = [
-                line[count - 1] if count else point
-                for line, count in zip(lines, counts, strict=True)
-            ]
+            ends = [lines[side, count - 1] if count else point for side, count in enumerate(counts)]
             low, high = sorted(as_settings(device, end)[name] for end in ends)
             found[name] = setting.steps_within((low, high))
         return found

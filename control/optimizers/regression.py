@@ -21,7 +21,7 @@ from gpytorch.priors import LogNormalPrior
 from torch import Tensor
 
 from nextshot.control.optimizers.base import Baseline, Request, Settings
-from nextshot.control.optimizers.search import request_box, search
+from nextshot.control.optimizers.search import search
 from nextshot.control.optimizers.space import Space
 from nextshot.models.observation import Observation
 from nextshot.models.slow.config import SMOOTHNESS
@@ -58,9 +58,7 @@ class RegressionOptimizer:
         history = scenario.history[-MAX_HISTORY:]
         self.first_shot = history[0].shot if history else 0
         self.inputs, self.outputs = self._as_data(history)
-        self.mean: means.Mean = (
-            means.ZeroMean() if baseline.mean == "zero" else means.ConstantMean()
-        )
+        self.mean = means.ZeroMean() if baseline.mean == "zero" else means.ConstantMean()
         if baseline.mean == "prior":
             # An archive shot's residual must be from a member that never saw it.
             self.mean = RolloutMean(scenario)
@@ -98,9 +96,7 @@ class RegressionOptimizer:
             with torch.no_grad(), settings.fast_pred_var():
                 if self.baseline.acquisition == "thompson":
                     return as_settings(device, self._thompson(model, request))
-                points = search(
-                    device, request, lambda points: self._score(model, points, request), self.seed
-                )
+                points = search(device, request, partial(self._score, model, request), self.seed)
         return as_settings(device, points[0])
 
     def model(self) -> SingleTaskGP:
@@ -138,12 +134,12 @@ class RegressionOptimizer:
         lasted = (times - scenario.start) / (scenario.horizon - scenario.start)
         return self.as_inputs(points, shots), lasted.clamp(0, 1)
 
-    def _score(self, model: SingleTaskGP, points: Tensor, request: Request) -> Tensor:
+    def _score(self, model: SingleTaskGP, request: Request, points: Tensor) -> Tensor:
         inputs = self.as_inputs(points, request.shot)[:, None]
         if self.baseline.acquisition == "ucb":
             return UpperConfidenceBound(model, self.baseline.beta)(inputs)
         # Outcomes are noisy, so the incumbent is the best mean of past controls at this context.
-        low, high = request_box(self.scenario.device, request)
+        low, high = Space(self.scenario.device, request).box
         past = from_unit(self.ranges, self.inputs[:, :-1]).clamp(low, high)
         past = self.as_inputs(torch.cat([past, low[None]]), request.shot)
         return LogExpectedImprovement(model, model.posterior(past).mean.max())(inputs)
@@ -153,5 +149,6 @@ class RegressionOptimizer:
         points = as_points(device, list(request.offers))
         if not request.offers:
             unit = sobol(512, len(device.settings), self.seed + request.shot)
-            points = Space(device, request).settle(from_unit(request_box(device, request), unit))
+            space = Space(device, request)
+            points = space.settle(from_unit(space.box, unit))
         return points[model.posterior(self.as_inputs(points, request.shot)).rsample().argmax()]

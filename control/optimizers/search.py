@@ -7,11 +7,9 @@ import torch
 from torch import Tensor
 
 from nextshot.control.optimizers.base import Request
-from nextshot.control.optimizers.space import Space, request_box
+from nextshot.control.optimizers.space import Space
 from nextshot.data_pipeline.device import Device
 from nextshot.models.space import as_points
-
-__all__ = ["DISTINCT", "Score", "request_box", "search", "spread_out"]
 
 Score = Callable[[Tensor], Tensor]
 """(point, setting) to ([criterion,] point); higher is better, and the first criterion leads."""

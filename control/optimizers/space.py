@@ -13,32 +13,21 @@ PROJECTIONS = 24
 AIM_SLACK = 0.006  # rho, kept for the mirrors' steps
 
 
-def request_box(device: Device, request: Request) -> Tensor:
-    """(2, setting) the lowest and highest points; they are equal for the context."""
-    return to_points(device, _value_box(device, request))
-
-
-def _value_box(device: Device, request: Request) -> Tensor:
-    spans = {
-        name: device.settings[name].steps_within(span)
-        for name, span in request.bounds.items()
-        if name in device.settings
-    }
-    spans = {name: (value, value) for name, value in request.context.items()} | spans
-    return torch.tensor([spans[name] for name in device.settings], dtype=torch.float64).T
-
-
 class Space:
     """Points are (point, setting), as in `nextshot.models.space`.
 
     Attributes:
-        box: (2, setting) the lowest and highest points.
+        box: (2, setting) the lowest and highest points; they are equal for the context.
         span: (setting,) between those; zero for what is held.
     """
 
     def __init__(self, device: Device, request: Request) -> None:
-        self.device, self.box = device, request_box(device, request)
-        self.span, self._values = self.box.diff(dim=0)[0], _value_box(device, request)
+        spans = {name: (value, value) for name, value in request.context.items()}
+        for name in request.bounds.keys() & device.settings.keys():
+            spans[name] = device.settings[name].steps_within(request.bounds[name])
+        self._values = torch.tensor([spans[n] for n in device.settings], dtype=torch.float64).T
+        self.device, self.box = device, to_points(device, self._values)
+        self.span = self.box.diff(dim=0)[0]
         self.requirements = on_settings(device, request.requirements)
         rows = [[r.weights.get(name, 0.0) for name in device.settings] for r in self.requirements]
         self._weights = self.box.new_tensor(rows).reshape(len(rows), len(self.span))
@@ -76,12 +65,9 @@ class Space:
             for weights, bound in zip(self._weights, self._bounds, strict=True):
                 can_move = torch.where(weights > 0, values > low, values < high)
                 direction = weights * (high - low) ** 2 * can_move
-                length = (values @ weights - bound).clamp(min=0) / (direction @ weights).clamp(
-                    min=1e-300
-                )
-                values = (values - 1.001 * length.clamp(max=1e300)[:, None] * direction).clamp(
-                    low, high
-                )
+                excess = (values @ weights - bound).clamp(min=0)
+                length = (excess / (direction @ weights).clamp(min=1e-300)).clamp(max=1e300)
+                values = (values - 1.001 * length[:, None] * direction).clamp(low, high)
         stepped = low + self._steps * ((values - low) / self._steps.clamp(min=1e-300)).round()
         values = torch.where(self._steps > 0, stepped, values).clamp(low, high)
         return to_points(self.device, values[self._meets(values)])

@@ -266,10 +266,8 @@ def _beam_estimate(
     target, power = hardware.signals.beam_target, hardware.signals.beam_power
     if not (reference and target and power and hardware.max_beam_power):
         return []
-    used, past = (
-        _held(device, plan.heating_window, reference, power),
-        reference.info.settings.get(target),
-    )
+    used = _held(device, plan.heating_window, reference, power)
+    past = reference.info.settings.get(target)
     if not len(used) or not past or target not in plan.settings:
         return []
     needed = float(np.nanmedian(used)) * plan.settings[target] / past
@@ -283,6 +281,5 @@ def _beam_estimate(
 
 def _target_text(device: Device, plan: Plan) -> str:
     name = device.hardware.signals.beam_target if device.hardware else None
-    return (
-        settings_text(device, {name: plan.settings[name]}) if name in plan.settings else "This plan"
-    )
+    target = {name: plan.settings[name]} if name in plan.settings else {}
+    return settings_text(device, target) or "This plan"

@@ -95,11 +95,6 @@ class Plan(Strict):
         """The delivered controls at each knot; empty for a constant plan."""
         return tuple((step.time, step.delivered) for step in self.steps if step.time is not None)
 
-    def is_heating(self, device: Device) -> np.ndarray:
-        """(time,) whether each of the device's times is in the heating window, to half a step."""
-        (on, off), margin = self.heating_window, device.time.step / 2
-        return (device.times > on - margin) & (device.times < off + margin)
-
     def beam_waveform(self, quantity: str, device: Device) -> np.ndarray:
         """(time, gyrotron) one of Beam's numbers, joined by straight lines; NaN if it has none."""
         values = np.array(
@@ -108,7 +103,8 @@ class Plan(Strict):
         knots = [step.time or 0.0 for step in self.steps]
         waveform = np.column_stack([np.interp(device.times, knots, column) for column in values.T])
         if quantity in ("power", "duty"):
-            waveform *= self.is_heating(device)[:, None]
+            (on, off), margin = self.heating_window, device.time.step / 2
+            waveform[(device.times <= on - margin) | (device.times >= off + margin)] = 0.0
         return waveform
 
     def deposition(self, device: Device) -> np.ndarray | None:

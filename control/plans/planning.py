@@ -3,26 +3,20 @@
 import math
 from collections.abc import Mapping
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from nextshot.control import checks
 from nextshot.control.plans.access import check_reference
 from nextshot.control.plans.plan import Heating, Plan, Step
-from nextshot.control.plans.reach import (
-    Limits,
-    envelope,
-    hard_bounds,
-    max_rates,
-)
+from nextshot.control.plans.reach import Limits, hard_bounds
 from nextshot.control.plans.state import ALL_WELL, HardwareState
 from nextshot.control.plans.steps import StepAllocator
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.shot import Shot, enclosed_volume
 from nextshot.models.observation import Knots
-
-__all__ = ["envelope", "make_plan", "max_rates", "plan_exactly"]
 
 ILLUSTRATIVE = "The hardware figures are illustrative, and so are this plan's angles and duties."
 VOLUME_ERROR = (
@@ -87,22 +81,16 @@ def make_plan(
         steps=tuple(_controls_only(device, step) for step in steps),
         heating=heating,
         heating_window=window,
-        launch=device.hardware.launch if device.hardware else "unknown",
+        launch=hardware.launch if hardware else "unknown",
         state=state,
-        illustrative=bool(device.hardware and device.hardware.illustrative),
+        illustrative=bool(hardware and hardware.illustrative),
     )
     warnings += check_reference(device, plan, reference)
     return plan.model_copy(update={"warnings": (*warnings, *[ILLUSTRATIVE] * plan.illustrative)})
 
 
 def plan_exactly(
-    device: Device,
-    settings: Mapping[str, float],
-    *,
-    state: HardwareState = ALL_WELL,
-    limits: Limits | None = None,
-    reference: Shot | None = None,
-    heating_window: tuple[float, float] | None = None,
+    device: Device, settings: Mapping[str, float], limits: Limits | None = None, **conditions: Any
 ) -> Plan:
     """A plan for exactly `settings`, to the hardware's resolution. It refuses, never moves them."""
     _check_request(device, settings, ())
@@ -111,15 +99,7 @@ def plan_exactly(
         if name not in checks.idle(device, settings):
             checks.within(device, name, settings[name], limit)
             pins[name] = (settings[name], settings[name])
-    return make_plan(
-        device,
-        settings,
-        state=state,
-        limits=limits,
-        within=pins,
-        reference=reference,
-        heating_window=heating_window,
-    )
+    return make_plan(device, settings, limits=limits, within=pins, **conditions)
 
 
 def _check_request(device: Device, settings: Mapping[str, float], knots: Knots) -> None:

@@ -39,18 +39,17 @@ def hard_bounds(device: Device, limits: Limits | None) -> dict[str, tuple[float,
     for name in device.controls:
         least, most = device.settings[name].range
         low, high = limits.get(name, (least, most))
+        nothing = "Nothing satisfies ", limit_text(device, name, (low, high))
         if not max(low, least) <= min(high, most):
             raise InputError(
-                "Nothing satisfies ",
-                limit_text(device, name, (low, high)),
+                nothing,
                 f": on {device.name}, it goes from {least:g} to {most:g}. Give a range, low to "
                 "high, that overlaps that.",
             )
         bounds[name] = device.settings[name].steps_within((max(low, least), min(high, most)))
         if bounds[name][0] > bounds[name][1]:
             raise InputError(
-                "Nothing satisfies ",
-                limit_text(device, name, (low, high)),
+                nothing,
                 f": it goes in steps of {device.settings[name].spacing:g}. The nearest are "
                 f"{bounds[name][1]:g} and {bounds[name][0]:g}.",
             )
@@ -102,11 +101,12 @@ def reachable(
     low, high = bounds[heating.power]
     available = total_power(launchers)
     if low > available:
+        brief = too_brief(device, state, launchers)
+        pulse = f", since the heating window is over the longest_pulse of {brief}" if brief else ""
         raise InputError(
             "No plan meets ",
             limit_text(device, heating.power, (low, high)),
-            ": the gyrotrons give at most "
-            f"{available:g} MW{_why_short(device, state, launchers)}. Lower it.",
+            f": the gyrotrons give at most {available:g} MW{faults_text(state)}{pulse}. Lower it.",
         )
     reach[heating.power] = (low, min(high, available))
     if reach[heating.power][1] <= 0:
@@ -167,15 +167,7 @@ def faults_text(state: HardwareState) -> str:
     return f" ({'; '.join(faults)})" if (faults := state.describe()) else ""
 
 
-def too_brief(device: Device, state: HardwareState, launchers: list[Launcher]) -> list[str]:
+def too_brief(device: Device, state: HardwareState, launchers: list[Launcher]) -> str:
     """The gyrotrons that work, but were left out because heating outlasts their longest pulse."""
-    used = {launcher.name for launcher in launchers}
-    return [
-        row["name"] for row in state.table(device) if not row["out"] and row["name"] not in used
-    ]
-
-
-def _why_short(device: Device, state: HardwareState, launchers: list[Launcher]) -> str:
-    brief = ", ".join(too_brief(device, state, launchers))
-    pulse = f", since the heating window is over the longest_pulse of {brief}" if brief else ""
-    return faults_text(state) + pulse
+    working = [row["name"] for row in state.table(device) if not row["out"]]
+    return ", ".join(name for name in working if all(name != used.name for used in launchers))

@@ -116,7 +116,7 @@ class StepAllocator:
     def warnings(self, steps: list[Step]) -> list[str]:
         """What an operator should know about the allocated `steps`."""
         warnings = []
-        if brief := ", ".join(too_brief(self.device, self.state, self.launchers)):
+        if brief := too_brief(self.device, self.state, self.launchers):
             warnings.append(f"Left out, since heating outlasts the longest_pulse: {brief}.")
         if not self.launchers:
             return [*warnings, "No gyrotron is available, so this plan has no ECH."]

@@ -7,8 +7,8 @@ import numpy as np
 import scipy
 
 from nextshot.control.log.entries import RecordedShot, ScenarioSummary
-from nextshot.control.log.recording import same_settings
 from nextshot.control.log.state import State
+from nextshot.control.log.ties import same_settings
 from nextshot.data_pipeline.device import Device
 from nextshot.models.observation import Observation
 

@@ -8,9 +8,8 @@ import numpy as np
 
 from nextshot.control import checks
 from nextshot.control.campaign import questions
-from nextshot.control.campaign.bounds import step_limits
 from nextshot.control.campaign.proposal import Proposal
-from nextshot.control.campaign.proposing import Proposer
+from nextshot.control.campaign.proposing import Draft, Proposer
 from nextshot.control.goals.goal import Goal
 from nextshot.control.log.store import Log
 from nextshot.control.wording import amount, chance_text, decimals, label, range_text
@@ -80,11 +79,7 @@ class Highest:
 
 
 def search_highest(
-    proposer: Proposer,
-    log: Log,
-    name: str | None,
-    chance: float,
-    others: Mapping[str, float],
+    proposer: Proposer, log: Log, name: str | None, chance: float, others: Mapping[str, float]
 ) -> Highest:
     """As for a goal of maximising that context, but nothing is logged."""
     device, state, chance = proposer.device, log.read(), checks.share("chance", chance)
@@ -103,24 +98,20 @@ def search_highest(
     middle = {**others, name: (floor + ceiling) / 2}
     question = questions.for_optimizer(device, state, middle, exploration=0.0, shots_left=1)
     with proposer.advisor(state) as advisor:
-        request = proposer.request(state, question, step_limits(device, state)[0])
+        draft = Draft(proposer.folder, advisor, state, question)
         request = replace(
-            request,
-            context={n: value for n, value in request.context.items() if n != name},
-            bounds={**request.bounds, name: (floor, ceiling)},
+            draft.request,
+            context={n: value for n, value in draft.request.context.items() if n != name},
+            bounds={**draft.request.bounds, name: (floor, ceiling)},
             goal=Goal(name=name, direction="maximize", chance=chance),
         )
         frontier = advisor.frontier(request)
-        plan, _ = proposer.keeping_the_chance(advisor, state, question, frontier)
+        plan, _ = draft.keeping_the_chance(frontier)
         top, (low, high) = plan.settings[name], frontier.interval()
         asked = question.model_copy(update={"settings": question.settings | {name: top}})
-        logged, past = (
-            proposer.propose(state, asked, plan),
-            [o.settings[name] for o in advisor.past],
-        )
-    proposal = (
-        Proposal(proposer.folder, log, logged, None) if logged.forecast.p_stable >= chance else None
-    )
+        best, past = proposer.propose(state, asked, plan), [o.settings[name] for o in advisor.past]
+    keeps = best.forecast.p_stable >= chance
+    proposal = Proposal(proposer.folder, log, best, None) if keeps else None
     if proposal:  # a skewed forecast's mean can lie outside its own interval
         low, high = None if low is None else min(low, top), max(high or top, top)
     return Highest(

@@ -6,15 +6,15 @@ from typing import Any
 
 from nextshot.control import checks
 from nextshot.control.campaign import questions
+from nextshot.control.campaign.bounds import make_request
 from nextshot.control.campaign.proposal import predicted_traces
 from nextshot.control.campaign.proposing import Proposer
-from nextshot.control.log.entries import Body, Entry, LoggedProposal, LoggedRequest, RecordedShot
+from nextshot.control.log.entries import Body, LoggedProposal, LoggedRequest, RecordedShot
 from nextshot.control.log.folder import Folder
 from nextshot.control.log.staleness import setup_facts
 from nextshot.control.log.state import State
 from nextshot.control.plans.access import check_predictions
 from nextshot.control.plans.state import find_gyrotron
-from nextshot.control.studies import stopping
 from nextshot.control.studies.ladder import (
     Fallback,
     Ladder,
@@ -38,7 +38,6 @@ def plan_ladder(
     state: State,
     ladder: Series | None,
     context: Mapping[str, float],
-    *,
     shots: int | None,
     without: Sequence[str | Sequence[str]] | None,
     day: str | None,
@@ -70,27 +69,6 @@ def plan_ladder(
     progress("Rehearsing days", len(rungs), len(asked))
     facts = setup_facts(device, state.setup)
     return Ladder(device, folder.path.name, name, shots, rungs, facts, state.simulated)
-
-
-def advise(proposer: Proposer, state: State, context: dict[str, float]) -> stopping.Advice:
-    device = proposer.device
-    results = stopping.on_the_rung(device, state, context)
-    if advice := stopping.after_disruptions(device, state, results):
-        return advice
-    if state.setup.goal:
-        text = "Go on: with a goal there is no rung to leave, as each proposal moves towards it."
-        return stopping.Advice("go on", text, len(results), sum(results))
-    if advice := stopping.too_early(results):
-        return advice
-    from nextshot.control.studies.rehearsal import Rehearsal
-
-    question = questions.for_optimizer(device, state, context, shots_left=1)
-    request = proposer.request(state, question, state.setup.limits)
-    with proposer.advisor(state) as advisor:
-        best = advisor.ask(request)
-        chance = advisor.forecast(best, request.shot, request.day).p_stable
-        rehearsal = Rehearsal.draw(advisor, request, best, chance)
-    return stopping.judge(device, state, context, results, rehearsal)
 
 
 def _on_rung(
@@ -134,7 +112,7 @@ def _rehearse(
 
     proposal, setup = proposer.propose(state, question), state.setup
     settings, forecast = dict(proposal.plan.settings), proposal.forecast
-    request = proposer.request(state, question, setup.limits)
+    request = make_request(proposer.folder, state, question, setup.limits)
     with proposer.advisor(state) as advisor:
         rehearsal = Rehearsal.draw(advisor, request, settings, forecast.p_stable)
     at_least = tuple(rehearsal.rehearse(question.shots_left, setup.max_step, setup.seed).tolist())
@@ -184,5 +162,5 @@ def _with_setup(state: State, **fields: Any) -> State:
 
 
 def _with(state: State, body: Body) -> State:
-    last: Entry = state.entries[-1]
+    last = state.entries[-1]
     return state.extended([replace(last, id=last.id + 1, body=body)])

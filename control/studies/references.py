@@ -96,10 +96,8 @@ def _distance(device: Device, wanted: Mapping[str, float], info: ShotInfo) -> fl
         signal = device.signals.get(name)
         tolerance = signal and signal.scenario_tolerance
         tolerance = tolerance or NEAR_SETTING * float(np.ptp(device.settings[name].range))
-        pair = (
-            (abs(value), abs(values[name])) if signal and signal.signed else (value, values[name])
-        )
-        apart.append(min(abs(pair[0] - pair[1]) / tolerance, 1e6))
+        gap = abs(value) - abs(values[name]) if signal and signal.signed else value - values[name]
+        apart.append(min(abs(gap) / tolerance, 1e6))
     return math.hypot(*apart)
 
 

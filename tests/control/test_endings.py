@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import nextshot
 from nextshot import Archive, ConflictError, Forecast, InputError
 from nextshot.control.campaign import questions
-from nextshot.control.campaign.proposing import Proposer
+from nextshot.control.campaign.bounds import make_request
 from nextshot.control.goals.endings import cap_texts, split_caps
 from nextshot.control.log.entries import RecordedShot
 from nextshot.control.log.store import Log
@@ -151,7 +151,7 @@ def test_a_cap_reaches_the_optimizer_and_needs_its_ending_to_count(campaign):
     campaign.configure(require=["ech_power <= 2", "Disruption ≤ 10%"])
     state = Log(campaign.folder / "log.sqlite").read()
     question = questions.for_optimizer(DEVICE, state, CONTEXT)
-    assert Proposer(campaign._files).request(state, question, {}).caps == {"disruption": 0.1}
+    assert make_request(campaign._files, state, question, {}).caps == {"disruption": 0.1}
     assert campaign.setup.required == ["ech_power <= 2", "disruption <= 10%"]
     with pytest.raises(InputError, match="remove its cap"):
         campaign.configure(endings=["tearing"])

@@ -24,7 +24,7 @@ from hypothesis.stateful import (
 
 from nextshot import Archive, Campaign, Forecast, InputError
 from nextshot.control.campaign.proposing import Proposer
-from nextshot.control.log.folder import Folder
+from nextshot.control.log.folder import Sources
 
 GYROTRONS = st.sampled_from(["G4", "G9", "G11"])
 AIMS = st.sampled_from([0.353, 0.45, 0.505, 0.56])
@@ -276,7 +276,7 @@ def test_no_order_of_events_lets_a_wrong_plan_out_or_misties_a_shot(tmp_path, mo
         archives.append(Archive.open(copy))
         archives[-1].add([traced(number)])
     monkeypatch.setattr(Proposer, "advisor", quick_advisor)
-    monkeypatch.setattr(Folder, "build_scenario", quick_scenario)
+    monkeypatch.setattr(Sources, "build_scenario", quick_scenario)
     run_state_machine_as_test(
         lambda: Room(tmp_path.parent, meanwhile, archives),
         settings=settings(

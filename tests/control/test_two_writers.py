@@ -6,7 +6,7 @@ import pytest
 from campaigns import NEXT, SETTINGS, new_campaign, shared_archive, traced
 
 from nextshot import Archive, Campaign, InputError
-from nextshot.control.log.folder import Folder
+from nextshot.control.log.folder import Sources
 
 
 @pytest.fixture
@@ -15,14 +15,14 @@ def campaign(tmp_path):
 
 
 def once_before(monkeypatch, method, act):
-    original = getattr(Folder, method)
+    original = getattr(Sources, method)
 
     def overtaken(*arguments):
-        monkeypatch.setattr(Folder, method, original)
+        monkeypatch.setattr(Sources, method, original)
         act()
         return original(*arguments)
 
-    monkeypatch.setattr(Folder, method, overtaken)
+    monkeypatch.setattr(Sources, method, overtaken)
 
 
 def test_a_rebuild_never_undoes_an_update(campaign, tmp_path, monkeypatch):

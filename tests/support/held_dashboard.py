@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from nextshot import Campaign
-from nextshot.control.log.folder import Folder
+from nextshot.control.log.folder import Sources
 from nextshot.ui.cli import main
 
 
@@ -23,7 +23,7 @@ def hold(owner, name):
 
 
 if __name__ == "__main__":
-    hold(Folder, "build_scenario")
+    hold(Sources, "build_scenario")
     for name in ("propose", "plan", "update"):
         hold(Campaign, name)
     main()

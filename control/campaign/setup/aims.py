@@ -1,9 +1,10 @@
-"""Changing what a campaign is after: its goal, its requirements and the actuators that are free."""
+"""Changing what a campaign is after: its goal, its requirements, and what may move how far."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
+from nextshot.control import checks
 from nextshot.control.goals.endings import split_caps
 from nextshot.control.goals.goal import checked_goal
 from nextshot.control.goals.requirements import checked_requirements, parse_all, require_possible
@@ -11,7 +12,6 @@ from nextshot.control.log.entries import Setup
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.device.freeing import checked_names, freed
 from nextshot.data_pipeline.errors import InputError, Parameter
-from nextshot.data_pipeline.schema import Span
 
 
 @dataclass(frozen=True)
@@ -25,23 +25,25 @@ class Aims:
     free: Collection[str] = ()
     require: Sequence[str] | None = None
     no_free: Collection[str] = ()
+    max_step: Mapping[str, float | None] = field(default_factory=dict)
 
-    def fields(
-        self, device: Device, before: Setup | None, limits: dict[str, Span]
-    ) -> dict[str, Any]:
-        """The checked fields of Setup. `device` is the archive's."""
+    def fields(self, own_device: Device, before: Setup) -> dict[str, Any]:
+        """The checked fields of Setup. `own_device` is the archive's."""
         if self.no_goal and (self.maximize or self.minimize):
             raise InputError(Parameter("no_goal"), " removes the goal, and one is given. Keep one.")
-        free = self._free(device, before.free if before else ())
-        device = freed(device, free)
-        goal = before.goal if before and not self.no_goal else None
+        free = self._free(own_device, before.free)
+        device, goal = freed(own_device, free), None if self.no_goal else before.goal
         goal = checked_goal(device, goal, self.maximize, self.minimize, self.chance)
-        texts, caps = (before.requirements, before.caps) if before else ((), {})
+        fields: dict[str, Any] = {"goal": goal, "free": free}
         if self.require is not None:
-            linear, caps = split_caps(device, self.require)
-            texts = checked_requirements(device, linear)
-            require_possible(device, parse_all(texts), limits)
-        return {"goal": goal, "free": free, "requirements": texts, "caps": caps}
+            linear, fields["caps"] = split_caps(device, self.require)
+            fields["requirements"] = checked_requirements(device, linear)
+            require_possible(device, parse_all(fields["requirements"]), before.limits)
+        # A context that is no longer chosen loses its largest step.
+        device = freed(own_device, before.model_copy(update=fields).chosen)
+        kept = {name: size for name, size in before.max_step.items() if name in device.controls}
+        fields["max_step"] = checks.steps(device, checks.merged(device, kept, self.max_step))
+        return fields
 
     def _free(self, device: Device, before: Collection[str]) -> tuple[str, ...]:
         """A freed actuator has become a setting of every record, so only context can go back."""
@@ -54,8 +56,3 @@ class Aims:
                     "To hold a control or an actuator, give it a limit with equal ends.",
                 )
         return checked_names(device, {*before, *added}.difference(removed))
-
-
-def chosen_device(device: Device, fields: dict[str, Any]) -> Device:
-    """The archive's device, as a campaign with these `Aims.fields` sees it."""
-    return freed(device, Setup.model_construct(**fields).chosen)

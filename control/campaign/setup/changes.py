@@ -1,55 +1,33 @@
 """Changes to a campaign's setup, each a function from the present setup to its new fields."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 from nextshot.control import checks
 from nextshot.control.campaign.setup import create
-from nextshot.control.campaign.setup.aims import Aims, chosen_device
+from nextshot.control.campaign.setup.aims import Aims
 from nextshot.control.goals.endings import require_counted
-from nextshot.control.goals.requirements import parse_all, require_possible
 from nextshot.control.log.amending import completed_records, recounted
 from nextshot.control.log.entries import Setup
 from nextshot.control.log.folder import Folder
 from nextshot.control.log.state import State
 from nextshot.control.log.store import Transaction
-from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.device.freeing import rolled_out
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.progress import Progress
-from nextshot.data_pipeline.schema import Span
 
 Change = Callable[[Setup], dict[str, Any]]
 """It is called under the log's lock, so that it never undoes a colleague's change."""
 
 
-def entries(change: Change, state: State) -> list[Setup]:
-    changed = state.setup.model_copy(update=change(state.setup))
-    return [] if changed == state.setup else [changed]
-
-
 def apply(change: Change, folder: Folder, log: Transaction) -> None:
     """Log the new setup, with the records that it completes or counts otherwise."""
     before = log.state
-    for setup in entries(change, before):
+    if (setup := before.setup.model_copy(update=change(before.setup))) != before.setup:
         log.add([setup, *completed_records(folder, before, setup)])
         if setup.scenario.recipe.endings != before.setup.scenario.recipe.endings:
             log.add(recounted(folder.choosing(setup).device, log.state, folder.read_traces))
     log.commit()
-
-
-def of_gyrotron(device: Device, name: str, **condition: Any) -> Change:
-    return lambda setup: {"hardware": setup.hardware.change(device, name, **condition)}
-
-
-def of_limits(device: Device, limits: Mapping[str, Span | None]) -> Change:
-    def change(setup: Setup) -> dict[str, Any]:
-        merged = checks.limits(device, checks.merged(device, setup.limits, limits))
-        create.require_feasible(device, merged)
-        require_possible(device, parse_all(setup.requirements), merged)
-        return {"limits": merged}
-
-    return change
 
 
 def of_options(
@@ -57,7 +35,6 @@ def of_options(
     state: State,
     *,
     aims: Aims,
-    max_step: Mapping[str, float | None],
     shots_per_day: int | None,
     optimizer: str | None,
     time_zone: str | None,
@@ -65,17 +42,8 @@ def of_options(
     **recipe_fields: Any,
 ) -> Change:
     """A new scenario is built here, after the quick checks and before the lock is taken."""
-    own_device, before = folder.archive.device, state.setup
-    device = folder.device
-
-    def aimed(setup: Setup) -> dict[str, Any]:
-        """With the largest steps, less that of a context which is no longer chosen."""
-        fields = aims.fields(own_device, setup, setup.limits)
-        chosen = chosen_device(own_device, fields)
-        kept = {name: size for name, size in setup.max_step.items() if name in chosen.controls}
-        return fields | {"max_step": checks.steps(chosen, checks.merged(chosen, kept, max_step))}
-
-    free = rolled_out(own_device, aimed(before)["free"])
+    own_device, device, before = folder.archive.device, folder.device, state.setup
+    aimed = before.model_copy(update=aims.fields(own_device, before))
     fields: dict[str, Any] = {}
     if shots_per_day is not None:
         fields["shots_per_day"] = checks.shot_count("shots_per_day", shots_per_day)
@@ -85,15 +53,14 @@ def of_options(
         has_model = bool(before.model or before.scenario.recipe.prior or recipe_fields.get("prior"))
         fields["optimizer"] = create.checked_optimizer(optimizer, has_model=has_model)
     recipe = create.checked_recipe(device, before.scenario.recipe, **recipe_fields)
-    recipe = recipe.model_copy(update={"free": free})
-    require_counted(device, aimed(before)["caps"], recipe.endings or [device.event_key])
+    recipe = recipe.model_copy(update={"free": rolled_out(own_device, aimed.free)})
+    require_counted(device, aimed.caps, recipe.endings or [device.event_key])
     named = any(value is not None for value in recipe_fields.values())
     whole = not named or folder.is_whole(before.scenario)
     if recipe != before.scenario.recipe or not whole:
         if whole:
             folder.require_device(before.scenario)
-        record = None if recipe.reference is None else state.records.get(recipe.reference)
-        own_shot = folder.traces(record) if record else None
+        own_shot = folder.own_reference(state, recipe)
         if own_shot is None and recipe.reference != before.scenario.reference:
             create.require_known_by(recipe.until, None, recipe.reference)
         fields["scenario"] = folder.under(recipe).build_scenario(
@@ -101,7 +68,7 @@ def of_options(
         )
 
     def change(setup: Setup) -> dict[str, Any]:
-        changed = fields | aimed(setup)
+        changed = fields | aims.fields(own_device, setup)
         if "scenario" in fields and setup.scenario.name != before.scenario.name:
             if setup.scenario.recipe != recipe:
                 raise InputError(
@@ -109,7 +76,8 @@ def of_options(
                     "nothing was changed. Make this change again."
                 )
             del changed["scenario"]
-        require_counted(device, changed["caps"], setup.model_copy(update=changed).counted(device))
+        after = setup.model_copy(update=changed)
+        require_counted(device, after.caps, after.counted(device))
         return changed
 
     return change

@@ -65,12 +65,9 @@ def _draw_controls(check: "Check", figure: Figure) -> None:
         axes = figure.add_subplot(rows, min(COLUMNS, len(check.controls)), place)
         setting = device.settings[name]
         had_it = {info.shot for info in check.infos if name in info.settings}
+        shown = [o for o in seen if o.shot in had_it]
         for stable, (colour, marker, _) in figures.MARKS.items():
-            own = [
-                o
-                for o in seen
-                if o.shot in had_it and o.outcome.is_stable(device, horizon) is stable
-            ]
+            own = [o for o in shown if o.outcome.is_stable(device, horizon) is stable]
             shots, values = [o.shot for o in own], [o.settings[name] for o in own]
             axes.scatter(shots, values, s=16, lw=0, color=colour, marker=marker)
         if support.gap:

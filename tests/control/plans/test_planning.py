@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from planning import COILS, DEVICE, KNOTS, WINDOW, out, settings, with_hardware
 
 from nextshot.control.plans.plan import Plan
-from nextshot.control.plans.planning import envelope, make_plan, max_rates, plan_exactly
+from nextshot.control.plans.planning import make_plan, plan_exactly
+from nextshot.control.plans.reach import envelope, max_rates
 from nextshot.control.plans.state import ALL_WELL
 from nextshot.data_pipeline.errors import InputError
 
