@@ -7,7 +7,7 @@ import uuid
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
-from unittest.mock import Mock
+from unittest.mock import MagicMock, Mock
 
 import numpy as np
 import pytest
@@ -23,6 +23,7 @@ from hypothesis.stateful import (
 )
 
 from nextshot import Archive, Campaign, Forecast, InputError
+from nextshot.control.campaign import reasons
 from nextshot.control.campaign.proposing import Proposer
 from nextshot.control.log.folder import Sources
 
@@ -256,7 +257,7 @@ def test_no_order_of_events_lets_a_wrong_plan_out_or_misties_a_shot(tmp_path, mo
     def quick_advisor(proposer, state):
         """The forecasts are not what is tested. It always asks for the edge of what is allowed."""
         advisor = Mock(warnings=[], suggest=suggest, choose=lambda *asked: (suggest(*asked), 0.0))
-        advisor.carry_over.return_value = []
+        advisor.carry_over.return_value, advisor.scenario.reference = [], None
         advisor.forecast.return_value = Forecast((0.0, 5.5), (1.0, 0.5), 5.5, (0.3, 0.7))
         advisor.hypotheses.return_value, advisor.outside_data.return_value = [], None
         yield advisor
@@ -276,6 +277,8 @@ def test_no_order_of_events_lets_a_wrong_plan_out_or_misties_a_shot(tmp_path, mo
         archives.append(Archive.open(copy))
         archives[-1].add([traced(number)])
     monkeypatch.setattr(Proposer, "advisor", quick_advisor)
+    monkeypatch.setattr(reasons, "find_landing", lambda *_: None)
+    monkeypatch.setattr(reasons, "Reasons", MagicMock())
     monkeypatch.setattr(Sources, "build_scenario", quick_scenario)
     run_state_machine_as_test(
         lambda: Room(tmp_path.parent, meanwhile, archives),
