@@ -106,7 +106,8 @@ def examine(proposer: Proposer, state: State, record: RecordedShot) -> PostMorte
         advisor.hear([told for told in advisor.belief.told if told.since <= record.shot])
         predictive = advisor.predictive(record.shot + 1, record.day)
     logged = state.proposals.get(record.proposal or 0)
-    shot = _Traced(predictive, record, logged and logged.plan, proposer.folder.traces(record))
+    plan = logged.plan if logged else None
+    shot = _Traced(predictive, record, plan, proposer.folder.traces(record))
     device, compared = shot.device, shot.compared()
     acting, radii = shot.acting()
     better, factors = shot.mended(acting, state.setup.limits)
