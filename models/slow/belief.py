@@ -29,6 +29,7 @@ from nextshot.models.space import as_points, as_settings
 CARRIED = 24  # the archive's latest shots, through which a change is followed into the campaign
 RECENT, BLOCK = 24, 8  # so many of the latest shots, and up to 7 more, are weighed with traces
 FOLLOWED = 48  # before those, through whose outcomes a change is followed
+CHANGED_BEFORE = 0.5  # the chance that it came earlier still in the campaign, and has lasted
 PATHS = 384
 CLEAR = 0.9  # the chance from which a change is reported, and later ones come on top of it
 
@@ -230,6 +231,8 @@ class Belief:
                 )
             pool, belief, ancestors = rebased(device, self._single, pool, belief, offsets, usual)
         chance = self._rate * (1 if after_night else self.assumed.midday_share)
+        if not rows and self._rate and any(s.shot < shot for s in self.observations):
+            chance = CHANGED_BEFORE
         chance = [chance, *(CHANCES[each.about] for each in told if each.about in CHANCES)][-1]
         return pool, Step(belief, pool.chances, chance, 0 * belief, ancestors)
 
