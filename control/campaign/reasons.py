@@ -18,7 +18,7 @@ from nextshot.models.space import as_points
 
 MOVED = 0.015  # of a setting's range; delivery scatters by less
 SLIGHT = 0.02  # of a chance
-MOST_MOVES = 3
+MOST_MOVES = 4
 
 
 def find_landing(

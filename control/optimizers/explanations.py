@@ -47,6 +47,7 @@ def describe_changes(predictive: Predictive, told: Sequence[Told]) -> list[str]:
             ends = (low, high) if middle > 0 else (-high, -low)
             least, most = (quantity(end, "1", 2) for end in ends)
             why = CAUSES.get(cause, CAUSES["hidden"]) if traced else UNTRACED
+            acts += ", counting what was told" * bool(stated)
             found.append(f"{acts} (80% interval {least} to {most}). {why}")
     found += [
         f"{label(device, name)} seems to be harmful {side} about "

@@ -78,9 +78,10 @@ def goal_result(folder: Folder, state: State, shots: Sequence[Counted]) -> str:
     best = max(values, key=lambda shot: goal.sign * values[shot])
     top, mean = (value_text(device, goal.name, v) for v in (values[best], fmean(values.values())))
     text += f" The best stable shot, {best}, had {top}, and the stable ones averaged {mean}."
-    history = folder.scenario(state.setup.scenario).history
-    if past := [seen.settings[goal.name] for seen in history if goal.name in seen.settings]:
-        text += f" The archive's averaged {value_text(device, goal.name, fmean(past))}."
+    scenario = folder.scenario(state.setup.scenario).without(state.settled)
+    stable = (o.settings for o in scenario.history if o.outcome.is_stable(device, scenario.horizon))
+    if past := [settings[goal.name] for settings in stable if goal.name in settings]:
+        text += f" The archive's stable ones averaged {value_text(device, goal.name, fmean(past))}."
     return text
 
 

@@ -149,7 +149,7 @@ def stability_map(
     archived, own = (_placed(device, shots, x, y) for shots in (archived, own))
     for shots, size, opacity in ((archived, 5, 0.55), (own, 12, 1.0)):
         spoiled = "Spoiled" if device.other_endings else words.sentence(device.event.name)
-        for stable, name in ((True, "Stable"), (False, spoiled)):
+        for stable, name in ((False, spoiled), (True, "Stable")):  # the rarer ones on top
             chosen = [o for o in shots if o.outcome.is_stable(device, horizon) == stable]
             ring = stable and shots is own  # it shows around the cross of a repeat
             figure.add_scatter(
@@ -200,7 +200,7 @@ def _placed(device: Device, shots: Sequence[Observation], *axes: str | None) -> 
     for end, name in enumerate((heating.on, heating.off)):
         if name in axes and name is not None:
             timed = ((shot, shot.heating_window) for shot in shots)
-            shots = [replace(s, settings={**s.settings, name: at[end]}) for s, at in timed if at]
+            shots = [replace(s, settings={name: at[end], **s.settings}) for s, at in timed if at]
     if {heating.center, heating.width, *heating.timing}.isdisjoint(axes):
         return list(shots)
     return [shot for shot in shots if shot.settings[heating.power] > 0]

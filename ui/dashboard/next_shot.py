@@ -21,7 +21,7 @@ from nextshot.ui.dashboard.visit import PLANS, Visit
 # What fits a screen of 1440 by 900 pixels without scrolling.
 CHART_HEIGHT = 280
 TABLE_ROWS = 9
-STRIP_HEIGHT, STRIP_ROWS = 72, 2  # what the freed actuators take of those
+STRIP_HEIGHT, STRIP_ROWS = 28, 2  # what the freed actuators take of those, beside a line of notes
 NOTE_LINES, LINE_LENGTH = 3, 85
 WHY_HEIGHT, WHY_LENGTH = 28, 200  # of a line of reasons
 APPROACHES = (
@@ -49,7 +49,7 @@ def draw(visit: Visit) -> None:
     if proposal:
         with left:
             step = _chart(visit, proposal, CHART_HEIGHT - strip * STRIP_HEIGHT - lines * WHY_HEIGHT)
-            _notes(visit, proposal)
+            _notes(visit, proposal, NOTE_LINES - strip)
     with right if proposal else left:
         _tables(visit, proposal, step, TABLE_ROWS - strip * STRIP_ROWS - lines)
     match visit.dialog:
@@ -333,7 +333,7 @@ def _alternatives(proposal: Proposal) -> None:
     )
 
 
-def _notes(visit: Visit, proposal: Proposal) -> None:
+def _notes(visit: Visit, proposal: Proposal, room: int) -> None:
     """Warnings first, then what the last shot's record and the model have to say."""
     notes: dict[str, parts.Tone] = {}
     if (accepted := visit.campaign.accepted) and accepted != proposal:
@@ -350,7 +350,7 @@ def _notes(visit: Visit, proposal: Proposal) -> None:
     notes |= dict.fromkeys(proposal.hypotheses, "info")
     worded = list(notes.items())
     lines = accumulate(math.ceil(len(text) / LINE_LENGTH) for text, _ in worded)
-    shown = max(1, sum(total <= NOTE_LINES for total in lines))
+    shown = max(1, sum(total <= room for total in lines))
     with st.container(gap="xsmall"):
         for text, tone in worded[:shown]:
             parts.notice(text, tone)
