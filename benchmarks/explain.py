@@ -26,6 +26,13 @@ from nextshot.sim.plants.tokamak.transport import DEVICE
 TRIP, BATCH = 2.0, 16
 
 
+class Steady(Machine):
+    """Its current profile doesn't scatter, so a good aim never misses."""
+
+    def conditions(self, recipe, beta_n, scatter):
+        return super().conditions(recipe, beta_n, scatter * [0, 1, 1, 1])
+
+
 def faults(best):
     """By name: the setting that is to blame, and the machines and programs to take in turn."""
     usual, good = Machine(), Program.of(best)
@@ -39,7 +46,8 @@ def faults(best):
         "trip": ("ech_power", [(usual, tripped)]),
         "a quarter of the power, unlogged": ("ech_power", [(CHANGES["less-power"], good)]),
         "beta_n 0.5 higher": ("beta_n", [(usual, replace(good, beta_n=good.beta_n + 0.5))]),
-        "none": (None, [(usual, good)]),
+        "none, but q=2 scatters as usual": (None, [(usual, good)]),
+        "none, with q=2 held": (None, [(Steady(), good)]),
     }
 
 

@@ -174,7 +174,7 @@ class _Traced:
         self.scenario = predictive.scenario.heated_in(window or predictive.scenario.heating_window)
         self.device = device = self.scenario.device
         edges, end = self.scenario.edges, min(record.survived or 0, self.scenario.end)
-        self.width = max(edges[1] - edges[0], 1.5 * device.time.step)
+        self.width = max(min(edges[1], end) - edges[0], 1.5 * device.time.step)
         self.times = end - self.width * np.arange(max(1, (end - edges[0]) // self.width))[::-1]
         self.bins = np.searchsorted(edges[1:-1], self.times - self.width / 2)
         self.measured = {

@@ -75,6 +75,7 @@ def _maps(campaign: Campaign, proposal: Proposal) -> None:
     parts.quiet(
         "Small marks are the archive's shots, and large ones this campaign's. "
         + ("Grey is outside the limits. " if campaign.limits.keys() & {x, y} else "")
+        + "Traces show ECH's times only within flat-top. " * bool({x, y} & {*TIMING})
         + (f"The maps hold {held}; past shots had other values." if held else "")
     )
 
