@@ -72,6 +72,7 @@ def render_report(
         controls=breakdown.against_controls(matched, counted),
         matched=matched.context,
         goal=breakdown.goal_result(folder, state, headline(counted)),
+        proposed=any(shot.proposed for shot in headline(counted)),
         own_choice=Rate.of("", (shot.stable for shot in counted if shot.role == OWN_CHOICE)),
         inferences=breakdown.inferences(state),
         inferred=inferred,

@@ -82,11 +82,8 @@ class Counted:
 
     @property
     def role(self) -> str:
-        return (
-            OWN_CHOICE
-            if self.record.role == "optimized" and not self.proposed
-            else self.record.role
-        )
+        role = self.record.role
+        return OWN_CHOICE if role == "optimized" and not self.proposed else role
 
 
 @dataclass(frozen=True)
@@ -94,14 +91,13 @@ class Comparison:
     """The shots fired under one reference and horizon, beside the archive's like them.
 
     Attributes:
-        own, followed: Those in the `headline`, and those of them that a proposal made.
+        own: Those in the `headline`.
         left_out: Similar archive shots that ended stable before the horizon.
         strata: Own and archived shots at like values of the context.
     """
 
     scenario: ScenarioSummary
     own: Rate
-    followed: Rate
     past: Rate
     left_out: int
     strata: tuple[tuple[Rate, Rate], ...] = ()
@@ -141,10 +137,9 @@ def compare(
         verdicts = [(o.settings, o.outcome.is_stable(device, scenario.horizon)) for o in similar]
         past = Rate.of("Similar archive shots", (stable for _, stable in verdicts))
         own = Rate.of("This campaign", (shot.stable for shot in shots))
-        followed = Rate.of("Proposal followed", (s.stable for s in shots if s.proposed))
         strata = stratified(device, [(s.record.settings, s.stable) for s in shots], verdicts)
         left_out = len(similar) - past.shots
-        comparisons.append(Comparison(scenario, own, followed, past, left_out, strata))
+        comparisons.append(Comparison(scenario, own, past, left_out, strata))
     return comparisons
 
 
@@ -179,25 +174,16 @@ def count_shots(device: Device, state: State) -> list[Counted]:
         exclusion = _exclusion(record, stable, horizon)
         proposal = state.proposals[record.proposal] if record.proposal else None
         choice = _choice(device, state, record)
-        if choice == "followed" or (
-            proposal
-            and proposal.question.repeats in proposed
-            and same_settings(device, proposal.plan.settings, record.settings)
-        ):
+        repeats, as_planned, p_range = None, False, None
+        if proposal:
+            p_range = proposal.forecast.p_range
+            if same_settings(device, proposal.plan.settings, record.settings):
+                repeats = proposal.question.repeats
+                as_planned = proposal.forecast.horizon == horizon
+        if credited := choice == "followed" or repeats in proposed:
             proposed.add(record.shot)
-        counted.append(
-            Counted(
-                record,
-                None if exclusion else stable,
-                exclusion,
-                choice,
-                proposal is not None
-                and proposal.forecast.horizon == horizon
-                and same_settings(device, proposal.plan.settings, record.settings),
-                proposal.forecast.p_range if proposal else None,
-                record.shot in proposed,
-            )
-        )
+        stable = None if exclusion else stable
+        counted.append(Counted(record, stable, exclusion, choice, as_planned, p_range, credited))
     return counted
 
 

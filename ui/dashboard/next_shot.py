@@ -257,7 +257,7 @@ def _reject(visit: Visit, number: int) -> None:
 def _explain(visit: Visit, last: int) -> None:
     campaign = visit.campaign
     shots = [shot.shot for shot in reversed(campaign.shots) if shot.teaches(campaign.device)]
-    found = visit.explained(st.selectbox("Shot", shots or [last], width=150))
+    found = visit.remember(campaign.explain, st.selectbox("Shot", shots or [last], width=150))
     parts.points(found.sentences)
     st.image(found.png(), width=900)
 
@@ -344,8 +344,10 @@ def _notes(visit: Visit, proposal: Proposal, room: int) -> None:
     for shot in visit.campaign.shots[-1:]:
         notes |= {f"Shot {shot.shot}: {text}": "warning" for text in shot.warnings}
         if shot.traces and shot.ending(proposal.device) and shot.teaches(proposal.device):
-            notes[f"Shot {shot.shot}: {visit.explained(shot.shot).sentences[1]}"] = "info"
-    if (advice := proposal.origin == "optimizer" and visit.advice()) and advice.verdict != "go on":
+            verdict = visit.remember(visit.campaign.explain, shot.shot).sentences[1]
+            notes[f"Shot {shot.shot}: {verdict}"] = "info"
+    advice = proposal.origin == "optimizer" and visit.remember(visit.campaign.advice)
+    if advice and advice.verdict != "go on":
         notes[advice.text] = "good" if advice.verdict == "move on" else "warning"
     notes |= dict.fromkeys(proposal.hypotheses, "info")
     worded = list(notes.items())

@@ -116,8 +116,6 @@ def _references(visit: Visit) -> None:
         }
     if not (like := {name: value for name, value in typed.items() if value is not None}):
         return parts.quiet("Type the scenario that you want, to see which shots come nearest.")
-    if (asked := (like, campaign.setup.scenario.name)) != (visit.references or [None])[0]:
-        visit.references = asked, campaign.references(like)[:SHOWN_REFERENCES]
     parts.table(
         ["Shot", "Day", *labels.values(), "Similar shots", "Lasted", "Model's error", "Score"],
         (
@@ -130,7 +128,7 @@ def _references(visit: Visit) -> None:
                 None if each.error is None else f"{each.error:.2f}",
                 f"{each.score:.2f}",
             ]
-            for each in (visit.references[1] if visit.references else [])
+            for each in visit.remember(campaign.references, like)[:SHOWN_REFERENCES]
         ),
     )
     parts.quiet("The best known come first. Choose one as the reference under Setup.")

@@ -7,25 +7,21 @@ kept here until its action begins.
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field
+from typing import Any, TypeVar, cast
 
 import streamlit as st
 
 from nextshot.control.campaign import Campaign
 from nextshot.control.log.recording import ConflictError
 from nextshot.control.studies.highest import Highest
-from nextshot.control.studies.references import Candidate
-from nextshot.control.studies.stopping import Advice
 from nextshot.data_pipeline.errors import InputError, NextshotError
 from nextshot.data_pipeline.progress import Progress
 from nextshot.ui.dashboard import parts, words
 from nextshot.ui.dashboard.jobs import Job
 from nextshot.ui.dashboard.room import Room
 
-if TYPE_CHECKING:
-    from nextshot.control.studies.postmortem import PostMortem
-
+Result = TypeVar("Result")
 NAMELESS = "operator"
 PLANS = ("proposal", "edit", "repeat", "accepted", "rejected")
 """The kinds of entry that change which plan stands."""
@@ -56,7 +52,6 @@ class Visit:
         answered: The refusal is on this drawing already, beside its button.
         propose_again: The last action made the proposal stale, so the first page asks anew.
         saves: Counts the actions that use up what was typed, and so gives their fields new keys.
-        references: The Plan page's last ones, with what they followed from.
         download: A script that hands the browser a file.
     """
 
@@ -73,11 +68,9 @@ class Visit:
     saves: int = 0
     conflict: ConflictError | None = None
     highest: tuple[int, Highest] | None = None
-    references: tuple[object, list[Candidate]] | None = None
     download: str | None = None
     job: Job | None = None
-    _advice: tuple[object, Advice] | None = None
-    _explained: tuple[object, "PostMortem"] | None = None
+    _answers: dict[str, tuple[object, object]] = field(default_factory=dict)
     _click: Click | None = None
     _acted_on: Click | None = None
     _unseen: str | None = None
@@ -97,21 +90,13 @@ class Visit:
     def revision(self) -> int:
         return self.room.campaign.revision if self.room.campaign else 0
 
-    def advice(self) -> Advice:
-        """Whether to stay on the rung. It is remembered, since every redraw asks."""
+    def remember(self, ask: Callable[..., Result], *arguments: object) -> Result:
+        """The last answer of a campaign's method, while that holds, since every redraw asks."""
         campaign = self.campaign
-        known = campaign.setup, campaign.shots, campaign.told, campaign.default_context
-        if self._advice is None or self._advice[0] != known:
-            self._advice = known, campaign.advice()
-        return self._advice[1]
-
-    def explained(self, shot: int) -> "PostMortem":
-        """Remembered likewise."""
-        campaign = self.campaign
-        known = shot, campaign.setup, campaign.shots, campaign.told
-        if self._explained is None or self._explained[0] != known:
-            self._explained = known, campaign.explain(shot)
-        return self._explained[1]
+        known = arguments, campaign.setup, campaign.shots, campaign.told, campaign.default_context
+        if ask.__name__ not in self._answers or self._answers[ask.__name__][0] != known:
+            self._answers[ask.__name__] = known, ask(*arguments)
+        return cast(Result, self._answers[ask.__name__][1])
 
     def turn_to(self, page: str) -> None:
         if page != self.page:
