@@ -76,7 +76,8 @@ class Reasons:
 
         again = self._with(repeat)
         text = f"A repeat would now have {chance_text(again)}"
-        if last.p_stable is not None and same_settings(device, last.planned or {}, last.settings):
+        as_forecast = was == repeat and same_settings(device, last.planned or {}, last.settings)
+        if as_forecast and last.p_stable is not None:
             text += f" (it had {chance_text(last.p_stable)})"
         weightiest = sorted(repeat, key=lambda name: self._with({name: was[name]}))
         moves = ", ".join(self._move(name, was[name]) for name in weightiest[:MOST_MOVES])

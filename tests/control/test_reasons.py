@@ -41,9 +41,8 @@ def test_a_proposal_says_what_a_result_did_to_the_chance_and_ignores_scatter(cam
     campaign.record(NEXT, scattered, stable_until=END)
     text = why(campaign)
     assert f"(it had {first.forecast.p_stable:.0%})" in text and "βN" not in text
-    assert "You ask for higher βN (3.10 → 3.30)" in " ".join(
-        campaign.propose({"beta_n": 3.3}).reasons
-    )
+    text = " ".join(campaign.propose({"beta_n": 3.3}).reasons)
+    assert "You ask for higher βN (3.10 → 3.30)" in text and "it had" not in text
 
 
 def test_unheated_shots_are_explained_without_an_aim(campaign):
