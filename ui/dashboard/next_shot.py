@@ -23,7 +23,7 @@ CHART_HEIGHT = 280
 TABLE_ROWS = 9
 STRIP_HEIGHT, STRIP_ROWS = 28, 2  # what the freed actuators take of those, beside a line of notes
 NOTE_LINES, LINE_LENGTH = 3, 85
-WHY_HEIGHT, WHY_LENGTH = 28, 200  # of a line of reasons
+WHY_HEIGHT, WHY_LENGTH = 28, 190  # of a line of reasons
 APPROACHES = (
     "Cautious keeps to settings whose chance is well known. Balanced seeks the most stable shots "
     "today. Exploring gives up more of this shot's chance in order to learn."
@@ -51,7 +51,7 @@ def draw(visit: Visit) -> None:
             step = _chart(visit, proposal, CHART_HEIGHT - strip * STRIP_HEIGHT - lines * WHY_HEIGHT)
             _notes(visit, proposal, NOTE_LINES - strip)
     with right if proposal else left:
-        _tables(visit, proposal, step, TABLE_ROWS - strip * STRIP_ROWS - lines)
+        _tables(visit, proposal, step, TABLE_ROWS - strip * STRIP_ROWS - max(0, lines - 2))
     match visit.dialog:
         case "gyrotrons", _:
             st.dialog("Gyrotrons", width="medium", on_dismiss=visit.close)(gyrotrons.draw)(visit)
