@@ -63,7 +63,7 @@ def test_the_report_counts_shots_and_keeps_the_forecasts_made_before_firing(day,
     assert [shot["choice"] for shot in shots[:3]] == ["followed", "overridden", "no proposal"]
     forecasts = [proposal.forecast.p_stable for proposal in day.proposals]
     assert [float(shot["p_stable"]) for shot in shots[:2]] == pytest.approx(forecasts)
-    assert "Stable shots: 1 of 1 (100%; 95% interval 3% to 100%)" in page
+    assert "Stable shots: 1 of 1 (100%; 95% interval 2% to 100%)" in page
     assert "not counted above: 1 of 2 (50%; 95% interval 1% to 99%)" in page
     infos = shared_archive(tmp_path).infos[:30]
     similar = [info for info in infos if abs(info.settings["beta_n"] - 3) <= 0.16]
