@@ -118,7 +118,7 @@ class Reasons:
 
     def _purpose(self, request: Request, again: float, forgone: float) -> str:
         """The words that lead from a repeat, whose chance is `again`, to the moves."""
-        if self.chance - again >= SLIGHT:
+        if self.chance - again >= SLIGHT / 2:
             return ", hence"
         if (optimizer := self.state.setup.optimizer) != DEFAULT_OPTIMIZER:
             return f", but the optimizer '{optimizer}' chose"
