@@ -77,9 +77,11 @@ def test_a_three_shot_day(browser, tmp_path, virtual_archive, tiny_model):
         operator.click(f"Save the correction to {first}")
         operator.sees(UNDECIDED)
         operator.page.reload()
-        operator.sees("Tearing mode at 3.1 s")
         operator.sees("q=2")
+        operator.sees("Past shot")
         assert operator.overflow() == 0
+        operator.turn_to("Logbook")
+        operator.sees("Tearing mode at 3.1 s")
 
         operator.turn_to("Why")
         operator.pick("Signal", "Internal inductance")
