@@ -90,7 +90,7 @@ def run_round(task: MemberRound) -> None:
         stored |= dynamics.state_dict(prefix="dynamics.")
         hazards = []
         for place, member in enumerate(task.members):
-            own = {name: tensor[[place]] for name, tensor in stored.items() if tensor.ndim}
+            own = {name: tensor[place, None] for name, tensor in stored.items() if tensor.ndim}
             hazards.append(_fit_hazard(replace(task, members=(member,)), own, generator))
         tensors = joined(hazards)
     tensors |= dynamics.state_dict(prefix="dynamics.")
