@@ -50,15 +50,21 @@ def test_a_training_shots_prior_is_from_the_member_that_left_it_out(scenario, ti
 
 def test_with_no_history_a_trusted_model_is_followed(virtual_archive, tiny_model):
     model = Model.load(tiny_model.folder)
-    model.card["trust"] = 1.0
-    new = Scenario.build(virtual_archive, model, virtual_archive.infos[0].shot, history=())
-    points, advisor = new.mean.sample.numpy(), Advisor(new)
-    alone, stated = (advisor.p_stable(points, 1, prior_only=only) for only in (True, False))
+    no_physics = Assumptions(mechanism=0, curvature=0, confounding=0, power_confounding=0)
+    followed = {}
+    for trust in (0.0, 1.0):
+        model.card["trust"] = trust
+        new = Scenario.build(virtual_archive, model, virtual_archive.infos[0].shot, history=())
+        points = new.mean.sample.numpy()
+        advisor = Advisor(correction.fit(new, no_physics, 0), assumptions=no_physics)
+        alone, stated = (advisor.p_stable(points, 1, prior_only=only) for only in (True, False))
+        followed[trust] = np.polyfit(alone, stated, 1)[0]
     onsets = new.mean.particles(new.draws).contrasts(new.mean.sample).exp().mean((1, 2, 3))
     assert onsets.numpy() == pytest.approx(
         float(new.prior.contrast(new.mean.sample).exp().mean()), rel=1e-3
     )
-    assert np.corrcoef(alone, stated)[0, 1] > 0.7
+    assert np.corrcoef(alone, stated)[0, 1] > 0.95
+    assert followed[1.0] > 3 * followed[0.0]
 
 
 def test_a_saved_scenario_forecasts_the_same(scenario, tiny_model, virtual_archive, tmp_path):
