@@ -25,7 +25,7 @@ def test_the_report_and_the_frames_break_an_experiment_down(tmp_path):
     counts = dict(re.findall(r"<td>([^<]+)</td><td>(\d of \d)", page))
     assert counts == {
         **{"2025-03-04": "1 of 2", "2025-03-06": "1 of 2", "3": "2 of 3", "3.4": "0 of 1"},
-        **{"optimized": "2 of 4", "control": "0 of 1"},
+        **{"operators&#39; choice": "2 of 4", "control": "0 of 1"},
     }
     assert "with ECH: 2 of 3" in page and "Controls, without: 0 of 1" in page
     assert "&lt;new&gt; tiles" in page and 'download="map.csv"' in page
