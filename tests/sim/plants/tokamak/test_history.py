@@ -18,7 +18,8 @@ def test_every_shot_is_labelled_and_marked_as_simulated(shots, virtual_archive):
         info = shot.info
         assert (info.simulated, info.launch, info.flags) == (True, "co", ())
         assert (info.start, info.end) == (1.5, 5.5)
-        assert shot.signals.keys() | {"rotation"} == virtual_archive.device.signals.keys()
+        lacking = virtual_archive.device.signals.keys() - shot.signals.keys()
+        assert lacking - {"rotation"} == {"dusbradial"}  # its modes never lock
     assert 0.12 < np.mean(["rotation" not in shot.signals for shot in shots]) < 0.28
 
 
