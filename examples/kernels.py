@@ -28,8 +28,8 @@ if __name__ == "__main__":
     axes = figure.subplots()
     curves = plotted(result).query("panel == 'cumulative_regret'").groupby("contest", sort=False)
     for kernel, (_, curve) in zip(KERNELS, curves, strict=True):
-        axes.plot("x", "y", data=curve, label=kernel)
-        axes.fill_between("x", "low", "high", data=curve, alpha=0.15, label="")
+        axes.plot(curve.x, curve.y, label=kernel)
+        axes.fill_between(curve.x, curve.low, curve.high, alpha=0.15)
     origin = "Simulated" if result.about["simulated"] else "Logged"
     axes.set(xlabel="round", ylabel="cumulative regret (s)", title=f"{origin} shots. {BANDS}")
     axes.legend(title="kernel")
