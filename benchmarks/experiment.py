@@ -1,7 +1,7 @@
 """Whole experiments on simulated plants: what `update` is worth, and whether `plan` holds.
 
-    python benchmarks/experiment.py updates --seeds confirm --trials 5
-    python benchmarks/experiment.py plans --seeds confirm --trials 20
+    python benchmarks/experiment.py updates --seeds final --trials 5
+    python benchmarks/experiment.py plans --seeds final --trials 20
     python benchmarks/experiment.py tuning --plants drawn-0
 
 `updates` runs three days of eight shots, on a machine that changes after the first, and scores the

@@ -1,6 +1,6 @@
 """Forecasts for heating windows that the virtual tokamak's archive never had, against the truth.
 
-python benchmarks/heating_window.py [--seeds confirm]
+python benchmarks/heating_window.py [--seeds final]
 """
 
 import argparse
