@@ -55,7 +55,7 @@ KINDS = {
     "disruptive": Kind(240, family="disruptive", virtual=0),
     "remembering": Kind(240, family="remembering", virtual=0),
 }
-SEEDS = {"dev": 100, "final": 7000}
+SEEDS = {"dev": 100, "final": 9000}
 """The first of each set. Methods are chosen on `dev`, and `final` informs no choice."""
 SEEDS_APART = 30  # between kinds, so that each has plants of its own
 TWINS = {"remembering": "disruptive"}  # but these share theirs
