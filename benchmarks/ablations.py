@@ -27,15 +27,17 @@ def without_model(scenario: Scenario, seed: int, **changes: float) -> Advisor:
 
 def censored_gp(scenario: Scenario, seed: int) -> Advisor:
     """Linear plus Matérn on the same shots, with none of the rest."""
-    nothing = ("mechanism", "curvature", "confounding", "power_confounding", "change_chance")
-    return without_model(scenario, seed, **dict.fromkeys(nothing, 0.0), lookahead=0)
+    nothing = ("mechanism", "curvature", "power_curvature", "confounding", "power_confounding")
+    return without_model(
+        scenario, seed, **dict.fromkeys(nothing, 0.0), change_chance=0, lookahead=0
+    )
 
 
 ABLATIONS = {
     "no-model": without_model,
     "no-mechanism": partial(assuming, refit=True, mechanism=0),
     "no-confounding": partial(assuming, refit=True, confounding=0, power_confounding=0),
-    "no-curvature": partial(assuming, refit=True, curvature=0),
+    "no-curvature": partial(assuming, refit=True, curvature=0, power_curvature=0),
     "no-traces": WithoutTraces,
     "no-changes": partial(assuming, change_chance=0),
     "no-harm": partial(assuming, harmful=0, weakened=0),

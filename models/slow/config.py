@@ -26,9 +26,10 @@ class Assumptions(Strict):
     """Of the factor on the dynamics model's contrasts, about what its card found."""
     standing_shift: float = 0.03
     """Of the dynamics model's lasting error in a control, as a rule; its tails are heavy."""
-    curvature: float = 1.5
-    """Of the rise away from a control's usual value, or from no power: at its extremes, every
-    actuator does harm."""
+    curvature: float = 6.0
+    """Of the rise away from a control's usual value: at its extremes, every actuator does harm."""
+    power_curvature: float = 1.5
+    """The same for the heating's power, from none."""
     limit_slope: float = 5.0
     """The typical rise once a context, such as the pressure, is pushed beyond every past shot's."""
     slope_spread: float = 2.0

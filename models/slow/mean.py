@@ -70,13 +70,14 @@ class Mean:
             column, aims = heating_columns(device)
             power = torch.arange(size) == column
         self.harmless = self.centre * ~power
-        self.heating, self.curved = power | aims, controls & ~aims
+        self.heating, curved = power | aims, controls & ~aims
+        self.curvatures = curved * torch.where(power, assumed.power_curvature, assumed.curvature)
         self.slope_spreads = torch.where(
             self.heating, assumed.power_slope_spread, assumed.slope_spread
         )
         if modes and assumed.mechanism:
             self.slope_spreads[aims] = assumed.beam_slope_spread
-        self.confounding = self.curved * torch.where(
+        self.confounding = curved * torch.where(
             power, assumed.power_confounding, assumed.confounding
         )
         self.box = torch.stack([ranges[0] - self.span, ranges[1] + self.span])
@@ -113,7 +114,6 @@ class Mean:
         # The model learned the archive's slopes. Only a share of what is unexpected is real.
         apparent = self.confounding**2 / (self.confounding**2 + self.slope_spreads**2 + 1e-9)
         shift = heavy_tailed(shift) * self.span * movable(self.device)[0]
-        curved = self.curved * (not self.given)
         particles = Particles(
             self,
             weight=weight,
@@ -121,7 +121,7 @@ class Mean:
             slopes=trust * self.model_slopes * ~self.heating,
             tilt=-apparent * unexpected * torch.where(self.heating, weight, trust),
             shift=assumed.standing_shift * shift,
-            curvature=assumed.curvature * (0.75 + rise).clamp(min=0) * curved,
+            curvature=self.curvatures * (0.75 + rise).clamp(min=0) * (not self.given),
             limit=assumed.limit_slope * (1.5 * rise).exp(),  # some limits are very sharp
             of_modes=of_modes,
         )

@@ -50,7 +50,9 @@ def test_a_training_shots_prior_is_from_the_member_that_left_it_out(scenario, ti
 
 def test_with_no_history_a_trusted_model_is_followed(virtual_archive, tiny_model):
     model = Model.load(tiny_model.folder)
-    no_physics = Assumptions(mechanism=0, curvature=0, confounding=0, power_confounding=0)
+    no_physics = Assumptions(
+        mechanism=0, curvature=0, power_curvature=0, confounding=0, power_confounding=0
+    )
     followed = {}
     for trust in (0.0, 1.0):
         model.card["trust"] = trust
