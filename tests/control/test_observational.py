@@ -135,6 +135,18 @@ def test_a_cap_on_disruptions_holds_the_power_back(tmp_path):
     assert advisor.forecast(capped, 1000, "2031-01-01").endings["disruption"] <= 0.08
 
 
+def test_shots_that_tore_before_their_heating_do_not_make_low_power_look_disruptive(tmp_path):
+    device, gentle = DisruptivePhysics.device, ON_Q2 | {"ech_power": 0.7}
+    rows = [
+        (s, {"tearing": 0.3, "disruption": 0.001 * np.exp(2.5 * s["ech_power"])})
+        for s in varied(160, ech_center=Q2)
+    ]
+    rows += [(ON_Q2 | {"ech_power": 0.0}, {"tearing": 0.5, "disruption": 0.5})] * 40
+    advisor = Advisor(scenario_of(tmp_path, rows, device, endings=list(device.endings)))
+    forecast = advisor.forecast(gentle, 1000, "2031-01-01")
+    assert forecast.endings["disruption"] / (1 - forecast.p_stable) < 0.15  # it is 0.02
+
+
 @pytest.mark.parametrize("factor", [1.0, 5.0])
 def test_the_shot_after_a_disruption_is_riskier_only_if_the_archive_says_so(tmp_path, factor):
     device, random, shots, spoiled = DisruptivePhysics.device, np.random.default_rng(0), [], False

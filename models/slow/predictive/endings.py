@@ -12,7 +12,7 @@ from torch.nn.functional import one_hot
 from nextshot.models.observation import Observation
 from nextshot.models.slow.mean import Particles
 from nextshot.models.slow.scenario import Scenario
-from nextshot.models.space import as_points, canonical, normals
+from nextshot.models.space import as_points, canonical, heating_columns, normals
 
 LEVEL_SPREAD, SLOPE_SPREAD = 1.5, 3.0  # of the priors on log odds; slopes are over a range
 OTHER_ENDING = -1.5  # the log odds of an ending against the event, before any shot
@@ -36,7 +36,7 @@ class Shares:
         columns = [self.endings.index(seen.ending or self.device.event_key) for seen in spoiled]
         came = one_hot(torch.tensor(columns, dtype=torch.long), len(self.endings))
         features, offsets = self._inputs(points)
-        spreads = features.new_tensor([LEVEL_SPREAD] + [SLOPE_SPREAD] * points.shape[1])
+        spreads = features.new_tensor([LEVEL_SPREAD] + [SLOPE_SPREAD] * (features.shape[1] - 1))
         precision = spreads.repeat_interleave(len(self.endings)) ** -2
         weights = features.new_zeros(len(spreads), len(self.endings))
         for _ in range(NEWTON_STEPS):
@@ -57,11 +57,14 @@ class Shares:
         return (offsets + features @ self._weights).softmax(-1)
 
     def _inputs(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        """(point, 1 + setting) features, and (point, ending) log odds."""
+        """(point, feature) features, and (point, ending) log odds."""
         mean, points = self._particles.mean, canonical(self.device, points)
         of_modes = self._particles.log_rates(points).logsumexp(3).log_softmax(2).mean(0).double()
         known = {mode.ending: of_modes[:, number] for number, mode in enumerate(mean.modes)}
         known = {self.device.event_key: of_modes[:, 0]} | known
         offsets = [known.get(ending, 0 * of_modes[:, 0] + OTHER_ENDING) for ending in self.endings]
-        features = torch.column_stack([points.new_ones(len(points)), mean.offsets(points)])
-        return features, torch.stack(offsets, 1)
+        features = [points.new_ones(len(points)), mean.offsets(points)]
+        if self.device.heating is not None:
+            # A shot with no power before its mode may have had some after it, and ended by that.
+            features.append((points[:, heating_columns(self.device)[0]] <= 0).double())
+        return torch.column_stack(features), torch.stack(offsets, 1)
