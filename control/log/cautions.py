@@ -28,6 +28,8 @@ def warnings(device: Device, state: State) -> list[str]:
 def ignored_endings(device: Device, state: State) -> list[str]:
     """What a campaign overlooks that never chose its endings, or whose shots had others."""
     counted, remedy = state.setup.counted(device), "To count all, set the endings in its setup."
+    if not device.endings.keys() - counted:
+        return []
     if shots := [shot.shot for shot in state.shots if shot.began(device).keys() - counted]:
         had = [key for shot in state.shots for key in shot.began(device) if key not in counted]
         what = f"{endings_text(device, dict.fromkeys(had))}, as in {shots_text(shots)}"

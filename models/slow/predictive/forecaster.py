@@ -44,6 +44,7 @@ class Forecaster:
         self.belief = Belief(scenario, earlier or {}, self.assumptions, seed)
         self.campaign_device, self._archived = campaign_device or self.device, archived
         self._quantities: dict[str, Quantity] = {}
+        self._predictive: Predictive | None = None
 
     @property
     def warnings(self) -> list[str]:
@@ -68,10 +69,12 @@ class Forecaster:
 
     def predictive(self, shot: int, day: str | None = None) -> Predictive:
         """What is expected of that shot, as functions of its settings."""
-        today = self.belief.today(day)
-        return Predictive(
-            self.campaign_device, self.scenario, today, self.past, self._quantity, shot, day
-        )
+        today, last = self.belief.today(day), self._predictive
+        if last is None or last.today is not today or (last.shot, last.day) != (shot, day):
+            last = self._predictive = Predictive(
+                self.campaign_device, self.scenario, today, self.past, self._quantity, shot, day
+            )
+        return last
 
     def forecast(
         self,
