@@ -66,4 +66,5 @@ def new_campaign(tmp_path, name="campaign"):
     template = tmp_path.parent / "small-campaign"
     if not template.exists():
         Campaign.create(template, shared_archive(tmp_path), reference=REFERENCE)
-    return Campaign.open(shutil.copytree(template, tmp_path / name))
+    # It appears whole, as a real one does, since a dashboard opens it as soon as it has a log.
+    return Campaign.open(shutil.copytree(template, tmp_path / ".copy").rename(tmp_path / name))
