@@ -19,6 +19,7 @@ from nextshot.models.space import as_points
 MOVED = 0.015  # of a setting's range; delivery scatters by less
 SLIGHT = 0.02  # of a chance
 MOST_MOVES = 4
+NO_RESULT = "no shot of this campaign has a result yet, so the archive decides"
 
 
 def find_landing(
@@ -37,6 +38,10 @@ def find_landing(
     return Landing(center=settings[heating.center] + offset, offset=offset, surfaces=shown)
 
 
+def _sentences(*texts: str) -> list[str]:
+    return [f"{text[0].upper()}{text[1:]}." for text in texts if text]
+
+
 @dataclass(frozen=True)
 class Reasons:
     """For the planned `settings`, whose forecast is `chance`."""
@@ -48,46 +53,49 @@ class Reasons:
     landing: Landing | None
 
     def of_choice(self, request: Request, forgone: float) -> list[str]:
-        """`forgone` is the chance that the optimizer gave up in order to learn."""
-        sentences = [*self._change(request, forgone), *self._beam(), *self._power(request)]
+        """A sentence on what changes, and one on the heating.
+
+        `forgone` is the chance that the optimizer gave up in order to learn.
+        """
+        device = self.predictive.device
+        last = next((r for r in reversed(self.state.shots) if r.teaches(device)), None)
+        change = self._change(last, request, forgone) if last else NO_RESULT
         if forgone >= SLIGHT:
-            points = f"{100 * forgone:.0f} points"
-            sentences.append(f"It is partly there to learn, and gives up {points} for that.")
-        return sentences
+            change += f"; it gives up {100 * forgone:.0f} points in order to learn"
+        heating = "; ".join([*self._beam(), *self._power(request)])
+        return _sentences(change, heating, self._after_disruption(last) if last else "")
 
     def of_order(self, question: LoggedRequest) -> list[str]:
         """For settings that a person chose."""
         if not (queued := self.state.queue.get(question.queued or 0)):
-            return self._beam()
+            return _sentences(*self._beam())
         why = f" ({queued.why})" if queued.why else ""
-        return [f"This is a queued {queued.role} shot{why}.", *self._beam()]
+        return _sentences(f"this is a queued {queued.role} shot{why}", *self._beam())
 
-    def _change(self, request: Request, forgone: float) -> list[str]:
+    def _change(self, last: RecordedShot, request: Request, forgone: float) -> str:
         """What moves since the last shot, after what news, and to what end."""
-        device = self.predictive.device
-        last = next((r for r in reversed(self.state.shots) if r.teaches(device)), None)
-        if last is None:
-            return ["No shot of this campaign has a result yet, so the archive decides."]
-        was = self._differing(last)
-        repeat = {name: was[name] for name in device.controls if name in was}
-        role = f", a {last.role} shot" * (last.role != "optimized")
-        said = [f"Shot {last.shot}{role}: {last.result(device)}.", *self._news(last)]
-        said += [f"You ask for {self._move(n, v)}." for n, v in was.items() if n not in repeat]
-
-        again = self._with(repeat)
-        text = f"A repeat would now have {chance_text(again)}"
-        as_forecast = was == repeat and same_settings(device, last.planned or {}, last.settings)
-        if as_forecast and last.p_stable is not None:
-            text += f" (it had {chance_text(last.p_stable)})"
+        device, was, repeat = self.predictive.device, self._differing(last), self._repeat(last)
+        role = f"{last.role} " * (last.role != "optimized")
+        news = "; ".join([last.result(device), *self._news(last)])
+        text = f"after {role}shot {last.shot} ({news})"
+        if asked := [self._move(name, was[name]) for name in was if name not in repeat]:
+            text += f", and as you ask for {', '.join(asked)}"
         weightiest = sorted(repeat, key=lambda name: self._with({name: was[name]}))
         moves = ", ".join(self._move(name, was[name]) for name in weightiest[:MOST_MOVES])
+        if any(self._apart(n, v, np.clip(v, *request.bounds[n])) for n, v in repeat.items()):
+            return f"{text}, a repeat is not allowed, hence {moves}"
+        again = self._with(repeat)
+        text += f", a repeat would have {chance_text(again)}"
+        as_forecast = not asked and same_settings(device, last.planned or {}, last.settings)
+        if as_forecast and last.p_stable is not None:
+            text += f" (it had {chance_text(last.p_stable)})"
         if not repeat:
-            said.append(f"{text}, and the controls barely change.")
-        elif any(self._apart(n, v, np.clip(v, *request.bounds[n])) for n, v in repeat.items()):
-            said.append(f"A repeat is not allowed now, hence {moves}.")
-        else:
-            said.append(f"{text}{self._purpose(request, again, forgone)} {moves}.")
-        return said + self._after_disruption(last, repeat)
+            return f"{text}, and the controls barely change"
+        return f"{text}{self._purpose(request, again, forgone)} {moves}"
+
+    def _repeat(self, last: RecordedShot) -> dict[str, float]:
+        controls = self.predictive.device.controls
+        return {name: was for name, was in self._differing(last).items() if name in controls}
 
     def _differing(self, last: RecordedShot) -> dict[str, float]:
         """That shot's settings, where these differ both from them and from its plan."""
@@ -128,14 +136,14 @@ class Reasons:
             return ", but this tries"
         return ", and it is about as safe to try"
 
-    def _after_disruption(self, last: RecordedShot, repeat: Settings) -> list[str]:
+    def _after_disruption(self, last: RecordedShot) -> str:
         began = last.began(self.predictive.device)
         if DISRUPTION not in began or DISRUPTION not in self.predictive.endings:
-            return []
-        text = f"The chance of another disruption is {chance_text(self._disrupts({}))}"
-        if repeat:
-            return [f"{text}, against {chance_text(self._disrupts(repeat))} in a repeat."]
-        return [f"{text}. Nothing is done differently, unless you require a lower one."]
+            return ""
+        text = f"the chance of another disruption is {chance_text(self._disrupts({}))}"
+        if repeat := self._repeat(last):
+            return f"{text}, against {chance_text(self._disrupts(repeat))} in a repeat"
+        return f"{text}; nothing is done differently, unless you require a lower one"
 
     def _news(self, last: RecordedShot) -> list[str]:
         """What else has come to be known since that shot was planned."""
@@ -149,16 +157,16 @@ class Reasons:
             changed.append("what was told of the machine")
         elif self.landing and proposal.landing and not changed:
             shift = self.landing.offset - proposal.landing.offset
-            missed = f"Its beam seems to have landed {beside(shift, 'the expected place')}."
+            missed = f"its beam seems to have landed {beside(shift, 'the expected place')}"
             return [missed] * (abs(shift) >= SHOWN_OFFSET)
-        return [f"Changed since: {', '.join(changed)}."] * bool(changed)
+        return [f"changed since: {', '.join(changed)}"] * bool(changed)
 
     def _beam(self) -> list[str]:
         device, landing, told = self.predictive.device, self.landing, self.state.told.values()
         if landing is None or device.heating is None:
             return []
         surface, aim = surface_name(device), device.heating.center
-        text = f"The beam should land at ρ {landing.center:.2f}"
+        text = f"the beam should land at ρ {landing.center:.2f}"
         if abs(landing.offset) >= SHOWN_OFFSET:
             stated = [t.offset for t in told if (t.about, t.setting) == ("offset", aim)]
             is_told = stated and abs(landing.offset - stated[-1]) < abs(landing.offset) / 2
@@ -169,8 +177,8 @@ class Reasons:
             text += f", {beside(miss, surface)}" + " as told" * any(t.about == "q2" for t in told)
             if round(abs(miss), 2) > SHOWN_OFFSET:
                 there = self._with({aim: self.settings[aim] - miss})
-                text += f"; right on {surface}, the model expects {self._against(there)}"
-        return [f"{text}."]
+                text += f" (right on it, the model expects {self._against(there)})"
+        return [text]
 
     def _power(self, request: Request) -> list[str]:
         device = self.predictive.device
@@ -178,11 +186,13 @@ class Reasons:
             return []
         name = device.heating.power
         power, most = self.settings[name], request.bounds[name][1]
-        half, full = (self._against(self._with({name: value})) for value in (power / 2, most))
-        less = f"Half the power would give {half}" if power else "It has no heating"
-        if power >= 0.95 * most:
-            return [f"{less}, and no more is allowed."]
-        return [f"{less}, and {rounded(device, name, most)} would give {full}."]
+        if power < 0.95 * most:
+            full = self._against(self._with({name: most}))
+            return [f"the full {rounded(device, name, most)} would give {full}"]
+        if not power:
+            return ["no heating is allowed"]
+        half = self._against(self._with({name: power / 2}))
+        return [f"the power is at its limit, and half would give {half}"]
 
     def _against(self, chance: float) -> str:
         """Another shot's chance, beside this one's."""

@@ -27,11 +27,12 @@ def test_a_proposal_names_the_last_result_and_what_a_repeat_would_give(campaign)
     missed = SETTINGS | {"ech_center": 0.65}
     campaign.record(NEXT, missed, onset=2.0)
     text = why(campaign)
-    assert f"Shot {NEXT}: tearing mode at 2 s." in text and "an aim further in (0.650 → 0." in text
-    stated = int(re.search(r"A repeat would now have (\d+)%", text)[1])
+    assert f"shot {NEXT} (tearing mode at 2 s)" in text and "an aim further in (0.650 → 0." in text
+    assert len(campaign.proposal.reasons) == 2 and text.count(". ") == 1
+    stated = int(re.search(r"a repeat would have (\d+)%", text)[1])
     assert stated == pytest.approx(100 * campaign.predict(missed).p_stable, abs=3)
     campaign.set_limits({"ech_center": (0.3, 0.6)})
-    assert "A repeat is not allowed now" in why(campaign)
+    assert "a repeat is not allowed" in why(campaign)
 
 
 def test_a_proposal_says_what_a_result_did_to_the_chance_and_ignores_scatter(campaign):
@@ -42,7 +43,7 @@ def test_a_proposal_says_what_a_result_did_to_the_chance_and_ignores_scatter(cam
     text = why(campaign)
     assert f"(it had {first.forecast.p_stable:.0%})" in text and "βN" not in text
     text = " ".join(campaign.propose({"beta_n": 3.3}).reasons)
-    assert "You ask for higher βN (3.10 → 3.30)" in text and "it had" not in text
+    assert "you ask for higher βN (3.10 → 3.30)" in text and "it had" not in text
 
 
 def test_unheated_shots_are_explained_without_an_aim(campaign):
@@ -51,10 +52,10 @@ def test_unheated_shots_are_explained_without_an_aim(campaign):
     assert why(campaign) == "This is a queued control shot (for the paper)."
     campaign.record(NEXT + 1, onset=2.0)
     text = why(campaign)
-    assert f"Shot {NEXT + 1}, a control shot" in text and "more power (0.00 → " in text
+    assert f"control shot {NEXT + 1}" in text and "more power (0.00 → " in text
     assert "an aim" not in text
     campaign.set_limits({"ech_power": (0, 0)})
-    assert "It has no heating, and no more is allowed." in why(campaign)
+    assert "No heating is allowed." in why(campaign)
 
 
 def test_what_was_told_is_credited_and_moves_the_landing(campaign):
