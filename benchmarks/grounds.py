@@ -54,6 +54,7 @@ KINDS = {
     "two-modes": Kind(240, family="two-modes", virtual=0),
     "disruptive": Kind(240, family="disruptive", virtual=0),
     "remembering": Kind(240, family="remembering", virtual=0),
+    "rough-small": Kind(60, family="rough", virtual=0),
 }
 SEEDS = {"dev": 100, "final": 9000}
 """The first of each set. Methods are chosen on `dev`, and `final` informs no choice."""
