@@ -1,11 +1,12 @@
-"""What one shot tells the slow model."""
+"""What a shot, or a person, tells the slow model."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.outcome import SAME_TIME_STEPS, Outcome
-from nextshot.data_pipeline.schema import Span
+from nextshot.data_pipeline.schema import Span, Strict
 from nextshot.data_pipeline.shot import Shot, ShotInfo
 
 Knots = tuple[tuple[float, Mapping[str, float]], ...]
@@ -46,6 +47,22 @@ class Observation:
     @property
     def outcome(self) -> Outcome:
         return Outcome(self.time, self.event, self.ending)
+
+
+class Told(Strict):
+    """What a person knows of the machine, from the shot `since` on.
+
+    Attributes:
+        setting, offset: This control acts as if it were so much higher than set. If that is
+            `about` "q2", the plasma has moved, which says nothing of what is delivered.
+        radius: That of the q=2 surface, in rho, from which the offset of the aim follows.
+    """
+
+    about: Literal["change", "unchanged", "offset", "q2"]
+    since: int
+    setting: str | None = None
+    offset: float = 0.0
+    radius: float | None = None
 
 
 def complete_settings(device: Device, settings: Mapping[str, float]) -> dict[str, float] | None:

@@ -22,12 +22,12 @@ from nextshot.control.log import cautions, decisions, labels, queue, ties, usual
 from nextshot.control.log.entries import (
     ROLES,
     LoggedRequest,
+    LoggedTold,
     Note,
     Queued,
     Recipe,
     RecordedShot,
     Setup,
-    Told,
     Withdrawal,
 )
 from nextshot.control.log.folder import LOG, Folder, Sources
@@ -772,7 +772,7 @@ class Campaign:
         return dict(self._log.append(self._who, partial(queue.removal, entry=entry)).queue)
 
     @property
-    def told(self) -> dict[int, Told]:
+    def told(self) -> dict[int, LoggedTold]:
         """What people have told of the machine, by its entry in the log."""
         return dict(self._log.read().told)
 
@@ -785,7 +785,7 @@ class Campaign:
         q2: float | None = None,
         since: int | None = None,
         why: str = "",
-    ) -> dict[int, Told]:
+    ) -> dict[int, LoggedTold]:
         """Say what you know of the machine. Later shots may still overrule it.
 
         Args:
@@ -808,7 +808,7 @@ class Campaign:
         )
         return dict(self._log.append(self._who, partial(telling.entries, told=told)).told)
 
-    def retract(self, entry: int) -> dict[int, Told]:
+    def retract(self, entry: int) -> dict[int, LoggedTold]:
         """Take back something that was told."""
         return dict(self._log.append(self._who, partial(telling.retraction, entry=entry)).told)
 

@@ -63,8 +63,6 @@ class Proposer:
     @contextmanager
     def advisor(self, state: State) -> Iterator["Advisor"]:
         """The advisor that knows exactly what `state` does, for one thread at a time."""
-        from nextshot.models.slow.tracking.told import Told
-
         with self._lock:
             known, self._advisor = self._advisor, None  # in case telling it is interrupted
             told, new = self._records, state.shots[len(self._records) :]
@@ -79,7 +77,7 @@ class Proposer:
                 known, new = self._new_advisor(state), state.shots
             for observation in self.observations(state, new):
                 known.tell(observation)
-            known.hear([Told(t.since, t.about, t.setting, t.offset) for t in state.told.values()])
+            known.hear(list(state.told.values()))
             self._advisor, self._records = known, state.shots
             self._scenario_name = state.setup.scenario.name
             yield known

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from nextshot.control import checks
-from nextshot.control.log.entries import Retraction, Told
+from nextshot.control.log.entries import LoggedTold, Retraction
 from nextshot.control.log.state import State
 from nextshot.control.wording import amount, named
 from nextshot.data_pipeline.device import Device
@@ -23,7 +23,7 @@ def statements(
     q2: float | None,
     since: int | None,
     why: str,
-) -> list[Told]:
+) -> list[LoggedTold]:
     """Each holds from the shot `since`, by default the coming one."""
     since = state.next_shot if since is None else checks.whole("since", since, 0, state.next_shot)
     if changed and unchanged:
@@ -32,11 +32,11 @@ def statements(
         )
     told = []
     if changed or unchanged:
-        told.append(Told(about="change" if changed else "unchanged", since=since, why=why))
+        told.append(LoggedTold(about="change" if changed else "unchanged", since=since, why=why))
     for name, size in offset.items():
         checks.known(device, name, device.controls, "control")
         size = _within_reach(device, name, checks.number(named(device, name), size))
-        told.append(Told(about="offset", since=since, setting=name, offset=size, why=why))
+        told.append(LoggedTold(about="offset", since=since, setting=name, offset=size, why=why))
     if q2 is not None:
         q2 = checks.share("q2", q2)
         if device.heating is None or device.event.surface is None:
@@ -52,7 +52,9 @@ def statements(
             # A surface further out is met as if the heating had landed further in.
             aim = device.heating.center
             size = _within_reach(device, aim, round(expected - q2, 4))
-        told.append(Told(about="q2", since=since, setting=aim, offset=size, radius=q2, why=why))
+        told.append(
+            LoggedTold(about="q2", since=since, setting=aim, offset=size, radius=q2, why=why)
+        )
     if not told:
         raise InputError(
             "Say what is known: ",
@@ -62,7 +64,7 @@ def statements(
     return told
 
 
-def entries(state: State, told: list[Told]) -> list[Told | Retraction]:
+def entries(state: State, told: list[LoggedTold]) -> list[LoggedTold | Retraction]:
     """What is new. It replaces whatever was told of the same thing from the same shot."""
     news = [each for each in told if each not in state.told.values()]
     topics = {(each.about, each.setting, each.since) for each in news}

@@ -17,7 +17,7 @@ from nextshot.data_pipeline.outcome import Outcome
 from nextshot.data_pipeline.schema import Span, Strict, added_later
 from nextshot.data_pipeline.shot import ShotInfo
 from nextshot.models.forecast import Forecast
-from nextshot.models.observation import Knots, Observation, complete_settings, observe
+from nextshot.models.observation import Knots, Observation, Told, complete_settings, observe
 
 OutcomeKind = Literal["event", "ended", "stable", "fault", "not_fired", "unresolved"]
 Origin = Literal["traces", "typed", "corrected", "assumed"]
@@ -360,20 +360,8 @@ class Queued(Strict):
         return ": ".join(filter(None, [f"{self.role} shot", settings, self.why]))
 
 
-class Told(Strict):
-    """What a person knows of the machine, from the shot `since` on.
-
-    Attributes:
-        setting, offset: The control acts as if it were so much higher than set.
-        radius: That of the q=2 surface, in rho, from which the offset of the aim follows.
-    """
-
+class LoggedTold(Told):
     kind: Literal["told"] = "told"
-    about: Literal["change", "unchanged", "offset", "q2"]
-    since: int
-    setting: str | None = None
-    offset: float = 0.0
-    radius: float | None = None
     why: str = ""
 
     def describe(self, device: Device) -> str:
@@ -395,7 +383,7 @@ class Retraction(Strict):
     entry: int
 
 
-News = Setup | RecordedShot | Withdrawal | Told | Retraction
+News = Setup | RecordedShot | Withdrawal | LoggedTold | Retraction
 """The entries that can make a proposal stale."""
 Body = News | LoggedProposal | Decision | Note | Queued
 BODY: TypeAdapter[Body] = TypeAdapter(Annotated[Body, Field(discriminator="kind")])

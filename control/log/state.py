@@ -12,12 +12,12 @@ from nextshot.control.log.entries import (
     Entry,
     LoggedProposal,
     LoggedRequest,
+    LoggedTold,
     Queued,
     RecordedShot,
     Retraction,
     ScenarioSummary,
     Setup,
-    Told,
     Withdrawal,
 )
 
@@ -197,10 +197,10 @@ class State:
         return {entry.id: entry.body for entry in waiting if type(entry.body) is Queued}
 
     @cached_property
-    def told(self) -> dict[int, Told]:
+    def told(self) -> dict[int, LoggedTold]:
         """What people have told and not taken back, by entry."""
         standing = (entry for entry in self.entries if entry.id not in self.retracted)
-        return {entry.id: entry.body for entry in standing if type(entry.body) is Told}
+        return {entry.id: entry.body for entry in standing if type(entry.body) is LoggedTold}
 
     @cached_property
     def retracted(self) -> set[int]:

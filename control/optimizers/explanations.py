@@ -7,8 +7,8 @@ import numpy as np
 from nextshot.control.optimizers.base import Settings
 from nextshot.control.wording import amount, label, quantity
 from nextshot.data_pipeline.device import Device
-from nextshot.models.observation import Observation
-from nextshot.models.slow.predictive.model import Predictive, Told
+from nextshot.models.observation import Observation, Told
+from nextshot.models.slow.predictive.model import Predictive
 from nextshot.models.space import as_points, setting_ranges
 
 NOTABLE_SHARE = 0.03  # of a control's range

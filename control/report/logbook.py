@@ -8,12 +8,12 @@ from nextshot.control.log.entries import (
     Decision,
     Entry,
     LoggedProposal,
+    LoggedTold,
     Note,
     Queued,
     RecordedShot,
     Retraction,
     Setup,
-    Told,
     Withdrawal,
 )
 from nextshot.control.log.staleness import setup_changes, setup_facts
@@ -94,7 +94,7 @@ class _Writer:
                 return LogbookRow(*head, "note", body.shot, body.text)
             case Queued():
                 return LogbookRow(*head, "queued", None, body.describe(device))
-            case Told():
+            case LoggedTold():
                 return LogbookRow(*head, "told", body.since, body.describe(device))
             case Retraction():
                 taken_back = self.row(self.state.entries[body.entry - 1]).text

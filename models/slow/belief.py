@@ -9,7 +9,7 @@ from operator import attrgetter
 import torch
 from torch import Tensor
 
-from nextshot.models.observation import Observation
+from nextshot.models.observation import Observation, Told
 from nextshot.models.slow.archived import Archived, sample_particles
 from nextshot.models.slow.changes import Changes
 from nextshot.models.slow.config import Assumptions
@@ -22,7 +22,7 @@ from nextshot.models.slow.spells import Spells
 from nextshot.models.slow.tracking import evidence
 from nextshot.models.slow.tracking.changepoints import Step, sample_paths
 from nextshot.models.slow.tracking.hypotheses import Hypotheses, Kind
-from nextshot.models.slow.tracking.told import CHANCES, Told, rebased
+from nextshot.models.slow.tracking.told import CHANCES, rebased
 from nextshot.models.slow.tracking.trace_evidence import read_surprise
 from nextshot.models.space import as_points, as_settings
 

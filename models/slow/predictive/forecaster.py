@@ -7,14 +7,13 @@ import torch
 
 from nextshot.data_pipeline.device import Device
 from nextshot.models.forecast import Forecast
-from nextshot.models.observation import Knots, Observation
+from nextshot.models.observation import Knots, Observation, Told
 from nextshot.models.slow.belief import Belief
 from nextshot.models.slow.config import Assumptions
 from nextshot.models.slow.predictive.model import Predictive
 from nextshot.models.slow.predictive.quantity import Quantity
 from nextshot.models.slow.scenario import Scenario
 from nextshot.models.slow.spells import divide, trajectory_factors
-from nextshot.models.slow.tracking.told import Told
 from nextshot.models.space import canonical, to_points, without_heating
 
 Settings = Mapping[str, float]

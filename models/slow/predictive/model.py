@@ -23,7 +23,6 @@ from nextshot.models.slow.predictive.quantity import Quantity
 from nextshot.models.slow.scenario import Scenario
 from nextshot.models.slow.spells import Spell, heated_span
 from nextshot.models.slow.tracking.hypotheses import Kind
-from nextshot.models.slow.tracking.told import Told as Told
 from nextshot.models.space import as_points, canonical, to_values, without_heating
 
 DRAWS = 8  # of the GP, for each hypothesis

@@ -5,13 +5,13 @@ is believed so far, and fresh changes on top of that.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
 from nextshot.data_pipeline.device import Device
+from nextshot.models.observation import Told
 from nextshot.models.slow.changes import movable, resample
 from nextshot.models.slow.tracking.hypotheses import Hypotheses, Kind
 from nextshot.models.space import normals, setting_ranges, to_points, to_values
@@ -22,62 +22,46 @@ CARRIED = 128  # hypotheses that stand for the belief so far
 UNSEEN, MISTAKEN = 4, 16  # one told offset in so many shows in no trace, or is simply wrong
 
 
-@dataclass(frozen=True)
-class Told:
-    """From the shot `since` on.
+def _applied(
+    told: Told,
+    device: Device,
+    states: Hypotheses,
+    usual: Tensor,
+    shows: Tensor | bool,
+    errors: Tensor | float = 0.0,
+) -> Hypotheses:
+    """With its control set near the (setting,) `usual` point, and all else as it was.
 
-    Attributes:
-        setting, offset: This control acts as if it were so much higher than set. If that is
-            `about` "q2", the plasma has moved, which says nothing of what is delivered.
+    `shows` and `errors` are (hypothesis, 1): whether traces show it, and standard normals.
     """
-
-    since: int
-    about: Literal["change", "unchanged", "offset", "q2"] = "change"
-    setting: str | None = None
-    offset: float = 0.0
-
-    def applied(
-        self,
-        device: Device,
-        states: Hypotheses,
-        usual: Tensor,
-        shows: Tensor | bool,
-        errors: Tensor | float = 0.0,
-    ) -> Hypotheses:
-        """With its control set near the (setting,) `usual` point, and all else as it was.
-
-        `shows` and `errors` are (hypothesis, 1): whether traces show it, and standard normals.
-        """
-        own = torch.tensor([name == self.setting for name in device.settings])
-        span, shiftable = setting_ranges(device).diff(dim=0)[0], movable(device)[0]
-        error = (abs(self.offset) / 4 * own).clamp(ERROR[0] * span, ERROR[1] * span) * errors
-        moved = to_points(device, to_values(device, usual) + self.offset * own) + error - usual
-        changes, shown = states.changes, states.shown
-        if self.about == "q2":
-            # A shift of unknown cause stays, unless this explains it.
-            unknown = changes.shift - shown.shift - states.placed
-            inferred = states.offsets.any(1, keepdim=True)
-            explained = (inferred | ((unknown - moved).abs() < unknown.abs())) & (
-                changes.scale == 1
-            )
-            shift = changes.shift - states.placed - unknown * explained + moved
-            changes = replace(changes, shift=shift.where(own, changes.shift))
-            return replace(states, changes=changes, placed=moved.where(own, states.placed))
-        # No heating stays no heating, so an offset of the power is a scaling.
-        shift, scale = (
-            moved * shiftable,
-            (1 + moved / usual.clamp(min=0.1 * span) * ~shiftable).clamp(min=0),
-        )
-        changes = replace(
-            changes,
-            shift=(shift + states.placed).where(own, changes.shift),
-            scale=scale.where(own, changes.scale),
-        )
-        seen = own & shows
-        shown = replace(
-            shown, shift=shift.where(seen, shown.shift), scale=scale.where(seen, shown.scale)
-        )
-        return replace(states, changes=changes, shown=shown)
+    own = torch.tensor([name == told.setting for name in device.settings])
+    span, shiftable = setting_ranges(device).diff(dim=0)[0], movable(device)[0]
+    error = (abs(told.offset) / 4 * own).clamp(ERROR[0] * span, ERROR[1] * span) * errors
+    moved = to_points(device, to_values(device, usual) + told.offset * own) + error - usual
+    changes, shown = states.changes, states.shown
+    if told.about == "q2":
+        # A shift of unknown cause stays, unless this explains it.
+        unknown = changes.shift - shown.shift - states.placed
+        inferred = states.offsets.any(1, keepdim=True)
+        explained = (inferred | ((unknown - moved).abs() < unknown.abs())) & (changes.scale == 1)
+        shift = changes.shift - states.placed - unknown * explained + moved
+        changes = replace(changes, shift=shift.where(own, changes.shift))
+        return replace(states, changes=changes, placed=moved.where(own, states.placed))
+    # No heating stays no heating, so an offset of the power is a scaling.
+    shift, scale = (
+        moved * shiftable,
+        (1 + moved / usual.clamp(min=0.1 * span) * ~shiftable).clamp(min=0),
+    )
+    changes = replace(
+        changes,
+        shift=(shift + states.placed).where(own, changes.shift),
+        scale=scale.where(own, changes.scale),
+    )
+    seen = own & shows
+    shown = replace(
+        shown, shift=shift.where(seen, shown.shift), scale=scale.where(seen, shown.scale)
+    )
+    return replace(states, changes=changes, shown=shown)
 
 
 def rebased(
@@ -100,12 +84,10 @@ def rebased(
     plasma, ranks = single[single.kinds == Kind.PLASMA].after(base), torch.arange(CARRIED)
     stated = carried
     for number, each in enumerate(told):
-        base, plasma = (
-            each.applied(device, base, usual, True),
-            each.applied(device, plasma, usual, False),
-        )
+        base = _applied(each, device, base, usual, shows=True)
+        plasma = _applied(each, device, plasma, usual, shows=False)
         shows, errors = ranks[:, None] % UNSEEN > 0, normals(CARRIED, 1, number)
-        stated = each.applied(device, stated, usual, shows, errors)
+        stated = _applied(each, device, stated, usual, shows, errors)
     carried = Hypotheses.joined([stated, carried])[ranks + CARRIED * (ranks % MISTAKEN == 1)]
     others = single[(single.kinds != Kind.PLASMA) & (single.kinds != Kind.USUAL)].after(base)
     fresh = Hypotheses.joined([single[:1], others, plasma])

@@ -5,8 +5,8 @@ from campaigns import CONTEXT, END, NEXT, REFERENCE, SETTINGS, new_campaign, sha
 
 from nextshot import Campaign, InputError, Observation
 from nextshot.control.optimizers.default import Advisor
+from nextshot.models.observation import Told
 from nextshot.models.slow.scenario.predictor import _Teacher
-from nextshot.models.slow.tracking.told import Told
 
 
 def after_good_shots(count, *told):
@@ -19,14 +19,14 @@ def after_good_shots(count, *told):
 
 @pytest.mark.parametrize("offset", [-0.15, 0.05])
 def test_a_known_offset_moves_the_aim_at_once(offset):
-    advisor = after_good_shots(4, Told(4, "offset", "aim", offset))
+    advisor = after_good_shots(4, Told(about="offset", since=4, setting="aim", offset=offset))
     assert advisor.ask(toy.request(4, shots_left=1))["aim"] == pytest.approx(
         0.5 - offset, abs=0.025
     )
 
 
 def test_an_offset_outlasts_the_settling_of_old_shots():
-    advisor = after_good_shots(0, Told(0, "offset", "aim", 0.15))
+    advisor = after_good_shots(0, Told(about="offset", since=0, setting="aim", offset=0.15))
     for shot in range(34):  # too short to show anything
         advisor.tell(Observation(shot, {"load": 0.5, "aim": 0.35}, 0.01, False, "today"))
     assert advisor.ask(toy.request(34, shots_left=1))["aim"] == pytest.approx(0.35, abs=0.025)
@@ -35,7 +35,7 @@ def test_an_offset_outlasts_the_settling_of_old_shots():
 def test_word_of_a_change_voids_what_good_shots_had_shown():
     chances = [
         advisor.forecast({"load": 0.5, "aim": 0.5}, 6, "today").p_stable
-        for advisor in (after_good_shots(6), after_good_shots(6, Told(6)))
+        for advisor in (after_good_shots(6), after_good_shots(6, Told(about="change", since=6)))
     ]
     assert chances[1] < chances[0] - 0.15
 
