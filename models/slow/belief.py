@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import groupby
 from math import inf
 from operator import attrgetter
 
@@ -59,6 +60,10 @@ class _Row:
     step: Step
     of_outcome: Tensor
     is_archived: bool
+
+    def changes(self, states: Tensor) -> Changes:
+        """(path, spell) for (path,) indices into the pool."""
+        return self.pool.changes[states[:, None].expand(-1, len(self.spells))]
 
 
 class Belief:
@@ -156,14 +161,16 @@ class Belief:
         log_weights = torch.zeros(len(particles), dtype=torch.float64)
         inputs, exposures = [archived.spells.inputs[:0]], [log_weights[:, None][:, :0]]
         events = [archived.spells.outcomes.events[:0]]
-        for number, row in enumerate(rows):
-            spells, changes, acting = row.spells, None, row.spells.points
+        for mean, group in groupby(range(len(rows)), lambda number: rows[number].mean):
+            numbers = list(group)
+            spells = Spells.joined([rows[number].spells for number in numbers])
+            changes, acting = None, spells.points
             if states is not None:
-                changes = row.pool.changes[states[number]]
+                changes = Changes.joined([rows[n].changes(states[n]) for n in numbers], axis=1)
                 acting = changes.median().apply(acting)
-                log_weights -= row.of_outcome[states[number]]
-            usual = row.mean is archived.particles.mean
-            own = archived.particles if usual else row.mean.particles(archived.draws)
+                log_weights -= sum(rows[n].of_outcome[states[n]] for n in numbers)
+            usual = mean is archived.particles.mean
+            own = archived.particles if usual else mean.particles(archived.draws)
             exposure, at_onsets = spells.terms(own[particles], changes)
             log_weights += at_onsets.sum(1)
             inputs.append(spells.inputs.at(self.scenario.device, acting))

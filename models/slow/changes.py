@@ -1,17 +1,16 @@
 """Ways in which the machine may differ from what the prior expects."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from nextshot.data_pipeline.device import Device
+from nextshot.models.slow.batch import Batch
 
 
 @dataclass(frozen=True)
-class Changes:
+class Changes(Batch):
     """Settings x act as y = x × scale + shift, and the log hazard's contrast c at y becomes
 
         max(0, c) + gain × min(0, c) + Σ max(0, slope × (y − knot))
@@ -38,16 +37,6 @@ class Changes:
         zeros = torch.zeros(count, len(device.settings), dtype=torch.float64)
         return cls.of(zeros, zeros + 1)
 
-    @classmethod
-    def joined(cls, parts: list["Changes"]) -> "Changes":
-        return cls(*(torch.cat([getattr(part, f.name) for part in parts]) for f in fields(cls)))
-
-    def __getitem__(self, rows: Any) -> "Changes":
-        return self._each(lambda values: values[rows])
-
-    def __len__(self) -> int:
-        return len(self.shift)
-
     def apply(self, points: Tensor) -> Tensor:
         """How (..., setting) settings act."""
         return points * self.scale + self.shift
@@ -63,10 +52,7 @@ class Changes:
         return Changes(shift, scale, self.gain * other.gain, knot, slope)
 
     def median(self) -> "Changes":
-        return self._each(lambda values: values.median(0).values)
-
-    def _each(self, change: Callable[[Tensor], Tensor]) -> "Changes":
-        return Changes(*(change(getattr(self, field.name)) for field in fields(self)))
+        return Changes(*(values.median(0).values for values in vars(self).values()))
 
 
 def movable(device: Device) -> tuple[Tensor, Tensor]:

@@ -21,10 +21,8 @@ from nextshot.models.space import canonical, from_unit, heating_columns, setting
 
 SAMPLED = 64  # settings like the archive's, over which levels and slopes are measured
 FEWEST_TRAINED = 10  # shots; fewer don't mark out a region that the model knows
-SEEN_FROM, ENOUGH_SEEN = (
-    0.04,
-    15.0,
-)  # rho, and shots aimed so near, by which a model half knows a place
+SEEN_FROM = 0.04  # rho
+ENOUGH_SEEN = 15.0  # shots aimed so near to a place, by which a model half knows it
 
 
 class Mean:
@@ -207,16 +205,13 @@ class Particles:
     ) -> Tensor:
         """(particle, point, mode, bin) the log of the expected onsets, without the GP's residual.
 
-        Each particle has its own of the `changes`, or a single one has them all.
+        `changes` are (particle, point), and broadcast.
         """
-        baseline = self.mean.prior.baseline.float()
         if changes is None:
-            return (self.contrasts(points, observational, departures) + baseline).clamp(max=12)
-        acting = canonical(self.mean.device, changes[:, None].apply(points))
-        contrasts = self.contrasts(acting, observational, departures)
-        contrasts = contrasts.addcmul(
-            contrasts.clamp(max=0), changes.gain.float()[..., None, None] - 1
-        )
-        return (contrasts + changes[:, None].harm(acting).float()[..., None] + baseline).clamp(
-            max=12
-        )
+            contrasts = self.contrasts(points, observational, departures)
+        else:
+            acting = canonical(self.mean.device, changes.apply(points))
+            contrasts = self.contrasts(acting, observational, departures)
+            gain, harm = changes.gain.float()[..., None], changes.harm(acting).float()[..., None]
+            contrasts = contrasts.addcmul(contrasts.clamp(max=0), gain - 1) + harm
+        return (contrasts + self.mean.prior.baseline.float()).clamp(max=12)

@@ -13,6 +13,7 @@ from nextshot.data_pipeline.schema import Span
 from nextshot.models.observation import Knots, Observation
 from nextshot.models.prior.emulator import Prior
 from nextshot.models.prior.rollouts import Rollouts
+from nextshot.models.slow.batch import Batch
 from nextshot.models.slow.changes import Changes
 from nextshot.models.slow.gp.kernel import REMEMBERED, Inputs, precedents
 from nextshot.models.slow.gp.likelihood import Outcomes
@@ -90,14 +91,14 @@ def trajectory_factors(
 
 
 @dataclass(frozen=True)
-class Spells:
+class Spells(Batch):
     """The spells that some shots lived through.
 
     Attributes:
         shots: (spell,) the index of each one's shot.
         points: (spell, setting).
         heated: (spell,) false outside the shot's heating window.
-        endings: Of each one's shot, where that is known.
+        endings: (spell,) the index among the device's of its shot's ending; −1 if unknown.
         departures: (spell, bin) from the ensemble's log hazard to that of a member that never saw
             the shot. A model half expects the outcomes that it was trained on.
     """
@@ -107,7 +108,7 @@ class Spells:
     heated: Tensor
     inputs: Inputs
     outcomes: Outcomes
-    endings: list[str | None]
+    endings: Tensor
     departures: Tensor
 
     @classmethod
@@ -132,13 +133,14 @@ class Spells:
                     spells.append(spell)
                     before.append(precedents(device, past, seen.shot, seen.day))
             past.append(seen)
+        numbers: dict[str | None, int] = {key: n for n, key in enumerate(device.endings)}
         return cls(
             torch.tensor(shots, dtype=torch.long),
             canonical(device, as_points(device, [part.settings for part in parts])),
             torch.tensor([spell.heated for spell in spells], dtype=torch.bool),
             Inputs.of(device, parts, before),
             Outcomes.of(prior, parts, [spell.begin for spell in spells]),
-            [part.ending for part in parts],
+            torch.tensor([numbers.get(part.ending, -1) for part in parts], dtype=torch.long),
             torch.zeros(len(parts), len(prior.typical), dtype=torch.float64),
         )
 
@@ -152,9 +154,9 @@ class Spells:
         log_rates, outcomes = self.log_rates(particles, changes), self.outcomes
         exposure = (log_rates.exp() * outcomes.exposed[:, None].float()).sum((2, 3))
         at_onsets = (log_rates * outcomes.onsets[:, None].float()).sum(3)
-        if len(modes := [mode.ending for mode in particles.mean.modes]) > 1:
-            others = [[ending in modes and ending != m for m in modes] for ending in self.endings]
-            at_onsets = at_onsets.masked_fill(
-                torch.tensor(others).reshape(-1, len(modes)).bool(), -torch.inf
-            )
+        keys = list(particles.mean.device.endings)
+        modes = self.endings.new_tensor([keys.index(mode.ending) for mode in particles.mean.modes])
+        if len(modes) > 1:
+            came = self.endings[:, None] == modes
+            at_onsets = at_onsets.masked_fill(came.any(1, keepdim=True) & ~came, -torch.inf)
         return exposure.double(), at_onsets.logsumexp(2) * outcomes.events

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import sqrt
-from typing import Any
 from zlib import crc32
 
 import torch
@@ -11,6 +10,7 @@ from torch import Tensor
 
 from nextshot.data_pipeline.device import Device
 from nextshot.models.observation import Observation
+from nextshot.models.slow.batch import Batch
 from nextshot.models.slow.config import SMOOTHNESS, Hyperparameters
 from nextshot.models.slow.mean import Mean
 from nextshot.models.space import as_points, heating_columns, setting_ranges, without_heating
@@ -31,11 +31,11 @@ SCALES = (
 )
 
 
-def correlation(kernel: str, one: Tensor, other: Tensor) -> Tensor:
-    """(point, point) for (point, setting) in lengthscales: Matérn's, or its limit."""
-    squares = (one.square().sum(1)[:, None] + other.square().sum(1) - 2 * one @ other.T).clamp(
-        min=1e-20
-    )
+def correlation(kernel: str, one: Tensor, other: Tensor, lengths: Tensor | float) -> Tensor:
+    """(point, point) for (point, setting): Matérn's, or its limit."""
+    one, other = one / lengths, other / lengths
+    norms = one.square().sum(1)[:, None] + other.square().sum(1)
+    squares = norms.addmm(one, other.T, alpha=-2).clamp(min=1e-20)
     if (nu := SMOOTHNESS[kernel]) is None:
         return (-squares / 2).exp()
     apart = sqrt(2 * nu) * squares.sqrt()
@@ -66,7 +66,7 @@ def precedents(
 
 
 @dataclass(frozen=True)
-class Inputs:
+class Inputs(Batch):
     """The GP's inputs. Each is (shot,), but the (shot, setting) `coordinates` and `precedents`."""
 
     settings: Tensor
@@ -98,17 +98,9 @@ class Inputs:
         )
         return cls.of(device, [unset], [precedents(device, earlier, shot, day)])
 
-    @classmethod
-    def joined(cls, parts: Sequence["Inputs"]) -> "Inputs":
-        return cls(*map(torch.cat, zip(*(vars(part).values() for part in parts), strict=True)))
-
     def at(self, device: Device, points: Tensor) -> "Inputs":
-        """The same shots with other (point, setting) settings, or a single one with each."""
-        rows = torch.arange(len(points)) % max(len(self.shot), 1)
-        return replace(self[rows], settings=coordinates(device, points))
-
-    def __getitem__(self, rows: Any) -> "Inputs":
-        return Inputs(*(values[rows] for values in vars(self).values()))
+        """The same shots with other (point, setting) settings; a single one broadcasts to each."""
+        return replace(self, settings=coordinates(device, points))
 
 
 def _day_code(day: str | None) -> float:
@@ -135,25 +127,14 @@ class Residual:
         """(shot, shot) covariance, without what is a shot's alone."""
         scale, assumed = self.scales, self.mean.assumed
         apart = (one.shot[:, None] - other.shot).abs()
-        alike = correlation(
-            self.kernel, one.settings / scale["lengths"], other.settings / scale["lengths"]
-        )
-        shape = (
-            scale["settings"] ** 2 + scale["fading"] ** 2 * (-apart / scale["fading_shots"]).exp()
-        )
-        rough = correlation(
-            "rbf", one.settings / assumed.rough_length, other.settings / assumed.rough_length
-        )
+        alike = correlation(self.kernel, one.settings, other.settings, scale["lengths"])
+        rough = correlation("rbf", one.settings, other.settings, assumed.rough_length)
+        fading = scale["fading"] ** 2 * (-apart / scale["fading_shots"]).exp()
         drift = scale["drift"] ** 2 * (-apart / scale["drift_shots"]).exp()
         same_day = (one.day[:, None] == other.day) | (apart == 0)
-        linear = self._features(one) @ self._features(other).T
-        return (
-            alike * shape
-            + assumed.rough_spread**2 * rough
-            + drift
-            + scale["day"] ** 2 * same_day
-            + linear
-        )
+        level = drift + scale["day"] ** 2 * same_day
+        shape = alike * (scale["settings"] ** 2 + fading) + assumed.rough_spread**2 * rough
+        return level + shape + self._features(one) @ self._features(other).T
 
     def among(self, inputs: Inputs) -> Tensor:
         """With each shot's own part, which its spells share."""
@@ -174,10 +155,10 @@ class Residual:
         apparent = mean.confounding * inputs.observational[:, None]
         return torch.column_stack(
             [
-                torch.full_like(inputs.shot, mean.assumed.level_spread * (2 - mean.trust)),
+                torch.full_like(offsets[:, 0], mean.assumed.level_spread * (2 - mean.trust)),
                 offsets * mean.slope_spreads,
                 offsets * apparent,
                 4 * offsets**3 * apparent,  # a reaction may be steepest at its extremes
-                inputs.precedents * self.scales["carry_over"],
+                (inputs.precedents * self.scales["carry_over"]).expand(len(offsets), -1),
             ]
         )

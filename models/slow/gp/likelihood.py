@@ -13,13 +13,14 @@ from torch import Tensor
 
 from nextshot.models.observation import Observation
 from nextshot.models.prior.emulator import BINS, Prior
+from nextshot.models.slow.batch import Batch
 
 MAX_ITERATIONS = 60
 SHARED_STEPS = 5
 
 
 @dataclass(frozen=True)
-class Outcomes:
+class Outcomes(Batch):
     """Outcomes on a prior's bins.
 
     Attributes:

@@ -59,7 +59,11 @@ class Shares:
     def _inputs(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """(point, feature) features, and (point, ending) log odds."""
         mean, points = self._particles.mean, canonical(self.device, points)
-        of_modes = self._particles.log_rates(points).logsumexp(3).log_softmax(2).mean(0).double()
+        of_modes = points.new_zeros(len(points), 1)
+        if len(mean.modes) > 1:
+            of_modes = (
+                self._particles.log_rates(points).logsumexp(3).log_softmax(2).mean(0).double()
+            )
         known = {mode.ending: of_modes[:, number] for number, mode in enumerate(mean.modes)}
         known = {self.device.event_key: of_modes[:, 0]} | known
         offsets = [known.get(ending, 0 * of_modes[:, 0] + OTHER_ENDING) for ending in self.endings]

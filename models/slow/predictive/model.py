@@ -206,7 +206,7 @@ class Predictive:
     ) -> Tensor:
         """S = exp(−∫ hazard), for each spell's points and how much of each bin it has `lived`."""
         rows, onsets = slice(*self.hypotheses), torch.zeros(())
-        particles, changes = self.today.particles[rows], self.today.states.changes[rows]
+        particles, changes = self.today.particles[rows], self.today.states.changes[rows, None]
         noise = self._noise(spells[0][0], len(particles), seed)
         for points, lived in spells:
             own: slice | Tensor = slice(None)

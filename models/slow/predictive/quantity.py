@@ -121,11 +121,11 @@ class Quantity:
         past = self._inputs
         parts = [
             (inputs.settings - self._centre) @ (past.settings - self._centre).T,
-            correlation("matern52", inputs.settings / LENGTH, past.settings / LENGTH),
+            correlation("matern52", inputs.settings, past.settings, LENGTH),
             (inputs.day[:, None] == past.day).double(),
             (own[:, None] & self._own).double(),
         ]
-        return torch.stack(parts, -1)
+        return torch.stack(torch.broadcast_tensors(*parts), -1)
 
     def _fit(self, residuals: Tensor, noise: Tensor) -> None:
         if not len(residuals):
@@ -137,8 +137,6 @@ class Quantity:
         factors = torch.linalg.cholesky(1 + (parts @ sizes.square().T).movedim(-1, 0))
         whitened = torch.linalg.solve_triangular(factors, residuals[:, None], upper=False)
         costs = whitened.square().sum((1, 2)) / 2 + factors.diagonal(dim1=1, dim2=2).log().sum(1)
-        self._sizes, self._inverse = (
-            sizes[costs.argmin()],
-            factors[costs.argmin()].cholesky_inverse(),
-        )
+        best = costs.argmin()
+        self._sizes, self._inverse = sizes[best], factors[best].cholesky_inverse()
         self._weights = self._inverse @ residuals

@@ -25,11 +25,9 @@ def of_outcome(
     d × (log hazard at the onset) − (k + d) × log(1 + E / k)
     """
     mean, variance = archived.residual(spells.points, spells.inputs)
-    exposure, at_onsets = spells.terms(particles[[archived.typical]], pool.changes)
-    shape, exposure = (
-        1 / variance.clamp(max=3).expm1(),
-        exposure * (mean + variance.clamp(max=3) / 2).exp(),
-    )
+    exposure, at_onsets = spells.terms(particles[[archived.typical]], pool.changes[:, None])
+    variance = variance.clamp(max=3)
+    shape, exposure = 1 / variance.expm1(), exposure * (mean + variance / 2).exp()
     terms = at_onsets - (shape + spells.outcomes.events) * (exposure / shape).log1p()
     return OUTCOME_WEIGHT * terms.sum(1)
 

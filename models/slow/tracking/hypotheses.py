@@ -1,6 +1,5 @@
 """The pool of states that the machine may change into."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any
@@ -10,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from nextshot.data_pipeline.device import Device
+from nextshot.models.slow.batch import Batch
 from nextshot.models.slow.changes import Changes, movable
 from nextshot.models.slow.config import Assumptions
 from nextshot.models.slow.tracking.trace_evidence import TraceModel
@@ -39,7 +39,7 @@ MAX_LOG_SCALE_SPREAD = 0.6  # bounds that of a control whose range is centred on
 
 
 @dataclass(frozen=True)
-class Hypotheses:
+class Hypotheses(Batch):
     """States of the machine. Every array's first axis is the hypothesis.
 
     Attributes:
@@ -65,14 +65,13 @@ class Hypotheses:
         states = 0 if traces is None else len(traces.centre)
 
         def part(kind: Kind, chance: float, changes: Changes, **known: Any) -> Hypotheses:
-            ones, none = (
-                torch.ones(len(changes), dtype=torch.float64),
-                Changes.none(device, len(changes)),
+            count = len(changes)
+            kinds, none = torch.full((count,), kind), Changes.none(device, count)
+            chances = torch.full((count,), chance / count, dtype=torch.float64)
+            unseen = cls(
+                kinds, chances, changes, none, chances.new_zeros(count, states), none.shift
             )
-            offsets, chances = ones.new_zeros(len(ones), states), ones * chance / len(ones)
-            return replace(
-                cls(ones.long() * kind, chances, changes, none, offsets, none.shift), **known
-            )
+            return replace(unseen, **known)
 
         shown = _sparse(device, DRAWS[Kind.DELIVERED], assumed, seed)
         hidden = _sparse(device, DRAWS[Kind.HIDDEN], assumed, seed + 1)
@@ -94,15 +93,6 @@ class Hypotheses:
             parts.append(part(Kind.PLASMA, assumed.plasma, moved, offsets=offsets))
         pool = cls.joined(parts)
         return replace(pool, chances=pool.chances / pool.chances.sum())
-
-    @classmethod
-    def joined(cls, parts: Sequence["Hypotheses"]) -> "Hypotheses":
-        fields: Any = zip(*(vars(part).values() for part in parts), strict=True)
-        whole: Any = (torch.cat(f) if torch.is_tensor(f[0]) else Changes.joined(f) for f in fields)
-        return cls(*whole)
-
-    def __getitem__(self, rows: Any) -> "Hypotheses":
-        return Hypotheses(*(values[rows] for values in vars(self).values()))
 
     def after(self, base: "Hypotheses") -> "Hypotheses":
         """Each on top of one that has already come about."""

@@ -92,5 +92,5 @@ def rebased(
     others = single[(single.kinds != Kind.PLASMA) & (single.kinds != Kind.USUAL)].after(base)
     fresh = Hypotheses.joined([single[:1], others, plasma])
     pool = Hypotheses.joined([fresh, replace(carried, chances=0 * carried.chances)])
-    is_carried = torch.arange(len(pool.kinds)) >= len(fresh.kinds)
+    is_carried = torch.arange(len(pool)) >= len(fresh)
     return pool, is_carried.double() / CARRIED, torch.cat([0 * fresh.kinds, ancestors])
