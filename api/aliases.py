@@ -75,6 +75,7 @@ MOVED = {
     "data_pipeline.listing": "data_pipeline.archive.listing",
     "data_pipeline.origins": "data_pipeline.device.origins",
     "data_pipeline.preparation": "data_pipeline.prepare.preparation",
+    "data_pipeline.prepare.timing": "data_pipeline.prepare.heating data_pipeline.traces",
     "data_pipeline.shot_lists": "data_pipeline.ingest.shot_lists",
     "data_pipeline.shot_plot": "data_pipeline.archive.shot_plot",
     "data_pipeline.sources.blocks": "data_pipeline.ingest.blocks",

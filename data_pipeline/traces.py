@@ -10,6 +10,8 @@ from nextshot.data_pipeline.deposition import cell_edges
 # Times stored as float32 miss their grid point by a little, on either side.
 TIME_SLACK = 2e-3
 HOLD_STEPS = 1.5
+MARKS = (0.1, 0.9)  # shares of a rise; a straight line through these two is the ramp
+LEAST_RISE = 0.1  # of the level
 
 
 @dataclass(frozen=True)
@@ -134,3 +136,20 @@ def held_level(values: np.ndarray) -> float | None:
         return None
     size = np.abs(values)
     return float(np.median(values[size >= 0.85 * despiked(size).max()]))
+
+
+def find_ramp(times: np.ndarray, values: np.ndarray) -> tuple[float, float] | None:
+    """When a (time,) waveform leaves its first value and reaches its level, in s; if it does."""
+    known = np.isfinite(values)
+    if (level := held_level(values)) is None or level - values[known][0] <= LEAST_RISE * abs(level):
+        return None
+    times, values = times[known], values[known]
+    risen = (values - values[0]) / (level - values[0])
+    crossings = []
+    for mark in MARKS:
+        after = int(np.argmax(risen >= mark))
+        around = slice(after - 1, after + 1)
+        crossings.append(np.interp(mark, risen[around], times[around]))
+    duration = float(crossings[1] - crossings[0]) / (MARKS[1] - MARKS[0])
+    begin = float(crossings[0]) - MARKS[0] * duration
+    return begin, begin + duration

@@ -301,6 +301,10 @@ class Device(Strict):
         return [name for name, setting in self.settings.items() if setting.role == "control"]
 
     @property
+    def scaled(self) -> list[ScaledWaveform]:
+        return [w for w in self.waveforms if isinstance(w, ScaledWaveform)]
+
+    @property
     def heating(self) -> GaussianWaveform | None:
         """The waveform that deposits power against rho, if the device has one."""
         return next((w for w in self.waveforms if isinstance(w, GaussianWaveform)), None)
@@ -314,8 +318,7 @@ class Device(Strict):
     @property
     def driven_signals(self) -> set[str]:
         """The signals that a setting scales, or stands for."""
-        scaled = [w for w in self.waveforms if isinstance(w, ScaledWaveform)]
-        return {name for w in scaled for name in (w.signal, w.achieved, w.through) if name}
+        return {name for w in self.scaled for name in (w.signal, w.achieved, w.through) if name}
 
     @property
     def quantities(self) -> list[str]:

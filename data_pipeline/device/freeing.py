@@ -99,7 +99,7 @@ def with_learned(device: Device, spans: Mapping[str, tuple[float, float]]) -> De
 
 def _actuators(device: Device) -> dict[str, Setting]:
     """Less any that the device file already has a setting for."""
-    scaled = {w.setting: w for w in device.waveforms if isinstance(w, ScaledWaveform)}
+    scaled = {w.setting: w for w in device.scaled}
     driven, found = device.driven_signals, {}
 
     def add(

@@ -74,7 +74,7 @@ def assemble(reading: Reading, label: Facts = NO_FACTS, stored: Shot | None = No
 
 def _is_followed(device: Device, shot: Shot, name: str) -> bool:
     """Whether the plasma had settled at a target's highest level in flat-top before any onset."""
-    scaled = (w for w in device.waveforms if isinstance(w, ScaledWaveform) and w.signal == name)
+    scaled = (w for w in device.scaled if w.signal == name)
     achieved = shot.signals.get(next((w.achieved for w in scaled), None) or "")
     if achieved is None or (target := shot.signals.get(name)) is None:
         return False

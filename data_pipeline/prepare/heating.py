@@ -1,5 +1,6 @@
 """The heating settings that a shot was given, and the deposition that follows from them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -34,8 +35,17 @@ def off_level(device: Device, waveform: GaussianWaveform) -> float:
     return OFF * device.settings[waveform.power].range[1]
 
 
+def heating_times(device: Device, power: np.ndarray) -> tuple[float, float] | None:
+    """The first and the last time, in s, at which a (time,) power is on; None if it never is."""
+    power = np.nan_to_num(power)
+    if (peak := despiked(power).max()) <= 0:
+        return None
+    on = device.times[power > peak / 4]
+    return float(on[0]), float(on[-1])
+
+
 def measure_heating(
-    device: Device, waveform: GaussianWaveform, traces: dict[str, Trace], before: np.ndarray
+    device: Device, waveform: GaussianWaveform, traces: Mapping[str, Trace], before: np.ndarray
 ) -> Heating:
     """The power and aim over the steps `before`, a (time,) mask, up to any loss of power."""
     heating, times = Heating(), device.times[before]

@@ -1,6 +1,6 @@
 """A shot's outcome and its other endings, from the device's rules."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.device.endings import DISRUPTION, OtherRule, Rule
 from nextshot.data_pipeline.outcome import SAME_TIME_STEPS
-from nextshot.data_pipeline.traces import Trace, despiked, runs, usual_step
+from nextshot.data_pipeline.traces import TIME_SLACK, Trace, despiked, runs, usual_step
 
 # A mode could come and go unseen in a gap of this share of the flat-top.
 BLIND_SHARE = 0.15
@@ -28,99 +28,124 @@ class Label:
     planned_end: float | None = None
 
 
-def find_outcome(
-    device: Device,
-    traces: Mapping[str, Trace],
-    flat_top: tuple[float, float],
-    disruption: float | None,
-) -> Label:
-    """Apply the rule in flat-top. What might hide the event leaves the shot unresolved."""
-    rule, event = device.event.rule, device.event.name
-    current = device.flat_top.current if device.flat_top else None
-    if rule is None and device.event.key == DISRUPTION and current in traces:
-        is_lost = disruption is not None and disruption <= flat_top[1] + 2.5 * device.time.step
-        return Label(onset=disruption) if is_lost else Label(stable_until=flat_top[1])
-    if rule is None:
-        return Label(flag="unresolved: it has no label, and the device has no event rule")
-    if rule.signal not in traces:
-        return Label(flag=f"unresolved: it has no label, and no {rule.signal} to make one from")
-    start, end = flat_top
-    amplitude = traces[rule.signal].without_gaps()
-    fall, planned = _find_collapse(device, traces, start, end)
-    latest = end
-    if fall is not None and planned and device.event.collapse is not None:
-        # Feedback can lower a drive just as a mode begins, so a mode soon after still counts.
-        end, latest = fall, min(end, fall + device.event.collapse.within)
-    for onset, _, over in _modes(amplitude, rule):
-        if over > start and onset < start:
-            return Label(onset=start, flag=f"{event} already there when flat-top began")
-        if start <= onset <= latest:
-            return Label(onset=onset)
-    if disruption is not None and start <= disruption <= end + 2.5 * device.time.step:
-        return Label(flag=f"unresolved: disruption at {disruption:.4g} s with no {event}")
-    if fall is not None and not planned:
-        return Label(flag=f"unresolved: collapse at {fall:.4g} s with no {event}")
-    seen = _watched_until(amplitude.times, start, end, device.time.step)
-    if seen <= start:
-        return Label(flag=f"unresolved: {rule.signal} is missing when flat-top begins")
-    if seen < end:
-        return Label(stable_until=seen, flag=f"censored: no {rule.signal} after {seen:.4g} s")
-    if fall is not None:
-        return Label(stable_until=end, planned_end=end, flag=f"ended on purpose at {end:.4g} s")
-    return Label(stable_until=end)
+@dataclass
+class TracedShot:
+    """A shot's traces, with the times in s of its flat-top and of any disruption."""
 
+    device: Device
+    traces: Mapping[str, Trace]
+    start: float
+    end: float
+    disruption: float | None = None
 
-def find_endings(
-    device: Device,
-    traces: Mapping[str, Trace],
-    flat_top: tuple[float, float],
-    disruption: float | None,
-    outcome: Label,
-) -> dict[str, float]:
-    """When each ending other than the event began in flat-top, and when the plasma was lost.
+    def steps_before(self, onsets: Iterable[float | None], until: float | None) -> np.ndarray:
+        """(time,) mask of flat-top before any onset, or of the last few steps if that is short."""
+        times, step = self.device.times, self.device.time.step
+        slack = TIME_SLACK * step
+        stop = min(self.end, until or self.end) + slack
+        stop = min([stop, *(onset - slack for onset in onsets if onset is not None)])
+        return (times >= min(self.start - slack, stop - 3 * step)) & (times < stop)
 
-    A collapse that no mode explains is a disruption, unless the shot is known to have been stable.
-    """
-    (start, end), step, found = flat_top, device.time.step, {}
-    fall, planned = _find_collapse(device, traces, start, end)
-    end = fall if fall is not None and planned else end
-    earliest = max(start, (outcome.stable_until or start) - SAME_TIME_STEPS * step)
-    if disruption is not None and earliest <= disruption <= end + 2.5 * step:
-        end = found[DISRUPTION] = disruption
-    for key, ending in device.endings.items():
-        if isinstance(rule := ending.rule, OtherRule) and (
-            mode := other_mode(device, traces, rule, start, end)
-        ):
-            found[key] = min(max(mode[0], start), found.get(key, np.inf))
-    if fall is not None and not planned and outcome.stable_until is None:
-        assert device.event.collapse is not None
-        modes = [outcome.onset, *(time for key, time in found.items() if key != DISRUPTION)]
-        if all(time is None or time > fall + device.event.collapse.within for time in modes):
-            found[DISRUPTION] = min(fall, found.get(DISRUPTION, np.inf))
-    return {key: round(time, 9) for key, time in found.items()}
+    def outcome(self) -> Label:
+        """Apply the rule in flat-top. What might hide the event leaves the shot unresolved."""
+        device, traces, disruption = self.device, self.traces, self.disruption
+        rule, event, start, end = device.event.rule, device.event.name, self.start, self.end
+        current = device.flat_top.current if device.flat_top else None
+        if rule is None and device.event.key == DISRUPTION and current in traces:
+            is_lost = disruption is not None and disruption <= end + 2.5 * device.time.step
+            return Label(onset=disruption) if is_lost else Label(stable_until=end)
+        if rule is None:
+            return Label(flag="unresolved: it has no label, and the device has no event rule")
+        if rule.signal not in traces:
+            return Label(flag=f"unresolved: it has no label, and no {rule.signal} to make one from")
+        amplitude = traces[rule.signal].without_gaps()
+        fall, planned = self._collapse()
+        latest = end
+        if fall is not None and planned and device.event.collapse is not None:
+            # Feedback can lower a drive just as a mode begins, so one soon after still counts.
+            end, latest = fall, min(end, fall + device.event.collapse.within)
+        for onset, _, over in _modes(amplitude, rule):
+            if over > start and onset < start:
+                return Label(onset=start, flag=f"{event} already there when flat-top began")
+            if start <= onset <= latest:
+                return Label(onset=onset)
+        if disruption is not None and start <= disruption <= end + 2.5 * device.time.step:
+            return Label(flag=f"unresolved: disruption at {disruption:.4g} s with no {event}")
+        if fall is not None and not planned:
+            return Label(flag=f"unresolved: collapse at {fall:.4g} s with no {event}")
+        seen = _watched_until(amplitude.times, start, end, device.time.step)
+        if seen <= start:
+            return Label(flag=f"unresolved: {rule.signal} is missing when flat-top begins")
+        if seen < end:
+            return Label(stable_until=seen, flag=f"censored: no {rule.signal} after {seen:.4g} s")
+        if fall is not None:
+            return Label(stable_until=end, planned_end=end, flag=f"ended on purpose at {end:.4g} s")
+        return Label(stable_until=end)
 
+    def endings(self, outcome: Label) -> dict[str, float]:
+        """When each ending other than the event began in flat-top, and when the plasma was lost.
 
-def other_mode(
-    device: Device, traces: Mapping[str, Trace], rule: OtherRule, start: float, stop: float
-) -> tuple[float, float] | None:
-    """The onset of the first such mode between two times, and when it crossed its threshold."""
-    if rule.signal not in traces:
-        return None
-    trace, main = traces[rule.signal].without_gaps(), device.event.rule
-    if rule.step:
-        trace = trace.take(trace.times >= start)
-        if not len(trace.times):
+        A collapse that no mode explains is a disruption, unless the shot is known to be stable.
+        """
+        device, start, disruption, found = self.device, self.start, self.disruption, {}
+        fall, planned = self._collapse()
+        end = fall if fall is not None and planned else self.end
+        earliest = max(start, (outcome.stable_until or start) - SAME_TIME_STEPS * device.time.step)
+        if disruption is not None and earliest <= disruption <= end + 2.5 * device.time.step:
+            end = found[DISRUPTION] = disruption
+        for key, ending in device.endings.items():
+            if isinstance(rule := ending.rule, OtherRule) and (mode := self.other_mode(rule, end)):
+                found[key] = min(max(mode[0], start), found.get(key, np.inf))
+        if fall is not None and not planned and outcome.stable_until is None:
+            assert device.event.collapse is not None
+            modes = [outcome.onset, *(time for key, time in found.items() if key != DISRUPTION)]
+            if all(time is None or time > fall + device.event.collapse.within for time in modes):
+                found[DISRUPTION] = min(fall, found.get(DISRUPTION, np.inf))
+        return {key: round(time, 9) for key, time in found.items()}
+
+    def other_mode(self, rule: OtherRule, stop: float) -> tuple[float, float] | None:
+        """The onset of the first such mode before `stop`, and when it crossed its threshold."""
+        device, traces, start = self.device, self.traces, self.start
+        if rule.signal not in traces:
             return None
-        offset = np.median(trace.values[trace.times <= trace.times[0] + 3 * device.time.step])
-        trace = replace(trace, values=np.abs(trace.values - offset))
-    if main is not None and main.signal in traces:
-        event = traces[main.signal].without_gaps()
-        own = trace.values > rule.ratio * np.interp(trace.times, event.times, event.values)
-        trace = replace(trace, values=np.where(own, trace.values, 0.0))
-    modes = _modes(trace, rule)
-    return next(
-        ((t, crossed) for t, crossed, over in modes if over > start and crossed < stop), None
-    )
+        trace, main = traces[rule.signal].without_gaps(), device.event.rule
+        if rule.step:
+            trace = trace.take(trace.times >= start)
+            if not len(trace.times):
+                return None
+            offset = np.median(trace.values[trace.times <= trace.times[0] + 3 * device.time.step])
+            trace = replace(trace, values=np.abs(trace.values - offset))
+        if main is not None and main.signal in traces:
+            event = traces[main.signal].without_gaps()
+            own = trace.values > rule.ratio * np.interp(trace.times, event.times, event.values)
+            trace = replace(trace, values=np.where(own, trace.values, 0.0))
+        for onset, crossed, over in _modes(trace, rule):
+            if over > start and crossed < stop:
+                return onset, crossed
+        return None
+
+    def _collapse(self) -> tuple[float | None, bool]:
+        """When the first collapse in flat-top began, and whether its drive was taken away first."""
+        rule, traces = self.device.event.collapse, self.traces
+        if rule is None or rule.signal not in traces:
+            return None, False
+        trace = traces[rule.signal].without_gaps()
+        trace = trace.take((trace.times >= self.start) & (trace.times <= self.end))
+        if len(trace.times) < LASTING_SAMPLES:
+            return None, False
+        values = despiked(trace.values)
+        span = 2 * round(rule.within / usual_step(trace.times) / 2) + 1
+        recent = sliding_window_view(np.pad(values, (span - 1, 0), "edge"), span).max(axis=1)
+        fallen = (values < (1 - rule.fall) * recent) & (recent > 0.6 * values.max())
+        lasting = [first for first, stop in runs(fallen) if stop - first >= LASTING_SAMPLES]
+        if not lasting:
+            return None, False
+        whole = np.flatnonzero(values[: lasting[0]] >= (1 - FIRST_SIGN) * recent[lasting[0]])[-1]
+        began, shown = float(trace.times[whole]), float(trace.times[whole + 1])
+        for name in rule.drives:
+            if name in traces and (cut := _cut(traces[name], shown, rule.within, rule.fall)):
+                return min(began, cut), True
+        return began, False
 
 
 def _modes(trace: Trace, rule: Rule) -> Iterator[tuple[float, float, float]]:
@@ -141,32 +166,6 @@ def _modes(trace: Trace, rule: Rule) -> Iterator[tuple[float, float, float]]:
             below = np.flatnonzero(values[:reached] <= level)
             onset = int(below[-1]) + 1 if len(below) else 0
         yield float(times[onset]), float(times[first]), float(times[stop - 1])
-
-
-def _find_collapse(
-    device: Device, traces: Mapping[str, Trace], start: float, end: float
-) -> tuple[float | None, bool]:
-    """When the first collapse in flat-top began, and whether its drive was taken away first."""
-    rule = device.event.collapse
-    if rule is None or rule.signal not in traces:
-        return None, False
-    trace = traces[rule.signal].without_gaps()
-    trace = trace.take((trace.times >= start) & (trace.times <= end))
-    if len(trace.times) < LASTING_SAMPLES:
-        return None, False
-    values = despiked(trace.values)
-    span = 2 * round(rule.within / usual_step(trace.times) / 2) + 1
-    recent = sliding_window_view(np.append(np.full(span - 1, values[0]), values), span).max(axis=1)
-    fallen = (values < (1 - rule.fall) * recent) & (recent > 0.6 * values.max())
-    lasting = [first for first, stop in runs(fallen) if stop - first >= LASTING_SAMPLES]
-    if not lasting:
-        return None, False
-    whole = np.flatnonzero(values[: lasting[0]] >= (1 - FIRST_SIGN) * recent[lasting[0]])[-1]
-    began, shown = float(trace.times[whole]), float(trace.times[whole + 1])
-    for name in rule.drives:
-        if name in traces and (cut := _cut(traces[name], shown, rule.within, rule.fall)):
-            return min(began, cut), True
-    return began, False
 
 
 def _cut(drive: Trace, shown: float, within: float, fall: float) -> float | None:

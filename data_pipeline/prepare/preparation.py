@@ -9,11 +9,15 @@ from nextshot.data_pipeline.deposition import gaussian_deposition
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.device.description import ScaledWaveform
 from nextshot.data_pipeline.prepare.flat_top import find_disruption, find_flat_top
-from nextshot.data_pipeline.prepare.heating import Heating, measure_heating, off_level
-from nextshot.data_pipeline.prepare.labelling import Label, find_endings, find_outcome, other_mode
-from nextshot.data_pipeline.prepare.timing import find_ramp, heating_times
+from nextshot.data_pipeline.prepare.heating import (
+    Heating,
+    heating_times,
+    measure_heating,
+    off_level,
+)
+from nextshot.data_pipeline.prepare.labelling import Label, TracedShot
 from nextshot.data_pipeline.shot import NO_FACTS, Facts, Shot, ShotInfo, enclosed_volume
-from nextshot.data_pipeline.traces import TIME_SLACK, Trace, held_level
+from nextshot.data_pipeline.traces import Trace, find_ramp, held_level
 
 DERIVED = "derived from the settings"
 
@@ -54,23 +58,23 @@ def prepare_shot(
         if device.flat_top is not None and origins["flat_top"] == "the whole record":
             notes.append("flat-top not found, so the whole record is used")
         disruption = facts.disruption or find_disruption(device, signals)
+        shot = TracedShot(device, traces, start, end, disruption)
         if outcome is None:
-            outcome = find_outcome(device, traces, (start, end), disruption)
-            end, origins["outcome"] = outcome.planned_end or end, "event rule"
+            outcome = shot.outcome()
+            shot.end, origins["outcome"] = outcome.planned_end or end, "event rule"
             if facts.untimed_event and outcome.onset is None:
                 outcome = untimed
         if endings is None:
-            endings = find_endings(device, traces, (start, end), disruption, outcome)
-        onsets = [outcome.onset, *endings.values()]
-        before = _steps_before(device, start, end, outcome.stable_until, onsets)
-        settings, heating = _measure_settings(device, traces, before, end, facts, notes)
-        notes += _warnings(device, traces, outcome, heating, start, end)
-        found = {"settings": settings, "start": _tidy(start), "end": _tidy(end)}
+            endings = shot.endings(outcome)
+        before = shot.steps_before([outcome.onset, *endings.values()], outcome.stable_until)
+        settings, heating = _measure_settings(shot, before, facts, notes)
+        notes += _warnings(shot, outcome, heating)
+        found = {"settings": settings, "start": _tidy(start), "end": _tidy(shot.end)}
         found |= {"heating_on": _tidy(heating.on), "heating_lost": _tidy(heating.lost)}
         found["scenario"] = _scenario(device, signals, before)
         if device.other_endings and outcome.onset is not None:
-            found["watched_until"] = _tidy(min(end, disruption or end))
-        derived = _derive_heating(device, signals, settings, start, end, volume, notes)
+            found["watched_until"] = _tidy(min(shot.end, disruption or shot.end))
+        derived = _derive_heating(shot, signals, settings, volume, notes)
         signals |= derived
         origins |= dict.fromkeys(derived, DERIVED)
     if outcome is None:
@@ -115,36 +119,10 @@ def _stated_outcome(facts: Facts) -> Label | None:
     return None if facts.stable_until is None else Label(stable_until=facts.stable_until)
 
 
-def _steps_before(
-    device: Device,
-    start: float,
-    end: float,
-    stable_until: float | None,
-    onsets: Iterable[float | None],
-) -> np.ndarray:
-    """(time,) mask of flat-top before any onset, or of the last few steps if that is too short."""
-    times, step = device.times, device.time.step
-    slack = TIME_SLACK * step
-    stop = min(end, stable_until or end) + slack
-    stop = min([stop, *(onset - slack for onset in onsets if onset is not None)])
-    return (times >= min(start - slack, stop - 3 * step)) & (times < stop)
-
-
-def _unspoiled_steps(device: Device, info: ShotInfo) -> np.ndarray:
-    """Likewise, for a prepared shot that has traces."""
-    assert info.start is not None and info.end is not None
-    onsets = info.began(device).values()
-    return _steps_before(device, info.start, info.end, info.stable_until, onsets)
-
-
 def _measure_settings(
-    device: Device,
-    traces: dict[str, Trace],
-    before: np.ndarray,
-    end: float,
-    facts: Facts,
-    notes: list[str],
+    shot: TracedShot, before: np.ndarray, facts: Facts, notes: list[str]
 ) -> tuple[dict[str, float], Heating]:
+    device, traces = shot.device, shot.traces
     levels: dict[str, float | None] = {}
     heating, shaped = Heating(), set[str]()
     for waveform in device.waveforms:
@@ -153,26 +131,29 @@ def _measure_settings(
             heating = measure_heating(device, waveform, traces, before)
             levels |= heating.settings
         elif waveform.setting not in facts.settings:
-            levels[waveform.setting] = _scaled_level(device, waveform, traces, before, end, notes)
-    levels |= _timing(device, {name: trace.values for name, trace in traces.items()})
+            levels[waveform.setting] = _scaled_level(shot, waveform, before, notes)
+    levels |= _timing(device, traces)
     for name in (device.settings.keys() - shaped - levels.keys()) & traces.keys():
         levels[name] = held_level(traces[name].values[before])
-    # Traces are stored as float32, so further digits would only be noise.
-    known = {n: float(f"{level:.6g}") for n, level in levels.items() if level is not None}
-    known |= facts.settings
+    known = _known(levels) | facts.settings
     return {name: known[name] for name in device.settings if name in known}, heating
 
 
-def _timing(device: Device, signals: Mapping[str, np.ndarray]) -> dict[str, float]:
+def _known(levels: Mapping[str, float | None]) -> dict[str, float]:
+    """Traces are stored as float32, so further digits would only be noise."""
+    return {name: float(f"{level:.6g}") for name, level in levels.items() if level is not None}
+
+
+def _timing(device: Device, traces: Mapping[str, Trace]) -> dict[str, float]:
     """The settings that are times. Those are programmed, so what follows the onset counts too."""
     found: dict[str | None, float] = {}
     for waveform in device.waveforms:
         if isinstance(waveform, ScaledWaveform):
-            values = signals.get(waveform.signal) if waveform.ramp else None
-            if values is not None and (ramp := find_ramp(device.times, values)):
+            trace = traces.get(waveform.signal) if waveform.ramp else None
+            if trace is not None and (ramp := find_ramp(device.times, trace.values)):
                 found[waveform.ramp] = ramp[1] - ramp[0]
-        elif waveform.timing and waveform.total in signals:
-            times = heating_times(device, signals[waveform.total])
+        elif waveform.timing and waveform.total in traces:
+            times = heating_times(device, traces[waveform.total].values)
             found |= zip((waveform.on, waveform.off), times or (), strict=False)
     return {name: time for name, time in found.items() if name is not None}
 
@@ -182,12 +163,11 @@ def with_every_setting(device: Device, shot: Shot) -> Shot:
     info = shot.info
     if info.start is None or info.end is None or info.settings.keys() >= device.settings.keys():
         return shot
-    before, traces = _unspoiled_steps(device, info), _on_grids(device, shot.signals)
-    levels: dict[str, float | None] = {**_timing(device, shot.signals)}
-    for waveform in device.waveforms:
-        if isinstance(waveform, ScaledWaveform) and waveform.setting not in info.settings:
-            levels[waveform.setting] = _scaled_level(device, waveform, traces, before, info.end, [])
-    known = {name: float(f"{level:.6g}") for name, level in levels.items() if level is not None}
+    traced = TracedShot(device, _on_grids(device, shot.signals), info.start, info.end)
+    before = traced.steps_before(info.began(device).values(), info.stable_until)
+    lacking = (waveform for waveform in device.scaled if waveform.setting not in info.settings)
+    levels = {waveform.setting: _scaled_level(traced, waveform, before, []) for waveform in lacking}
+    known = _known(_timing(device, traced.traces) | levels)
     if known.keys() <= info.settings.keys():
         return shot
     return shot.with_info(settings=known | info.settings)
@@ -197,7 +177,8 @@ def flat_top_means(device: Device, shot: Shot) -> dict[str, float]:
     """Each quantity's mean in flat-top before any onset: as stated, or else from its trace."""
     info, samples = shot.info, dict[str, np.ndarray | float]()
     if info.start is not None and info.end is not None and info.ended(device):
-        before = _unspoiled_steps(device, info)
+        traced = TracedShot(device, {}, info.start, info.end)
+        before = traced.steps_before(info.began(device).values(), info.stable_until)
         samples |= {n: shot.signals[n][before] for n in device.quantities if n in shot.signals}
     return {
         name: float(np.nanmean(np.abs(values) if device.signals[name].signed else values))
@@ -207,23 +188,19 @@ def flat_top_means(device: Device, shot: Shot) -> dict[str, float]:
 
 
 def _scaled_level(
-    device: Device,
-    waveform: ScaledWaveform,
-    traces: dict[str, Trace],
-    before: np.ndarray,
-    end: float,
-    notes: list[str],
+    shot: TracedShot, waveform: ScaledWaveform, before: np.ndarray, notes: list[str]
 ) -> float | None:
+    traces, times = shot.traces, shot.device.times
     for name in (waveform.signal, waveform.achieved, waveform.setting):
         if name is None or name not in traces:
             continue
         values = traces[name].values
         if waveform.at is not None:
-            value = values[np.argmin(np.abs(device.times - waveform.at))]
+            value = values[np.argmin(np.abs(times - waveform.at))]
             level = float(value) if np.isfinite(value) else None
         elif name == waveform.signal and waveform.achieved is not None:
             # A target that is zero throughout means that the feedback was not in use.
-            level = _target_level(values, before, device.times <= end) or None
+            level = _target_level(values, before, times <= shot.end) or None
         else:
             level = held_level(values[before])
         if level is not None:
@@ -255,49 +232,39 @@ def _scenario(
         if signal.scenario_tolerance is not None and name in signals:
             values = signals[name][before]
             if len(values := values[np.isfinite(values)]):
-                level = np.median(np.abs(values) if signal.signed else values)
-                levels[name] = float(f"{level:.6g}")
-    return levels
+                levels[name] = np.median(np.abs(values) if signal.signed else values)
+    return _known(levels)
 
 
-def _warnings(
-    device: Device,
-    traces: dict[str, Trace],
-    outcome: Label,
-    heating: Heating,
-    start: float,
-    end: float,
-) -> list[str]:
-    flags = list(heating.flags)
+def _warnings(shot: TracedShot, outcome: Label, heating: Heating) -> list[str]:
+    device, flags = shot.device, list(heating.flags)
     rule = device.event.second_mode
-    if rule and (mode := other_mode(device, traces, rule, start, outcome.onset or end)):
+    if rule and (mode := shot.other_mode(rule, outcome.onset or shot.end)):
         flags.append(f"{rule.name} at {mode[1]:.4g} s")
     waveform = device.heating
     if waveform and outcome.onset is not None and heating.settings.get(waveform.power) == 0:
-        later = traces[waveform.total].values[device.times >= outcome.onset]
+        later = shot.traces[waveform.total].values[device.times >= outcome.onset]
         if np.sum(later > off_level(device, waveform)) >= 2:
             flags.append(f"onset before {waveform.total} came on")
     return flags
 
 
 def _derive_heating(
-    device: Device,
+    shot: TracedShot,
     signals: Mapping[str, np.ndarray],
     settings: Mapping[str, float],
-    start: float,
-    end: float,
     volume: np.ndarray | None,
     notes: list[str],
 ) -> dict[str, np.ndarray]:
     """The heating signals that the shot lacks and that its settings imply."""
-    waveform, derived = device.heating, {}
-    if waveform is None:
+    device, derived = shot.device, {}
+    if (waveform := device.heating) is None:
         return {}
     power = signals.get(waveform.total)
     if power is None:
         if waveform.power not in settings:
             return {}
-        on = (device.times >= start - 1e-9) & (device.times <= end + 1e-9)
+        on = (device.times >= shot.start - 1e-9) & (device.times <= shot.end + 1e-9)
         power = derived[waveform.total] = np.where(on, settings[waveform.power], 0.0)
         if power.any():
             notes.append(f"{waveform.total} is assumed constant through flat-top")

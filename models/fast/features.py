@@ -8,7 +8,6 @@ import numpy as np
 
 from nextshot.data_pipeline.deposition import cell_volumes
 from nextshot.data_pipeline.device import Device
-from nextshot.data_pipeline.device.description import ScaledWaveform
 from nextshot.data_pipeline.errors import InputError, Parameter
 from nextshot.data_pipeline.shot import Shot, enclosed_volume
 
@@ -209,9 +208,8 @@ def steps_at_risk(device: Device, shot: Shot) -> np.ndarray:
 def _with_constants(device: Device, shot: Shot) -> dict[str, np.ndarray]:
     """The shot's signals, with its setting standing in for a waveform that wasn't logged."""
     signals = dict(shot.signals)
-    for waveform in device.waveforms:
-        if isinstance(waveform, ScaledWaveform) and waveform.setting in shot.info.settings:
-            level = shot.info.settings[waveform.setting]
+    for waveform in device.scaled:
+        if (level := shot.info.settings.get(waveform.setting)) is not None:
             signals.setdefault(waveform.signal, np.full(len(device.times), level))
     return signals
 

@@ -11,8 +11,8 @@ from nextshot.data_pipeline.device.description import ScaledWaveform
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.outcome import SAME_TIME_STEPS
 from nextshot.data_pipeline.prepare.flat_top import find_disruption
-from nextshot.data_pipeline.prepare.timing import find_ramp
 from nextshot.data_pipeline.shot import Shot, enclosed_volume
+from nextshot.data_pipeline.traces import find_ramp
 from nextshot.models.observation import Knots
 
 LEVEL_SAMPLES = 5  # averaged, so that noise in one last sample isn't held for the rest of a shot
@@ -122,7 +122,7 @@ def with_ramp_down(
     own_end = reference.info.end if reference else None
     delay = 0.0 if own_end is None or end - own_end < SAME_TIME_STEPS * step else end - own_end
     after = times > max(end, own_end or end) + step / 2
-    scaled = {w.signal: w for w in device.waveforms if isinstance(w, ScaledWaveform)}
+    scaled = {w.signal: w for w in device.scaled}
     lost = reference and (
         reference.info.stated.disruption or find_disruption(device, reference.signals)
     )

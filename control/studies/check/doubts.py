@@ -8,7 +8,7 @@ from nextshot.control.studies.check.walk import Walk
 from nextshot.control.wording import chance_text, quantity
 from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.device import Device
-from nextshot.data_pipeline.prepare.labelling import find_outcome
+from nextshot.data_pipeline.prepare.labelling import TracedShot
 from nextshot.data_pipeline.shot import Shot, ShotInfo
 from nextshot.data_pipeline.traces import Trace
 
@@ -52,9 +52,8 @@ def _disputes(device: Device, shot: Shot) -> Iterator[str]:
     for factor in THRESHOLDS:
         moved = rule.model_copy(update={"threshold": factor * rule.threshold})
         event = device.event.model_copy(update={"rule": moved})
-        found = find_outcome(
-            device.model_copy(update={"event": event}), traces, (info.start, info.end), None
-        )
+        otherwise = device.model_copy(update={"event": event})
+        found = TracedShot(otherwise, traces, info.start, info.end).outcome()
         at = f"At {quantity(moved.threshold, device.unit_of(rule.signal), 2)}, the rule finds"
         if found.onset is not None and not earliest <= found.onset <= latest:
             yield f"{at} an onset at {quantity(found.onset, 's')}."
