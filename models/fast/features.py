@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
+from pydantic import PlainSerializer, PlainValidator
 
 from nextshot.data_pipeline.deposition import cell_volumes
 from nextshot.data_pipeline.device import Device
@@ -18,10 +19,11 @@ INITIAL_SAMPLES = 5
 MIN_COVERAGE = 0.05
 # An actuator that was never really varied holds only sensor noise, which must not be magnified.
 LEAST_SPREAD = {"state": 1e-3, "actuator": 0.1}
+Array = Annotated[np.ndarray, PlainValidator(np.asarray), PlainSerializer(np.ndarray.tolist)]
+"""Stored as nested lists."""
 
 
-@dataclass(frozen=True)
-class Codec:
+class Codec(NamedTuple):
     """One signal's principal components, scaled to unit variance. A scalar has one point.
 
     Attributes:
@@ -29,8 +31,8 @@ class Codec:
         basis: (component, point) in the signal's unit.
     """
 
-    mean: np.ndarray
-    basis: np.ndarray
+    mean: Array
+    basis: Array
 
     @classmethod
     def fit(cls, rows: np.ndarray, components: int, least_spread: float) -> Self:
@@ -65,7 +67,7 @@ class Features:
     states: dict[str, Codec]
     actuators: dict[str, Codec]
     power_scale: float
-    typical_steps: dict[str, np.ndarray]
+    typical_steps: dict[str, Array]
 
     @classmethod
     def fit(cls, device: Device, shots: Iterable[Shot]) -> Self:
@@ -164,31 +166,6 @@ class Features:
         shape = np.broadcast_shapes(*(column.shape[:-1] for column in columns))
         columns = [np.broadcast_to(column, (*shape, column.shape[-1])) for column in columns]
         return np.concatenate(columns, -1, dtype=np.float32)
-
-    def to_json(self) -> dict[str, Any]:
-        def plain(codecs: dict[str, Codec]) -> dict[str, Any]:
-            return {name: [c.mean.tolist(), c.basis.tolist()] for name, c in codecs.items()}
-
-        return {
-            "device": self.device.model_dump(mode="json"),
-            "states": plain(self.states),
-            "actuators": plain(self.actuators),
-            "power_scale": self.power_scale,
-            "typical_steps": {name: steps.tolist() for name, steps in self.typical_steps.items()},
-        }
-
-    @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> Self:
-        def codecs(plain: Mapping[str, Any]) -> dict[str, Codec]:
-            return {name: Codec(*map(np.array, parts)) for name, parts in plain.items()}
-
-        return cls(
-            Device.model_validate(stored["device"]),
-            codecs(stored["states"]),
-            codecs(stored["actuators"]),
-            stored["power_scale"],
-            {name: np.array(steps) for name, steps in stored["typical_steps"].items()},
-        )
 
 
 def steps_between(device: Device, start: float, end: float) -> np.ndarray:

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+from pydantic import TypeAdapter
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 from torch import Tensor
@@ -70,7 +71,7 @@ class Model(torch.nn.Module):
             with safe_open(path, "pt") as file:
                 about = json.loads(file.metadata()["nextshot"])
             require_format(f"The model {folder}", about["format"], FORMAT)
-            features = Features.from_json(about["features"])
+            features = TypeAdapter(Features).validate_python(about["features"])
             model = cls(path.parent, features, Size(**about["size"]), dict(about["left_out_by"]))
             model.card = about["card"]
             # Version 1 has no weights from the initial state, which is what zeros amount to.
@@ -94,7 +95,7 @@ class Model(torch.nn.Module):
     def save(self) -> None:
         about = {
             "format": FORMAT,
-            "features": self.features.to_json(),
+            "features": TypeAdapter(Features).dump_python(self.features, mode="json"),
             "size": asdict(self.size),
             "left_out_by": list(self.left_out_by.items()),
             "card": self.card,
