@@ -91,10 +91,10 @@ class Step:
     spread: Tensor
     belief: Tensor
 
-    @property
-    def log_variance(self) -> Tensor:
-        low, high = LOG_VARIANCE
-        return low + (high - low) * (self.spread + 1.5).sigmoid()
+
+def log_variance_of(spread: Tensor) -> Tensor:
+    low, high = LOG_VARIANCE
+    return low + (high - low) * (spread + 1.5).sigmoid()
 
 
 class Dynamics(nn.Module):
@@ -167,7 +167,7 @@ class Dynamics(nn.Module):
                 seen = known[time].expand(shape)
                 belief = torch.lerp(mean, values[time], gain * seen)
             elif noise is not None:
-                deviation = (Step(mean, spread, mean).log_variance / 2).exp()
+                deviation = (log_variance_of(spread) / 2).exp()
                 draw = torch.randn(mean.shape, generator=noise, dtype=mean.dtype).to(mean)
                 seen, belief = nothing + 1, mean + gain * draw * deviation
             else:

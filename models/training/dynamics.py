@@ -16,9 +16,9 @@ from nextshot.models.fast.compute import one_core
 from nextshot.models.fast.features import Features
 from nextshot.models.fast.hazard import Hazard
 from nextshot.models.fast.model import with_prefix
-from nextshot.models.fast.network import Dynamics, Size, Step, strided
+from nextshot.models.fast.network import Dynamics, Size, log_variance_of, strided
 from nextshot.models.training.dataset import Batch, Sequences
-from nextshot.models.training.hazard import fit_hazard, refit_hazard, torch_generator
+from nextshot.models.training.hazard import sample_rows, torch_generator
 
 DYNAMICS_ROUNDS = 4
 ROUNDS = DYNAMICS_ROUNDS + 1  # the last fits the hazard
@@ -72,45 +72,49 @@ def joined(parts: Sequence[Mapping[str, Tensor]]) -> dict[str, Tensor]:
     return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
 
 
-@one_core()
 def run_round(task: MemberRound) -> None:
-    if task.checkpoint.exists():
-        return
+    if not task.checkpoint.exists():
+        stored = load_file(replace(task, round=task.round - 1).checkpoint) if task.round else {}
+        write_atomically(task.checkpoint, save(train_round(task, stored)))
+
+
+@one_core()
+def train_round(task: MemberRound, stored: dict[str, Tensor]) -> dict[str, Tensor]:
+    """From the weights and optimizer's state of the round before, to those of this one."""
     generator = np.random.default_rng([task.seed, task.members[0], task.round])
     dynamics = task.new_dynamics(len(task.members), torch_generator(generator))
-    stored = {}
-    if task.round:
-        stored = load_file(replace(task, round=task.round - 1).checkpoint)
+    if stored:
         dynamics.load_state_dict(with_prefix(stored, "dynamics."))
     if task.round < DYNAMICS_ROUNDS:
         tensors = _fit_dynamics(task, dynamics, stored, generator)
     else:
         if task.round == REFIT:
             _fit_dynamics(task, dynamics, {}, generator)
-        stored |= dynamics.state_dict(prefix="dynamics.")
+        stored = stored | dynamics.state_dict(prefix="dynamics.")
         hazards = []
         for place, member in enumerate(task.members):
             own = {name: tensor[place, None] for name, tensor in stored.items() if tensor.ndim}
             hazards.append(_fit_hazard(replace(task, members=(member,)), own, generator))
         tensors = joined(hazards)
     tensors |= dynamics.state_dict(prefix="dynamics.")
-    write_atomically(task.checkpoint, save({name: t.cpu() for name, t in tensors.items()}))
+    return {name: tensor.cpu() for name, tensor in tensors.items()}
 
 
 def _fit_hazard(
     task: MemberRound, stored: dict[str, Tensor], generator: np.random.Generator
 ) -> dict[str, Tensor]:
-    """The weights of one member's hazard, which the refit round takes further."""
+    """The weights of one member's hazard. The refit round trains on, with the spot chosen."""
     dynamics = task.new_dynamics(1, torch.Generator())
     dynamics.load_state_dict(with_prefix(stored, "dynamics."))
-    rows = np.flatnonzero(task.sees(task.sequences.shots))
-    batches = task.sequences.batches(rows, 256, task.accelerator)
+    shots = np.flatnonzero(task.sees(task.sequences.shots))
+    batches = task.sequences.batches(shots, 256, task.accelerator)
+    rows = sample_rows(dynamics, batches, task.size.stride, generator)
     if task.round < REFIT:
-        hazard = fit_hazard(task.features, dynamics, batches, task.size, generator)
+        hazard = rows.fit(task.features, task.size.hazard_updates)
     else:
         hazard = Hazard(1, task.features, torch.Generator()).float().to(task.accelerator)
         hazard.load_state_dict(with_prefix(stored, "hazard."))
-        refit_hazard(hazard, dynamics, batches, task.size, generator, task.rate)
+        rows.descend(hazard, task.size.hazard_updates // 2, rate=task.rate)
     return hazard.state_dict(prefix="hazard.")
 
 
@@ -169,7 +173,7 @@ def _dynamics_losses(
     measured = batch.states.masked_fill(hidden[..., None], torch.nan)
     steps = list(dynamics(*strided(measured, batch.drive, stride)))[1:]
     mean = torch.stack([step.mean for step in steps], 2)
-    log_variance = Step(mean, torch.stack([step.spread for step in steps], 2), mean).log_variance
+    log_variance = log_variance_of(torch.stack([step.spread for step in steps], 2))
     padded = functional.pad(batch.states[:, 1:], (0, 0, 0, (1 - times) % stride), value=torch.nan)
     target = padded.unflatten(1, (-1, stride)).nanmean(2)
     losses = (mean - target.nan_to_num()).square() * (-log_variance).exp() + log_variance

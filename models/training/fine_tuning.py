@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from safetensors.torch import load_file, save_file
 
 from nextshot.data_pipeline.progress import Progress, silent
 from nextshot.data_pipeline.shot import Shot
@@ -15,7 +14,7 @@ from nextshot.models.fast.features import steps_at_risk
 from nextshot.models.fast.model import Model
 from nextshot.models.training.card import write_card
 from nextshot.models.training.dataset import Batch, Sequences
-from nextshot.models.training.dynamics import REFIT, MemberRound, joined, run_round
+from nextshot.models.training.dynamics import REFIT, MemberRound, joined, train_round
 from nextshot.models.training.spread import unseen
 
 EFFORT = 0.3  # of the refit round's updates, which are a fifth of a training's
@@ -49,19 +48,14 @@ def fine_tune(
         sequences = Sequences.write(Path(scratch, "sequences.f32"), features, usable)
         new = sorted(set(sequences.shots.tolist()) - base.trained_on)
         left_out_by = base.left_out_by | {shot: k % members for k, shot in enumerate(new)}
-        home, where, trained = Path(scratch), base.accelerator, []
+        where, trained = base.accelerator, []
+        refit = MemberRound(features, sequences, left_out_by, size, folder, (), REFIT, seed, where)
         # One at a time: in shared batches, a left-out shot's length would still shuffle the rest.
         for member in range(members):
             progress("Fine-tuning", member, members)
-            task = MemberRound(
-                features, sequences, left_out_by, size, home, (member,), REFIT, seed, where, RATE
-            )
+            task = replace(refit, members=(member,), rate=RATE)
             own = {name: tensor[[member]] for name, tensor in weights.items()}
-            if task.sees(sequences.shots).any():
-                save_file(own, replace(task, round=REFIT - 1).checkpoint)
-                run_round(task)
-                own = load_file(task.checkpoint)
-            trained.append(own)
+            trained.append(train_round(task, own) if task.sees(sequences.shots).any() else own)
     model = Model(folder, features, base.size, left_out_by)
     model.load_state_dict(base.state_dict() | joined(trained))
     progress("Fine-tuning", members, members)

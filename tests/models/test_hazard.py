@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
@@ -8,9 +6,9 @@ from nextshot.data_pipeline.deposition import cell_volumes, gaussian_deposition
 from nextshot.data_pipeline.device import load_device
 from nextshot.data_pipeline.shot import enclosed_volume
 from nextshot.models.fast.features import Codec, Features
-from nextshot.models.fast.network import PRESETS, Step
+from nextshot.models.fast.network import Step
 from nextshot.models.training.dataset import Batch
-from nextshot.models.training.hazard import fit_hazard
+from nextshot.models.training.hazard import sample_rows
 
 DEVICE = load_device()
 VOLUME, STEPS = enclosed_volume(DEVICE), 40
@@ -49,9 +47,7 @@ def test_finds_the_place_that_matters_and_follows_it_beyond_the_training_shots()
         lasted <= STEPS,
         np.arange(500),
     )
-    hazard = fit_hazard(
-        FEATURES, constant_dynamics, [batch], replace(PRESETS["tiny"], hazard_updates=200), random
-    )
+    hazard = sample_rows(constant_dynamics, [batch], 1, random).fit(FEATURES, 200)
     aims = np.linspace(0.2, 0.8, 61)
     for state, best in ((0.0, 0.5), (-2.0, 0.3), (2.0, 0.7)):
         rates = hazard(torch.tensor([[state, 0.0]] * len(aims)), drive_for(aims), False)[0]
