@@ -113,9 +113,8 @@ class Prior:
 
     def shares(self, times: Tensor | float) -> Tensor:
         """(..., bin) how much of each bin has passed at (...) times."""
-        passed = (torch.as_tensor(times)[..., None] - self.edges[0]) / (
-            self.edges[1] - self.edges[0]
-        )
+        start, width = self.edges[0], self.edges[1] - self.edges[0]
+        passed = (torch.as_tensor(times)[..., None] - start) / width
         return (passed - torch.arange(BINS)).clamp(0, 1)
 
     def model_survival(self, log_rates: Tensor, horizon: float) -> tuple[Tensor, Tensor]:

@@ -87,21 +87,18 @@ class Rollouts:
 
     def in_bins(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Mid-bin (member, point, bin, state) states, without `offset`, and (point, bin, drive)."""
-        settings = self._settings(points)
-        throughout = replace(self, heating_window=None).actuators(settings)
-        return self._in_bins(self._drive(throughout, len(points)))
+        return self._in_bins(self._steady_drive(points))
 
     def against_steady(self, actuators: Mapping[str, np.ndarray], points: np.ndarray) -> np.ndarray:
         """(point, bin) the log hazard of real trajectories, less that of steady settings."""
-        settings = self._settings(points)
-        steady = replace(self, heating_window=None).actuators(settings)
-        drive = np.concatenate([self._drive(actuators, 1), self._drive(steady, len(points))])
+        drive = np.concatenate([self._drive(actuators, 1), self._steady_drive(points)])
         log_rates = mix(self.log_onsets(*self._in_bins(drive)))
         return log_rates[0] - log_rates[1:]
 
-    def _settings(self, points: np.ndarray) -> dict[str, np.ndarray]:
+    def _steady_drive(self, points: np.ndarray) -> np.ndarray:
         values = to_values(self.model.device, torch.from_numpy(points)).numpy()
-        return dict(zip(self.model.device.settings, values.T, strict=True))
+        settings = dict(zip(self.model.device.settings, values.T, strict=True))
+        return self._drive(replace(self, heating_window=None).actuators(settings), len(points))
 
     def _in_bins(self, drive: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         bins = len(self.edges) - 1

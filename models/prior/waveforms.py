@@ -131,20 +131,17 @@ def with_ramp_down(
     for name in actuators.keys() - ({heating.total, heating.profile} if heating else set()):
         ramp = np.full(len(times), np.nan)
         if reference and own_end is not None:
+            info = reference.info
             shown = name if name in reference.signals else scaled[name].achieved
             values = reference.signals.get(shown or "", ramp)
             values = np.abs(values) if device.signals[name].signed else values
             if (known := np.isfinite(values) & (times <= (lost or np.inf))).any():
                 ramp = np.interp(times - delay, times[known], values[known], right=np.nan)
                 if name in scaled:
-                    ramp *= _scale(actuators[name], values, known & _flat(times, reference))
+                    flat = (times >= (info.start or 0.0)) & (times <= (info.survived or np.inf))
+                    ramp *= _scale(actuators[name], values, known & flat)
         ended[name] = np.where(after, ramp, actuators[name])
     return ended
-
-
-def _flat(times: np.ndarray, shot: Shot) -> np.ndarray:
-    """(time,) the flat-top before any onset."""
-    return (times >= (shot.info.start or 0.0)) & (times <= (shot.info.survived or np.inf))
 
 
 def _scale(planned: np.ndarray, own: np.ndarray, where: np.ndarray) -> float:

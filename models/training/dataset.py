@@ -31,6 +31,10 @@ class Batch:
     events: np.ndarray
     shots: np.ndarray
 
+    @property
+    def times(self) -> np.ndarray:
+        return np.arange(self.drive.shape[1])
+
 
 @dataclass(frozen=True)
 class Sequences:

@@ -1,34 +1,71 @@
-"""How well a model does on later shots that it never saw."""
+"""How well a model does on shots that it never saw, and the spread and trust that follow."""
 
 from typing import Any
 
 import numpy as np
+import torch
 from scipy.optimize import minimize
 
 from nextshot.models.fast.model import Model
 from nextshot.models.training.dataset import Batch
 
 SAMPLES = 8
+BAND_SHOTS, BAND_TIMES = 64, 40
 RESAMPLES = 200
 FEWEST_ONSETS = 5  # resampling fewer gives an interval that is far too narrow
 
 
+def calibrate(model: Model, seen: Batch) -> None:
+    """Set the model's `band`, `scatter` and trust from its own training shots alone.
+
+    Scatter and trust come from the member that left each shot out. No later shot has a say, so
+    any of them may be replayed.
+    """
+    truth = seen.states[:BAND_SHOTS].numpy()
+    model.band.fill_(1)
+    paths = model.sample(truth[:, :1], seen.drive[:BAND_SHOTS], SAMPLES)
+    times = np.unique(np.linspace(1, truth.shape[1] - 1, BAND_TIMES).astype(int))
+    low, middle, high = np.quantile(paths[:, :, times], [0.1, 0.5, 0.9], axis=0)
+    misses = torch.from_numpy(np.abs(truth[:, times] - middle) / ((high - low) / 2 + 1e-6))
+    model.band.copy_(misses.flatten(0, 1).nanquantile(0.8, dim=0).nan_to_num(1.0))
+
+    blind = model.roll_out(None, seen.drive, seen.times)
+    predicted = torch.from_numpy(unseen(model, seen, blind))
+    model.scatter.copy_(_covariance((seen.states - predicted).nanmean(1)))
+    log_rates = unseen(model, seen, log_hazards(model, seen))
+    model.card["trust"] = calibration_slope(log_rates, seen.lengths, seen.events)["slope"]
+
+
+def log_hazards(model: Model, batch: Batch, measured: bool = False) -> np.ndarray:
+    """(member, shot, time) from each shot's initial state, or from all that was `measured`."""
+    states = batch.states if measured else batch.states[:, :1]
+    return model.log_hazard(model.roll_out(states, batch.drive, batch.times), batch.drive, measured)
+
+
+def unseen(model: Model, batch: Batch, by_member: np.ndarray) -> np.ndarray:
+    """(shot, ...) of (member, shot, ...): the member that left a shot out, or else their mean."""
+    members = [model.left_out_by.get(shot, -1) for shot in batch.shots.tolist()]
+    choices = np.concatenate([by_member, by_member.mean(0, keepdims=True)])
+    return choices[members, np.arange(len(members))]
+
+
+def _covariance(errors: torch.Tensor) -> torch.Tensor:
+    """(state, state) from (shot, state) errors, shrunk as far as few shots require."""
+    known = errors.isfinite().sum(0).double()
+    scaled = errors.double().nan_to_num() / known.clamp(min=1).sqrt()
+    moments = scaled.T @ scaled
+    shrinkage = len(known) / (len(known) + len(errors))
+    floor = 1e-3 + 1 / (1 + known) ** 2
+    return torch.lerp(moments, moments.diag().diag(), shrinkage) + floor.diag()
+
+
 def evaluate(model: Model, earlier: Batch, later: Batch) -> dict[str, Any]:
     """The model card's figures, on `later`. The linear baseline is fitted to `earlier`."""
-    times = np.arange(later.drive.shape[1])
-    planned = model.roll_out(later.states[:, :1], later.drive, times)
-    filtered = model.roll_out(later.states, later.drive, times)
-    hazards = {
-        "rollout": model.log_hazard(planned, later.drive),
-        "measured": model.log_hazard(filtered, later.drive, measured=True),
-    }
-    return {
-        "rollouts": _rollout_errors(model, earlier, later, planned.mean(0)),
-        "hazard": {
-            kind: hazard_scores(rates.mean(0), later.lengths, later.events, kind == "rollout")
-            for kind, rates in hazards.items()
-        },
-    }
+    scores = {}
+    for kind, measured in (("rollout", False), ("measured", True)):
+        log_rate = log_hazards(model, later, measured).mean(0)
+        scores[kind] = hazard_scores(log_rate, later.lengths, later.events, cumulative=not measured)
+    return {"rollouts": _rollout_errors(model, earlier, later), "hazard": scores}
 
 
 def concordance(risk: np.ndarray, lengths: np.ndarray, events: np.ndarray) -> float | None:
@@ -40,13 +77,11 @@ def concordance(risk: np.ndarray, lengths: np.ndarray, events: np.ndarray) -> fl
     return float(wins[outlasted].mean()) if outlasted.any() else None
 
 
-def _rollout_errors(
-    model: Model, earlier: Batch, later: Batch, predicted: np.ndarray
-) -> dict[str, Any]:
+def _rollout_errors(model: Model, earlier: Batch, later: Batch) -> dict[str, Any]:
     """By signal: whole-shot root-mean-square errors in its unit, and the 80% band's coverage."""
     truth = later.states.numpy()
     forecasts = {
-        "model": predicted,
+        "model": model.roll_out(later.states[:, :1], later.drive, later.times).mean(0),
         "persistence": np.broadcast_to(np.nan_to_num(truth[:, :1]), truth.shape),
         "linear": _linear_rollouts(earlier, later),
     }

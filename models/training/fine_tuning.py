@@ -15,7 +15,7 @@ from nextshot.models.fast.model import Model
 from nextshot.models.training.card import write_card
 from nextshot.models.training.dataset import Batch, Sequences
 from nextshot.models.training.dynamics import REFIT, MemberRound, joined, train_round
-from nextshot.models.training.spread import unseen
+from nextshot.models.training.evaluation import log_hazards, unseen
 
 EFFORT = 0.3  # of the refit round's updates, which are a fifth of a training's
 RATE = 0.25  # of that round's learning rates
@@ -73,11 +73,8 @@ def log_scores(model: Model, shots: Sequence[Shot]) -> np.ndarray:
     members' mean score, so that having seen a shot is neither a help nor a handicap.
     """
     batch, rows = _batch(model, shots), np.arange(len(shots))
-    times = np.arange(batch.drive.shape[1])
-    log_rates = model.log_hazard(
-        model.roll_out(batch.states[:, :1], batch.drive, times), batch.drive
-    )
-    expected = (np.exp(log_rates) * (times < batch.lengths[:, None])).sum(-1)
+    log_rates = log_hazards(model, batch)
+    expected = (np.exp(log_rates) * (batch.times < batch.lengths[:, None])).sum(-1)
     scores = log_rates[:, rows, batch.lengths - 1] * batch.events - expected
     return unseen(model, batch, scores)
 
@@ -87,7 +84,7 @@ def trace_errors(model: Model, shots: Iterable[Shot]) -> dict[int, float]:
     if not (usable := [shot for shot in shots if can_learn_from(model, shot)]):
         return {}
     batch = _batch(model, usable)
-    rolled = model.roll_out(None, batch.drive, np.arange(batch.drive.shape[1]))
+    rolled = model.roll_out(None, batch.drive, batch.times)
     squares = np.ma.masked_invalid(unseen(model, batch, rolled) - batch.states.numpy()) ** 2
     errors = np.sqrt(squares.mean((1, 2))).tolist()
     return {s: e for s, e in zip(batch.shots.tolist(), errors, strict=True) if e is not None}

@@ -24,8 +24,7 @@ from nextshot.models.support.verdicts import judge_controls
 from nextshot.models.training.card import write_card
 from nextshot.models.training.dataset import Batch, Sequences
 from nextshot.models.training.dynamics import REFIT, ROUNDS, MemberRound, joined, run_round
-from nextshot.models.training.evaluation import evaluate
-from nextshot.models.training.spread import calibrate
+from nextshot.models.training.evaluation import calibrate, evaluate
 from nextshot.models.training.verdicts import learned_spots, longest_usual_shot, scenario_verdicts
 
 HELD_OUT = 0.2

@@ -10,8 +10,7 @@ from nextshot.data_pipeline.shot import ShotInfo
 from nextshot.models.fast.model import Model
 from nextshot.models.observation import departures
 from nextshot.models.training.dataset import Batch
-from nextshot.models.training.evaluation import hazard_scores
-from nextshot.models.training.spread import unseen_log_hazard
+from nextshot.models.training.evaluation import hazard_scores, log_hazards, unseen
 
 FEW_ONSETS = 15
 MAX_SCENARIOS = 8
@@ -24,7 +23,7 @@ def scenario_verdicts(
 ) -> list[dict[str, Any]]:
     """For the commonest scenarios, how well forecasts made without a shot rank it among them."""
     times = max(batch.drive.shape[1] for batch in batches)
-    rates = [unseen_log_hazard(model, batch) for batch in batches]
+    rates = [unseen(model, batch, log_hazards(model, batch)) for batch in batches]
     log_rates = np.concatenate([np.pad(r, ((0, 0), (0, times - r.shape[1]))) for r in rates])
     shots, lengths, events = (
         np.concatenate([getattr(batch, part) for batch in batches])
