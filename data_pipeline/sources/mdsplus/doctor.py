@@ -8,7 +8,7 @@ import numpy as np
 
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError
-from nextshot.data_pipeline.sources.mdsplus.link import Address, Link
+from nextshot.data_pipeline.sources.mdsplus.link import Link
 from nextshot.data_pipeline.sources.mdsplus.server import ShotReader, open_server
 
 
@@ -26,7 +26,7 @@ class Check:
 def check_server(url: str, device: Device, shot: int, timeout: float = 60.0) -> list[Check]:
     """Read a shot as `ingest` would, and store nothing."""
     open_server(url, device, [shot], timeout)
-    with closing(Link(Address.parse(url), timeout)) as link, suppress(InputError):
+    with closing(Link(url, timeout)) as link, suppress(InputError):
         reader = ShotReader(link, device, shot)
         link.require_alive()
         reader.read()

@@ -4,8 +4,8 @@ import contextlib
 import getpass
 import re
 import time
-from dataclasses import dataclass
-from typing import Any, Self
+from collections import defaultdict
+from typing import Any
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -25,23 +25,19 @@ class NoDataError(Exception):
     """The server answered with an error, such as that it has no such node."""
 
 
-class NoTreeError(NoDataError):
-    """The server answered that it can't open the tree."""
-
-
 class NoReplyError(Exception):
     """The server is there, but did not answer this request in any attempt."""
 
 
-@dataclass(frozen=True)
-class Address:
-    """A server, as `[user@]host:port`, and whether to use the MDSplus package over mdsthin."""
+class Link:
+    """One connection, for one thread, made when it is first needed. Close it when done.
 
-    server: str
-    native: bool = False
+    Attributes:
+        native: Whether to use the MDSplus package over mdsthin.
+        closed_trees: For each shot, the trees that the server couldn't open, and why.
+    """
 
-    @classmethod
-    def parse(cls, url: str) -> Self:
+    def __init__(self, url: str, timeout: float) -> None:
         try:
             parts = urlsplit(url)
             port = parts.port or DEFAULT_PORT
@@ -55,15 +51,9 @@ class Address:
             or parts.query not in ("", "client=MDSplus")
         ):
             raise InputError("Can't read that URL. Write mdsplus://[USER@]HOST[:PORT].")
-        user = f"{parts.username}@" if parts.username else ""
-        return cls(f"{user}{parts.hostname}:{port}", native=bool(parts.query))
-
-
-class Link:
-    """One connection, for one thread. Close it when done."""
-
-    def __init__(self, address: Address, timeout: float) -> None:
-        self.address, self.timeout = address, timeout
+        self.user, self.host = parts.username, f"{parts.hostname}:{port}"
+        self.native, self.timeout = bool(parts.query), timeout
+        self.closed_trees: dict[int, dict[str, str]] = defaultdict(dict)
         self._connection: Any = None
         self._open: tuple[str, int] | None = None
 
@@ -73,6 +63,8 @@ class Link:
         Raises:
             NoDataError, NoReplyError, ServerError
         """
+        if tree in self.closed_trees[shot]:
+            raise NoDataError(self.closed_trees[shot][tree])
         for attempt in range(ATTEMPTS):
             time.sleep(FIRST_PAUSE * attempt**2)
             connected, began = False, time.monotonic()
@@ -87,7 +79,7 @@ class Link:
                 if failure == "Failed to login":
                     raise self._unreachable("refuses the login") from error
                 # The MDSplus package also has this status for a time-out and a broken connection.
-                unsure = self.address.native and failure.startswith("%MDSPLUS-E-ERROR")
+                unsure = self.native and failure.startswith("%MDSPLUS-E-ERROR")
                 if connected and re.match(r"%\w+-|Unknown status", failure) and not unsure:
                     raise NoDataError(failure) from error
                 silent = isinstance(error, OSError) or time.monotonic() - began > 0.9 * self.timeout
@@ -112,36 +104,38 @@ class Link:
                 connection.disconnect()
 
     def _connect(self) -> Any:
-        if not self.address.native:
+        server = f"{self.user}@{self.host}" if self.user else self.host
+        if not self.native:
             import mdsthin
 
-            return mdsthin.Connection(self.address.server, timeout=self.timeout)
+            return mdsthin.Connection(server, timeout=self.timeout)
         try:
             import MDSplus
         except ImportError as error:
             raise InputError("MDSplus is not installed. Leave out ?client=MDSplus.") from error
-        return MDSplus.Connection(self.address.server)
+        return MDSplus.Connection(server)
 
     def _ask(self, expression: str, tree: str | None, shot: int) -> np.ndarray:
         from mdsthin.exceptions import getException
 
-        options = {"timeout": int(1000 * self.timeout)} if self.address.native else {}
+        options = {"timeout": int(1000 * self.timeout)} if self.native else {}
         if tree is not None and self._open != (tree, shot):
             # After a failed open the server still reads from the tree before, so forget it first.
             self._open = None
             # The MDSplus package's own openTree takes no time-out.
             status = int(self._connection.get("TreeOpen($,$)", tree, shot, **options).data())
             if status % 2 == 0:
-                raise NoTreeError(str(why() if callable(why := getException(status)) else why))
+                why = getException(status)
+                self.closed_trees[shot][tree] = str(why() if callable(why) else why)
+                raise NoDataError(self.closed_trees[shot][tree])
             self._open = (tree, shot)
         reply = self._connection.get(expression, **options)
         value = None if reply is None else reply.data()
         return np.asarray("" if value is None else value)
 
     def _unreachable(self, trouble: str) -> ServerError:
-        user, _, host = self.address.server.rpartition("@")
         return ServerError(
-            f"The MDSplus server {host} {trouble}. Check the address, the network, and that it "
-            f"admits the login {user or getpass.getuser()}; mdsplus://USER@HOST gives another. "
-            "Then try again: shots already stored are kept."
+            f"The MDSplus server {self.host} {trouble}. Check the address, the network, and that "
+            f"it admits the login {self.user or getpass.getuser()}; mdsplus://USER@HOST gives "
+            "another. Then try again: shots already stored are kept."
         )

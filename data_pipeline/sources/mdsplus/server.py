@@ -13,13 +13,7 @@ from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.device.origins import PROFILE_HELPERS, Origin
 from nextshot.data_pipeline.errors import InputError, Parameter
 from nextshot.data_pipeline.sources.base import MOST_GYROTRONS, MOST_SAMPLES, Beam, Reading, Source
-from nextshot.data_pipeline.sources.mdsplus.link import (
-    Address,
-    Link,
-    NoDataError,
-    NoReplyError,
-    NoTreeError,
-)
+from nextshot.data_pipeline.sources.mdsplus.link import Link, NoDataError, NoReplyError
 from nextshot.data_pipeline.traces import Trace
 from nextshot.data_pipeline.units import UnitError, conversion, stated_unit
 
@@ -36,13 +30,13 @@ class Server(Source):
 
     @contextmanager
     def reader(self) -> Iterator[Callable[[int], Reading]]:
-        with closing(Link(Address.parse(self.name), self.timeout)) as link:
+        with closing(Link(self.name, self.timeout)) as link:
             yield lambda number: ShotReader(link, self.device, number).read()
 
 
 def open_server(url: str, device: Device, shots: Sequence[int], timeout: float) -> Server:
     """Check a request, without connecting yet."""
-    Address.parse(url)
+    Link(url, timeout)
     if "mdsplus" not in device.sources:
         raise InputError(f"{device.name}'s device file names no nodes. Add [sources.mdsplus].")
     if not shots:
@@ -69,7 +63,6 @@ class ShotReader:
         self.failures: dict[str, tuple[str, str]] = {}
         self.reported_units: dict[str, str] = {}
         self._nodes = device.origins("mdsplus")
-        self._closed_trees: dict[str, str] = {}
         self._time_bases: dict[tuple[str | None, str], np.ndarray] = {}
         self._bad_fits: tuple[str | None, np.ndarray] = (None, np.empty(0))
         self._silences = 0
@@ -84,9 +77,9 @@ class ShotReader:
         self.reading.all_beams &= silences == self._silences
         if not self.reading.traces:
             raise InputError("the server has no data for it")
-        if self._closed_trees:
-            self.reading.flags.append(f"trees not there (yet): {', '.join(self._closed_trees)}")
-        self.reading.origins["server"] = self.link.address.server.rpartition("@")[2]
+        if closed := self.link.closed_trees[self.number]:
+            self.reading.flags.append(f"trees not there (yet): {', '.join(closed)}")
+        self.reading.origins["server"] = self.link.host
         return self.reading
 
     def _first(
@@ -117,17 +110,8 @@ class ShotReader:
         if self._silences >= MOST_SILENCES:
             raise InputError("the server keeps timing out on it; allow a longer time-out")
 
-    def _get(self, expression: str, tree: str | None) -> np.ndarray:
-        if tree in self._closed_trees:
-            raise NoDataError(self._closed_trees[tree])
-        try:
-            return self.link.get(expression, tree, self.number)
-        except NoTreeError as error:
-            self._closed_trees[str(tree)] = str(error)
-            raise
-
     def _numbers(self, expression: str, tree: str | None) -> np.ndarray:
-        values = self._get(expression, tree)
+        values = self.link.get(expression, tree, self.number)
         if values.dtype.kind not in "fiu" or not values.size:
             raise NoDataError("it holds no numbers")
         if values.size > MOST_SAMPLES:
@@ -137,7 +121,7 @@ class ShotReader:
     def _label(self, expression: str, tree: str | None) -> str | None:
         """The unit that the server states for an expression."""
         with suppress(NoDataError, IndexError):
-            return stated_unit(self._get(f"units_of({expression})", tree).ravel()[0])
+            return stated_unit(self.link.get(f"units_of({expression})", tree, self.number).flat[0])
         return None
 
     def _times(self, expression: str, tree: str | None) -> np.ndarray:
@@ -247,7 +231,7 @@ class ShotReader:
         return float(np.nan_to_num(self._numbers(origin.name, origin.tree)).max())
 
     def _name(self, origin: Origin) -> str:
-        text = next(iter(self._get(origin.name, origin.tree).flat), "")
+        text = next(iter(self.link.get(origin.name, origin.tree, self.number).flat), "")
         text = text.decode(errors="replace") if isinstance(text, bytes) else str(text)
         name = text.strip("\0 ")
         # The name goes into expressions, so it must be nothing but a name.
