@@ -131,14 +131,3 @@ def vanished(path: Path) -> InputError:
     return InputError(
         f"{path} can't be found. Put it back; on a cluster, every worker needs it at this path."
     )
-
-
-def require_folder(folder: Path, kind: str, marker: str, remedy: Part) -> None:
-    """Refuse a folder without the file that marks its kind, pointing to any inside that has it."""
-    if (folder / marker).is_file():
-        return
-    if not folder.exists():
-        raise InputError(f"{folder} does not exist. Check the path. ", remedy)
-    inside = sorted(str(found.parent) for found in folder.glob(f"*/{marker}"))[:3]
-    hint = f"Did you mean {' or '.join(inside)}?" if inside else remedy
-    raise InputError(f"{folder} is not {kind}. ", hint)

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.errors import InputError, Part
 
 ENCODINGS = {"utf_8": 0, "utf_16": 0, "utf_32": 0, "cp1252": 1, "latin_1": 2}
 ENCODINGS |= {"utf_16_le": 3, "utf_16_be": 3}
@@ -30,6 +30,17 @@ def campaign_holding(path: Path, parts: Collection[str] = SEALED + WRITTEN_ONCE)
             if place.name in parts and (place.parent / CAMPAIGN_LOG).is_file():
                 return place.parent
     return None
+
+
+def require_folder(folder: Path, kind: str, marker: str, remedy: Part) -> None:
+    """Refuse a folder without the file that marks its kind, pointing to any inside that has it."""
+    if (folder / marker).is_file():
+        return
+    if not folder.exists():
+        raise InputError(f"{folder} does not exist. Check the path. ", remedy)
+    inside = sorted(str(found.parent) for found in folder.glob(f"*/{marker}"))[:3]
+    hint = f"Did you mean {' or '.join(inside)}?" if inside else remedy
+    raise InputError(f"{folder} is not {kind}. ", hint)
 
 
 def require_not_campaigns(out: Path) -> None:

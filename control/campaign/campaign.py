@@ -46,8 +46,8 @@ from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.device.description import Setting
 from nextshot.data_pipeline.device.freeing import freeable, freed
-from nextshot.data_pipeline.errors import Command, InputError, require_folder
-from nextshot.data_pipeline.files import campaign_holding, require_not_campaigns
+from nextshot.data_pipeline.errors import Command, InputError
+from nextshot.data_pipeline.files import campaign_holding, require_folder, require_not_campaigns
 from nextshot.data_pipeline.progress import Progress, silent
 from nextshot.data_pipeline.schema import Span
 from nextshot.data_pipeline.shot import Shot

@@ -78,14 +78,10 @@ def read_block(path: Path, device: Device, wanted: Collection[int] | None = None
 
 
 def _stack(arrays: list[np.ndarray | None]) -> np.ndarray | None:
-    shape = next((array.shape for array in arrays if array is not None), None)
-    if shape is None:
+    """(shot, ...) with NaN for each shot that has no array; None if none has."""
+    if (shape := next((array.shape for array in arrays if array is not None), None)) is None:
         return None
-    stacked = np.full((len(arrays), *shape), np.nan, np.float32)
-    for row, array in enumerate(arrays):
-        if array is not None:
-            stacked[row] = array
-    return stacked
+    return np.array([np.full(shape, np.nan) if a is None else a for a in arrays], np.float32)
 
 
 @contextmanager

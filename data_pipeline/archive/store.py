@@ -4,6 +4,7 @@ import hashlib
 import json
 import warnings
 from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -13,14 +14,8 @@ from pydantic import ValidationError
 from nextshot.data_pipeline.archive.block_file import read_block, read_infos, write_block
 from nextshot.data_pipeline.archive.listing import archive_row
 from nextshot.data_pipeline.device import Device
-from nextshot.data_pipeline.errors import (
-    Command,
-    InputError,
-    Parameter,
-    require_folder,
-    require_format,
-)
-from nextshot.data_pipeline.files import require_not_campaigns, write_atomically
+from nextshot.data_pipeline.errors import Command, InputError, Parameter, require_format
+from nextshot.data_pipeline.files import require_folder, require_not_campaigns, write_atomically
 from nextshot.data_pipeline.shot import Shot, ShotInfo
 
 if TYPE_CHECKING:
@@ -91,13 +86,16 @@ class Archive:
         with self._locked():
             for scratch in self.folder.glob(".partial-*"):
                 scratch.unlink()
-            manifest, names = _read_manifest(self.folder), [p.name for p in self._block_files()]
-            if manifest.get("blocks", names) != names:
-                _write_manifest(self.folder, manifest | {"blocks": names})
+            if "blocks" in _read_manifest(self.folder):
+                self._amend(blocks=[path.name for path in self._block_files()])
 
     def _locked(self) -> FileLock:
         require_not_campaigns(self.folder)
         return FileLock(self.folder / ".lock")
+
+    def _amend(self, **entries: object) -> None:
+        if (manifest := _read_manifest(self.folder)) != manifest | entries:
+            _write_manifest(self.folder, manifest | entries)
 
     def require_compatible(self, device: Device) -> None:
         """Refuse a description under which the stored shots would have come out differently."""
@@ -116,8 +114,7 @@ class Archive:
         self.require_compatible(device)
         if device != self.device:
             with self._locked():
-                described = {"device": _described(device)}
-                _write_manifest(self.folder, _read_manifest(self.folder) | described)
+                self._amend(device=_described(device))
             self.device = device
 
     @property
@@ -195,13 +192,9 @@ class Archive:
         """Store shots, replacing any of the same number."""
         with self._locked():
             self._refresh()
-            batch: dict[int, Shot] = {}
-            for shot in shots:
-                batch[shot.info.shot] = shot
-                if len(batch) == BLOCK_SHOTS:
-                    self._store(batch)
-                    batch = {}
-            self._store(batch)
+            waiting = iter(shots)
+            while batch := {shot.info.shot: shot for shot in islice(waiting, BLOCK_SHOTS)}:
+                self._store(batch)
 
     def _store(self, batch: dict[int, Shot]) -> None:
         paths = [path for path, _ in self._index.values()]
@@ -222,9 +215,7 @@ class Archive:
             write_block(path, self.device, list(merged.values()))
             self._entries |= {number: (path, shot.info) for number, shot in changed.items()}
             self._stamps[path] = _stamp(path)
-        manifest, names = _read_manifest(self.folder), sorted(path.name for path in self._stamps)
-        if changes and manifest.get("blocks") != names:
-            _write_manifest(self.folder, manifest | {"blocks": names})
+        self._amend(blocks=sorted(path.name for path in self._stamps))
 
 
 def _block_name(number: int) -> str:
