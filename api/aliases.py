@@ -62,7 +62,7 @@ MOVED = {
     "data_pipeline.assembly": "data_pipeline.prepare.assembly",
     "data_pipeline.beams": "data_pipeline.prepare.beams",
     "data_pipeline.block_file": "data_pipeline.archive.block_file",
-    "data_pipeline.device": "data_pipeline.device.description",
+    "data_pipeline.device": "data_pipeline.device.description data_pipeline.device.endings",
     "data_pipeline.device_checks": "data_pipeline.device.checks",
     "data_pipeline.device_file": "data_pipeline.device.file",
     "data_pipeline.doctor": "data_pipeline.sources.mdsplus.doctor",

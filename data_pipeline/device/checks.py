@@ -6,8 +6,7 @@ from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
 from nextshot.data_pipeline.device.origins import HELPERS
-from nextshot.data_pipeline.errors import InputError
-from nextshot.data_pipeline.units import conversion
+from nextshot.data_pipeline.units import UnitError, conversion
 
 if TYPE_CHECKING:
     from nextshot.data_pipeline.device.description import Device
@@ -16,7 +15,7 @@ MOST_STEPS = 20_000
 RESERVED = {"shot", "time", "rho", "info", "onset", "stable_until", "outcome", "enclosed_volume"}
 
 
-def check_device(device: "Device") -> None:
+def check_device(device: "Device", units: bool) -> None:
     _check_clock(device)
     _check_quantities(device)
     _check_scales(device)
@@ -39,7 +38,7 @@ def check_device(device: "Device") -> None:
     for rule in device.rules:
         if device.signals[rule.signal].role == "actuator":
             raise ValueError(f"{rule.signal} reveals the event, so it can't be an actuator")
-    _check_sources(device)
+    _check_sources(device, units)
 
 
 def _hint(name: str, known: Iterable[str]) -> str:
@@ -115,7 +114,7 @@ def _signals_used(device: "Device") -> Iterator[tuple[str, str | None, bool]]:
         yield "hardware.signals", named.density_profile, True
 
 
-def _check_sources(device: "Device") -> None:
+def _check_sources(device: "Device", units: bool) -> None:
     known = [*device.signals, *device.settings, *HELPERS, *device.other_endings]
     for layout, quantities in device.sources.items():
         for name, origins in quantities.items():
@@ -123,19 +122,10 @@ def _check_sources(device: "Device") -> None:
             if name not in known:
                 hint = _hint(name, known)
                 raise ValueError(f"{where} is not a signal, a setting or a helper{hint}")
-            if any(origin.scale == 0 for origin in origins):
-                raise ValueError(f"{where} has a scale of 0")
-
-
-def check_units(device: "Device", file: str) -> None:
-    """Refuse a source's unit that doesn't convert to the device's."""
-    for layout, quantities in device.sources.items():
-        for name, origins in quantities.items():
-            try:
-                for origin in origins:
-                    conversion(origin.unit, device.unit_of(name))
-            except InputError as error:
-                raise InputError(
-                    f"{file} is not a valid device file: sources.{layout}.{name}: {error}; "
-                    "give a scale instead"
-                ) from None
+            for origin in origins:
+                if origin.scale == 0:
+                    raise ValueError(f"{where} has a scale of 0")
+                try:
+                    conversion(origin.unit if units else None, device.unit_of(name))
+                except UnitError as error:
+                    raise ValueError(f"{where}: {error}; give a scale instead") from None

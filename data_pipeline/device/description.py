@@ -12,14 +12,12 @@ from pydantic import (
     NonNegativeFloat,
     PositiveFloat,
     ValidationError,
+    ValidationInfo,
     model_validator,
 )
 
-from nextshot.data_pipeline.device.checks import check_device, check_units
-from nextshot.data_pipeline.device.endings import Collapse as Collapse
-from nextshot.data_pipeline.device.endings import Ending, Event, Surface
-from nextshot.data_pipeline.device.endings import Rule as Rule
-from nextshot.data_pipeline.device.endings import SecondMode as SecondMode
+from nextshot.data_pipeline.device.checks import check_device
+from nextshot.data_pipeline.device.endings import Ending, Event, Rule, Surface
 from nextshot.data_pipeline.device.file import read_device_table, with_endings
 from nextshot.data_pipeline.device.hardware import Hardware
 from nextshot.data_pipeline.device.origins import HELPERS, PROFILE_HELPERS, Layout, Origin, Origins
@@ -208,11 +206,12 @@ class Device(Strict):
         return with_endings(table) if is_older else table
 
     @model_validator(mode="after")
-    def _check(self) -> Self:
+    def _check(self, info: ValidationInfo) -> Self:
         q = self.signals.get("q")
         if self.event.surface is None and self.heating and q and q.profile and q.role == "state":
             object.__setattr__(self, "event", self.event.model_copy(update={"surface": Surface()}))
-        check_device(self)
+        # A stored or built-in device has had its units checked, so most commands do without pint.
+        check_device(self, units=info.context == "file")
         return self
 
     @property
@@ -342,7 +341,7 @@ def load_device(path: str | Path | None = None) -> Device:
     if str(version := table.pop("format", 1)) not in ("1", "2", "3"):
         require_format(str(path), version, FORMAT)
     try:
-        device = Device.model_validate(table | {"format": int(version)})
+        device = Device.model_validate(table | {"format": int(version)}, context=path and "file")
     except ValidationError as error:
         hint = "" if "name" in table else '. To change only some of DIII-D, add extends = "DIII-D"'
         raise InputError(f"{path} is not a valid device file: {explain(error)}{hint}") from error
@@ -351,7 +350,4 @@ def load_device(path: str | Path | None = None) -> Device:
             f"{path} gives its heating `on` or `off`. Remove that, and free ech_on or ech_off in "
             "the campaign."
         )
-    # A stored or built-in device has passed this, and most commands can then do without pint.
-    if path is not None:
-        check_units(device, str(path))
     return device
