@@ -4,8 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from nextshot.data_pipeline.draft.survey import Seen
-from nextshot.data_pipeline.sources.tables.columns import PLACEHOLDERS
-from nextshot.data_pipeline.sources.tables.numbers import NO, YES
+from nextshot.data_pipeline.sources.tables.numbers import NO, PLACEHOLDERS, YES
 from nextshot.data_pipeline.units import convertible
 
 BAD = "disr|quench|lock|mode|tear|ntm|event|fail|crash|trip|collapse|vde|unstable"

@@ -15,7 +15,7 @@ from nextshot.data_pipeline.device.endings import DISRUPTION
 from nextshot.data_pipeline.draft.outcomes import find_outcomes
 from nextshot.data_pipeline.draft.survey import Seen, Survey, survey
 from nextshot.data_pipeline.errors import InputError
-from nextshot.data_pipeline.sources.tables.columns import PLACEHOLDERS
+from nextshot.data_pipeline.sources.tables.numbers import PLACEHOLDERS
 from nextshot.data_pipeline.sources.tables.table import key
 from nextshot.data_pipeline.traces import despiked, held_level, usual_step
 from nextshot.data_pipeline.units import conversion, convertible

@@ -1,8 +1,7 @@
 """Guarded reading of HDF5 and netCDF files, which can declare any size and point at other files."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import h5py
@@ -12,19 +11,13 @@ from nextshot.data_pipeline.errors import InputError, vanished
 from nextshot.data_pipeline.sources.base import MOST_SAMPLES, Allowance
 
 
-@contextmanager
-def open_hdf5(path: Path) -> Iterator[h5py.File]:
+def open_hdf5(path: Path) -> h5py.File:
     try:
-        file = h5py.File(path, "r", locking=False)
+        return h5py.File(path, "r", locking=False)
     except FileNotFoundError as error:
         raise vanished(path) from error
     except OSError as error:
         raise InputError(f"{path} is damaged or cut short ({error}). Copy it again.") from error
-    with file:
-        try:
-            yield file
-        except (OSError, KeyError, RuntimeError) as error:
-            raise InputError(f"{path} is damaged ({error}). Copy it again.") from error
 
 
 def member(group: h5py.Group, name: str) -> h5py.h5g.GroupID | h5py.h5d.DatasetID | None:

@@ -10,7 +10,6 @@ import numpy as np
 
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.sources.base import Allowance, parsing
-from nextshot.data_pipeline.sources.parquet import open_parquet as open_parquet
 from nextshot.data_pipeline.sources.tables.numbers import shot_in_name
 from nextshot.data_pipeline.sources.tables.table import MOST_CELLS, Table, as_cells
 from nextshot.data_pipeline.units import conversion, convertible, stated_unit

@@ -12,7 +12,7 @@ from nextshot.data_pipeline.device.file import BUILT_IN
 from nextshot.data_pipeline.device.origins import Layout, Origin
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.sources.base import FOREIGN
-from nextshot.data_pipeline.sources.tables.numbers import shot_in_name
+from nextshot.data_pipeline.sources.tables.numbers import PLACEHOLDERS, shot_in_name
 from nextshot.data_pipeline.sources.tables.table import SHOT_NAMES, Table, key
 from nextshot.data_pipeline.units import conversion, reread_as, true_unit
 
@@ -28,7 +28,6 @@ OTHER_NAMES = {
     "tokamak": ("machine",),
 }
 DISRUPTION_PY_ONLY = {"idx", "time_domain", "p_nbi", "p_ech", "ip_prog", "v_loop", "n_e"}
-PLACEHOLDERS = [999, 999.9, 999.99, 9999, 9999.9, 99999, 999999]
 
 
 class Column(NamedTuple):

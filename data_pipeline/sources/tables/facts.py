@@ -10,14 +10,9 @@ import numpy as np
 
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.shot import Facts, Launch
-from nextshot.data_pipeline.sources.tables.columns import (
-    PLACEHOLDERS,
-    Column,
-    Columns,
-    require_tokamak,
-)
+from nextshot.data_pipeline.sources.tables.columns import Column, Columns, require_tokamak
 from nextshot.data_pipeline.sources.tables.days import dates_of, without_time, zoned_time
-from nextshot.data_pipeline.sources.tables.numbers import parse_flag, plain
+from nextshot.data_pipeline.sources.tables.numbers import PLACEHOLDERS, parse_flag, plain
 from nextshot.data_pipeline.sources.tables.table import key
 from nextshot.data_pipeline.units import conversion
 

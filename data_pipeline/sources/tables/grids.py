@@ -16,14 +16,7 @@ from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.files import encoding_of
 from nextshot.data_pipeline.sources.base import TO_DRAFT, Allowance, parsing
 from nextshot.data_pipeline.sources.tables.numbers import plain
-from nextshot.data_pipeline.sources.tables.table import (
-    MOST_CELLS,
-    TEXT,
-    Table,
-    key,
-    readings,
-    sample,
-)
+from nextshot.data_pipeline.sources.tables.table import MOST_CELLS, TEXT, Table, key, readings
 from nextshot.data_pipeline.units import known_unit
 
 Row = tuple[int, list[str]]
@@ -194,7 +187,7 @@ def _table(name: str, rows: Iterator[Row]) -> Table:
     def cells(column: int) -> np.ndarray:
         return flat[np.where(starts + column < ends, starts + column, -1)]
 
-    return Table(name, headings, cells, lines, overlong, sample(flat))
+    return Table(name, headings, cells, lines, overlong, flat)
 
 
 def _continues(headings: list[str], cells: list[str]) -> bool:

@@ -12,6 +12,7 @@ DecimalMark = Literal[".", ","]
 
 BLANKS = {"", "-", "--", "–", "—", ".", "?", "na", "n/a", "n.a.", "#n/a", "nan", "none", "null"}
 BLANKS |= {"<na>", "nat", "\\n"}
+PLACEHOLDERS = [999, 999.9, 999.99, 9999, 9999.9, 99999, 999999]
 YES = {"1", "true", "yes", "y", "t"}
 NO = {"0", "false", "no", "n", "f", "ok"}
 _NUMBER = re.compile(r"([+-]?(?:\d[\d.,' ]*+|[.,]\d++))(?:[ed]([+-]?\d{1,3}))?\s*+(\D.*)?", re.I)

@@ -52,7 +52,7 @@ class Table:
         cells: Gives a column's (row,) text, or floats or durations from a binary file.
         lines: (row,) each row's line in the file.
         overlong: Rows with more cells than the header, whose columns can't be trusted.
-        sample: Cells from all over the table, which show its decimal mark.
+        texts: (cell,) all of a text table, which shows its decimal mark.
         doubts: Flags for each of its shots.
     """
 
@@ -61,7 +61,7 @@ class Table:
     cells: Callable[[int], np.ndarray]
     lines: Sequence[int]
     overlong: set[int] = field(default_factory=set)
-    sample: Sequence[str] = ()
+    texts: np.ndarray = field(default_factory=lambda: np.empty(0, TEXT))
     used: set[int] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
@@ -110,7 +110,7 @@ class Table:
             return cells, {}
         if cells.dtype.kind == "m":
             return cells / np.timedelta64(1, "s") * conversion("s", unit or "s"), {}
-        marks = own if len(own := decimal_marks(sample(cells))) == 1 else self._marks
+        marks = own if len(own := _marks_in(cells)) == 1 else self._marks
         if (mark := next(iter(marks)) if len(marks) == 1 else None) != ",":
             with suppress(ValueError):
                 return np.where(cells == "", "nan", cells).astype(float), {}
@@ -148,7 +148,7 @@ class Table:
 
     @cached_property
     def _marks(self) -> set[DecimalMark]:
-        return decimal_marks(self.sample)
+        return _marks_in(self.texts)
 
 
 def as_cells(values: np.ndarray) -> np.ndarray:
@@ -157,7 +157,7 @@ def as_cells(values: np.ndarray) -> np.ndarray:
     return values if kind == "m" else values.astype(float if kind in "fiub" else TEXT)
 
 
-def sample(cells: np.ndarray) -> list[str]:
-    """Some hundreds of the cells that are filled: the first, and others spread evenly."""
+def _marks_in(cells: np.ndarray) -> set[DecimalMark]:
+    """By some hundreds of the cells that are filled: the first, and others spread evenly."""
     filled = cells[cells != ""]
-    return list({*filled[:100].tolist(), *filled[:: 1 + len(filled) // 200].tolist()})
+    return decimal_marks({*filled[:100].tolist(), *filled[:: 1 + len(filled) // 200].tolist()})
