@@ -210,8 +210,8 @@ class Device(Strict):
         q = self.signals.get("q")
         if self.event.surface is None and self.heating and q and q.profile and q.role == "state":
             object.__setattr__(self, "event", self.event.model_copy(update={"surface": Surface()}))
-        # A stored or built-in device has had its units checked, so most commands do without pint.
-        check_device(self, units=info.context == "file")
+        # The context is a file's path. Any other device's units have passed, which spares pint.
+        check_device(self, units=info.context is not None)
         return self
 
     @property
@@ -341,7 +341,7 @@ def load_device(path: str | Path | None = None) -> Device:
     if str(version := table.pop("format", 1)) not in ("1", "2", "3"):
         require_format(str(path), version, FORMAT)
     try:
-        device = Device.model_validate(table | {"format": int(version)}, context=path and "file")
+        device = Device.model_validate(table | {"format": int(version)}, context=path)
     except ValidationError as error:
         hint = "" if "name" in table else '. To change only some of DIII-D, add extends = "DIII-D"'
         raise InputError(f"{path} is not a valid device file: {explain(error)}{hint}") from error

@@ -4,8 +4,8 @@ They are no part of a device file, so that every archive and model with the sign
 """
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from difflib import get_close_matches
+from typing import Any, NamedTuple
 
 from nextshot.data_pipeline.device.description import Device, ScaledWaveform, Setting
 from nextshot.data_pipeline.errors import InputError, Parameter
@@ -13,22 +13,22 @@ from nextshot.data_pipeline.errors import InputError, Parameter
 HEATING_ON, HEATING_OFF = TIMING = ("ech_on", "ech_off")
 
 
-@dataclass(frozen=True)
-class Level:
-    """A level that scales `signal`. Ranges and rates are assumptions, to narrow with limits."""
+class Level(NamedTuple):
+    """A setting that scales `signal`. Ranges and rates are assumptions, to narrow with limits."""
 
     signal: str
-    unit: str
-    description: str
-    range: tuple[float, float]
-    max_rate: float
+    setting: Setting
     through: str | None = None
 
 
+def _control(description: str, span: tuple[float, float], unit: str = "1", **more: Any) -> Setting:
+    return Setting(role="control", unit=unit, description=description, range=span, **more)
+
+
 LEVELS = {
-    "torque": Level("tinj", "N m", "beam torque", (0.5, 9.0), 4.0),
-    "density": Level("density", "1e19 m^-3", "density", (2.0, 6.5), 0.8, through="gas"),
-    "triangularity": Level("tritop", "1", "upper triangularity", (0.1, 0.8), 0.1),
+    "torque": Level("tinj", _control("beam torque", (0.5, 9.0), "N m", max_rate=4.0)),
+    "density": Level("density", _control("density", (2.0, 6.5), "1e19 m^-3", max_rate=0.8), "gas"),
+    "triangularity": Level("tritop", _control("upper triangularity", (0.1, 0.8), max_rate=0.1)),
 }
 RAMP, RAMPED = "beta_n_ramp", "beta_n"
 RAMP_RANGE = (0.3, 2.5)  # s; the least is the limit on how fast the pressure may rise
@@ -101,25 +101,18 @@ def _actuators(device: Device) -> dict[str, Setting]:
     """Less any that the device file already has a setting for."""
     scaled = {w.setting: w for w in device.scaled}
     driven, found = device.driven_signals, {}
-
-    def add(
-        name: str, unit: str, description: str, span: tuple[float, float], **more: float
-    ) -> None:
-        about = {"unit": unit, "description": description, "range": span}
-        found[name] = Setting.model_validate({"role": "control", **about, **more})
-
     for name, level in LEVELS.items():
-        signal, mover = (
-            device.signals.get(n) for n in (level.signal, level.through or level.signal)
-        )
-        fits = signal and mover and signal.unit == level.unit and mover.role == "actuator"
+        signal = device.signals.get(level.signal)
+        mover = device.signals.get(level.through or level.signal)
+        fits = signal and mover and signal.unit == level.setting.unit and mover.role == "actuator"
         if fits and driven.isdisjoint({level.signal, level.through}):
-            add(name, level.unit, level.description, level.range, max_rate=level.max_rate)
+            found[name] = level.setting
     if RAMPED in scaled and scaled[RAMPED].ramp is None and device.time.end > RAMP_RANGE[1]:
-        add(RAMP, "s", "βN ramp time", RAMP_RANGE)
+        found[RAMP] = _control("βN ramp time", RAMP_RANGE, "s")
     if device.heating is not None:
         times, step = device.times.round(9).tolist(), device.time.step
         middle = len(times) // 2
-        add(HEATING_ON, "s", "ECH on at", (times[0], times[max(middle - 1, 1)]), step=step)
-        add(HEATING_OFF, "s", "ECH off at", (times[middle], times[-1]), step=step)
+        early, late = (times[0], times[max(middle - 1, 1)]), (times[middle], times[-1])
+        found[HEATING_ON] = _control("ECH on at", early, "s", step=step)
+        found[HEATING_OFF] = _control("ECH off at", late, "s", step=step)
     return {name: setting for name, setting in found.items() if name not in device.settings}
