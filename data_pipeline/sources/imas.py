@@ -119,10 +119,7 @@ class Entry:
         return Node(traces, unit, on_psi) if traces else None
 
     def _variables(self, group: str) -> Any:
-        try:
-            return self.file[group].variables
-        except KeyError:
-            return {}
+        return self.file[group].variables if group in self.file else {}
 
     def _read(self, variables: list[Any]) -> list[np.ndarray]:
         for variable in variables:

@@ -29,6 +29,7 @@ WEIGHTS = "model.safetensors"
 BEFORE_REFIT = "before-refit"  # a folder in the model's, with the model that the card tested
 TYPICAL_SHOT = "typical.nc"  # one of its training shots, for a table that has no traces
 ROLLOUT_ROWS = 1024  # members × shots in flight; more would fall out of the processor's cache
+Values = np.ndarray | Tensor
 
 
 class Model(torch.nn.Module):
@@ -131,9 +132,7 @@ class Model(torch.nn.Module):
         return hashlib.sha256((self.folder / WEIGHTS).read_bytes()).hexdigest()
 
     @torch.inference_mode()
-    def roll_out(
-        self, states: np.ndarray | Tensor | None, drive: np.ndarray | Tensor, times: np.ndarray
-    ) -> np.ndarray:
+    def roll_out(self, states: Values | None, drive: Values, times: np.ndarray) -> np.ndarray:
         """(member, shot, kept time, state): every member along every shot, at the given indices.
 
         Args:
@@ -159,9 +158,7 @@ class Model(torch.nn.Module):
         return torch.cat(rolled, 1).cpu().numpy()
 
     @torch.inference_mode()
-    def log_hazard(
-        self, states: np.ndarray, drive: np.ndarray | Tensor, measured: bool = False
-    ) -> np.ndarray:
+    def log_hazard(self, states: np.ndarray, drive: Values, measured: bool = False) -> np.ndarray:
         """(member, shot, time) a step, for (member, shot, time, state) and (shot, time, drive)."""
         where = self.accelerator
         rows = zip(
@@ -174,11 +171,7 @@ class Model(torch.nn.Module):
 
     @torch.inference_mode()
     def sample(
-        self,
-        states: np.ndarray | Tensor | None,
-        drive: np.ndarray | Tensor,
-        samples: int,
-        seed: int = 0,
+        self, states: Values | None, drive: Values, samples: int, seed: int = 0
     ) -> np.ndarray:
         """(member × sample, shot, time, state) possible measurements, sensor noise included."""
         given, drives = self._tensors(states, drive)
@@ -191,14 +184,10 @@ class Model(torch.nn.Module):
             paths.append(path.reshape(-1, *driven.shape[:2], path.shape[-1]))
         drawn, times = torch.cat(paths, 1), np.arange(drive.shape[1])
         scatter = (self.band * (drawn - drawn.mean(0))).cpu().numpy()
-        return (
-            self.roll_out(states, drive, times).mean(0)
-            + scatter[:, :, network_steps(times, self.size.stride)]
-        )
+        expected = self.roll_out(states, drive, times).mean(0)
+        return expected + scatter[:, :, network_steps(times, self.size.stride)]
 
-    def _tensors(
-        self, states: np.ndarray | Tensor | None, drive: np.ndarray | Tensor
-    ) -> tuple[Tensor, Tensor]:
+    def _tensors(self, states: Values | None, drive: Values) -> tuple[Tensor, Tensor]:
         """On the accelerator, and on the network's own steps."""
         where, stride = self.accelerator, self.size.stride
         if states is None:

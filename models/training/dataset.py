@@ -1,6 +1,7 @@
 """Encoded shots on disk, so that training streams them instead of holding them."""
 
 import hashlib
+import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -94,3 +95,9 @@ class Sequences:
             tensor = torch.from_numpy(padded).to(accelerator)
             states, drive = tensor.split([self.state_size, self.drive_size], -1)
             yield Batch(states, drive, lengths, self.events[group], self.shots[group])
+
+
+def as_batch(features: Features, shots: Iterable[Shot]) -> Batch:
+    with tempfile.TemporaryDirectory() as scratch:
+        sequences = Sequences.write(Path(scratch, "sequences.f32"), features, shots)
+        return sequences.batch(np.arange(len(sequences.shots)))

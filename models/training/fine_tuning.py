@@ -13,7 +13,7 @@ from nextshot.models.fast.compute import one_core
 from nextshot.models.fast.features import steps_at_risk
 from nextshot.models.fast.model import Model
 from nextshot.models.training.card import write_card
-from nextshot.models.training.dataset import Batch, Sequences
+from nextshot.models.training.dataset import Sequences, as_batch
 from nextshot.models.training.dynamics import REFIT, MemberRound, joined, train_round
 from nextshot.models.training.evaluation import log_hazards, unseen
 
@@ -72,7 +72,7 @@ def log_scores(model: Model, shots: Sequence[Shot]) -> np.ndarray:
     A shot that the model trained on is scored by the member that left it out. Any other gets the
     members' mean score, so that having seen a shot is neither a help nor a handicap.
     """
-    batch, rows = _batch(model, shots), np.arange(len(shots))
+    batch, rows = as_batch(model.features, shots), np.arange(len(shots))
     log_rates = log_hazards(model, batch)
     expected = (np.exp(log_rates) * (batch.times < batch.lengths[:, None])).sum(-1)
     scores = log_rates[:, rows, batch.lengths - 1] * batch.events - expected
@@ -83,14 +83,8 @@ def trace_errors(model: Model, shots: Iterable[Shot]) -> dict[int, float]:
     """By shot, the rms error of a rollout from its actuators alone, in each state's spread."""
     if not (usable := [shot for shot in shots if can_learn_from(model, shot)]):
         return {}
-    batch = _batch(model, usable)
+    batch = as_batch(model.features, usable)
     rolled = model.roll_out(None, batch.drive, batch.times)
     squares = np.ma.masked_invalid(unseen(model, batch, rolled) - batch.states.numpy()) ** 2
     errors = np.sqrt(squares.mean((1, 2))).tolist()
     return {s: e for s, e in zip(batch.shots.tolist(), errors, strict=True) if e is not None}
-
-
-def _batch(model: Model, shots: Sequence[Shot]) -> Batch:
-    with tempfile.TemporaryDirectory() as scratch:
-        sequences = Sequences.write(Path(scratch, "sequences.f32"), model.features, shots)
-        return sequences.batch(np.arange(len(shots)))

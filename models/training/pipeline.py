@@ -22,7 +22,7 @@ from nextshot.models.fast.model import BEFORE_REFIT, TYPICAL_SHOT, WEIGHTS, Mode
 from nextshot.models.fast.network import PRESETS, Size
 from nextshot.models.support.verdicts import judge_controls
 from nextshot.models.training.card import write_card
-from nextshot.models.training.dataset import Batch, Sequences
+from nextshot.models.training.dataset import Batch, Sequences, as_batch
 from nextshot.models.training.dynamics import REFIT, ROUNDS, MemberRound, joined, run_round
 from nextshot.models.training.evaluation import calibrate, evaluate
 from nextshot.models.training.verdicts import learned_spots, longest_usual_shot, scenario_verdicts
@@ -156,8 +156,7 @@ def blind_to(model: Model, archive: Archive, until: int, scratch: Path) -> Model
     own = sorted(model.trained_on.intersection(_usable_shots(archive, until)[0]))[-MAX_TESTED:]
     model = Model.load(model.folder, model.accelerator)
     if own:
-        sequences = Sequences.write(scratch / "sequences.f32", model.features, archive.read(own))
-        calibrate(model, sequences.batch(np.arange(len(own))))
+        calibrate(model, as_batch(model.features, archive.read(own)))
         model.folder = scratch
         model.save()
     return model
