@@ -27,8 +27,9 @@ class Design:
     """Frames with a row for each shot that has its settings and an outcome.
 
     Attributes:
-        settings: As shares of their ranges. A shot without heating has no aim or width.
-        shots: Each one's `shot`, `day`, `time` and `event`.
+        settings: As shares of their ranges. A shot without heating has no aim or width, and one
+            that ended before its heating came on has no power either.
+        shots: Each one's `shot`, `day`, `time` and `event`, and its `entry` into the risk sets.
         scenario: The level of each signal that marks a scenario, and that no setting drives.
     """
 
@@ -45,14 +46,19 @@ class Design:
         low, high = setting_ranges(device)
         shares = (as_points(device, [seen.settings for _, seen in known]) - low) / (high - low)
         settings = pd.DataFrame(shares.numpy(), columns=list(device.settings))
+        entries = np.array([info.heating_on or -np.inf for info, _ in known])
         if heating := device.heating:
             unheated = np.array([seen.settings[heating.power] == 0 for _, seen in known], bool)
             settings.loc[unheated, [heating.center, heating.width]] = np.nan
+            # Only their early onset made these unheated, so as controls they would flatter heating.
+            flag = f"onset before {heating.total} came on"
+            early = np.array([flag in info.flags for info, _ in known], bool) & unheated
+            settings.loc[early, heating.power], entries[early] = np.nan, np.inf
         shots = pd.DataFrame(
             [(seen.shot, seen.time, seen.event) for _, seen in known],
             columns=["shot", "time", "event"],
         )
-        shots["day"] = run_days([info for info, _ in known])
+        shots["day"], shots["entry"] = run_days([info for info, _ in known]), entries
         scenario = pd.DataFrame([info.scenario for info, _ in known])
         driven = [*device.driven_signals, *device.settings]
         return cls(settings, shots, scenario.drop(columns=driven, errors="ignore"))
@@ -81,23 +87,32 @@ class Design:
         """(part,) log hazard ratios across a control's range, and their covariance.
 
         `parts` stand for the control in a Cox regression with a random effect for each day, and a
-        parabola in each other setting.
+        parabola in each other setting. A heated shot enters when its heating comes on.
         """
-        rows, others = self.settings[name].notna(), self.settings.drop(columns=name)
+        rows = self.settings[name].notna() & (self.shots["entry"] < self.shots["time"])
+        others = self.settings.drop(columns=name)
         others = others.sub(others.mean()).fillna(0)
         fixed = np.column_stack([*parts, others, others**2])[rows]
         days = pd.get_dummies(self.shots["day"][rows]).to_numpy(float)
         spreads = np.repeat([EFFECT_SPREAD, DAY_SPREAD], [fixed.shape[1], days.shape[1]])
-        outcomes = (self.shots[column][rows].to_numpy(float) for column in ("time", "event"))
-        slopes, covariance = cox(np.hstack([fixed, days]), *outcomes, spreads=spreads)
+        times, events, entries = self.shots[rows][["time", "event", "entry"]].to_numpy(float).T
+        slopes, covariance = cox(
+            np.hstack([fixed, days]), times, events, spreads=spreads, entries=entries
+        )
         return slopes[: len(parts)], covariance[: len(parts), : len(parts)]
 
 
 def cox(
-    inputs: np.ndarray, times: np.ndarray, events: np.ndarray, *, spreads: np.ndarray
+    inputs: np.ndarray,
+    times: np.ndarray,
+    events: np.ndarray,
+    *,
+    spreads: np.ndarray,
+    entries: np.ndarray | float = -np.inf,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The mode and covariance of (input,) slopes under normal priors, with Breslow's ties."""
-    at_risk = times >= times[events > 0, None]  # (event, shot)
+    onsets = times[events > 0, None]
+    at_risk = (entries < onsets) & (times >= onsets)  # (event, shot)
     slopes = np.zeros(inputs.shape[1])
     for _ in range(30):
         shares = at_risk * np.exp(inputs @ slopes)

@@ -9,7 +9,8 @@ from scipy.optimize import minimize
 from scipy.special import logsumexp
 
 from nextshot.data_pipeline.device import load_device
-from nextshot.data_pipeline.shot import ShotInfo
+from nextshot.data_pipeline.prepare.preparation import prepare_shot
+from nextshot.data_pipeline.shot import Facts, ShotInfo
 from nextshot.models.support.design import cox
 from nextshot.models.support.verdicts import judge_controls
 
@@ -129,3 +130,35 @@ def test_any_small_archive_gets_plain_verdicts(shots, torn, power, day_length):
     controls = judge_controls(DEVICE, infos)
     assert controls["ech_center"].verdict == "unsupported"
     json.dumps([asdict(own) for own in controls.values()], allow_nan=False)
+
+
+def heated_late(wall_effect):
+    """A third of shots are heated from 3 s. Power does nothing, and answers the wall."""
+    random, times, infos = np.random.default_rng(0), DEVICE.times, []
+    levels = {"beta_n_target": 3, "ech_center": 0.45, "ech_width": 0.06}
+    steady = {name: np.full(len(times), level) for name, level in levels.items()}
+    for row, wall in enumerate(random.uniform(-1.2, 1.2, SHOTS)):
+        onset = 1.5 + random.exponential(1.5 * np.exp(-wall_effect * wall))
+        outcome = {"onset": onset} if onset < 5 else {"stable_until": 5}
+        power = (1.7 + wall) * (times >= (1.2 if row % 3 else 3))
+        stated = Facts(start=1.5, end=5, day=f"2030-01-{1 + DAYS[row]:02}", **outcome)
+        infos.append(prepare_shot(DEVICE, row, steady | {"ech_power": power}, stated=stated).info)
+    return judge_controls(DEVICE, infos)["ech_power"]
+
+
+def test_onsets_before_the_heating_do_not_hide_that_power_answers_the_wall():
+    assert "expected trouble" in heated_late(wall_effect=0.5).why
+
+
+def test_onsets_before_the_heating_earn_the_power_no_credit():
+    power = heated_late(wall_effect=0)
+    effect, error = power.within_days
+    assert power.verdict == "supported" and abs(effect) < 2 * error
+
+
+def test_a_shot_is_in_no_risk_set_before_its_entry():
+    # Two shots enter after the first onset, which leaves the likelihood 1/(1 + r) × r/(1 + r).
+    inputs, times = np.array([[0.0], [1], [1], [0]]), np.array([1.0, 3, 1.5, 4])
+    events, entries = np.array([1.0, 1, 0, 0]), np.array([0, 2, 0, 2])
+    slopes, covariance = cox(inputs, times, events, spreads=np.array([1e3]), entries=entries)
+    assert (slopes[0], covariance[0, 0]) == pytest.approx((0, 2), abs=1e-3)
