@@ -112,8 +112,9 @@ def in_turn(device: Device, state: State, question: LoggedRequest, entry: int) -
     try:
         usual.require_runnable(device, state.setup, shot.settings)
     except InputError as error:
+        article = "an" if shot.role == "optimized" else "a"
         raise InputError(
-            f"Entry {entry} of the queue, a {shot.role} shot, can't be run now. ",
+            f"Entry {entry} of the queue, {article} {shot.role} shot, can't be run now. ",
             error,
             " Remove the entry with ",
             Command("queue"),
