@@ -132,8 +132,10 @@ MOVED = {
     "sim.tokamak.sensors": "sim.plants.tokamak.sensors",
     "sim.tokamak.transport": "sim.plants.tokamak.transport",
     "sim.tokamak.truth": "sim.plants.tokamak.truth",
+    "ui.callers": "ui.service",
     "ui.cli.goals": "ui.cli.options",
     "ui.dashboard.defaults": "control.campaign.campaign",
+    "ui.experiment_routes": "ui.service ui.messages",
     "ui.uploads": "ui.upload_process",
 }
 """Each old path, and the modules that now hold its names."""

@@ -13,6 +13,8 @@ from nextshot.data_pipeline.schema import Strict
 
 ROUTES = {name: f"GET /{name}" for name in ("logbook", "queue", "status")}
 ROUTES |= {name: f"POST /{name}" for name in ("predict", "propose")}
+SERIES = "One setting's values, as in {}, or a list of them by its name."
+Series = str | dict[str, list[float]]
 
 
 def word(term: Term) -> str:
@@ -137,6 +139,49 @@ class GyrotronChange(Asked):
 class Note(Asked):
     text: str
     shot: int | None = None
+
+
+class Plan(Asked):
+    ladder: Series | None = Field(None, description=SERIES.format("beta_n=2.8:3.4:0.2"))
+    context: Context = Context({})
+    shots: int | None = Field(None, description="In a day.")
+    without: list[list[str]] | None = Field(None, description="Sets of gyrotrons that are out.")
+    day: str | None = Field(None, description="The run day, as in 2025-03-14.")
+
+
+class Addition(Decide):
+    again: bool = Field(False, description="Add them even if your last addition was the same.")
+
+
+class Enqueue(Addition):
+    role: Role
+    settings: Settings = Settings({})
+    count: int = 1
+
+
+class Scan(Addition):
+    scan: Series = Field(description=SERIES.format("ech_center=0.4:0.5:0.05"))
+    settings: Settings = Settings({})
+
+
+class Tell(Decide):
+    changed: bool = Field(False, description="The machine has just been worked on.")
+    offset: Settings = Field(Settings({}), description="How much higher than set each comes out.")
+    q2: float | None = Field(None, description="The measured radius of q=2, in rho.")
+    since: int | None = Field(None, description="The first shot; by default, the coming one.")
+    unchanged: bool = Field(False, description="Nothing has been done to it since the last shot.")
+
+
+class Advise(Asked):
+    context: Context = Context({})
+
+
+class References(Asked):
+    like: dict[str, float] = Field(description='The wanted scenario, as in {"ip": 1.0}.')
+
+
+class Update(Asked):
+    force: bool = Field(False, description="Take the new model even if it forecasts worse.")
 
 
 class Given(BaseModel):

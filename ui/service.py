@@ -2,12 +2,14 @@
 
 import asyncio
 import json
+from dataclasses import asdict
 from importlib.metadata import version
 from typing import Annotated, Any
 
+from anyio import from_thread
 from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
+from fastapi.responses import HTMLResponse, JSONResponse
 from fastapi.security import HTTPBearer
 
 from nextshot.control.campaign import Campaign
@@ -16,9 +18,10 @@ from nextshot.control.export.files import FORMATS, as_zip
 from nextshot.control.log.recording import ConflictError
 from nextshot.control.report.logbook import LogbookRow
 from nextshot.data_pipeline.errors import InputError, NextshotError
-from nextshot.ui import experiment_routes, messages
-from nextshot.ui.callers import Shared, Signed
+from nextshot.data_pipeline.progress import Progress
+from nextshot.ui import messages
 from nextshot.ui.guard import Guard
+from nextshot.ui.slots import Slots
 from nextshot.ui.upload_process import read_in_time
 
 PROBLEMS: dict[int | str, dict[str, Any]] = {
@@ -35,11 +38,11 @@ PROBLEMS: dict[int | str, dict[str, Any]] = {
 CONFLICT: dict[int | str, dict[str, Any]] = {
     409: {"model": messages.Conflict, "description": "The shot is already recorded, differently."}
 }
-
-
 # The guard checks the token. This only declares it in the schema.
 routes = APIRouter(dependencies=[Depends(HTTPBearer(auto_error=False))], responses=PROBLEMS)
-routes.include_router(experiment_routes.routes)
+planners = Slots(2, "Other plans are still being rehearsed.")
+updaters = Slots(1, "An update is under way.")
+Rows = list[dict[str, Any]]
 
 
 def create_service(
@@ -100,6 +103,35 @@ def _flaw(error: dict[str, Any]) -> str:
 
 def _no_route(request: Request, error: Exception) -> Response:
     return JSONResponse({"detail": "There is no such route. /openapi.json lists them all."}, 404)
+
+
+async def _campaign(request: Request) -> Campaign:
+    return request.app.state.campaign
+
+
+Shared = Annotated[Campaign, Depends(_campaign)]
+
+
+def _signed(
+    campaign: Shared,
+    who: Annotated[str, Query(max_length=80, description="The name in the logbook.")] = "service",
+) -> Campaign:
+    return campaign.as_user(who)
+
+
+Signed = Annotated[Campaign, Depends(_signed)]
+
+
+async def _while_connected(request: Request) -> Progress:
+    def progress(stage: str, done: int, total: int) -> None:
+        if from_thread.run(request.is_disconnected):
+            raise NextshotError("The client has gone, so its work was dropped.")
+
+    return progress
+
+
+WhileConnected = Annotated[Progress, Depends(_while_connected)]
+"""Ends slow work at its next step, once nobody waits for the answer."""
 
 
 async def health(campaign: Shared) -> dict[str, str]:
@@ -246,3 +278,81 @@ def logbook(campaign: Shared) -> list[LogbookRow]:
 @routes.post("/notes", status_code=204)
 def note(asked: messages.Note, campaign: Signed) -> None:
     campaign.note(**asked.model_dump())
+
+
+@routes.post("/plan")
+def plan(asked: messages.Plan, campaign: Shared, progress: WhileConnected) -> dict[str, Any]:
+    """Rehearse a day on each rung of a ladder. Nothing is logged."""
+    with planners.taken():
+        return campaign.plan(**asked.model_dump(), progress=progress).summary()
+
+
+@routes.post("/references")
+def references(asked: messages.References, campaign: Shared) -> Rows:
+    """Rank the archive's shots as references for a wanted scenario."""
+    return [asdict(candidate) for candidate in campaign.references(asked.like)]
+
+
+@routes.get("/queue")
+def queue(campaign: Shared) -> Rows:
+    """The shots that POST /propose gives first, in order."""
+    return campaign.status()["queue"]
+
+
+@routes.post("/queue")
+def enqueue(asked: messages.Enqueue, campaign: Signed) -> Rows:
+    """Add shots to the queue."""
+    campaign.enqueue(**asked.model_dump())
+    return campaign.status()["queue"]
+
+
+@routes.post("/scan")
+def scan(asked: messages.Scan, campaign: Signed) -> Rows:
+    """Queue a shot for each value of one setting."""
+    campaign.scan(**asked.model_dump())
+    return campaign.status()["queue"]
+
+
+@routes.post("/queue/{id}/remove")
+def dequeue(id: int, campaign: Signed) -> Rows:
+    campaign.dequeue(id)
+    return campaign.status()["queue"]
+
+
+@routes.post("/tell")
+def tell(asked: messages.Tell, campaign: Signed) -> Rows:
+    """Say what is known of the machine. The reply lists all that stands."""
+    campaign.tell(**asked.model_dump())
+    return campaign.status()["told"]
+
+
+@routes.post("/told/{id}/retract")
+def retract(id: int, campaign: Signed) -> Rows:
+    campaign.retract(id)
+    return campaign.status()["told"]
+
+
+@routes.post("/advice")
+def advice(asked: messages.Advise, campaign: Shared) -> dict[str, Any]:
+    """Whether to go on, move on or stop. Nothing is logged."""
+    return asdict(campaign.advice(**asked.model_dump())) | {"simulated": campaign.simulated}
+
+
+@routes.get("/shots/{shot}/explanation")
+def explain(shot: int, campaign: Shared) -> dict[str, Any]:
+    """What happened in a recorded shot, and whether a setting is to blame."""
+    return campaign.explain(shot).summary()
+
+
+@routes.post("/update")
+def update(asked: messages.Update, campaign: Signed, progress: WhileConnected) -> dict[str, Any]:
+    """Fine-tune on the campaign's shots. A newer archive or model is given on the server."""
+    with updaters.taken():
+        done = campaign.update(force=asked.force, progress=progress)
+    return done.summary() | {"simulated": campaign.simulated}
+
+
+@routes.get("/report", response_class=HTMLResponse)
+def report(campaign: Shared) -> str:
+    """The write-up, as one self-contained page."""
+    return campaign.report()
