@@ -1,12 +1,17 @@
 """Settings and numbers in words, the same on the command line, the dashboard and the report."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
+from typing import TYPE_CHECKING
 
-from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import Parameter, SettingName, Term
-from nextshot.models.forecast import Forecast
+
+if TYPE_CHECKING:  # so that `nextshot --help` needn't load them
+    from nextshot.data_pipeline.device import Device
+    from nextshot.models.forecast import Forecast
 
 SYMBOLS = {"beta_n": "βN"}
 

@@ -9,21 +9,12 @@ import warnings
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 import nextshot
-from nextshot.data_pipeline.errors import NextshotError
-from nextshot.ui.cli import (
-    campaign,
-    control_room,
-    data,
-    experiment,
-    plans,
-    shots,
-    simulation,
-    training,
-)
+from nextshot.data_pipeline.errors import Command, NextshotError, Parameter, SettingName, Term
+from nextshot.ui.cli import campaign, control_room, data, experiment, simulation, training
 from nextshot.ui.cli.common import printable
-from nextshot.ui.cli.errors import Commands
 
 TASKS = {
     "Each shot": "propose accept reject record explain export note status dashboard",
@@ -32,9 +23,32 @@ TASKS = {
     "Your data and model": "ingest device doctor shots train check compress",
     "Practice and research": "demo simulate fire replay",
 }
+FLAGS = {"knots": "--knot", "limits": "--limit", "settings": "--set", "source": "--from"}
+"""Those that are not simply the Python name with dashes."""
+POSITIONAL = {"shot": "The shot's number", "text": "The note", "scan": "The scan"}
 
 
-class _ByTask(Commands):
+def word(term: Term) -> str:
+    match term:
+        case Command(name):
+            return f"`nextshot {name}`"
+        case SettingName(name, label):
+            return name if label == name else f"{label} ({name})"
+        case Parameter(name, value):
+            flag = POSITIONAL.get(name) or FLAGS.get(name, "--" + name.replace("_", "-"))
+            return flag if value is None or value is True else f"{flag} {value}"
+
+
+class _Commands(TyperGroup):
+    """Help lists the commands by task, and any refusal speaks of flags and commands."""
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except NextshotError as error:
+            error.args = (error.worded(word),)
+            raise
+
     def format_help(self, ctx: Any, formatter: Any) -> None:
         panels = {name: task for task, names in TASKS.items() for name in names.split()}
         self.commands = {name: self.commands[name] for name in panels} | dict(self.commands)
@@ -50,13 +64,13 @@ def _print_version(asked: bool) -> None:
 
 
 app = typer.Typer(
-    cls=_ByTask,
+    cls=_Commands,
     epilog="New here? `nextshot demo` shows simulated days.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for module in (simulation, data, shots, training, campaign, experiment, plans, control_room):
+for module in (simulation, data, training, campaign, experiment, control_room):
     app.add_typer(module.app)
 
 

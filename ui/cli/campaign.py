@@ -9,6 +9,7 @@ import typer
 from typer import Argument, Option
 
 import nextshot
+from nextshot.control.wording import chance_text, forecast_text, settings_text
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.files import require_not_campaigns, write_atomically
 from nextshot.ui.cli import options
@@ -134,7 +135,6 @@ def predict(
 ) -> None:
     """Forecast a shot with the settings given. Nothing is logged."""
     from nextshot.control.campaign.proposal import forecast_summary
-    from nextshot.control.wording import forecast_text
 
     campaign, given = nextshot.Campaign.open(folder), parse_settings(settings)
     forecast, warnings = campaign.predict(given, shot, day=day), campaign.doubts(given)
@@ -190,6 +190,39 @@ def accept(
 def reject(folder: options.Folder, why: options.Why = "") -> None:
     """Reject the newest proposal."""
     print(f"Rejected proposal {nextshot.Campaign.open(folder).reject(why=why).id}.")
+
+
+@app.command()
+def export(
+    folder: options.Folder,
+    out: Annotated[Path, Argument(metavar="OUT", help="The file to write, or a folder for it.")],
+    format: Annotated[
+        str | None,
+        Option(
+            help="pcs or plain (ECH targets), csv, netcdf, json, or sheet (a PDF page). "
+            "By default, what OUT's ending implies, or else pcs."
+        ),
+    ] = None,
+    practice: Annotated[
+        bool, Option("--practice", help="Allow a target from simulated data or example hardware.")
+    ] = False,
+    settings: options.Set = None,
+    as_json: options.Json = False,
+) -> None:
+    """Export the latest proposal, with a sidecar that says where it came from.
+
+    With --set, it proposes at that context first. If you set controls too, it exports those.
+    """
+    given = parse_settings(settings)
+    campaign = nextshot.Campaign.open(folder)
+    paths = campaign.export(out, format, practice=practice, settings=given or None)
+    warnings = campaign.proposal.bundle().all_warnings if campaign.proposal else []
+    if as_json:
+        return print_json({"written": list(map(str, paths)), "warnings": warnings})
+    for warning in warnings:
+        print(f"Warning: {warning}", file=sys.stderr)
+    for path in paths:
+        print(f"Wrote {path}")
 
 
 @app.command()
@@ -352,15 +385,12 @@ def logbook(
     elif as_json:
         print_json([asdict(row) for row in campaign.logbook()])
     else:
-        from nextshot.control.wording import chance_text
-
+        header = ["entry", "when (UTC)", "who", "kind", "shot", "text", "chance", "result"]
         rows = [
             (entry, when[:19].replace("T", " "), *what, chance and chance_text(chance), result)
             for entry, when, *what, chance, result in map(astuple, campaign.logbook())
         ]
-        print_table(
-            ["entry", "when (UTC)", "who", "kind", "shot", "text", "chance", "result"], rows
-        )
+        print_table(header, rows)
 
 
 @app.command()
@@ -370,8 +400,6 @@ def recompute(
     as_json: options.Json = False,
 ) -> None:
     """Work a past proposal out again from the log. Exits with 1 if it comes out differently."""
-    from nextshot.control.wording import settings_text
-
     campaign = nextshot.Campaign.open(folder)
     logged = campaign.get_proposal(proposal)
     again = campaign.recompute(logged)

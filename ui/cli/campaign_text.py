@@ -5,6 +5,8 @@ from functools import partial
 from typing import TYPE_CHECKING, TextIO
 
 import nextshot
+from nextshot.control import wording
+from nextshot.control.wording import chance_text, settings_text
 from nextshot.ui.cli.common import count, print_json, print_table, printable, say
 
 if TYPE_CHECKING:
@@ -15,13 +17,10 @@ ORIGINS = {"optimizer": "Proposal", "edit": "Edit", "repeat": "Repeat", "queue":
 
 
 def print_proposal(proposal: "nextshot.Proposal", as_json: bool = False) -> None:
-    from nextshot.control import wording
-
     if as_json:
-        print_json(proposal.summary())
-        return
+        return print_json(proposal.summary())
     device, changes = proposal.device, proposal.changes
-    listed = partial(wording.settings_text, device, keys=True)
+    listed = partial(settings_text, device, keys=True)
     title = f"{ORIGINS[proposal.origin]} {proposal.id}" if proposal.id else "Settings"
     title += f" of shot {proposal.repeats}," * (proposal.repeats is not None)
     role = f"queued {proposal.role} shot" if proposal.queued else None
@@ -38,9 +37,7 @@ def print_proposal(proposal: "nextshot.Proposal", as_json: bool = False) -> None
         say(f"\nGyrotrons, {proposal.plan.launch} launch" + ", first knot" * bool(proposal.knots))
         rows = [(b.name, b.angle, f"{b.duty:.2f}", f"{b.power:.2f}") for b in beams]
         print_table(["name", "angle (deg)", "duty", "power (MW)"], rows)
-    others = (
-        f"{listed(o.controls)}: {wording.chance_text(o.p_stable)}" for o in proposal.alternatives
-    )
+    others = (f"{listed(o.controls)}: {chance_text(o.p_stable)}" for o in proposal.alternatives)
     _section("Alternatives", others)
     _section("What seems to have changed", proposal.hypotheses)
     _section("Warnings", proposal.warnings)
@@ -53,7 +50,6 @@ def print_proposal(proposal: "nextshot.Proposal", as_json: bool = False) -> None
 
 def _print_outlook(proposal: "nextshot.Proposal") -> None:
     from nextshot.control.goals.goal import name_of
-    from nextshot.control.wording import chance_text, digits, range_text
 
     device, outlook = proposal.device, proposal.outlook
     if outlook:
@@ -69,7 +65,7 @@ def _print_outlook(proposal: "nextshot.Proposal") -> None:
                 chance_text(option.chance),
                 chance_text(option.p_stable),
                 option.value.describe(device, goal),
-                *(digits(device, name, option.controls[name]) for name in others),
+                *(wording.digits(device, name, option.controls[name]) for name in others),
             ]
             for option in outlook.trade_off
         ]
@@ -78,14 +74,12 @@ def _print_outlook(proposal: "nextshot.Proposal") -> None:
     if outlook and outlook.ranges:
         say("\nAbout as good, moving one control at a time")
         for name, span in outlook.ranges.items():
-            say(f"  {name}: {range_text(device, name, span)}")
+            say(f"  {name}: {wording.range_text(device, name, span)}")
 
 
 def print_record(
     device: "Device", record: "nextshot.RecordedShot", before: list["nextshot.RecordedShot"]
 ) -> None:
-    from nextshot.control.wording import chance_text, settings_text
-
     amended = any(earlier.shot == record.shot for earlier in before)
     verb = "Already recorded" if record in before else "Amended" if amended else "Recorded"
     say(f"{verb} shot {record.shot}: {record.describe(device)}")
@@ -100,11 +94,9 @@ def print_record(
 
 def print_status(campaign: "nextshot.Campaign", as_json: bool = False) -> None:
     from nextshot.control.log.staleness import setup_facts
-    from nextshot.control.wording import chance_text, settings_text
 
     if as_json:
-        print_json(campaign.status())
-        return
+        return print_json(campaign.status())
     device, setup = campaign.device, campaign.setup
     say(f"Campaign {campaign.folder.name} on {device.name}" + " (simulated)" * campaign.simulated)
     for name, value in setup_facts(device, setup).items():

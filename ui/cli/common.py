@@ -35,7 +35,7 @@ def show(result: Any, text: str, as_json: bool) -> None:
     print_json(result) if as_json else say(text)
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], title: str = "") -> None:
+def print_table(header: Sequence[str], rows: Iterable[Iterable[Any]], title: str = "") -> None:
     """Print cells as plain text, with a dash for what is absent."""
     if title:
         say(title)

@@ -1,4 +1,4 @@
-"""Commands for an experiment as a whole: its plan, its queue, and the time between run days."""
+"""Commands for an experiment as a whole: its plan, its queue, its machine and its limits."""
 
 import sys
 from dataclasses import asdict
@@ -9,11 +9,12 @@ import typer
 from typer import Argument, Option
 
 import nextshot
+from nextshot.control.wording import digits
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.files import write_atomically
 from nextshot.ui.cli import options
-from nextshot.ui.cli.common import print_json, print_table, say, show, show_progress
-from nextshot.ui.cli.options import parse_settings, require_output
+from nextshot.ui.cli.common import print_json, print_table, printable, say, show, show_progress
+from nextshot.ui.cli.options import parse_limits, parse_settings, require_output
 
 app = typer.Typer()
 SERIES = "NAME=FIRST:LAST:STEP"
@@ -151,8 +152,7 @@ def tell(
     else:
         campaign.retract(retract)
     if as_json:
-        print_json(campaign.status()["told"])
-        return
+        return print_json(campaign.status()["told"])
     lines = [f"Entry {n}: {told.describe(campaign.device)}" for n, told in campaign.told.items()]
     say("\n".join(lines) or "Nothing that was told still stands.")
 
@@ -198,3 +198,82 @@ def update(
     with show_progress() as progress:
         done = campaign.update(archive, model, force=force, progress=progress)
     show(done.summary() | {"simulated": campaign.simulated}, done.text, as_json)
+
+
+@app.command()
+def gyrotron(
+    folder: options.Folder,
+    name: Annotated[str | None, Argument(metavar="[NAME]", help="The gyrotron to change.")] = None,
+    out: Annotated[bool, Option("--out", help="It can't be used.")] = False,
+    back: Annotated[bool, Option("--back", help="It works again; other faults stay.")] = False,
+    power: Annotated[float | None, Option(metavar="MW", help="It is derated to this.")] = None,
+    stuck: Annotated[
+        float | None, Option(metavar="DEGREES", help="Its mirror is stuck at this angle.")
+    ] = None,
+    restore: Annotated[bool, Option("--restore", help="Clear all of its faults.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Log a gyrotron as out, back, derated or stuck. With no name, show them all."""
+    changed = out or back or restore or power is not None or stuck is not None
+    if out and back:
+        raise InputError("A gyrotron can't be both --out and --back. Keep one.")
+    if changed and name is None:
+        raise InputError("Name the gyrotron to change, as in: nextshot gyrotron CAMPAIGN G4 --out")
+    if name is not None and not changed:
+        raise InputError(
+            f"Say what changed about {name}: --out, --back, --power, --stuck or --restore."
+        )
+    campaign = nextshot.Campaign.open(folder)
+    if name is not None:
+        is_out = out if out or back else None
+        campaign.set_gyrotron(name, out=is_out, power=power, stuck=stuck, restore=restore)
+    rows = campaign.hardware_state.table(campaign.device)
+    if as_json:
+        print_json(rows)
+    elif rows:
+        header = ["Gyrotron", "State", "Power (MW)", "Rated (MW)", "Stuck at (°)", "Shared supply"]
+        worded = (row | {"out": "out" if row["out"] else "in use"} for row in rows)
+        print_table(header, (row.values() for row in worded))
+    else:
+        print(f"{campaign.device.name} lists no gyrotrons.")
+    _say_if_stale(campaign)
+
+
+@app.command()
+def limit(
+    folder: options.Folder,
+    limits: Annotated[
+        list[str] | None, Argument(metavar="[NAME=LOW:HIGH]...", help="Hard limits to set.")
+    ] = None,
+    remove: Annotated[
+        list[str] | None, Option(metavar="NAME", help="A limit to remove. Repeatable.")
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Set or remove hard limits, keeping the others. With none, show them."""
+    spans = parse_limits(limits)
+    if both := sorted(spans.keys() & set(remove or ())):
+        raise InputError(f"The limit on {both[0]} is both set and removed. Keep one.")
+    campaign = nextshot.Campaign.open(folder)
+    if spans or remove:
+        campaign.set_limits({**spans, **dict.fromkeys(remove or ())})
+    if as_json:
+        print_json(dict(campaign.limits))
+    else:
+        device, spans, rows = campaign.device, campaign.limits, []
+        for name, setting in device.settings.items():
+            low, high = (digits(device, name, end) for end in spans.get(name, setting.range))
+            origin = "limit" if name in spans else "device file"
+            rows.append([name, low, high, setting.unit, origin])
+        print_table(["Setting", "Lowest", "Highest", "Unit", "From"], rows)
+    _say_if_stale(campaign)
+
+
+def _say_if_stale(campaign: "nextshot.Campaign") -> None:
+    """A proposal whose shot has been fired is spent, and needs no mention."""
+    fired = {shot.shot for shot in campaign.shots if shot.fired}
+    if (proposal := campaign.proposal) and proposal.stale and proposal.shot not in fired:
+        print(f"The proposal for shot {proposal.shot} is stale. Propose again.", file=sys.stderr)
+    own = [text for text in campaign.warnings if "the queue" in text]
+    for warning in (*own, *campaign.outdated_exports.values()):
+        print(f"Warning: {printable(warning)}", file=sys.stderr)

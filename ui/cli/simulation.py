@@ -61,8 +61,9 @@ def simulate(
         )
     rows = archives.census(made)
     if as_json:
-        print_json({"archive": str(archive), "shots": shots, "simulated": True, "scenarios": rows})
-        return
+        return print_json(
+            {"archive": str(archive), "shots": shots, "simulated": True, "scenarios": rows}
+        )
     print_table(
         ["scenario", "shots", "stable", "latest shot"],
         [[r["scenario"], r["shots"], f"{r['stable_rate']:.0%}", r["latest_shot"]] for r in rows],
@@ -154,10 +155,9 @@ def replay(
             scratch=out,
             progress=progress,
         )
-    files = result.save(out)
+    files = {name: str(path) for name, path in result.save(out).items()}
     if as_json:
-        print_json(result.summary() | {"files": {name: str(path) for name, path in files.items()}})
-        return
+        return print_json(result.summary() | {"files": files})
     _print_replay(result)
     print(f"\nThe report is {files['report']}, the plot {files['plot']}, the data {files['json']}.")
     print(f"For a paper, the plot is also {files['svg']}, with its points in {files['csv']}.")
