@@ -26,9 +26,9 @@ TIME = "Time (s)"
 CHANCE_SCALE = ["#f7fbff", "#c6dbef", "#6baed6", "#2b7bba"]
 
 
-def show(figure: go.Figure, key: str, height: int = 300) -> None:
+def show(figure: go.Figure, key: str, height: int = 300, **options: Any) -> Any:
     figure.update_layout(height=height)
-    st.plotly_chart(figure, key=key, theme=None, config={"displayModeBar": False})
+    return st.plotly_chart(figure, key=key, theme=None, config={"displayModeBar": False}, **options)
 
 
 def blank(x: str, y: str) -> go.Figure:
@@ -57,6 +57,11 @@ def _mark(figure: go.Figure, x: float, text: str, color: str = INK, side: str = 
     figure.add_annotation(text=text, showarrow=False, font_color=color, borderpad=4, **place)
 
 
+def mark_proposal(figure: go.Figure, x: float, y: float, size: int, **options: Any) -> None:
+    star = {"symbol": "star", "size": size, "color": "#ffd23f", "line_width": 1.2}
+    figure.add_scatter(x=[x], y=[y], name="Proposal", mode="markers", marker=star, **options)
+
+
 def deposition(proposal: Proposal, step: int = 0) -> go.Figure:
     profiles = proposal.plan.profiles(step, points=201)
     rho = profiles["rho"].values
@@ -74,7 +79,7 @@ def deposition(proposal: Proposal, step: int = 0) -> go.Figure:
     return figure.update_layout(xaxis_range=[0, 1], yaxis_range=[0, 1.25 * peak or 1])
 
 
-def survival(device: Device, forecasts: Mapping[str, Forecast]) -> go.Figure:
+def survival(forecasts: Mapping[str, Forecast]) -> go.Figure:
     """The first forecast, and a second one to compare it with."""
     figure = blank(TIME, "Chance of staying stable")
     styles = [(BLUE, "solid"), (GREY, "dot")]
@@ -168,16 +173,9 @@ def stability_map(
                     "line": {"color": "white", "width": 2.5 if ring else 1.2 * (shots is own)},
                 },
             )
-    figure.add_scatter(
-        x=[proposal.settings[x]],
-        y=[proposal.settings[y] if y else proposal.forecast.p_stable],
-        name="Proposal",
-        mode="markers",
-        marker={"symbol": "star", "size": 17, "color": "#ffd23f", "line": {"width": 1.2}},
-    )
-    return figure.update_layout(legend_itemsizing="constant").update_traces(
-        marker_line_color=INK, selector=-1
-    )
+    height = proposal.settings[y] if y else proposal.forecast.p_stable
+    mark_proposal(figure, proposal.settings[x], height, 17, marker_line_color=INK)
+    return figure.update_layout(legend_itemsizing="constant")
 
 
 def shade_outside(

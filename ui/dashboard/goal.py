@@ -72,13 +72,9 @@ def setup_fields(visit: Visit) -> None:
 def _aim_fields(widest: Device, campaign: Campaign, stored: str) -> dict[str, Any]:
     """The arguments of `Campaign.configure` that set or remove the goal."""
     goal = campaign.setup.goal
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        direction = st.segmented_control(
-            "Seek",
-            list(DIRECTIONS),
-            required=True,
-            format_func=DIRECTIONS.__getitem__,
-            key=parts.following("goal-direction", stored),
+    with parts.row():
+        direction = parts.choice(
+            "Seek", DIRECTIONS, stored, "goal-direction", format_func=DIRECTIONS.get
         )
         name = st.selectbox(
             "Of",
@@ -90,23 +86,15 @@ def _aim_fields(widest: Device, campaign: Campaign, stored: str) -> dict[str, An
             disabled=direction == "stable",
             width=220,
         )
-        chance = chance_input(
-            goal.chance if goal else DEFAULT_CHANCE, "goal", direction == "stable"
-        )
+        least = goal.chance if goal else DEFAULT_CHANCE
+        chance = chance_input(least, "goal", disabled=direction == "stable")
     return {"no_goal": True} if direction == "stable" else {str(direction): name, "chance": chance}
 
 
-def chance_input(stored: float, key: str, disabled: bool = False) -> float:
+def chance_input(stored: float, key: str, **options: Any) -> float:
     """A chance from 0 to 1, which is typed in percent."""
     shown = round(100 * stored, 6)
-    options = {
-        "step": 5.0,
-        "format": "%g",
-        "width": 150,
-        "min_value": 1.0,
-        "max_value": 99.0,
-        "disabled": disabled,
-    }
+    options |= {"min_value": 1.0, "max_value": 99.0, "step": 5.0, "format": "%g", "width": 150}
     typed = parts.number_input("Least chance (%)", shown, f"{key}-chance", **options)
     return stored if typed == shown else typed / 100
 
@@ -141,19 +129,11 @@ def ranges(proposal: Proposal) -> None:
 
 def trade_off(visit: Visit, proposal: Proposal, outlook: Outlook, height: int) -> None:
     """A click on a point asks for a proposal at that chance."""
-    figure = _trade_off_figure(proposal, outlook).update_layout(height=height)
+    figure, key = _trade_off_figure(proposal, outlook), f"trade-off-{proposal.id}"
     with st.container(key="plan"):
-        clicked = st.plotly_chart(
-            figure,
-            key=f"trade-off-{proposal.id}",
-            theme=None,
-            config={"displayModeBar": False},
-            on_select="rerun",
-            selection_mode="points",
-        )
-    rows = [
-        point["point_index"] for point in clicked.selection.points if point["curve_number"] == 0
-    ]
+        clicked = charts.show(figure, key, height, on_select="rerun", selection_mode="points")
+    points = clicked.selection.points
+    rows = [point["point_index"] for point in points if point["curve_number"] == 0]
     if rows and (chance := outlook.trade_off[rows[0]].chance) != outlook.goal.chance:
         options: dict[str, Any] = {"exploration": proposal.exploration, "chance": chance}
         options["knots"] = [time for time, _ in proposal.knots]
@@ -183,14 +163,8 @@ def _trade_off_figure(proposal: Proposal, outlook: Outlook) -> go.Figure:
         marker_size=12,
     )
     if outlook.value is not None:
-        figure.add_scatter(
-            x=[min(proposal.forecast.p_stable, outlook.goal.chance)],
-            y=[outlook.value.mean],
-            name="Proposal",
-            mode="markers",
-            hoverinfo="skip",
-            marker={"symbol": "star", "size": 19, "color": "#ffd23f", "line_width": 1.2},
-        )
+        chance = min(proposal.forecast.p_stable, outlook.goal.chance)
+        charts.mark_proposal(figure, chance, outlook.value.mean, 19, hoverinfo="skip")
     if name in device.settings and device.settings[name].scale == "log":
         figure.update_yaxes(type="log")
     return figure.update_xaxes(tickformat=".0%").update_layout(dragmode=False, hoverdistance=30)

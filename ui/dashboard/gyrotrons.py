@@ -1,5 +1,6 @@
 """The dialog in which gyrotrons go out, are derated or get stuck."""
 
+from functools import partial
 from typing import Any
 
 import streamlit as st
@@ -8,39 +9,26 @@ from nextshot.ui.dashboard import parts
 from nextshot.ui.dashboard.visit import Visit
 
 COLUMNS = [2, 3, 3]
+HEADER = ("Available", "Power (MW)", "Mirror stuck at (°)")
+POWER = {"step": 0.05, "format": "%.2f"}
+ANGLE = {"step": 0.5, "format": "%.1f", "placeholder": "Moves freely"}
 
 
 def draw(visit: Visit) -> None:
     campaign, changes = visit.campaign, {}
-    for column, text in zip(
-        st.columns(COLUMNS), ("Available", "Power (MW)", "Mirror stuck at (°)"), strict=True
-    ):
+    for column, text in zip(st.columns(COLUMNS), HEADER, strict=True):
         with column:
             parts.quiet(text)
     rows = campaign.hardware_state.table(campaign.device)
+    ask = partial(parts.number_input, label_visibility="collapsed")
     for row in rows:
         name, before = row["name"], {field: row[field] for field in ("out", "power", "stuck")}
         key = f"gyrotron-{name}"
         first, second, third = st.columns(COLUMNS, vertical_alignment="center")
         with second:
-            power = parts.number_input(
-                f"{name} power (MW)",
-                float(row["power"]),
-                f"{key}-power",
-                step=0.05,
-                format="%.2f",
-                label_visibility="collapsed",
-            )
+            power = ask(f"{name} power (MW)", float(row["power"]), f"{key}-power", **POWER)
         with third:
-            stuck = parts.number_input(
-                f"{name} stuck at (°)",
-                row["stuck"],
-                f"{key}-stuck",
-                step=0.5,
-                format="%.1f",
-                placeholder="Moves freely",
-                label_visibility="collapsed",
-            )
+            stuck = ask(f"{name} stuck at (°)", row["stuck"], f"{key}-stuck", **ANGLE)
         after: dict[str, Any] = {
             "out": not first.toggle(name, key=parts.following(f"{key}-on", not row["out"])),
             "power": power,

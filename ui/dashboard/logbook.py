@@ -22,23 +22,16 @@ MOST_ROWS = 500
 def draw(visit: Visit) -> None:
     campaign, device = visit.campaign, visit.campaign.device
     rows = campaign.logbook()
-    with st.container(horizontal=True, vertical_alignment="bottom"):
+    with parts.row():
         parts.title("Logbook", "entries are never changed; a correction is a new one")
-        for label, make, name, mime in (
-            ("Logbook as CSV", campaign.logbook_csv, "logbook.csv", "text/csv"),
-            ("Report", campaign.report, "report.html", "text/html"),
-        ):
-            st.download_button(
-                label, make, name, mime, on_click="ignore", icon=":material/download:"
-            )
+        parts.download("Logbook as CSV", campaign.logbook_csv, "logbook.csv", "text/csv")
+        parts.download("Report", campaign.report, "report.html", "text/html")
     _add_note(visit)
     if shots := campaign.shots[-MOST_ROWS:]:
         parts.heading("Forecast against result", "each forecast as it stood before firing")
         views.shots_table(device, shots, list(device.settings))
     with parts.heading_row("Entries", "newest first"):
-        chosen = st.segmented_control(
-            "Show", list(FILTERS), default="All", required=True, label_visibility="collapsed"
-        )
+        chosen = parts.switch("Show", FILTERS)
     rows = [row for row in rows if chosen == "All" or row.kind in FILTERS[chosen]]
     parts.table(
         ["No.", "When", "Who", "What", "Shot", "Forecast", "Details"],
@@ -56,13 +49,8 @@ def _add_note(visit: Visit) -> None:
             "About shot", None, f"{key}-shot", step=1, placeholder="Optional", width=150
         )
         added = st.form_submit_button("Add")
-
-    def add() -> None:
-        visit.campaign.note(text, shot)
-        visit.saves += 1
-
     if added:
-        visit.do("Adding the note…", add)
+        visit.do("Adding the note…", lambda: visit.campaign.note(text, shot), clear=True)
 
 
 def _cells(row: LogbookRow) -> list[object]:

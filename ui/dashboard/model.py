@@ -40,7 +40,7 @@ def _update(visit: Visit) -> None:
         "or model. The log and what its shots have taught are kept. A model that forecasts worse "
         "is not taken."
     )
-    with st.container(horizontal=True, vertical_alignment="bottom"):
+    with parts.row():
         archive, model = (
             st.selectbox(
                 f"A newer {kind}",

@@ -3,7 +3,6 @@
 import math
 from functools import partial
 from itertools import accumulate
-from typing import Any
 
 import streamlit as st
 from markupsafe import Markup
@@ -52,15 +51,14 @@ def draw(visit: Visit) -> None:
             _notes(visit, proposal, NOTE_LINES - strip)
     with right if proposal else left:
         _tables(visit, proposal, step, TABLE_ROWS - strip * STRIP_ROWS - max(0, lines - 2))
+    dialog = partial(st.dialog, on_dismiss=visit.close)
     match visit.dialog:
         case "gyrotrons", _:
-            st.dialog("Gyrotrons", width="medium", on_dismiss=visit.close)(gyrotrons.draw)(visit)
+            dialog("Gyrotrons", width="medium")(gyrotrons.draw)(visit)
         case "explain", int(number):
-            st.dialog("What happened", width="large", on_dismiss=visit.close)(_explain)(
-                visit, number
-            )
+            dialog("What happened", width="large")(_explain)(visit, number)
         case "reject", int(number):
-            st.dialog(f"Reject proposal {number}", on_dismiss=visit.close)(_reject)(visit, number)
+            dialog(f"Reject proposal {number}")(_reject)(visit, number)
 
 
 def _request(visit: Visit, proposal: Proposal | None, *, urgent: bool) -> tuple[list[str], int]:
@@ -72,24 +70,23 @@ def _request(visit: Visit, proposal: Proposal | None, *, urgent: bool) -> tuple[
         EXPLORATION, key=lambda n: abs(EXPLORATION[n] - (last.exploration if last else 0.5))
     )
     moving = ", ".join(f"{time:g}" for time, _ in last.knots) if last else ""
-    with st.container(horizontal=True, vertical_alignment="bottom"):
+    with parts.row():
         queued = f" · {len(queue)} queued" if (queue := campaign.queue) else ""
         about = f"{device.name} · proposal {proposal.id}" if proposal else device.name
         parts.title(f"Shot {coming}", f"{about} · {campaign.shots_left} left today{queued}")
         context = {}
         for name, value in defaults.items():
-            with st.container(width=150):
-                context[name] = parts.setting_input(device, name, value, key, "Target ")
+            context[name] = parts.setting_input(device, name, value, key, "Target ", width=150)
         asked_chance = chance = _standing_chance(visit)
         if asked_chance is not None:
             chance = goal.chance_input(asked_chance, key)
-        approach: Any = st.segmented_control(
+        approach = parts.choice(
             "Approach",
-            list(EXPLORATION),
-            required=True,
+            EXPLORATION,
+            habit,
+            f"{key}-approach",
             help=APPROACHES,
             format_func=words.sentence,
-            key=parts.following(f"{key}-approach", habit),
         )
         with st.popover("Options"):
             shot = parts.number_input("Shot number", coming, f"{key}-shot", step=1)
@@ -120,10 +117,9 @@ def _request(visit: Visit, proposal: Proposal | None, *, urgent: bool) -> tuple[
             chance=chance,
             skip_queue=skip,
         )
-        visit.saves += 1
 
     if asked or visit.propose_again:
-        visit.do("Working out the proposal…", propose)
+        visit.do("Working out the proposal…", propose, clear=True)
     return retyped, shot
 
 
@@ -178,7 +174,6 @@ def _decision(
 
     def repeat_shot() -> None:
         campaign.repeat(repeat, shot=_to_come(campaign, shot))
-        visit.saves += 1
 
     def fire_shot() -> None:
         visit.room.inbox.hold(fire_practice_shot(campaign, proposal), "simulated")
@@ -190,7 +185,7 @@ def _decision(
     if accept:
         visit.do("Accepting…", partial(campaign.accept, number))
     if repeat is not None:
-        visit.do("Planning the repeat…", repeat_shot)
+        visit.do("Planning the repeat…", repeat_shot, clear=True)
     if download:
         visit.do("Exporting…", download)
     if fire:
@@ -279,22 +274,15 @@ def _chart(visit: Visit, proposal: Proposal, height: int) -> int:
             turn = partial(st.session_state.__setitem__, "first-chart", other)
             st.button(other, on_click=turn, size="small")
         if title == usual and plan.heating and plan.knots:
-            step = st.segmented_control(
-                "At",
-                range(len(plan.steps)),
-                default=0,
-                required=True,
-                format_func=lambda i: words.time(plan.knots[i][0]),
-                label_visibility="collapsed",
-                key=f"step-{proposal.id}",
-            )
+            times = {index: words.time(time) for index, (time, _) in enumerate(plan.knots)}
+            step = parts.switch("At", times, format_func=times.get, key=f"step-{proposal.id}")
     if outlook and title == TRADE_OFF:
         goal.trade_off(visit, proposal, outlook, height)
         return step
     if plan.heating:
         figure = charts.deposition(proposal, step)
     else:
-        figure = charts.survival(proposal.device, {"Proposal": proposal.forecast})
+        figure = charts.survival({"Proposal": proposal.forecast})
     charts.show(figure, "plan", height)
     return step
 

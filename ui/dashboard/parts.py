@@ -1,6 +1,6 @@
 """Pieces of pages. Text goes through here and never through Markdown, so it stays text."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal
 
 import streamlit as st
@@ -23,12 +23,17 @@ def heading(text: str, aside: str = "") -> None:
     st.html(Markup('<div class="title"><h2>{}</h2><span>{}</span></div>').format(text, aside))
 
 
+def row() -> DeltaGenerator:
+    """Fields side by side, on one baseline."""
+    return st.container(horizontal=True, vertical_alignment="bottom")
+
+
 def heading_row(text: str, aside: str = "") -> DeltaGenerator:
     """A heading with room for controls at its right, which is as tall without them."""
-    row = st.container(horizontal=True, vertical_alignment="center", height=40, border=False)
-    with row:
+    line = st.container(horizontal=True, vertical_alignment="center", height=40, border=False)
+    with line:
         heading(text, aside)
-    return row
+    return line
 
 
 def quiet(text: str) -> None:
@@ -65,7 +70,7 @@ def tiles(items: Iterable[Markup], *, faded: bool = False, slim: bool = False) -
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    body = _each("<tr>{}</tr>", (Markup().join(map(_cell, row)) for row in rows))
+    body = _each("<tr>{}</tr>", (Markup().join(map(_cell, cells)) for cells in rows))
     template = '<table class="plain"><thead><tr>{}</tr></thead><tbody>{}</tbody></table>'
     st.html(Markup(template).format(_each("<th>{}</th>", header), body))
 
@@ -77,6 +82,10 @@ def _cell(value: object) -> Markup:
 
 def _each(template: str, items: Iterable[str]) -> Markup:
     return Markup().join(Markup(template).format(item) for item in items)
+
+
+def download(label: str, make: Callable[[], str], name: str, mime: str) -> None:
+    st.download_button(label, make, name, mime, on_click="ignore", icon=":material/download:")
 
 
 def following(key: str, stored: object) -> str:
@@ -115,6 +124,19 @@ def number_input(label: str, stored: float | None, key: str, **options: Any) -> 
 
 def text_input(label: str, stored: str, key: str, **options: Any) -> str:
     return st.text_input(label, key=following(key, stored), **options)
+
+
+def choice(label: str, among: Iterable[str], stored: str, key: str, **options: Any) -> Any:
+    """A `following` row of buttons, of which one is always pressed."""
+    key = following(key, stored)
+    return st.segmented_control(label, list(among), required=True, key=key, **options)
+
+
+def switch(label: str, among: Iterable[Any], **options: Any) -> Any:
+    """A row of buttons that turn a part of the page. It starts at the first, and shows no label."""
+    among = list(among)
+    options |= {"required": True, "label_visibility": "collapsed"}
+    return st.segmented_control(label, among, default=among[0], **options)
 
 
 def setting_input(

@@ -1,5 +1,7 @@
 """Planning an experiment: a ladder of rehearsed days, and the choice of a reference shot."""
 
+from typing import Any
+
 import plotly.graph_objects as go
 import streamlit as st
 
@@ -30,22 +32,19 @@ def series_fields(device: Device, name: str, middle: float, count: int, key: str
     low, high = device.settings[name].range
     step = float(f"{(high - low) / 16:.1g}")
     first = max(low, step * round(middle / step - (count - 1) / 2))
-    values = {"From ": first, "To ": min(first + (count - 1) * step, high), "Step in ": step}
-    typed = []
-    for prefix, value in values.items():
-        least = 10.0 ** -decimals(device, name) if prefix == "Step in " else None
-        with st.container(width=170):
-            shown = round(value, 12)
-            typed.append(
-                parts.setting_input(device, name, shown, key + prefix, prefix, min_value=least)
-            )
-    return f"{name}={':'.join(map(str, typed))}"
+
+    def ask(prefix: str, value: float, least: float | None = None) -> float:
+        options: dict[str, Any] = {"min_value": least, "width": 170}
+        return parts.setting_input(device, name, round(value, 12), key + prefix, prefix, **options)
+
+    last, finest = min(first + (count - 1) * step, high), 10.0 ** -decimals(device, name)
+    return f"{name}={ask('From ', first)}:{ask('To ', last)}:{ask('Step in ', step, finest)}"
 
 
 def _ask(visit: Visit) -> None:
     campaign, device = visit.campaign, visit.campaign.device
     working = [row["name"] for row in campaign.hardware_state.table(device) if not row["out"]]
-    with st.container(horizontal=True, vertical_alignment="bottom"):
+    with parts.row():
         name = st.selectbox(
             "Setting that climbs",
             [*device.context, *device.controls],
@@ -76,10 +75,7 @@ def _show(visit: Visit, revision: int, ladder: Ladder) -> None:
     parts.notice("The log has changed since. Rehearse again." * (revision != visit.revision))
     first, *others = ladder.tables()
     with parts.heading_row(first[0], "each rung is a day of its own"):
-        icon = ":material/download:"
-        st.download_button(
-            "One page", ladder.page, "plan.html", "text/html", on_click="ignore", icon=icon
-        )
+        parts.download("One page", ladder.page, "plan.html", "text/html")
     parts.table(*first[1:])
     charts.show(_at_least(ladder), "ladder", 260)
     for title, header, rows in others:
@@ -109,7 +105,7 @@ def _references(visit: Visit) -> None:
     names = [name for name, signal in device.signals.items() if signal.scenario_tolerance]
     labels = {n: words.with_unit(signal_label(device, n), device.unit_of(n)) for n in names}
     labels |= {name: words.label(device, name) for name in device.context}
-    with st.container(horizontal=True, vertical_alignment="bottom"):
+    with parts.row():
         typed = {
             name: parts.number_input(label, None, f"like-{name}", placeholder="Any", width=210)
             for name, label in labels.items()

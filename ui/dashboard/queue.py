@@ -31,41 +31,28 @@ def draw(visit: Visit) -> None:
 def _add(visit: Visit) -> None:
     campaign, device, key = visit.campaign, visit.campaign.device, f"queue-{visit.saves}"
     with parts.heading_row("Add"):
-        role = st.segmented_control(
-            "Role",
-            list(ROLES),
-            default="control",
-            required=True,
-            format_func=words.sentence,
-            label_visibility="collapsed",
-            key="queue-role",
-        )
+        role = parts.switch("Role", ROLES, format_func=words.sentence, key="queue-role")
     parts.quiet(ROLES[role])
     series, settings = "", {}
-    with st.container(horizontal=True, vertical_alignment="bottom"):
+    with parts.row():
         if role == "scan":
             names, worded = [*device.controls, *device.context], partial(words.name, device)
             name = st.selectbox("Setting", names, format_func=worded, key="scanned", width=150)
             series = series_fields(device, name, campaign.default_settings[name], SCAN_SHOTS, key)
         else:
             for name in device.context if role == "optimized" else device.settings:
-                with st.container(width=170):
-                    settings[name] = parts.setting_input(device, name, None, key, placeholder="")
-    with st.container(horizontal=True, vertical_alignment="bottom"):
+                settings[name] = parts.setting_input(
+                    device, name, None, key, placeholder="", width=170
+                )
+    with parts.row():
         why = st.text_input("Why? For the logbook.", key=f"{key}-why", placeholder="Optional")
         added = visit.button(
             "Add to the queue", {"the queue": list(campaign.queue)}, type="primary"
         )
-
-    def add() -> None:
-        if role == "scan":
-            campaign.scan(series, why=why)
-        else:
-            campaign.enqueue(role, {n: v for n, v in settings.items() if v is not None}, why=why)
-        visit.saves += 1
-
+    given = {name: value for name, value in settings.items() if value is not None}
+    add = partial(campaign.scan, series) if series else partial(campaign.enqueue, role, given)
     if added:
-        visit.do("Queueing…", add)
+        visit.do("Queueing…", partial(add, why=why), clear=True)
 
 
 def _waiting(visit: Visit) -> None:
@@ -85,7 +72,7 @@ def _waiting(visit: Visit) -> None:
         ),
     )
     parts.notice("\n".join(text for text in campaign.warnings if "the queue" in text), "warning")
-    with st.container(horizontal=True, vertical_alignment="bottom"):
+    with parts.row():
         entry = st.selectbox("Entry", queue, None, key="entry", placeholder="Choose", width=130)
         remove = visit.button("Remove it", {"the entry": entry}, disabled=entry is None)
         clear = visit.button("Empty the queue", {"the queue": list(queue)})
@@ -101,21 +88,17 @@ def _tell(visit: Visit) -> None:
     q2, label = None, "Measured radius of q=2 (ρ)"
     if device.heating:
         q2 = parts.number_input(label, None, f"{key}-q2", step=0.01, format="%.3f", placeholder="")
-    with st.container(horizontal=True, vertical_alignment="bottom"):
+    with parts.row():
         worded = partial(words.label, device)
         name = st.selectbox("A control", device.controls, format_func=worded, key=f"{key}-name")
         size = parts.number_input(
             "comes out higher by", None, f"{key}-size", step=0.01, format="%.3f", placeholder=""
         )
     why = st.text_input("How do you know?", key=f"{key}-why", placeholder="Optional")
-
-    def tell() -> None:
-        offset = {} if size is None else {name: size}
-        campaign.tell(changed=changed, unchanged=unchanged, offset=offset, q2=q2, why=why)
-        visit.saves += 1
-
     if visit.button("Tell the model", {"the shot": campaign.next_shot}):
-        visit.do("Logging…", tell)
+        offset = {} if size is None else {name: size}
+        tell = partial(campaign.tell, changed=changed, unchanged=unchanged, offset=offset, q2=q2)
+        visit.do("Logging…", partial(tell, why=why), clear=True)
     for entry, told in campaign.told.items():
         with st.container(horizontal=True, vertical_alignment="center"):
             parts.quiet(words.sentence(told.describe(device)))

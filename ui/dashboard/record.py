@@ -76,17 +76,9 @@ def _choose_shot(visit: Visit) -> tuple[int, RecordedShot | None]:
     """The number stays as it was when the page opened, whatever others record meanwhile."""
     campaign = visit.campaign
     records = {shot.shot: shot for shot in reversed(campaign.shots)}
-    with st.container(horizontal=True, vertical_alignment="bottom"):
+    with parts.row():
         parts.title("Record the shot")
-        mode = st.segmented_control(
-            "Record",
-            [NEW, CORRECT],
-            default=NEW,
-            required=True,
-            disabled=not records,
-            label_visibility="collapsed",
-            key="record-mode",
-        )
+        mode = parts.switch("Record", [NEW, CORRECT], disabled=not records, key="record-mode")
         if correcting := mode == CORRECT and bool(records):
             number = st.selectbox("Recorded shot", list(records), key="record-old", width=150)
         else:
@@ -112,10 +104,8 @@ def _choose_shot(visit: Visit) -> tuple[int, RecordedShot | None]:
     elif campaign.proposals and number != campaign.next_shot:
         text = f"The shot that is due is {campaign.next_shot}, not {number}. Check it."
     elif inbox.last_refusal:
-        text, tone = (
-            f"Still watching. The last try said: {words.refusal(inbox.last_refusal)}",
-            "info",
-        )
+        text = f"Still watching. The last try said: {words.refusal(inbox.last_refusal)}"
+        tone = "info"
     parts.notice(text, tone)
     return number, records[number] if correcting else None
 
@@ -237,7 +227,7 @@ def _plan(visit: Visit, number: int, delivered: dict[str, float], key: str) -> i
     visit.announce(PLANS, "Check the plan that it ran.")
     doubt = " or ".join(f"proposal {proposal.id}" for proposal in in_doubt)
     parts.notice(doubt and f"It may have run {doubt}. Choose the plan that it ran.", "warning")
-    with st.container(horizontal=True, vertical_alignment="bottom"):
+    with parts.row():
         parts.heading("Settings")
         return st.selectbox(
             "Plan that it ran",

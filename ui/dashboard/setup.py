@@ -33,16 +33,13 @@ def limit_fields(
     new_limits, new_steps = {}, {}
 
     def ask(name: str, prefix: str, value: float | None, hint: str) -> float | None:
-        return parts.setting_input(
-            device, name, value, key + prefix, prefix=prefix, placeholder=hint
-        )
+        return parts.setting_input(device, name, value, key + prefix, prefix, placeholder=hint)
 
     def ask_end(name: str, prefix: str, side: int) -> float:
         own = device.settings[name].range[side]
         end = limits[name][side] if name in limits else own
-        typed = ask(
-            name, prefix, None if end == own else end, f"Device: {words.number(device, name, own)}"
-        )
+        hint = f"Device: {words.number(device, name, own)}"
+        typed = ask(name, prefix, None if end == own else end, hint)
         return own if typed is None else typed
 
     for name, spec in device.settings.items():
@@ -51,16 +48,12 @@ def limit_fields(
             low = ask_end(name, "Lowest ", 0)
         with second:
             high = ask_end(name, "Highest ", 1)
-        with third:
-            step = (
-                ask(name, "Largest step in ", steps.get(name), "Any")
-                if name in device.controls
-                else None
-            )
         if (low, high) != spec.range:
             new_limits[name] = (low, high)
-        if step is not None:
-            new_steps[name] = step
+        if name in device.controls:
+            with third:
+                if (step := ask(name, "Largest step in ", steps.get(name), "Any")) is not None:
+                    new_steps[name] = step
     return new_limits, new_steps
 
 

@@ -1,6 +1,6 @@
 """Views of proposals and shots that several pages share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from markupsafe import Markup
 
@@ -28,50 +28,40 @@ def proposal_tiles(proposal: Proposal, shots: Sequence[RecordedShot]) -> list[Ma
         f"80% interval: {low:.0%} to {high:.0%}",
         main=True,
     )
-    freed = _freed(proposal)
-    return [chance, *goal.value_tile(proposal)] + [
-        parts.tile(
-            words.name(device, name)
-            + (", mean" if proposal.knots and name in proposal.controls else ""),
-            words.number(device, name, value),
-            words.unit(device.settings[name].unit),
-            _change(proposal, name)
-            if any(name in shot.settings for shot in shots if shot.fired)
-            else "First shot",
-        )
-        for name, value in proposal.settings.items()
-        if name not in freed
-    ]
+    tiles = [chance, *goal.value_tile(proposal)]
+    for name in proposal.settings:
+        if name not in proposal.setup.usual():
+            ran = any(name in shot.settings for shot in shots if shot.fired)
+            change = _change(proposal, name, words.amount)
+            below = f"{change} last shot" if change else "As in the last shot"
+            mean = ", mean" if proposal.knots and name in proposal.controls else ""
+            tiles.append(_setting_tile(proposal, name, below if ran else "First shot", mean))
+    return tiles
 
 
 def freed_strip(proposal: Proposal, *, faded: bool = False) -> bool:
     """The freed actuators, on one low row under the tiles. Returns whether there are any."""
-    device, items = proposal.device, []
-    for name in _freed(proposal):
-        value, last = proposal.settings[name], proposal.changes.get(name, (None,))[0]
-        shown, before = (words.number(device, name, each) for each in (value, last))
-        change = (
-            ""
-            if last is None or shown == before
-            else f"{'▲' if value > last else '▼'} from {before}"
-        )
-        unit = words.unit(device.settings[name].unit)
-        items.append(parts.tile(words.name(device, name), shown, unit, change))
+    freed = proposal.setup.usual()
+    items = [_setting_tile(proposal, name, _change(proposal, name, words.number)) for name in freed]
     if items:
         parts.tiles(items, faded=faded, slim=True)
     return bool(items)
 
 
-def _freed(proposal: Proposal) -> list[str]:
-    return list(proposal.setup.usual())
+def _setting_tile(proposal: Proposal, name: str, below: str, after_name: str = "") -> Markup:
+    device = proposal.device
+    value = words.number(device, name, proposal.settings[name])
+    unit = words.unit(device.settings[name].unit)
+    return parts.tile(words.name(device, name) + after_name, value, unit, below)
 
 
-def _change(proposal: Proposal, name: str) -> str:
+def _change(proposal: Proposal, name: str, worded: Callable[[Device, str, float], str]) -> str:
+    """Since the last shot; empty if it is too small to show."""
     device, value = proposal.device, proposal.settings[name]
     last = proposal.changes.get(name, (value, value))[0]
     if words.number(device, name, last) == words.number(device, name, value):
-        return "As in the last shot"
-    return f"{'▲' if value > last else '▼'} from {words.amount(device, name, last)} last shot"
+        return ""
+    return f"{'▲' if value > last else '▼'} from {worded(device, name, last)}"
 
 
 def warnings(proposal: Proposal) -> list[str]:

@@ -51,7 +51,7 @@ class Visit:
         refusal: Why it did nothing. That stays until the next action, through any refresh.
         answered: The refusal is on this drawing already, beside its button.
         propose_again: The last action made the proposal stale, so the first page asks anew.
-        saves: Counts the actions that use up what was typed, and so gives their fields new keys.
+        saves: Counts the actions that `clear` what was typed, and so gives their fields new keys.
         download: A script that hands the browser a file.
     """
 
@@ -140,9 +140,9 @@ class Visit:
             )
         return True
 
-    def do(self, what: str, action: Callable[[], object]) -> None:
+    def do(self, what: str, action: Callable[[], object], *, clear: bool = False) -> None:
         """Run an action under a spinner, then redraw. A refusal is shown in place instead."""
-        if self._attempt(what, action):
+        if self._attempt(what, action, clear=clear):
             st.rerun()
 
     def do_slowly(self, what: str, news: str, work: Callable[[Progress], object]) -> None:
@@ -174,12 +174,13 @@ class Visit:
             self.refusal = "Nothing was done, because the page had just changed. Check it."
         self._click = None
 
-    def _attempt(self, what: str, action: Callable[[], object]) -> bool:
+    def _attempt(self, what: str, action: Callable[[], object], *, clear: bool = False) -> bool:
         with busy(what):
             click, self.refusal, self._click, self._unseen = self._click, self._unseen, None, None
             try:
                 if self.refusal is None:
                     action()
+                    self.saves += clear
                     self._acted_on, self.dialog, self.opened_at = click, None, self.revision
                     return True
             except (NextshotError, OSError) as error:

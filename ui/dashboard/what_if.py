@@ -15,19 +15,16 @@ from nextshot.ui.dashboard.visit import PLANS, Visit, busy
 def draw(visit: Visit) -> None:
     campaign, device = visit.campaign, visit.campaign.device
     starts = _starting_points(campaign)
-    with st.container(horizontal=True, vertical_alignment="bottom"):
+    with parts.row():
         parts.title("What if", "nothing is logged until you accept")
         first = next(iter(starts))
-        chosen = st.segmented_control(
-            "Start from", list(starts), required=True, key=parts.following("what-if", first)
-        )
+        chosen = parts.choice("Start from", starts, first, "what-if")
     start = chosen if chosen and chosen in starts else first
     visit.announce(PLANS, "The fields that you have not touched follow the newest proposal.")
     settings: dict[str, Any] = {}
-    with st.container(horizontal=True, vertical_alignment="bottom"):
+    with parts.row():
         for name, value in starts[start].items():
-            with st.container(width=170):
-                settings[name] = parts.setting_input(device, name, value, f"what-if-{start}")
+            settings[name] = parts.setting_input(device, name, value, f"what-if-{start}", width=170)
         why = st.text_input(
             "Why these? For the logbook.", key="what-if-why", placeholder="Optional"
         )
@@ -73,7 +70,7 @@ def _forecast(campaign: Campaign, settings: dict[str, float]) -> None:
     columns = st.columns(2 if trial.plan.heating else 1, gap="large")
     with columns[0]:
         parts.heading("Survival curve", ending_chances(device, trial.forecast))
-        charts.show(charts.survival(device, forecasts), "survival")
+        charts.show(charts.survival(forecasts), "survival")
     if trial.plan.heating:
         with columns[1]:
             parts.heading("ECH deposition", "the forecast is for what can be delivered")
@@ -87,7 +84,7 @@ def _highest(visit: Visit) -> None:
     campaign = visit.campaign
     device, name = campaign.device, campaign.device.context[0]
     with st.expander(f"How high can {words.name(device, name)} go?"):
-        with st.container(horizontal=True, vertical_alignment="bottom"):
+        with parts.row():
             percent = st.number_input("Least chance of staying stable (%)", 1, 99, 80, 5, width=260)
             asked = visit.button("Find it", {})
 

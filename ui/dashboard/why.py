@@ -31,7 +31,7 @@ def draw(visit: Visit) -> None:
     with left:
         median = proposal.forecast.median_onset
         parts.heading_row("Survival curve", f"median onset {words.time(median)}" if median else "")
-        charts.show(charts.survival(campaign.device, {"Proposal": proposal.forecast}), "survival")
+        charts.show(charts.survival({"Proposal": proposal.forecast}), "survival")
         parts.quiet(words.sentence(ending_chances(campaign.device, proposal.forecast)))
     with right:
         _predicted(proposal)
@@ -44,7 +44,7 @@ def _maps(campaign: Campaign, proposal: Proposal) -> None:
     def choose(label: str, options: list[str], index: int) -> str:
         return st.selectbox(label, options, index, lambda name: words.name(device, name), width=200)
 
-    with st.container(horizontal=True, vertical_alignment="bottom"):
+    with parts.row():
         parts.title("Why", f"the chance that shot {proposal.shot} stays stable")
         x = choose("Across", names, 0)
         if others := [name for name in names if name != x]:
