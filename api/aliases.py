@@ -17,7 +17,7 @@ MOVED = {
     "control.belief": "models.slow.belief",
     "control.campaign": "control.campaign.campaign",
     "control.campaign.highest": "control.studies.highest",
-    "control.campaign.inbox": "ui.dashboard.inbox",
+    "control.campaign.inbox": "ui.dashboard.room",
     "control.campaign.ladder": "control.studies.planning",
     "control.campaign.pursuit": "control.campaign.outlook control.campaign.bounds",
     "control.campaign.setup.aims": "control.log.amending",

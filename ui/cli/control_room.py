@@ -53,8 +53,8 @@ def dashboard(
 
     token = guard.read_token()
     with guard.reserve(host, port, token) as listener:
+        from nextshot.ui.dashboard.frame import create_dashboard
         from nextshot.ui.dashboard.room import Room
-        from nextshot.ui.dashboard.server import create_dashboard
 
         room = Room(folder, source, archive or [], model or [], replay or [])
         if practice:

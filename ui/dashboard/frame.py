@@ -1,14 +1,17 @@
-"""What surrounds every page: navigation, the operator's name, and keeping up with the log."""
+"""The guarded application, and what surrounds every page: navigation, the name, and the log."""
 
 from functools import partial
 from importlib import resources
 from urllib.parse import quote, unquote
 
 import streamlit as st
+from starlette.middleware import Middleware
 from streamlit.runtime.scriptrunner import get_script_run_ctx
+from streamlit.web.bootstrap import load_config_options
 
 from nextshot.data_pipeline.errors import NextshotError
 from nextshot.ui.dashboard import (
+    charts,
     logbook,
     model,
     next_shot,
@@ -24,7 +27,26 @@ from nextshot.ui.dashboard.parts import badge, note_fields_shown, notice
 from nextshot.ui.dashboard.room import Room
 from nextshot.ui.dashboard.visit import NAMELESS, Visit
 from nextshot.ui.dashboard.words import refusal
+from nextshot.ui.guard import LARGEST_UPLOAD, MEGABYTE, Guard
 
+OPTIONS = {
+    "browser.gatherUsageStats": False,
+    "client.showErrorDetails": "none",
+    "client.toolbarMode": "minimal",
+    # A second click then waits for the first one's work, rather than running beside it.
+    "runner.fastReruns": False,
+    # With the models in memory, a full collection after every click is a visible pause.
+    "runner.postScriptGC": False,
+    "server.fileWatcherType": "none",
+    "server.headless": True,
+    "server.maxUploadSize": LARGEST_UPLOAD // MEGABYTE,
+    "theme.base": "light",
+    "theme.baseFontSize": 16,
+    "theme.borderColor": charts.RULE,
+    "theme.primaryColor": charts.BLUE,
+    "theme.secondaryBackgroundColor": "#f1f4f7",
+    "theme.textColor": charts.INK,
+}
 PAGES = {
     "next": ("Next shot", next_shot.draw),
     "record": ("Record", record.draw),
@@ -51,6 +73,23 @@ ASK_TO_SIGN_IN = """window.nextshotSignIn ??= setInterval(async () => {
   if (reply?.status === 401) location.reload();
 }, 3000);"""
 ICON, LOGO = SVG.format(32, MARK), SVG.format(146, MARK + NAME)
+
+
+def create_dashboard(room: Room, token: str | None = None) -> st.App:
+    """Streamlit allows one of these in a process."""
+    load_config_options(OPTIONS)
+
+    def script() -> None:
+        draw(room)
+
+    guard = Middleware(
+        Guard,
+        token=token,
+        health=("/_stcore/health",),
+        uploads="/_stcore/upload_file/",
+        sign_in=True,
+    )
+    return st.App(script, middleware=[guard])
 
 
 def draw(room: Room) -> None:

@@ -18,8 +18,7 @@ from nextshot.control.studies.highest import Highest
 from nextshot.data_pipeline.errors import InputError, NextshotError
 from nextshot.data_pipeline.progress import Progress
 from nextshot.ui.dashboard import parts, words
-from nextshot.ui.dashboard.jobs import Job
-from nextshot.ui.dashboard.room import Room
+from nextshot.ui.dashboard.room import Job, Room
 
 Result = TypeVar("Result")
 NAMELESS = "operator"

@@ -15,7 +15,7 @@ from nextshot import Archive, Campaign
 from nextshot.data_pipeline.device import load_device
 from nextshot.data_pipeline.prepare.preparation import prepare_shot
 from nextshot.data_pipeline.shot import Facts
-from nextshot.ui.dashboard import charts, inbox, room
+from nextshot.ui.dashboard import charts, room
 from nextshot.ui.dashboard.frame import PAGES
 from nextshot.ui.dashboard.room import Room
 from nextshot.ui.dashboard.visit import Visit
@@ -290,7 +290,7 @@ def test_a_conflict_shows_both_versions(campaign, choice, onset):
 
 
 def test_fetching_and_watching_over_mdsplus(campaign, virtual_archive, monkeypatch):
-    monkeypatch.setattr(inbox, "WATCH_INTERVAL_S", 0.05)
+    monkeypatch.setattr(room, "WATCH_INTERVAL_S", 0.05)
     shot = virtual_archive.shot(next(i.shot for i in virtual_archive.infos if i.onset))
     number = campaign.propose(CONTEXT, shot=shot.info.shot).shot
     with serving([shot]) as server:
