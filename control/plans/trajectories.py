@@ -42,7 +42,11 @@ def trajectories(
     if (heating := device.heating) and (deposition := plan.deposition(device)) is not None:
         total = plan.beam_waveform("power", device).sum(axis=1)
         waveforms |= {heating.profile: deposition, heating.total: total}
-        dataset = dataset.merge(_gyrotrons(device, plan)).assign_attrs(dataset.attrs)
+        dataset.coords["gyrotron"] = [beam.name for beam in plan.steps[0].beams]
+        for quantity, (unit, description) in _PER_GYROTRON.items():
+            values = plan.beam_waveform(quantity, device)
+            about = {"units": unit, "long_name": description}
+            dataset[f"gyrotron_{quantity}"] = (("time", "gyrotron"), values, about)
         dataset.attrs |= {"launch": plan.launch, "illustrative_hardware": int(plan.illustrative)}
     for name, values in waveforms.items():
         dataset[name] = (("time", "rho")[: values.ndim], values, _described(device, name))
@@ -61,33 +65,17 @@ def _described(device: Device, name: str) -> dict[str, str]:
     return {"units": signal.unit, "long_name": (signal.description or name) + magnitude}
 
 
-def _bare_settings(device: Device, plan: Plan, dataset: "xr.Dataset") -> "dict[str, xr.Variable]":
+def _bare_settings(device: Device, plan: Plan, dataset: "xr.Dataset") -> dict[str, tuple]:
     """Each setting that drives no waveform, as one of its own."""
-    import xarray as xr
-
     driving = {name for waveform in device.waveforms for name in waveform.settings}
     times, variables = [step.time or 0.0 for step in plan.steps], {}
     for name, setting in device.settings.items():
         if name not in driving:
             values = [step.delivered.get(name, plan.settings[name]) for step in plan.steps]
             about = {"units": setting.unit, "long_name": setting.description or name}
-            variable = xr.Variable("time", np.interp(device.times, times, values), about)
+            variable = ("time", np.interp(device.times, times, values), about)
             variables[f"planned_{name}" if name in dataset else name] = variable
     return variables
-
-
-def _gyrotrons(device: Device, plan: Plan) -> "xr.Dataset":
-    import xarray as xr
-
-    variables = {
-        f"gyrotron_{quantity}": (
-            ("time", "gyrotron"),
-            plan.beam_waveform(quantity, device),
-            {"units": unit, "long_name": description},
-        )
-        for quantity, (unit, description) in _PER_GYROTRON.items()
-    }
-    return xr.Dataset(variables, {"gyrotron": [beam.name for beam in plan.steps[0].beams]})
 
 
 def _predictions(
