@@ -9,7 +9,7 @@ from typing import Any
 
 import jinja2
 
-from nextshot.control.export.pcs import csv_bytes
+from nextshot.control.export.tables import csv_bytes
 from nextshot.data_pipeline.files import write_atomically
 from nextshot.sim.plots import plot, plotted
 from nextshot.sim.runs import Replay

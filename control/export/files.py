@@ -10,8 +10,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nextshot.control.export.bundle import Bundle
-from nextshot.control.export.pcs import pcs_layout, plain_layout, target_files
-from nextshot.control.export.tables import csv_file, json_file, netcdf_file
 from nextshot.data_pipeline.errors import InputError, Parameter
 from nextshot.data_pipeline.files import flush, scratch_path
 
@@ -31,7 +29,7 @@ FORMATS = {
     "json": Format(".json", "The whole proposal, for programs"),
     "sheet": Format(".pdf", "One-page shot sheet for the logbook"),
 }
-_LAYOUTS = {"pcs": pcs_layout, "plain": plain_layout}
+TARGETS = ("pcs", "plain")
 
 
 def check_format(format: str) -> None:
@@ -41,20 +39,8 @@ def check_format(format: str) -> None:
 
 def format_for(out: Path) -> str:
     """The format that a file's name implies; for any other name, the control system's target."""
-    implied = {each.suffix: name for name, each in FORMATS.items() if name not in _LAYOUTS}
+    implied = {each.suffix: name for name, each in FORMATS.items() if name not in TARGETS}
     return implied.get(out.suffix.lower(), "pcs")
-
-
-def check(bundle: Bundle, format: str, *, practice: bool = False) -> None:
-    """Refuse what `render` would, without the work of rendering."""
-    check_format(format)
-    if bundle.stale:
-        raise InputError(
-            f"The proposal is stale, so it is not exported: {bundle.stale.rstrip('.')}. "
-            "Make a new proposal."
-        )
-    if format in _LAYOUTS:
-        _check_target(bundle, practice)
 
 
 def render(
@@ -66,26 +52,25 @@ def render(
         name: The main file's name; by default it is made from the shot number.
         practice: Allow a target file from simulated data or illustrative hardware.
     """
-    check(bundle, format, practice=practice)
+    from nextshot.control.export import tables  # pandas is slow to import
+
+    check_format(format)
+    if bundle.stale:
+        raise InputError(
+            f"The proposal is stale, so it is not exported: {bundle.stale.rstrip('.')}. "
+            "Make a new proposal."
+        )
     name = name or default_name(bundle, format)
-    if format in _LAYOUTS:
-        files = target_files(bundle.plan, _LAYOUTS[format], name)
+    if format in TARGETS:
+        _check_target(bundle, practice)
+        files = tables.target_files(bundle.plan, format, name)
     elif format == "sheet":
-        from nextshot.control.export.sheet import sheet_file  # matplotlib is slow to import
+        from nextshot.control.export.sheet import sheet_file  # and so is matplotlib
 
         files = {name: sheet_file(bundle)}
     else:
-        files = {name: {"csv": csv_file, "netcdf": netcdf_file, "json": json_file}[format](bundle)}
+        files = {name: tables.WRITERS[format](bundle)}
     return files | {name + SIDECAR: _sidecar(bundle, format, files, practice)}
-
-
-def write(bundle: Bundle, format: str, out: Path, *, practice: bool = False) -> list[Path]:
-    """Write the export as the file `out`, or into `out` if that is a folder; return the paths."""
-    check_format(format)
-    out = destination(bundle, format, out)
-    files = render(bundle, format, out.name, practice=practice)
-    with staged(files, out):
-        return [out.with_name(name) for name in files]
 
 
 def destination(bundle: Bundle, format: str, out: Path) -> Path:
@@ -130,7 +115,7 @@ def default_name(bundle: Bundle, format: str) -> str:
 
 
 def _check_target(bundle: Bundle, practice: bool) -> None:
-    device, others = bundle.device, ", ".join(name for name in FORMATS if name not in _LAYOUTS)
+    device, others = bundle.device, ", ".join(name for name in FORMATS if name not in TARGETS)
     if bundle.plan.heating is None:
         raise InputError(
             f"{device.name} has no heating profile, so there is no ECH target. Use one of {others}."
@@ -156,7 +141,7 @@ def _sidecar(bundle: Bundle, format: str, files: Mapping[str, bytes], practice: 
         "export": format,
         "practice": practice or bool(bundle.pretences),
         "sha256": {name: _checksum(content) for name, content in files.items()},
-        "units": {"target": "MW/m^3"} if format in _LAYOUTS else units,
+        "units": {"target": "MW/m^3"} if format in TARGETS else units,
     }
     return (json.dumps(content, indent=2, allow_nan=False) + "\n").encode()
 

@@ -13,6 +13,7 @@ from matplotlib.ticker import PercentFormatter
 
 from nextshot.control.export.bundle import Bundle
 from nextshot.control.export.plasma import SHOWN_OFFSET
+from nextshot.control.plans.plan import Beam, Plan
 from nextshot.control.wording import amount, forecast_text, label, signal_label, span_text
 from nextshot.data_pipeline.figure import ShownFigure
 
@@ -63,10 +64,13 @@ class _Page:
         self.row([text], 10, weight="bold", color=_BLUE)
 
     def table(self, header: list[str], rows: list[list[str]]) -> None:
-        pitch = (_WIDTH - 2 * _MARGIN) / max(len(header), 5)
-        self.row(header, pitch=pitch, color=_GREY)
-        for row in rows:
-            self.row(row, pitch=pitch)
+        """One that is too wide goes on below, with its first column repeated."""
+        for first in range(1, max(len(header), 2), _MOST_COLUMNS):
+            head, *body = (row[:1] + row[first : first + _MOST_COLUMNS] for row in (header, *rows))
+            pitch = (_WIDTH - 2 * _MARGIN) / max(len(head), 5)
+            self.row(head, pitch=pitch, color=_GREY)
+            for row in body:
+                self.row(row, pitch=pitch)
 
 
 def _written(bundle: Bundle, scale: float) -> _Page:
@@ -90,7 +94,7 @@ def _written(bundle: Bundle, scale: float) -> _Page:
         page.paragraph(
             ". ".join([f"On from {window}, {plan.launch} launch", *plan.state.describe()]) + "."
         )
-        _gyrotrons(bundle, page)
+        _gyrotrons(plan, page)
     if bundle.all_warnings:
         page.heading("Warnings")
     for warning in bundle.all_warnings:
@@ -113,48 +117,30 @@ def _facts(known: Mapping[str, Any]) -> list[str]:
 
 def _settings(bundle: Bundle, page: _Page) -> None:
     plan, device = bundle.plan, bundle.device
-
-    def row(name: str, columns: Sequence[Mapping[str, float]]) -> list[str]:
-        values = (column.get(name, plan.settings[name]) for column in columns)
-        return [label(device, name), *(amount(device, name, value) for value in values)]
-
-    if not plan.knots:
-        rows = [row(name, (plan.settings, plan.wanted)) for name in device.settings]
-        page.table(["", "Planned", "Wanted"], rows)
-        return
-    for first in range(0, len(plan.knots), _MOST_COLUMNS):
-        knots = plan.knots[first : first + _MOST_COLUMNS]
-        rows = [row(name, [controls for _, controls in knots]) for name in device.settings]
-        page.table(["", *(f"At {time:g} s" for time, _ in knots)], rows)
+    columns = [(f"At {time:g} s", plan.settings | controls) for time, controls in plan.knots]
+    columns = columns or [("Planned", plan.settings), ("Wanted", plan.wanted)]
+    rows = [
+        [label(device, name), *(amount(device, name, values[name]) for _, values in columns)]
+        for name in device.settings
+    ]
+    page.table(["", *(title for title, _ in columns)], rows)
 
 
-def _gyrotrons(bundle: Bundle, page: _Page) -> None:
-    plan = bundle.plan
-    if not plan.knots:
-        rows = [
-            [beam.name, "not used"]
-            if beam.angle is None
-            else [
-                beam.name,
-                f"{beam.angle:g}°",
-                f"{beam.duty:.1%}",
-                f"{beam.power:.3f} MW",
-                f"{beam.center:.3f}",
-            ]
-            for beam in plan.steps[0].beams
-        ]
-        page.table(["", "Mirror angle", "Duty cycle", "Mean power", "Aim (rho)"], rows)
-        return
-    for first in range(0, len(plan.steps), _MOST_COLUMNS):
-        steps = plan.steps[first : first + _MOST_COLUMNS]
-        rows = [
-            [
-                beams[0].name,
-                *("not used" if b.angle is None else f"{b.angle:g}°, {b.duty:.1%}" for b in beams),
-            ]
-            for beams in zip(*(step.beams for step in steps), strict=True)
-        ]
-        page.table(["Angle, duty", *(f"At {step.time:g} s" for step in steps)], rows)
+def _gyrotrons(plan: Plan, page: _Page) -> None:
+    def cells(beam: Beam) -> list[str]:
+        if beam.angle is None:
+            return ["not used"]
+        angle, power = f"{beam.angle:g}°", f"{beam.power:.3f} MW"
+        return [angle, f"{beam.duty:.1%}", power, f"{beam.center:.3f}"]
+
+    if plan.knots:
+        header = ["Angle, duty", *(f"At {step.time:g} s" for step in plan.steps)]
+        by_gyrotron = zip(*(step.beams for step in plan.steps), strict=True)
+        rows = [[own[0].name, *(", ".join(cells(beam)[:2]) for beam in own)] for own in by_gyrotron]
+    else:
+        header = ["", "Mirror angle", "Duty cycle", "Mean power", "Aim (rho)"]
+        rows = [[beam.name, *cells(beam)] for beam in plan.steps[0].beams]
+    page.table(header, rows)
 
 
 def _plot(bundle: Bundle, page: _Page) -> None:

@@ -3,7 +3,6 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from nextshot.control.export.pcs import csv_bytes
 from nextshot.control.log.entries import (
     Decision,
     Entry,
@@ -48,6 +47,8 @@ def logbook_csv(rows: list[LogbookRow]) -> str:
 def to_csv(rows: list[dict[str, Any]]) -> str:
     """A table for spreadsheets, with a byte-order mark, without which Excel misreads UTF-8."""
     import pandas as pd
+
+    from nextshot.control.export.tables import csv_bytes
 
     return "\ufeff" + csv_bytes(pd.DataFrame(rows, dtype=object)).decode()
 

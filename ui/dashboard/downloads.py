@@ -13,10 +13,9 @@ from functools import partial
 import streamlit as st
 
 from nextshot.control.campaign.proposal import Proposal
-from nextshot.control.export.files import FORMATS, SIDECAR, as_zip
+from nextshot.control.export.files import FORMATS, SIDECAR, TARGETS, as_zip
 from nextshot.ui.dashboard.visit import Seen, Visit
 
-TARGETS = ("pcs", "plain")
 SAVE = """<script>if (window.nextshotSaved !== "{once}") {{
   window.nextshotSaved = "{once}";
   const link = document.createElement("a");

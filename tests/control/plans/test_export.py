@@ -21,13 +21,21 @@ from planning import (
     with_hardware,
 )
 
-from nextshot.control.export.files import FORMATS, as_zip, render, write
-from nextshot.control.export.pcs import csv_bytes
+from nextshot.control.export.files import FORMATS, as_zip, destination, render, staged
+from nextshot.control.export.tables import csv_bytes
 from nextshot.control.plans.planning import make_plan, plan_exactly
 from nextshot.data_pipeline.errors import InputError
 
 TARGETS = Path(__file__).parents[4] / "shared" / "data" / "ech-targets"
 RHO = np.linspace(0, 1, 101)
+
+
+def write(bundle, format, out, *, practice):
+    """As the gate does, less the log."""
+    out = destination(bundle, format, out)
+    files = render(bundle, format, out.name, practice=practice)
+    with staged(files, out):
+        return [out.with_name(name) for name in files]
 
 
 def main_file(exported, format):
