@@ -1,7 +1,8 @@
 """What a campaign's entries add up to, at any point in its log."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from copy import copy
+from dataclasses import dataclass, field, fields
 from datetime import datetime
 from functools import cached_property
 
@@ -46,20 +47,13 @@ class State:
     def extended(self, entries: Sequence[Entry]) -> "State":
         if not entries:
             return self
-        state = replace(
-            self,
-            entries=[*self.entries, *entries],
-            setups=self.setups.copy(),
-            records=self.records.copy(),
-            recorded_at=self.recorded_at.copy(),
-            proposals=self.proposals.copy(),
-            decisions=self.decisions.copy(),
-        )
+        state = State(*(copy(getattr(self, each.name)) for each in fields(self)))
         for entry in entries:
             state._apply(entry)
         return state
 
     def _apply(self, entry: Entry) -> None:
+        self.entries.append(entry)
         match body := entry.body:
             case Setup():
                 self.setups.append(body)
