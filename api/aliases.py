@@ -55,6 +55,7 @@ MOVED = {
     "control.questions": "control.campaign.questions",
     "control.recording": "control.log.recording control.log.labels control.log.ties",
     "control.report": "control.report.html",
+    "control.report.breakdown": "control.report.statistics",
     "control.report_figures": "control.report.figures",
     "control.scenario": "models.slow.scenario",
     "control.search": "control.optimizers.search models.space",

@@ -27,6 +27,12 @@ def signal_label(device: Device, signal: str) -> str:
     return SYMBOLS.get(signal) or description.partition(",")[0].partition(";")[0]
 
 
+def heading(device: Device, name: str) -> str:
+    """A setting over its column, or along its axis."""
+    unit = device.settings[name].unit
+    return label(device, name) + ("" if unit in ("", "1") else f" ({unit})")
+
+
 def named(device: Device, name: str) -> SettingName:
     """A setting as part of an error."""
     return SettingName(name, label(device, name))

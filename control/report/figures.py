@@ -2,8 +2,10 @@
 
 import io
 import threading
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
+from urllib.parse import quote
 
 import matplotlib
 import numpy as np
@@ -11,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from nextshot.control.wording import label
+from nextshot.control.wording import heading, label
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.figure import ShownFigure
 
@@ -37,21 +39,25 @@ LEAST_SPAN = 0.1  # of a setting's range, so that rounding is not drawn as a dep
 _drawing = threading.Lock()  # matplotlib's style is global
 
 
-def to_figure(draw: Callable[[Figure], None], height: float, simulated: bool) -> Figure:
+@contextmanager
+def drawing(height: float, simulated: bool) -> Iterator[Figure]:
+    """A new figure of that height in inches, which has the style while the block lasts."""
     with _drawing, matplotlib.rc_context(STYLE):
         figure = ShownFigure((9, height), layout="constrained")
-        draw(figure)
+        yield figure
         if simulated:
             figure.suptitle("Simulated data", x=0.99, ha="right", fontsize=9, color="#666666")
-    return figure
 
 
-def to_svg(draw: Callable[[Figure], None], height: float, simulated: bool) -> str:
-    figure = to_figure(draw, height, simulated)
+def svg_uri(figure: Figure) -> str:
     with _drawing, matplotlib.rc_context(STYLE):
         svg = io.StringIO()
         figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
-    return svg.getvalue()
+    return data_uri("image/svg+xml", svg.getvalue())
+
+
+def data_uri(kind: str, text: str) -> str:
+    return f"data:{kind};charset=utf-8,{quote(text, safe='/:=,;() ')}".replace(" ", "%20")
 
 
 def draw_rates(figure: Figure, rows: Rows) -> None:
@@ -120,16 +126,11 @@ def draw_map(figure: Figure, rows: Rows, device: Device, shots: Rows) -> None:
             across, up = np.array(points, float).T
             axes.scatter(across, up, **{"s": 60} | style)
     axes.set(
-        xlabel=axis_label(device, x),
-        ylabel=axis_label(device, y) if y else "Chance of staying stable",
+        xlabel=heading(device, x),
+        ylabel=heading(device, y) if y else "Chance of staying stable",
     )
     if axes.get_legend_handles_labels()[0]:
         figure.legend(loc="outside lower center", ncols=3)
-
-
-def axis_label(device: Device, name: str) -> str:
-    unit = device.settings[name].unit
-    return label(device, name) + ("" if unit in ("", "1") else f" ({unit})")
 
 
 def _mark_outcomes(axes: Axes, rows: Rows, column: str) -> None:

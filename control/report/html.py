@@ -2,11 +2,10 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from importlib import resources
 from typing import Any
-from urllib.parse import quote
 
 import jinja2
 import numpy as np
@@ -16,31 +15,16 @@ from matplotlib.figure import Figure
 from nextshot.control.log.folder import Folder
 from nextshot.control.log.staleness import setup_facts
 from nextshot.control.log.state import State
-from nextshot.control.report import breakdown, figures
+from nextshot.control.report import figures, statistics
+from nextshot.control.report.figures import Rows, data_uri
 from nextshot.control.report.frames import shot_row
 from nextshot.control.report.logbook import logbook, logbook_csv, to_csv
-from nextshot.control.report.statistics import (
-    OWN_CHOICE,
-    Comparison,
-    Counted,
-    Rate,
-    compare,
-    count_shots,
-    headline,
-)
+from nextshot.control.report.statistics import Comparison, Counted, Rate, count_shots, headline
 from nextshot.control.wording import chance_text, digits, label, quantity
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError
 
 MOST_GROUPS = 60  # in the figure; the table has them all
-
-
-@dataclass(frozen=True)
-class Exhibit:
-    """A figure and its data, each as a data: URI."""
-
-    svg: str
-    csv: str
 
 
 def render_report(
@@ -50,11 +34,11 @@ def render_report(
     device = folder.device
     counted, entries = count_shots(device, state), logbook(device, state)
     matched = folder.archive.device  # a context that the optimizer chose is matched all the same
-    comparisons = compare(
+    comparisons = statistics.compare(
         matched, state, counted, lambda then: folder.scenario(then).without(state.settled).history
     )
     rates = [rate for each in comparisons for rate in _rates(each, len(comparisons) > 1)]
-    groups = breakdown.groups(matched, counted)
+    groups = statistics.groups(matched, counted)
     return render_template(
         "nextshot.control.report",
         "report.html",
@@ -69,12 +53,12 @@ def render_report(
         rejected=sum(state.verdict(number) == "rejected" for number in state.proposals),
         skill=_skill(counted),
         groups=groups,
-        controls=breakdown.against_controls(matched, counted),
+        controls=statistics.against_controls(matched, counted),
         matched=matched.context,
-        goal=breakdown.goal_result(folder, state, headline(counted)),
+        goal=statistics.goal_result(folder, state, headline(counted)),
         proposed=any(shot.proposed for shot in headline(counted)),
-        own_choice=Rate.of("", (shot.stable for shot in counted if shot.role == OWN_CHOICE)),
-        inferences=breakdown.inferences(state),
+        own_choice=Rate.of("", (s.stable for s in counted if s.role == statistics.OWN_CHOICE)),
+        inferences=statistics.inferences(state),
         inferred=inferred,
         held=chances.attrs["held"] if chances is not None else "",
         exhibits=_exhibits(device, state.simulated, rates, counted, groups, chances),
@@ -86,8 +70,9 @@ def render_report(
 def settings_figure(device: Device, state: State) -> Figure:
     if not (rows := [shot_row(device, shot) for shot in count_shots(device, state)]):
         raise InputError("There is no shot to plot yet. Record one first.")
-    draw = partial(figures.draw_settings, rows=rows, device=device)
-    return figures.to_figure(draw, 1.2 + 1.2 * len(device.settings), state.simulated)
+    with figures.drawing(1.2 + 1.2 * len(device.settings), state.simulated) as figure:
+        figures.draw_settings(figure, rows, device)
+    return figure
 
 
 def render_template(package: str, file: str, device: Device, **values: Any) -> str:
@@ -116,27 +101,28 @@ def _exhibits(
     counted: list[Counted],
     groups: dict[str, list[Rate]],
     chances: xr.DataArray | None,
-) -> dict[str, Exhibit]:
-    def exhibit(draw: Callable[..., None], rows: figures.Rows, height: float) -> Exhibit:
-        drawing: Callable[[Figure], None] = partial(draw, rows=rows)
+) -> dict[str, dict[str, str]]:
+    """Each figure's "svg" and its "csv", as data: URIs."""
+
+    def exhibit(draw: Callable[..., None], height: float, rows: Rows, *more: Any) -> dict[str, str]:
+        with figures.drawing(height, simulated) as figure:
+            draw(figure, rows, *more)
         table = to_csv([row | {"simulated": simulated} for row in rows])
-        svg = figures.to_svg(drawing, height, simulated)
-        return Exhibit(data_uri("image/svg+xml", svg), data_uri("text/csv", table))
+        return {"svg": figures.svg_uri(figure), "csv": data_uri("text/csv", table)}
 
     exhibits, shots = {}, [shot_row(device, shot) for shot in counted]
     grouped = [replace(r, name=f"{title}: {r.name}") for title in groups for r in groups[title]]
     for key, each in {"rates": rates, "groups": grouped[:MOST_GROUPS]}.items():
         if rows := [_rate_row(rate) for rate in each]:
-            exhibits[key] = exhibit(figures.draw_rates, rows, 1.0 + 0.3 * len(rows))
+            exhibits[key] = exhibit(figures.draw_rates, 1.0 + 0.3 * len(rows), rows)
     if chances is not None:
         rows = chances.to_dataframe("p_stable").reset_index().to_dict("records")
-        draw = partial(figures.draw_map, device=device, shots=shots)
-        exhibits["map"] = exhibit(draw, rows, 4.2)
+        exhibits["map"] = exhibit(figures.draw_map, 4.2, rows, device, shots)
     if any(row["p_stable"] is not None for row in shots):
-        exhibits["forecasts"] = exhibit(figures.draw_forecasts, shots, 3.4)
+        exhibits["forecasts"] = exhibit(figures.draw_forecasts, 3.4, shots)
     if any(shot.record.settings for shot in counted):
-        draw = partial(figures.draw_settings, device=device)
-        exhibits["settings"] = exhibit(draw, shots, 1.2 + 1.2 * len(device.settings))
+        height = 1.2 + 1.2 * len(device.settings)
+        exhibits["settings"] = exhibit(figures.draw_settings, height, shots, device)
     return exhibits
 
 
@@ -155,7 +141,3 @@ def _skill(counted: list[Counted]) -> dict[str, float] | None:
     chances, stable = np.array(pairs, dtype=float).T
     brier = float(np.mean((chances - stable) ** 2))
     return {"shots": len(pairs), "expected": chances.sum(), "stable": stable.sum(), "brier": brier}
-
-
-def data_uri(kind: str, text: str) -> str:
-    return f"data:{kind};charset=utf-8,{quote(text, safe='/:=,;() ')}".replace(" ", "%20")

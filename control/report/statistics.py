@@ -1,15 +1,20 @@
-"""Counting a campaign: which shots count, who chose their settings, and the stable rate."""
+"""Counting a campaign: which shots count, who chose their settings, and their stable rates."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 import numpy as np
 import scipy
 
+from nextshot.control.goals.goal import value_text
 from nextshot.control.log.entries import RecordedShot, ScenarioSummary
+from nextshot.control.log.folder import Folder
 from nextshot.control.log.state import State
 from nextshot.control.log.ties import same_settings
+from nextshot.control.wording import amount, decimals, label
 from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.prepare.preparation import flat_top_means
 from nextshot.models.observation import Observation
 
 Verdicts = Sequence[tuple[Mapping[str, float], bool | None]]
@@ -18,6 +23,7 @@ SIMILAR_CONTEXT = 0.05
 OWN_CHOICE = "operators' choice"
 UNCHANGED = 0.005
 """An edit within this share of each range from the optimizer's proposal only retypes it."""
+SAME_RUNG = 0.02  # of a context's range: measured values scatter about the one that was asked for
 
 
 @dataclass(frozen=True)
@@ -125,13 +131,13 @@ def compare(
     history: Callable[[ScenarioSummary], Iterable[Observation]],
 ) -> list[Comparison]:
     """One for each reference and horizon. `device` is the archive's, with no context freed."""
-    groups: dict[tuple[int | None, float], list[Counted]] = {}
+    under: dict[tuple[int | None, float], list[Counted]] = {}
     for shot in headline(counted):
         scenario = state.scenarios[shot.record.scenario]
-        groups.setdefault((scenario.reference, scenario.horizon), []).append(shot)
+        under.setdefault((scenario.reference, scenario.horizon), []).append(shot)
     latest = {(each.reference, each.horizon): each for each in state.scenarios.values()}
     comparisons = []
-    pairs = [(latest[key], shots) for key, shots in groups.items()]
+    pairs = [(latest[key], shots) for key, shots in under.items()]
     for scenario, shots in pairs or [(state.setup.scenario, [])]:
         similar = comparable(device, history(scenario), shots)
         verdicts = [(o.settings, o.outcome.is_stable(device, scenario.horizon)) for o in similar]
@@ -246,3 +252,103 @@ def _is_optimizers(device: Device, state: State, proposal: int) -> bool:
             for name, value in logged.question.settings.items()
         )
     )
+
+
+@dataclass(frozen=True)
+class Inference:
+    """What the slow model said before the shot `shot`; nothing if all seemed as usual."""
+
+    day: str
+    shot: int
+    sentences: tuple[str, ...]
+
+
+def groups(device: Device, counted: list[Counted]) -> dict[str, list[Rate]]:
+    """Optimized shots by day and by each context, and all shots by role."""
+    counting = [shot for shot in counted if shot.stable is not None]
+    optimized = headline(counted)
+    found = {"Run day": _rates((shot.record.day, shot) for shot in optimized)}
+    for name in device.context:
+        found[label(device, name)] = _rates(_on_rungs(device, name, optimized))
+    found["Role"] = _rates((shot.role, shot) for shot in counting)
+    return {title: rates for title, rates in found.items() if rates}
+
+
+def against_controls(device: Device, counted: list[Counted]) -> tuple[Rate, Rate] | None:
+    """The optimized shots whose context is near that of a control shot, and the controls."""
+    controls = [s for s in counted if s.record.role == "control" and s.stable is not None]
+    optimized = {s.record.shot: s for s in headline(counted)}
+    seen = filter(None, (shot.record.observation(device) for shot in optimized.values()))
+    near = [optimized[each.shot] for each in comparable(device, seen, controls)]
+    power = device.heating.power if device.heating else ""
+    unheated = all(shot.record.settings.get(power) == 0 for shot in controls)
+    heated = all(shot.record.settings.get(power, 0) > 0 for shot in near)
+    whose = "Optimized" if all(shot.proposed for shot in near) else "Operators' choice"
+    names = (
+        (f"{whose}, with ECH", "Controls, without") if unheated and heated else (whose, "Controls")
+    )
+    pair = (
+        Rate.of(names[0], (s.stable for s in near)),
+        Rate.of(names[1], (s.stable for s in controls)),
+    )
+    return pair if all(rate.shots for rate in pair) else None
+
+
+def goal_result(folder: Folder, state: State, shots: Sequence[Counted]) -> str:
+    """What the goal's value came to in those of the shots that stayed stable."""
+    device, goal = folder.device, state.setup.goal
+    values: dict[int, float] = {}
+    if goal is None:
+        return ""
+    for record in (shot.record for shot in shots if shot.stable):
+        traces = None if goal.is_setting else folder.traces(record)
+        known = record.settings if goal.is_setting else record.measured
+        known = (flat_top_means(device, traces) if traces else {}) | known
+        values |= {record.shot: known[goal.name]} if goal.name in known else {}
+    text = f"The goal is {goal.describe(device)}."
+    if not values:
+        return f"{text} No stable shot has a value of it yet."
+    best = max(values, key=lambda shot: goal.sign * values[shot])
+    top, mean = (value_text(device, goal.name, v) for v in (values[best], fmean(values.values())))
+    text += f" The best stable shot, {best}, had {top}, and the stable ones averaged {mean}."
+    scenario = folder.scenario(state.setup.scenario).without(state.settled)
+    stable = (o.settings for o in scenario.history if o.outcome.is_stable(device, scenario.horizon))
+    if past := [settings[goal.name] for settings in stable if goal.name in settings]:
+        text += f" The archive's stable ones averaged {value_text(device, goal.name, fmean(past))}."
+    return text
+
+
+def inferences(state: State) -> list[Inference]:
+    """As logged before each day's last proposed shot, and whenever a change came into view."""
+    before = {record.shot: record for record in state.shots if record.fired and record.proposal}
+    last_of_day = {record.day: record.shot for record in before.values()}
+    found, changed = [], False
+    for shot, record in before.items():
+        sentences = state.proposals[record.proposal or 0].hypotheses
+        if shot in last_of_day.values() or (sentences and not changed):
+            found.append(Inference(record.day, shot, sentences))
+        changed = bool(sentences)
+    return found
+
+
+def _rates(named: Iterable[tuple[str, Counted]]) -> list[Rate]:
+    verdicts: dict[str, list[bool | None]] = {}
+    for name, shot in named:
+        verdicts.setdefault(name, []).append(shot.stable)
+    return [Rate.of(name, each) for name, each in verdicts.items()]
+
+
+def _on_rungs(device: Device, name: str, shots: list[Counted]) -> Iterator[tuple[str, Counted]]:
+    """From low to high, each with its rung: the lowest value among those within reach of it."""
+
+    def asked(shot: Counted) -> float:
+        record = shot.record
+        planned = record.planned if shot.as_planned or name not in record.settings else None
+        return (planned or record.settings)[name]
+
+    known = (shot for shot in shots if name in (shot.record.planned or shot.record.settings))
+    rung = -np.inf
+    for shot in sorted(known, key=asked):
+        if asked(shot) > rung + SAME_RUNG * np.ptp(device.settings[name].range):
+            rung = asked(shot)
+        yield amount(device, name, round(rung, decimals(device, name))), shot

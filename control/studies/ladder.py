@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
 from nextshot.control import checks
-from nextshot.control.wording import amount, chance_text, digits, label, quantity
+from nextshot.control.wording import amount, chance_text, digits, heading, label, quantity
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError, Parameter
 
@@ -137,7 +137,7 @@ class Ladder:
         device, name = self.device, self.name
         head = [label(device, name) if name else "Rung"]
         others = [other for other in device.settings if other != name]
-        columns = [_heading(device, other) for other in others]
+        columns = [heading(device, other) for other in others]
         counts = sorted({1, *(math.ceil(self.shots * share) for share in (0.25, 0.5, 0.75))})
         day = ["First shot's chance", *(f"≥{k} of {self.shots}" for k in counts), "Expected"]
 
@@ -200,8 +200,3 @@ def _parse(argument: str, text: str) -> dict[str, list[float]]:
             "values, as in beta_n=2.8,3.1.",
         ) from None
     return {name: [float(f"{first + k * step:.12g}") for k in range(min(count, MOST_VALUES + 1))]}
-
-
-def _heading(device: Device, name: str) -> str:
-    unit = device.settings[name].unit
-    return label(device, name) + ("" if unit in ("", "1") else f" ({unit})")

@@ -1,42 +1,34 @@
 """A plan as a figure, and as one page for the experiment's proposal."""
 
-from functools import partial
-from typing import TYPE_CHECKING
-
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from nextshot.control.report import figures
-from nextshot.control.report.html import data_uri, render_template
+from nextshot.control.report.html import render_template
 from nextshot.control.report.logbook import to_csv
+from nextshot.control.studies.ladder import Ladder
 from nextshot.control.wording import label
-
-if TYPE_CHECKING:
-    from nextshot.control.studies.ladder import Ladder
 
 HEIGHT = 2.7  # inches
 OUTAGE_MARKS = (("#E69F00", "s"), ("#D55E00", "v"), ("#CC79A7", "D"), ("#555555", "^"))
 
 
-def ladder_figure(ladder: "Ladder") -> Figure:
-    return figures.to_figure(partial(_draw, ladder), HEIGHT, ladder.simulated)
+def ladder_figure(ladder: Ladder) -> Figure:
+    with figures.drawing(HEIGHT, ladder.simulated) as figure:
+        _draw(ladder, figure)
+    return figure
 
 
-def render_page(ladder: "Ladder") -> str:
-    svg = figures.to_svg(partial(_draw, ladder), HEIGHT, ladder.simulated)
-    return render_template(
-        "nextshot.control.studies",
-        "ladder.html",
-        ladder.device,
-        ladder=ladder,
-        svg=data_uri("image/svg+xml", svg),
-        csv=data_uri("text/csv", to_csv(ladder.to_frame().to_dict("records"))),
-    )
+def render_page(ladder: Ladder) -> str:
+    svg = figures.svg_uri(ladder_figure(ladder))
+    csv = figures.data_uri("text/csv", to_csv(ladder.to_frame().to_dict("records")))
+    values = {"ladder": ladder, "svg": svg, "csv": csv}
+    return render_template(__package__, "ladder.html", ladder.device, **values)
 
 
-def _draw(ladder: "Ladder", figure: Figure) -> None:
+def _draw(ladder: Ladder, figure: Figure) -> None:
     left, right = figure.subplots(1, 2, sharey=True)
     rungs, places = ladder.rungs, np.arange(len(ladder.rungs))
     names = [ladder.rung_text(rung) for rung in rungs]

@@ -39,6 +39,7 @@ TRIED = 13  # values of a control, among which the best is sought
 ASTRAY = 0.1  # of a setting's range, from the plan or from the usual context
 TOLERANCE = 0.08  # of an actuator's highest planned value
 RISK, LANDS, COLUMNS = "Risk (onsets per s)", "thought to land", 3
+LINES = (("#0072B2", "-"), ("0.4", "--"), ("#D55E00", "-"))
 
 
 @dataclass(frozen=True, repr=False)
@@ -76,24 +77,19 @@ class PostMortem:
     def plot(self) -> Figure:
         """The risk, the beam against its surface, and measured traces against predicted ones."""
         rows = -(-len(self.panels) // COLUMNS)
-
-        def draw(figure: Figure) -> None:
+        with figures.drawing(0.2 + 2.4 * rows, self.simulated) as figure:
             for place, (title, lines) in enumerate(self.panels.items(), 1):
                 axes = figure.add_subplot(rows, min(COLUMNS, len(self.panels)), place)
                 if "low" in lines:
                     axes.fill_between(self.times, lines["low"], lines["high"], color="0.9")
                 shown = {name: y for name, y in lines.items() if name not in ("low", "high")}
-                styles = zip(
-                    shown.items(), ("#0072B2", "0.4", "#D55E00"), ("-", "--", "-"), strict=False
-                )
-                for (name, values), colour, dashes in styles:
+                for (name, values), (colour, dashes) in zip(shown.items(), LINES, strict=False):
                     axes.plot(self.times, values, dashes, color=colour, marker=".", label=name)
                 axes.margins(y=0.3)
                 axes.set_title(title, loc="left", size=10)
                 axes.set(xlabel="time (s)", ylim=(0 if title == RISK else None, None))
                 axes.legend(fontsize=8)
-
-        return figures.to_figure(draw, 0.2 + 2.4 * rows, self.simulated)
+        return figure
 
     def png(self) -> bytes:
         self.plot().savefig(picture := BytesIO(), format="png", dpi=150)
@@ -201,13 +197,8 @@ class _Traced:
     def over_time(self, settings: Settings, measured: Series, trip: float | None) -> Series:
         """Each setting, as measured where it is."""
         device, middles = self.device, self.times - self.width / 2
-        spells = divide(
-            device,
-            self.scenario.edges,
-            settings,
-            self.record.knots,
-            self.scenario.heating_window,
-        )
+        edges, window = self.scenario.edges, self.scenario.heating_window
+        spells = divide(device, edges, settings, self.record.knots, window)
         held = [next(s.settings for s in spells if time < s.end) for time in middles]
         values = {name: np.array([each[name] for each in held]) for name in device.settings}
         traces = {
