@@ -14,7 +14,7 @@ from pathlib import Path
 import h5py
 from measure import resident_bytes
 
-from nextshot.sim.plants.tokamak.history import simulate
+from nextshot.sim.plants.registry import simulate
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 from native_layouts import with_gaps, write_data_fetching

@@ -16,7 +16,7 @@ from nextshot.data_pipeline.parallel import Workers
 from nextshot.models.fast.model import WEIGHTS, Model
 from nextshot.models.training.pipeline import train
 from nextshot.sim.plants.archives import FIRST_SHOT
-from nextshot.sim.plants.tokamak.history import simulate
+from nextshot.sim.plants.registry import simulate
 from nextshot.sim.replay import replay_history
 from nextshot.sim.scoring import grouped
 from nextshot.sim.tables import tables

@@ -11,10 +11,9 @@ from nextshot.data_pipeline.parallel import LOCAL, Workers
 from nextshot.data_pipeline.progress import Progress, silent
 from nextshot.data_pipeline.shot import Shot
 from nextshot.sim.plants.archives import reference_for
-from nextshot.sim.plants.operators import Operators
+from nextshot.sim.plants.registry import simulate
 from nextshot.sim.plants.tokamak import truth
 from nextshot.sim.plants.tokamak.firing import Order, fire
-from nextshot.sim.plants.tokamak.history import simulate
 from nextshot.sim.plants.tokamak.machine import Machine
 from nextshot.sim.plants.tokamak.program import HEATING_WINDOW, Program
 from nextshot.sim.plants.tokamak.recipes import HARD, LIMITS, RECIPES
@@ -42,8 +41,7 @@ def start_practice(
     if (folder / "campaign").exists():
         return Campaign.open(folder / "campaign")
     if not (folder / "archive").exists():
-        operators = Operators("habitual", 0)
-        simulate(folder / "archive", 120 if quick else 240, progress=progress, operators=operators)
+        simulate(folder / "archive", 120 if quick else 240, operators="habitual", progress=progress)
     archive, model = Archive.open(folder / "archive"), folder / "model"
     if not (model / "card.md").exists():
         preset = "tiny" if quick else "small"

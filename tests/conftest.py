@@ -41,7 +41,7 @@ def _made_once(tmp_path_factory, name, make):
 @pytest.fixture(scope="session")
 def virtual_archive(tmp_path_factory):
     from nextshot.data_pipeline.archive import Archive
-    from nextshot.sim.plants.tokamak.history import simulate
+    from nextshot.sim.plants.registry import simulate
 
     return Archive.open(_made_once(tmp_path_factory, "virtual", lambda to: simulate(to, 200)))
 

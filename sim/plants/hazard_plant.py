@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count, islice
-from pathlib import Path
 from typing import Protocol, Self
 
 import numpy as np
@@ -13,12 +12,11 @@ from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.device.endings import DISRUPTION
 from nextshot.data_pipeline.prepare.preparation import prepare_shot
-from nextshot.data_pipeline.progress import Progress, silent
 from nextshot.data_pipeline.schema import Span
 from nextshot.data_pipeline.shot import Facts, Shot, ShotInfo
 from nextshot.sim.plant import Experiment, Order, Trial
-from nextshot.sim.plants.archives import FIRST_SHOT, reference_for, run_days, write_archive
-from nextshot.sim.plants.operators import RANDOM, Operators
+from nextshot.sim.plants.archives import FIRST_SHOT, reference_for, run_days
+from nextshot.sim.plants.operators import Operators
 
 START, END = 1.0, 5.0  # of flat-top, in s
 HEATING_WINDOW = (0.8, END)
@@ -276,26 +274,13 @@ class HazardPlant:
         return stream, self.physics.seed, self.trial.seed, self.trial.index, number % 2**32
 
 
-def simulate(
-    folder: str | Path,
-    physics: Physics,
-    shots: int,
-    progress: Progress = silent,
-    operators: Operators = RANDOM,
-    wrong_labels: float = 0.0,
-) -> Archive:
-    """Write a new archive, as the plant's operators would run it."""
-    orders, fired = _orders(physics, shots, operators), dict[tuple[int, int], ShotInfo]()
-
-    def fire_next(number: int) -> Iterator[Shot]:
-        for machine, order in islice(orders, number):
-            shot = machine.after(order, fired).fire(order, (0, physics.seed, order.shot))
-            fired[order.day, order.turn] = shot.info
-            yield shot
-
-    return write_archive(
-        folder, physics.device, shots, fire_next, progress, operators, wrong_labels
-    )
+def archived_shots(physics: Physics, shots: int, operators: Operators) -> Iterator[Shot]:
+    """Those of an archive that will hold `shots`, as the plant's operators would run it."""
+    fired: dict[tuple[int, int], ShotInfo] = {}
+    for machine, order in _orders(physics, shots, operators):
+        shot = machine.after(order, fired).fire(order, (0, physics.seed, order.shot))
+        fired[order.day, order.turn] = shot.info
+        yield shot
 
 
 def _orders(physics: Physics, shots: int, operators: Operators) -> Iterator[tuple[Machine, Order]]:

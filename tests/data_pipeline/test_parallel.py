@@ -14,7 +14,7 @@ from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.errors import InputError, NextshotError
 from nextshot.data_pipeline.ingest.pipeline import ingest
 from nextshot.data_pipeline.parallel import SERIAL, Workers
-from nextshot.sim.plants.tokamak.history import simulate
+from nextshot.sim.plants.registry import simulate
 from nextshot.sim.replay import replay_history
 
 distributed = pytest.importorskip("distributed", reason="needs the dask extra")

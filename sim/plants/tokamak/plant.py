@@ -12,11 +12,10 @@ from nextshot.sim.plant import Experiment, Order, Trial
 from nextshot.sim.plants.archives import reference_for
 from nextshot.sim.plants.operators import Operators
 from nextshot.sim.plants.tokamak.firing import fire
-from nextshot.sim.plants.tokamak.history import chosen_controls
 from nextshot.sim.plants.tokamak.machine import Machine
 from nextshot.sim.plants.tokamak.program import HEATING_WINDOW, Program
 from nextshot.sim.plants.tokamak.recipes import LIMITS
-from nextshot.sim.plants.tokamak.run_day import RunDay, run_day
+from nextshot.sim.plants.tokamak.run_day import RunDay, chosen_controls, run_day
 from nextshot.sim.yardsticks import HABIT_SHOTS
 
 

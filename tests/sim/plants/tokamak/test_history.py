@@ -4,7 +4,7 @@ import pytest
 from nextshot.data_pipeline.errors import InputError
 from nextshot.models.observation import departures
 from nextshot.sim.plants.archives import shots_by_recipe
-from nextshot.sim.plants.tokamak.history import simulate
+from nextshot.sim.plants.registry import simulate
 from nextshot.sim.plants.tokamak.recipes import RARE
 
 
