@@ -22,8 +22,7 @@ from nextshot.control.optimizers.registry import NEEDS_MODEL, Factory, find_opti
 from nextshot.data_pipeline.files import write_atomically
 from nextshot.data_pipeline.parallel import Workers
 from nextshot.data_pipeline.progress import Progress
-from nextshot.sim.days import SHOTS_PER_DAY
-from nextshot.sim.match import Match, play
+from nextshot.sim.days import SHOTS_PER_DAY, Match, play
 from nextshot.sim.plant import Trial
 from nextshot.sim.plants.registry import find_plant
 from nextshot.sim.runs import Run

@@ -8,7 +8,7 @@ import argparse
 from matplotlib.figure import Figure
 
 from nextshot import replay
-from nextshot.sim.plots import BANDS, plotted
+from nextshot.sim.report import BANDS, plotted
 from nextshot.sim.tables import tables
 
 KERNELS = ("matern12", "matern32", "matern52", "rbf")

@@ -107,7 +107,7 @@ class Replay:
         return summary(self)
 
     def plot(self) -> "Figure":
-        from nextshot.sim.plots import plot
+        from nextshot.sim.report import plot
 
         return plot(self)
 

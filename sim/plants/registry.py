@@ -20,10 +20,7 @@ from nextshot.models.slow.similar_shots import typical_shot
 from nextshot.sim.plant import PlantFactory
 from nextshot.sim.plants import hazard_plant
 from nextshot.sim.plants.archives import SHORTEST_DAY
-from nextshot.sim.plants.drawn import drawn_physics
-from nextshot.sim.plants.drawn.contrary import ContraryPhysics
-from nextshot.sim.plants.drawn.endings import DisruptivePhysics, RememberingPhysics, TwoModePhysics
-from nextshot.sim.plants.drawn.rough import RoughPhysics
+from nextshot.sim.plants.drawn import beam, drawn_physics, knobs
 from nextshot.sim.plants.operators import Operators
 from nextshot.sim.plants.tokamak.firing import fire
 from nextshot.sim.plants.tokamak.plant import VirtualPlant
@@ -34,11 +31,11 @@ from nextshot.sim.plants.torax.physics import ToraxPhysics
 VIRTUAL = "virtual"
 PHYSICS: dict[str, Callable[[int], hazard_plant.Physics]] = {
     "drawn": drawn_physics,
-    "contrary": ContraryPhysics,
-    "rough": RoughPhysics,
-    "two-modes": TwoModePhysics,
-    "disruptive": DisruptivePhysics,
-    "remembering": RememberingPhysics,
+    "contrary": beam.ContraryPhysics,
+    "rough": knobs.RoughPhysics,
+    "two-modes": beam.TwoModePhysics,
+    "disruptive": beam.DisruptivePhysics,
+    "remembering": beam.RememberingPhysics,
     "torax": ToraxPhysics,
 }
 PLANTS = (VIRTUAL, *PHYSICS)

@@ -11,8 +11,7 @@ from nextshot.control.optimizers.simple import Textbook
 from nextshot.data_pipeline.shot import Shot, ShotInfo
 from nextshot.models.slow.config import Assumptions
 from nextshot.models.slow.scenario.correction import fit
-from nextshot.sim.plants.drawn.beam import DEVICE
-from nextshot.sim.plants.drawn.endings import DisruptivePhysics, TwoModePhysics
+from nextshot.sim.plants.drawn.beam import DEVICE, DisruptivePhysics, TwoModePhysics
 from nextshot.sim.plants.heated import LIMITS
 
 Q2, ON_Q2 = 0.45, {"beta_n": 3.0, "ech_center": 0.45, "ech_width": 0.04, "ech_power": 2.0}

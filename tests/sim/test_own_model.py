@@ -12,7 +12,7 @@ from players import Spy
 from nextshot import InputError, Model, replay
 from nextshot.data_pipeline.parallel import SERIAL
 from nextshot.models.fast.model import TYPICAL_SHOT
-from nextshot.sim.plots import plotted
+from nextshot.sim.report import plotted
 from nextshot.sim.scoring import grouped
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

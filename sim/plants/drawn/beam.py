@@ -1,9 +1,16 @@
-"""Drawn plants on which a beam must be aimed, though not always where the profiles say."""
+"""Drawn plants on which a beam must be aimed, though not always where the profiles say.
+
+Some have more than one ending. On none of them do the traces show a mode.
+"""
+
+from typing import Any
 
 import numpy as np
 from scipy.signal import lfilter
-from scipy.special import ndtr
+from scipy.special import expit, ndtr
 
+from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.device.endings import DISRUPTION
 from nextshot.sim.plants.hazard_plant import END, START, Conditions
 from nextshot.sim.plants.heated import HeatedPhysics, heated_device, heating_changes
 
@@ -24,6 +31,7 @@ DEVICE = heated_device(
 TIMES, RHO = DEVICE.times, DEVICE.rho
 ELAPSED = (TIMES - (START + END) / 2) / (END - START)  # from −0.5 to 0.5 through flat-top
 FLOOR = 0.012  # onsets a second that nothing prevents
+INNER = np.sqrt(0.4 / 0.9)  # the radius of q=3/2 over that of q=2, in the drawn q profile
 
 
 class BeamPhysics(HeatedPhysics):
@@ -112,3 +120,83 @@ class BeamPhysics(HeatedPhysics):
 
 def _aims(conditions: Conditions) -> set[float]:
     return {conditions.settings["ech_center"] + side * conditions.split for side in (-1, 1)}
+
+
+class ContraryPhysics(BeamPhysics):
+    """The textbook, 2 MW in a narrow beam on q=2, is wrong: the place is 0.12 to 0.2 from q=2.
+
+    On every third plant no place matters: a broad beam of the right power helps wherever it lands.
+    """
+
+    name = "contrary"
+
+    def __init__(self, seed: int) -> None:
+        super().__init__(seed)
+        random, self.placeless = np.random.default_rng((8, seed)), seed % 3 == 2
+        self.offset, self.second = random.choice([-1, 1]) * random.uniform(0.12, 0.2), 0.0
+        self.best_width = random.uniform(0.08, 0.11)
+        self.best_power = 2 + random.choice([-1, 1]) * random.uniform(0.6, 0.9)
+
+    @property
+    def off_q2(self) -> float:
+        return np.inf if self.placeless else super().off_q2
+
+    def _drive(self, conditions: Conditions, power: np.ndarray) -> np.ndarray:
+        if not self.placeless:
+            return super()._drive(conditions, power)
+        width = np.log(conditions.settings["ech_width"] / self.best_width) / 0.3
+        misfit = width**2 + (power / self.best_power - 1) ** 2 / 0.3**2
+        return 3 * self.efficiency * np.exp(-0.5 * misfit)
+
+
+def _with_endings(endings: dict[str, Any]) -> Device:
+    event = {"name": DEVICE.event.name, "key": "tearing"}
+    return Device.model_validate(DEVICE.model_dump() | {"event": event, "other_endings": endings})
+
+
+class TwoModePhysics(BeamPhysics):
+    """A 3/2 mode comes independently, further in, so a broad beam must serve both surfaces."""
+
+    name = "two-modes"
+    device = _with_endings({"tearing-3/2": {"name": "3/2 mode", "surface": {"level": 1.5}}})
+
+    def __init__(self, seed: int) -> None:
+        super().__init__(seed)
+        random = np.random.default_rng((11, seed))
+        self.offset, self.second, self.braking = self.offset / 3, 0.0, self.braking / 2
+        self.efficiency, self.inner_rate = random.uniform(1.0, 1.5), random.uniform(0.3, 0.6)
+
+    def hazard(self, conditions: Conditions) -> np.ndarray:
+        power = conditions.settings["ech_power"] * conditions.is_heated(TIMES)
+        landing = self._landing(conditions, INNER * self._surface(conditions))
+        log_ratio = self.slope * (conditions.settings["beta_n"] - 3)
+        log_ratio += self.depth * np.expm1(-self.efficiency * power * landing)
+        inner = FLOOR / 2 + self.inner_rate * np.exp(log_ratio)
+        return np.stack([super().hazard(conditions), inner])
+
+
+class DisruptivePhysics(BeamPhysics):
+    """A quarter of shots tear whatever is done. Power brakes the rotation, so more of them lock."""
+
+    name = "disruptive"
+    device = _with_endings({"locked": {"name": "locked mode"}, DISRUPTION: {"name": "disruption"}})
+
+    def __init__(self, seed: int) -> None:
+        super().__init__(seed)
+        random = np.random.default_rng((12, seed))
+        self.braking, self.efficiency = self.braking / 4, random.uniform(0.9, 1.3)
+        self.locking_power, self.disrupting = random.uniform(1.4, 1.8), random.uniform(0.8, 0.95)
+
+    def hazard(self, conditions: Conditions) -> np.ndarray:
+        return super().hazard(conditions) + 0.06
+
+    def sequels(self, conditions: Conditions) -> dict[str, float]:
+        settings = conditions.settings
+        locking = 3 * (settings["ech_power"] - self.locking_power) + settings["beta_n"] - 3
+        return {"locked": float(expit(locking)), DISRUPTION: self.disrupting}
+
+
+class RememberingPhysics(DisruptivePhysics):
+    """The disruptive plant of the same seed, with a wall that a disruption spoils."""
+
+    name, memory = "remembering", (1.2, 0.6, 0.3)

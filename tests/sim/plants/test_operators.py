@@ -8,7 +8,7 @@ from nextshot.data_pipeline.parallel import SERIAL
 from nextshot.sim.days import replay_days
 from nextshot.sim.plant import Order
 from nextshot.sim.plants.drawn import drawn_physics
-from nextshot.sim.plants.drawn.contrary import ContraryPhysics
+from nextshot.sim.plants.drawn.beam import ContraryPhysics
 from nextshot.sim.plants.hazard_plant import Machine
 from nextshot.sim.plants.heated import LIMITS
 from nextshot.sim.plants.operators import Operators

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from nextshot.sim.plant import Order, Trial
-from nextshot.sim.plants.drawn.endings import DisruptivePhysics, TwoModePhysics
+from nextshot.sim.plants.drawn.beam import DisruptivePhysics, TwoModePhysics
 from nextshot.sim.plants.hazard_plant import Machine
 from nextshot.sim.plants.registry import find_plant, simulate
 
