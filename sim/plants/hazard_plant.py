@@ -171,7 +171,7 @@ class Machine:
         )
         signals = physics.actuators(self._asked(order, scatter))
         for name, exact in physics.states(self._delivered(order, scatter)).items():
-            signals[name] = exact * _sensor_error(exact.shape, *physics.noise[name], random)
+            signals[name] = measured(exact, *physics.noise[name], random)
         origin = {"plant": physics.name, "seed": str(physics.seed), "recipe": self.recipe}
         return prepare_shot(
             physics.device, order.shot, signals, stated=stated, provenance=origin, simulated=True
@@ -304,12 +304,13 @@ def _orders(physics: Physics, shots: int, operators: Operators) -> Iterator[tupl
             yield replace(machine, change=change) if troubled else machine, order
 
 
-def _sensor_error(
-    shape: tuple[int, ...], noise: float, bias: float, random: np.random.Generator
+def measured(
+    exact: np.ndarray, noise: float, bias: float, random: np.random.Generator
 ) -> np.ndarray:
-    """Factors near one. A profile is a fit, so its errors are smooth in rho."""
+    """(time[, rho]) with relative errors. A profile is a fit, so its errors are smooth in rho."""
     ripples = np.ones(1)
-    if len(shape) == 2:
-        ripples = np.cos(np.pi * np.arange(6)[:, None] * np.linspace(0, 1, shape[1])) / np.sqrt(3.5)
-    draws = random.standard_normal((shape[0] + 1, len(ripples)))
-    return np.exp((noise * draws[1:] + bias * draws[0]) @ ripples)
+    if exact.ndim == 2:
+        rho = np.linspace(0, 1, exact.shape[1])
+        ripples = np.cos(np.pi * np.arange(6)[:, None] * rho) / np.sqrt(3.5)
+    draws = random.standard_normal((len(exact) + 1, len(ripples)))
+    return exact * np.exp((noise * draws[1:] + bias * draws[0]) @ ripples)

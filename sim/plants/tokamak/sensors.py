@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from nextshot.sim.plants.hazard_plant import measured
 from nextshot.sim.plants.tokamak.plasma import (
     MINOR_RADIUS,
     PLASMA_END,
@@ -14,7 +15,7 @@ from nextshot.sim.plants.tokamak.plasma import (
 )
 from nextshot.sim.plants.tokamak.program import Program
 from nextshot.sim.plants.tokamak.recipes import Discharge
-from nextshot.sim.plants.tokamak.transport import DEVICE, RHO, SHARES
+from nextshot.sim.plants.tokamak.transport import DEVICE, SHARES
 
 ERRORS = {
     "beta_n": (0.012, 0.005),
@@ -42,9 +43,6 @@ ERRORS = {
 }
 """Relative errors: from one sample to the next, and of a whole shot."""
 NO_ROTATION_SHARE = 0.2
-
-# Profiles are fits, so their errors are smooth in rho.
-_RIPPLES = np.cos(np.pi * np.arange(6)[:, None] * RHO) / np.sqrt(3.5)
 
 
 def sample(plasma: Plasma) -> dict[str, np.ndarray]:
@@ -81,7 +79,7 @@ def record(
     times = DEVICE.times
     burning = times <= PLASMA_END + 1e-9
     exact = states | _actuators(program.recipe(recipe), program.triangularity)
-    signals = {name: exact[name] * _error(name, random) for name in ERRORS}
+    signals = {name: measured(exact[name], *ERRORS[name], random) for name in ERRORS}
     for values in signals.values():
         values[~burning] = np.nan
     if random.random() < NO_ROTATION_SHARE:
@@ -109,10 +107,3 @@ def _actuators(recipe: Discharge, triangularity: float) -> dict[str, np.ndarray]
         "tribot": 0.60 * steady,
         "aminor": MINOR_RADIUS * steady,
     }
-
-
-def _error(name: str, random: np.random.Generator) -> np.ndarray:
-    noise, bias = ERRORS[name]
-    shapes = _RIPPLES if DEVICE.signals[name].profile else np.ones(1)
-    draws = random.standard_normal((len(DEVICE.times) + 1, len(shapes)))
-    return np.exp((noise * draws[1:] + bias * draws[0]) @ shapes)
