@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from nextshot.models.observation import Observation as Observation
     from nextshot.models.slow.scenario import Scenario as Scenario
     from nextshot.models.training.pipeline import train as train
-    from nextshot.sim.comparison import replay as replay
+    from nextshot.sim.replay import replay as replay
     from nextshot.sim.runs import Replay as Replay
 
 aliases.install()
@@ -58,7 +58,7 @@ _HOMES = {
     "check": "control.studies.check.result",
     "ingest": "data_pipeline.ingest.pipeline",
     "rank_references": "control.studies.references",
-    "replay": "sim.comparison",
+    "replay": "sim.replay",
     "train": "models.training.pipeline",
     "undo_labels": "data_pipeline.ingest.pipeline",
 }

@@ -122,6 +122,7 @@ MOVED = {
     "models.spread": "models.training.spread",
     "models.traces": "models.slow.tracking.trace_evidence",
     "models.training": "models.training.pipeline",
+    "sim.comparison": "sim.replay",
     "sim.match": "sim.days",
     "sim.plants.tokamak.history": "sim.plants.tokamak.run_day sim.plants.registry",
     "sim.plants.tokamak.recipes": "sim.plants.tokamak.recipes",

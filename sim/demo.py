@@ -14,7 +14,6 @@ from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.files import write_atomically
 from nextshot.data_pipeline.parallel import LOCAL, Workers
 from nextshot.data_pipeline.progress import Progress, silent
-from nextshot.sim.comparison import replay
 from nextshot.sim.days import SHOTS_PER_DAY
 from nextshot.sim.fixtures import copy_campaign
 from nextshot.sim.plants.tokamak import truth
@@ -22,6 +21,7 @@ from nextshot.sim.plants.tokamak.firing import Order, fire
 from nextshot.sim.plants.tokamak.program import Program
 from nextshot.sim.plants.tokamak.recipes import HARD
 from nextshot.sim.practice import MACHINE, claim, fire_practice_shot, start_practice, true_chance
+from nextshot.sim.replay import replay
 from nextshot.sim.runs import Replay
 from nextshot.sim.yardsticks import habits
 

@@ -1,4 +1,4 @@
-"""Replay history: optimizers choose among logged shots, and learn the logged outcomes."""
+"""`nextshot.replay`, and its kind in which optimizers choose among logged shots."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,6 +15,7 @@ from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.archive.block_file import read_block
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import Command, InputError, Parameter
+from nextshot.data_pipeline.ingest.pipeline import ingest
 from nextshot.data_pipeline.parallel import LOCAL, Workers
 from nextshot.data_pipeline.progress import Progress, silent
 from nextshot.data_pipeline.shot import Shot
@@ -23,6 +24,7 @@ from nextshot.models.observation import Observation, observe
 from nextshot.models.slow.scenario import Scenario
 from nextshot.models.slow.scenario.predictor import find_predictor
 from nextshot.models.training.pipeline import blind_to
+from nextshot.sim.days import replay_days
 from nextshot.sim.plant import KnownPlant, Order, Trial
 from nextshot.sim.plants.archives import shots_by_recipe
 from nextshot.sim.plants.registry import find_plant
@@ -32,6 +34,39 @@ from nextshot.sim.stage import Stage, choose_kernels, choose_optimizers, staging
 OFFERS = 10
 DEFAULT_ROUNDS = 40
 SMALLEST_POOL = 4
+
+
+def replay(
+    archive: Archive | str | Path,
+    model: Model | str | Path | None = None,
+    optimizers: Sequence[str] = (),
+    *,
+    days: int | None = None,
+    **options: Any,
+) -> Replay:
+    """Compare optimizers on the archive's later shots, or on `days` simulated days of each kind.
+
+    A file of shots may stand for the archive. The option `device` reads it, or else the model's.
+    The `options` are those of `replay_history`, or with `days` those of `replay_days`.
+    """
+    device = options.pop("device", None)
+    model = Model.load(model) if isinstance(model, str | Path) else model
+    if isinstance(archive, str | Path) and Path(archive).is_file():
+        with staging_folder(options.get("scratch")) as folder:
+            device = device or (model.device if model else None)
+            report = ingest(folder / "archive", archive, device=device)
+            if not report.kept:
+                raise InputError(f"{archive} gave no shot. {report.first_trouble}")
+            result = replay(folder / "archive", model, optimizers, days=days, **options)
+        left_out = f" Of the file's shots, {len(report.skipped)} can't be read; ingest says why."
+        return replace(result, description=result.description + left_out * bool(report.skipped))
+    if device is not None:
+        raise InputError("An archive has its own device. Leave out ", Parameter("device"), ".")
+    archive = archive if isinstance(archive, Archive) else Archive.open(archive)
+    optimizers = [optimizers] if isinstance(optimizers, str) else optimizers
+    if days is None:
+        return replay_history(archive, model, optimizers, **options)
+    return replay_days(archive, model, optimizers, days=days, **options)
 
 
 @dataclass(frozen=True)
