@@ -117,7 +117,7 @@ def _facts(known: Mapping[str, Any]) -> list[str]:
 
 def _settings(bundle: Bundle, page: _Page) -> None:
     plan, device = bundle.plan, bundle.device
-    columns = [(f"At {time:g} s", plan.settings | controls) for time, controls in plan.knots]
+    columns = [(f"At {time:g} s", {**plan.settings, **controls}) for time, controls in plan.knots]
     columns = columns or [("Planned", plan.settings), ("Wanted", plan.wanted)]
     rows = [
         [label(device, name), *(amount(device, name, values[name]) for _, values in columns)]

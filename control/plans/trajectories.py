@@ -42,11 +42,11 @@ def trajectories(
     if (heating := device.heating) and (deposition := plan.deposition(device)) is not None:
         total = plan.beam_waveform("power", device).sum(axis=1)
         waveforms |= {heating.profile: deposition, heating.total: total}
-        dataset.coords["gyrotron"] = [beam.name for beam in plan.steps[0].beams]
         for quantity, (unit, description) in _PER_GYROTRON.items():
             values = plan.beam_waveform(quantity, device)
             about = {"units": unit, "long_name": description}
             dataset[f"gyrotron_{quantity}"] = (("time", "gyrotron"), values, about)
+        dataset.coords["gyrotron"] = [beam.name for beam in plan.steps[0].beams]
         dataset.attrs |= {"launch": plan.launch, "illustrative_hardware": int(plan.illustrative)}
     for name, values in waveforms.items():
         dataset[name] = (("time", "rho")[: values.ndim], values, _described(device, name))

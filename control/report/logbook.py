@@ -41,7 +41,7 @@ def logbook(device: Device, state: State) -> list[LogbookRow]:
                 rows.append(row("start", None, "; ".join(facts)))
                 setup = body
             case entries.LoggedProposal(question=asked):
-                kind = "proposal" if asked.origin in ("optimizer", "queue") else asked.origin
+                kind: str = "proposal" if asked.origin in ("optimizer", "queue") else asked.origin
                 role = "" if asked.role == "optimized" else f"{asked.role} shot: "
                 text, ran = role + settings_text(device, body.plan.settings), runs.get(entry.id)
                 shot, result = (ran.shot, ran.result(device)) if ran else (asked.shot, None)
