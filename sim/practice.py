@@ -71,7 +71,8 @@ def claim(folder: str | Path) -> Path:
 def is_practice(campaign: Campaign) -> bool:
     """Whether the campaign repeats a shot of the virtual tokamak."""
     reference = campaign.setup.scenario.reference_info
-    return bool(reference and reference.simulated and reference.provenance.get("recipe") in RECIPES)
+    origin = reference.provenance if reference and reference.simulated else {}
+    return origin.get("recipe") in RECIPES and "plant" not in origin  # others share recipes' names
 
 
 def fire_practice_shot(campaign: Campaign, proposal: Proposal | None = None) -> Shot:

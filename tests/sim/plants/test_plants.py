@@ -4,14 +4,17 @@ import numpy as np
 import pytest
 from players import Spy
 
+from nextshot import Campaign
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.parallel import SERIAL
 from nextshot.data_pipeline.shot import Shot, ShotInfo
 from nextshot.sim.days import replay_days
 from nextshot.sim.plant import Experiment, Order, Trial
+from nextshot.sim.plants.archives import reference_for
 from nextshot.sim.plants.drawn import drawn_physics
 from nextshot.sim.plants.hazard_plant import END, Machine
 from nextshot.sim.plants.registry import find_plant, simulate
+from nextshot.sim.practice import is_practice
 
 AIMED = {"beta_n": 3.0, "ech_center": 0.45, "ech_width": 0.08, "ech_power": 2.0}
 ORDER = Order(1, "2025-01-01", 0, 0, AIMED)
@@ -84,3 +87,8 @@ def test_a_users_plant_runs_one_campaign_over_several_days(drawn):
 def test_a_plant_that_cant_be_used_is_refused(drawn, name, complaint):
     with pytest.raises(InputError, match=complaint):
         find_plant(drawn, name)
+
+
+def test_a_drawn_plant_is_not_taken_for_the_virtual_tokamak(drawn, tmp_path):
+    campaign = Campaign.create(tmp_path / "c", drawn, None, reference_for(drawn, "rare-a"))
+    assert not is_practice(campaign)
