@@ -140,7 +140,7 @@ MOVED = {
     "sim.tokamak.transport": "sim.plants.tokamak.transport",
     "sim.tokamak.truth": "sim.plants.tokamak.truth",
     "ui.callers": "ui.service",
-    "ui.cli.errors": "ui.cli",
+    "ui.cli.errors": "ui.cli.options",
     "ui.cli.goals": "ui.cli.options",
     "ui.cli.plans": "ui.cli.experiment ui.cli.campaign",
     "ui.cli.shots": "ui.cli.data",

@@ -12,9 +12,10 @@ import typer
 from typer.core import TyperGroup
 
 import nextshot
-from nextshot.data_pipeline.errors import Command, NextshotError, Parameter, SettingName, Term
+from nextshot.data_pipeline.errors import NextshotError
 from nextshot.ui.cli import campaign, control_room, data, experiment, simulation, training
 from nextshot.ui.cli.common import printable
+from nextshot.ui.cli.options import word
 
 TASKS = {
     "Each shot": "propose accept reject record explain export note status dashboard",
@@ -23,20 +24,6 @@ TASKS = {
     "Your data and model": "ingest device doctor shots train check compress",
     "Practice and research": "demo simulate fire replay",
 }
-FLAGS = {"knots": "--knot", "limits": "--limit", "settings": "--set", "source": "--from"}
-"""Those that are not simply the Python name with dashes."""
-POSITIONAL = {"shot": "The shot's number", "text": "The note", "scan": "The scan"}
-
-
-def word(term: Term) -> str:
-    match term:
-        case Command(name):
-            return f"`nextshot {name}`"
-        case SettingName(name, label):
-            return name if label == name else f"{label} ({name})"
-        case Parameter(name, value):
-            flag = POSITIONAL.get(name) or FLAGS.get(name, "--" + name.replace("_", "-"))
-            return flag if value is None or value is True else f"{flag} {value}"
 
 
 class _Commands(TyperGroup):

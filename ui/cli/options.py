@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import nextshot
-from nextshot.data_pipeline.errors import InputError
+from nextshot.data_pipeline.errors import Command, InputError, Parameter, SettingName, Term
 from nextshot.data_pipeline.files import require_not_campaigns
 
 Json = Annotated[bool, Option("--json", help="Print JSON instead of text.")]
@@ -88,6 +88,22 @@ Measured = Annotated[
     list[str] | None,
     Option(metavar="NAME=VALUE", help="A state signal's mean before the onset. Repeatable."),
 ]
+
+FLAGS = {"knots": "--knot", "limits": "--limit", "settings": "--set", "source": "--from"}
+"""Those that are not simply the Python name with dashes."""
+POSITIONAL = {"shot": "The shot's number", "text": "The note", "scan": "The scan"}
+
+
+def word(term: Term) -> str:
+    """Part of an error, as it is typed on the command line."""
+    match term:
+        case Command(name):
+            return f"`nextshot {name}`"
+        case SettingName(name, label):
+            return name if label == name else f"{label} ({name})"
+        case Parameter(name, value):
+            flag = POSITIONAL.get(name) or FLAGS.get(name, "--" + name.replace("_", "-"))
+            return flag if value is None or value is True else f"{flag} {value}"
 
 
 def load_model(folder: Path | None, accelerator: str) -> "nextshot.Model | None":
