@@ -21,7 +21,7 @@ import nextshot
 from nextshot import Archive, Campaign, Model, ingest, train
 from nextshot.data_pipeline.device import load_device
 from nextshot.data_pipeline.prepare.preparation import prepare_shot
-from nextshot.sim.plants.registry import simulate
+from nextshot.sim.plants.tokamak.history import simulate
 from nextshot.sim.practice import fire_practice_shot
 
 CONTEXT, DAY = {"beta_n": 3.0}, "2025-03-04"
