@@ -2,7 +2,7 @@ import pickle
 
 from nextshot.data_pipeline.errors import Command, InputError, Parameter, SettingName, joined
 from nextshot.ui import messages
-from nextshot.ui.cli.errors import word
+from nextshot.ui.cli.options import word
 from nextshot.ui.dashboard.words import refusal
 
 AIM = SettingName("ech_center", "ECH aim")
