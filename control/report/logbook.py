@@ -61,7 +61,7 @@ def logbook(device: Device, state: State) -> list[LogbookRow]:
                 rows.append(row("note", body.shot, body.text))
             case entries.Queued():
                 rows.append(row("queued", None, body.describe(device)))
-            case entries.Told():
+            case entries.LoggedTold():
                 rows.append(row("told", body.since, body.describe(device)))
             case entries.Retraction():
                 taken_back = rows[body.entry - 1].text

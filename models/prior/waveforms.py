@@ -11,8 +11,8 @@ from nextshot.data_pipeline.device.description import ScaledWaveform
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.outcome import SAME_TIME_STEPS
 from nextshot.data_pipeline.prepare.flat_top import find_disruption
-from nextshot.data_pipeline.prepare.timing import find_ramp
 from nextshot.data_pipeline.shot import Shot, enclosed_volume
+from nextshot.data_pipeline.traces import find_ramp
 from nextshot.models.observation import Knots
 
 LEVEL_SAMPLES = 5  # averaged, so that noise in one last sample isn't held for the rest of a shot
@@ -122,7 +122,7 @@ def with_ramp_down(
     own_end = reference.info.end if reference else None
     delay = 0.0 if own_end is None or end - own_end < SAME_TIME_STEPS * step else end - own_end
     after = times > max(end, own_end or end) + step / 2
-    scaled = {w.signal: w for w in device.waveforms if isinstance(w, ScaledWaveform)}
+    scaled = {w.signal: w for w in device.scaled}
     lost = reference and (
         reference.info.stated.disruption or find_disruption(device, reference.signals)
     )
@@ -131,20 +131,17 @@ def with_ramp_down(
     for name in actuators.keys() - ({heating.total, heating.profile} if heating else set()):
         ramp = np.full(len(times), np.nan)
         if reference and own_end is not None:
+            info = reference.info
             shown = name if name in reference.signals else scaled[name].achieved
             values = reference.signals.get(shown or "", ramp)
             values = np.abs(values) if device.signals[name].signed else values
             if (known := np.isfinite(values) & (times <= (lost or np.inf))).any():
                 ramp = np.interp(times - delay, times[known], values[known], right=np.nan)
                 if name in scaled:
-                    ramp *= _scale(actuators[name], values, known & _flat(times, reference))
+                    flat = (times >= (info.start or 0.0)) & (times <= (info.survived or np.inf))
+                    ramp *= _scale(actuators[name], values, known & flat)
         ended[name] = np.where(after, ramp, actuators[name])
     return ended
-
-
-def _flat(times: np.ndarray, shot: Shot) -> np.ndarray:
-    """(time,) the flat-top before any onset."""
-    return (times >= (shot.info.start or 0.0)) & (times <= (shot.info.survived or np.inf))
 
 
 def _scale(planned: np.ndarray, own: np.ndarray, where: np.ndarray) -> float:

@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from safetensors.torch import load_file, save_file
 
 from nextshot.data_pipeline.progress import Progress, silent
 from nextshot.data_pipeline.shot import Shot
@@ -14,9 +13,9 @@ from nextshot.models.fast.compute import one_core
 from nextshot.models.fast.features import steps_at_risk
 from nextshot.models.fast.model import Model
 from nextshot.models.training.card import write_card
-from nextshot.models.training.dataset import Batch, Sequences
-from nextshot.models.training.dynamics import REFIT, MemberRound, joined, run_round
-from nextshot.models.training.spread import unseen
+from nextshot.models.training.dataset import Sequences, as_batch
+from nextshot.models.training.dynamics import REFIT, MemberRound, joined, train_round
+from nextshot.models.training.evaluation import log_hazards, unseen
 
 EFFORT = 0.3  # of the refit round's updates, which are a fifth of a training's
 RATE = 0.25  # of that round's learning rates
@@ -49,19 +48,14 @@ def fine_tune(
         sequences = Sequences.write(Path(scratch, "sequences.f32"), features, usable)
         new = sorted(set(sequences.shots.tolist()) - base.trained_on)
         left_out_by = base.left_out_by | {shot: k % members for k, shot in enumerate(new)}
-        home, where, trained = Path(scratch), base.accelerator, []
+        where, trained = base.accelerator, []
+        refit = MemberRound(features, sequences, left_out_by, size, folder, (), REFIT, seed, where)
         # One at a time: in shared batches, a left-out shot's length would still shuffle the rest.
         for member in range(members):
             progress("Fine-tuning", member, members)
-            task = MemberRound(
-                features, sequences, left_out_by, size, home, (member,), REFIT, seed, where, RATE
-            )
+            task = replace(refit, members=(member,), rate=RATE)
             own = {name: tensor[[member]] for name, tensor in weights.items()}
-            if task.sees(sequences.shots).any():
-                save_file(own, replace(task, round=REFIT - 1).checkpoint)
-                run_round(task)
-                own = load_file(task.checkpoint)
-            trained.append(own)
+            trained.append(train_round(task, own) if task.sees(sequences.shots).any() else own)
     model = Model(folder, features, base.size, left_out_by)
     model.load_state_dict(base.state_dict() | joined(trained))
     progress("Fine-tuning", members, members)
@@ -78,12 +72,9 @@ def log_scores(model: Model, shots: Sequence[Shot]) -> np.ndarray:
     A shot that the model trained on is scored by the member that left it out. Any other gets the
     members' mean score, so that having seen a shot is neither a help nor a handicap.
     """
-    batch, rows = _batch(model, shots), np.arange(len(shots))
-    times = np.arange(batch.drive.shape[1])
-    log_rates = model.log_hazard(
-        model.roll_out(batch.states[:, :1], batch.drive, times), batch.drive
-    )
-    expected = (np.exp(log_rates) * (times < batch.lengths[:, None])).sum(-1)
+    batch, rows = as_batch(model.features, shots), np.arange(len(shots))
+    log_rates = log_hazards(model, batch)
+    expected = (np.exp(log_rates) * (batch.times < batch.lengths[:, None])).sum(-1)
     scores = log_rates[:, rows, batch.lengths - 1] * batch.events - expected
     return unseen(model, batch, scores)
 
@@ -92,14 +83,8 @@ def trace_errors(model: Model, shots: Iterable[Shot]) -> dict[int, float]:
     """By shot, the rms error of a rollout from its actuators alone, in each state's spread."""
     if not (usable := [shot for shot in shots if can_learn_from(model, shot)]):
         return {}
-    batch = _batch(model, usable)
-    rolled = model.roll_out(None, batch.drive, np.arange(batch.drive.shape[1]))
+    batch = as_batch(model.features, usable)
+    rolled = model.roll_out(None, batch.drive, batch.times)
     squares = np.ma.masked_invalid(unseen(model, batch, rolled) - batch.states.numpy()) ** 2
     errors = np.sqrt(squares.mean((1, 2))).tolist()
     return {s: e for s, e in zip(batch.shots.tolist(), errors, strict=True) if e is not None}
-
-
-def _batch(model: Model, shots: Sequence[Shot]) -> Batch:
-    with tempfile.TemporaryDirectory() as scratch:
-        sequences = Sequences.write(Path(scratch, "sequences.f32"), model.features, shots)
-        return sequences.batch(np.arange(len(shots)))

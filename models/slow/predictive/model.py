@@ -23,7 +23,6 @@ from nextshot.models.slow.predictive.quantity import Quantity
 from nextshot.models.slow.scenario import Scenario
 from nextshot.models.slow.spells import Spell, heated_span
 from nextshot.models.slow.tracking.hypotheses import Kind
-from nextshot.models.slow.tracking.told import Told as Told
 from nextshot.models.space import as_points, canonical, to_values, without_heating
 
 DRAWS = 8  # of the GP, for each hypothesis
@@ -207,7 +206,7 @@ class Predictive:
     ) -> Tensor:
         """S = exp(−∫ hazard), for each spell's points and how much of each bin it has `lived`."""
         rows, onsets = slice(*self.hypotheses), torch.zeros(())
-        particles, changes = self.today.particles[rows], self.today.states.changes[rows]
+        particles, changes = self.today.particles[rows], self.today.states.changes[rows, None]
         noise = self._noise(spells[0][0], len(particles), seed)
         for points, lived in spells:
             own: slice | Tensor = slice(None)
