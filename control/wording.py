@@ -1,12 +1,17 @@
 """Settings and numbers in words, the same on the command line, the dashboard and the report."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
+from typing import TYPE_CHECKING
 
-from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import Parameter, SettingName, Term
-from nextshot.models.forecast import Forecast
+
+if TYPE_CHECKING:  # so that `nextshot --help` needn't load them
+    from nextshot.data_pipeline.device import Device
+    from nextshot.models.forecast import Forecast
 
 SYMBOLS = {"beta_n": "βN"}
 
@@ -20,6 +25,12 @@ def signal_label(device: Device, signal: str) -> str:
     """What operators call a signal: its symbol, or else the first clause of its description."""
     description = device.signals[signal].description or signal
     return SYMBOLS.get(signal) or description.partition(",")[0].partition(";")[0]
+
+
+def heading(device: Device, name: str) -> str:
+    """A setting over its column, or along its axis."""
+    unit = device.settings[name].unit
+    return label(device, name) + ("" if unit in ("", "1") else f" ({unit})")
 
 
 def named(device: Device, name: str) -> SettingName:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count, islice
-from pathlib import Path
 from typing import Protocol, Self
 
 import numpy as np
@@ -13,12 +12,11 @@ from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.device.endings import DISRUPTION
 from nextshot.data_pipeline.prepare.preparation import prepare_shot
-from nextshot.data_pipeline.progress import Progress, silent
 from nextshot.data_pipeline.schema import Span
 from nextshot.data_pipeline.shot import Facts, Shot, ShotInfo
 from nextshot.sim.plant import Experiment, Order, Trial
-from nextshot.sim.plants.archives import FIRST_SHOT, reference_for, run_days, write_archive
-from nextshot.sim.plants.operators import RANDOM, Operators
+from nextshot.sim.plants.archives import FIRST_SHOT, reference_for, run_days
+from nextshot.sim.plants.operators import Operators
 
 START, END = 1.0, 5.0  # of flat-top, in s
 HEATING_WINDOW = (0.8, END)
@@ -173,7 +171,7 @@ class Machine:
         )
         signals = physics.actuators(self._asked(order, scatter))
         for name, exact in physics.states(self._delivered(order, scatter)).items():
-            signals[name] = exact * _sensor_error(exact.shape, *physics.noise[name], random)
+            signals[name] = measured(exact, *physics.noise[name], random)
         origin = {"plant": physics.name, "seed": str(physics.seed), "recipe": self.recipe}
         return prepare_shot(
             physics.device, order.shot, signals, stated=stated, provenance=origin, simulated=True
@@ -276,26 +274,13 @@ class HazardPlant:
         return stream, self.physics.seed, self.trial.seed, self.trial.index, number % 2**32
 
 
-def simulate(
-    folder: str | Path,
-    physics: Physics,
-    shots: int,
-    progress: Progress = silent,
-    operators: Operators = RANDOM,
-    wrong_labels: float = 0.0,
-) -> Archive:
-    """Write a new archive, as the plant's operators would run it."""
-    orders, fired = _orders(physics, shots, operators), dict[tuple[int, int], ShotInfo]()
-
-    def fire_next(number: int) -> Iterator[Shot]:
-        for machine, order in islice(orders, number):
-            shot = machine.after(order, fired).fire(order, (0, physics.seed, order.shot))
-            fired[order.day, order.turn] = shot.info
-            yield shot
-
-    return write_archive(
-        folder, physics.device, shots, fire_next, progress, operators, wrong_labels
-    )
+def archived_shots(physics: Physics, shots: int, operators: Operators) -> Iterator[Shot]:
+    """Those of an archive that will hold `shots`, as the plant's operators would run it."""
+    fired: dict[tuple[int, int], ShotInfo] = {}
+    for machine, order in _orders(physics, shots, operators):
+        shot = machine.after(order, fired).fire(order, (0, physics.seed, order.shot))
+        fired[order.day, order.turn] = shot.info
+        yield shot
 
 
 def _orders(physics: Physics, shots: int, operators: Operators) -> Iterator[tuple[Machine, Order]]:
@@ -319,12 +304,13 @@ def _orders(physics: Physics, shots: int, operators: Operators) -> Iterator[tupl
             yield replace(machine, change=change) if troubled else machine, order
 
 
-def _sensor_error(
-    shape: tuple[int, ...], noise: float, bias: float, random: np.random.Generator
+def measured(
+    exact: np.ndarray, noise: float, bias: float, random: np.random.Generator
 ) -> np.ndarray:
-    """Factors near one. A profile is a fit, so its errors are smooth in rho."""
+    """(time[, rho]) with relative errors. A profile is a fit, so its errors are smooth in rho."""
     ripples = np.ones(1)
-    if len(shape) == 2:
-        ripples = np.cos(np.pi * np.arange(6)[:, None] * np.linspace(0, 1, shape[1])) / np.sqrt(3.5)
-    draws = random.standard_normal((shape[0] + 1, len(ripples)))
-    return np.exp((noise * draws[1:] + bias * draws[0]) @ ripples)
+    if exact.ndim == 2:
+        rho = np.linspace(0, 1, exact.shape[1])
+        ripples = np.cos(np.pi * np.arange(6)[:, None] * rho) / np.sqrt(3.5)
+    draws = random.standard_normal((len(exact) + 1, len(ripples)))
+    return exact * np.exp((noise * draws[1:] + bias * draws[0]) @ ripples)

@@ -9,21 +9,13 @@ import warnings
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 import nextshot
 from nextshot.data_pipeline.errors import NextshotError
-from nextshot.ui.cli import (
-    campaign,
-    control_room,
-    data,
-    experiment,
-    plans,
-    shots,
-    simulation,
-    training,
-)
+from nextshot.ui.cli import campaign, control_room, data, experiment, simulation, training
 from nextshot.ui.cli.common import printable
-from nextshot.ui.cli.errors import Commands
+from nextshot.ui.cli.options import word
 
 TASKS = {
     "Each shot": "propose accept reject record explain export note status dashboard",
@@ -34,7 +26,16 @@ TASKS = {
 }
 
 
-class _ByTask(Commands):
+class _Commands(TyperGroup):
+    """Help lists the commands by task, and any refusal speaks of flags and commands."""
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except NextshotError as error:
+            error.args = (error.worded(word),)
+            raise
+
     def format_help(self, ctx: Any, formatter: Any) -> None:
         panels = {name: task for task, names in TASKS.items() for name in names.split()}
         self.commands = {name: self.commands[name] for name in panels} | dict(self.commands)
@@ -50,13 +51,13 @@ def _print_version(asked: bool) -> None:
 
 
 app = typer.Typer(
-    cls=_ByTask,
+    cls=_Commands,
     epilog="New here? `nextshot demo` shows simulated days.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for module in (simulation, data, shots, training, campaign, experiment, plans, control_room):
+for module in (simulation, data, training, campaign, experiment, control_room):
     app.add_typer(module.app)
 
 
