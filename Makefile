@@ -4,6 +4,8 @@ READY := .venv/.ready
 
 # The tests start many processes, which would each compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
+# Tests wait for browsers, servers and the disk, so it takes three workers to fill two cores.
+IN_PARALLEL := --numprocesses 3 --dist worksteal
 
 .PHONY: setup demo dashboard test test-quick lint
 
@@ -27,10 +29,10 @@ dashboard: $(READY)  ## Open a practice day, with the demo's archive and model
 
 test: $(READY)
 	bash .ci/install-chromium
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(BIN)/pytest $(IN_PARALLEL)
 
 test-quick: $(READY)  ## All that needs no training, browser or cluster
-	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not slow"
+	$(BIN)/pytest $(IN_PARALLEL) -m "not slow"
 
 # Static tools can't follow the editable install, so they get a copy.
 lint: $(READY)

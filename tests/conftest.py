@@ -1,9 +1,12 @@
+import gc
 import os
 import shutil
 from pathlib import Path
 
-# Tests run two at a time, so a second thread each would only get in the way.
+# Tests run side by side, so a second thread each would only get in the way.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# Imports make millions of objects that live to the end, and scanning them again and again is waste.
+gc.set_threshold(100_000)
 
 import pytest
 from filelock import FileLock
@@ -15,10 +18,8 @@ def own_configuration(tmp_path_factory):
     os.environ["XDG_CONFIG_HOME"] = str(tmp_path_factory.mktemp("config"))
 
 
-def pytest_collection_modifyitems(items):
-    for item in items:
-        if {"tiny_model", "browser"} & set(item.fixturenames):
-            item.add_marker("slow")
+def pytest_collection_finish():
+    gc.freeze()
 
 
 def _made_once(tmp_path_factory, name, make):

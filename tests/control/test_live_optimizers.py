@@ -64,7 +64,7 @@ def test_recompute_puts_a_difference_down_to_the_method_only_if_that_changed(tmp
     assert "this release has version 99" in campaign.recompute().why_it_differs(logged)
 
 
-@pytest.mark.parametrize("option", ["optimizer", "prior"])
+@pytest.mark.parametrize("option", ["optimizer", pytest.param("prior", marks=pytest.mark.slow)])
 def test_a_colleague_s_campaign_runs_no_code_that_this_user_has_not_allowed(
     tmp_path, monkeypatch, option
 ):

@@ -166,6 +166,7 @@ def test_an_archive_is_labelled_anew_by_another_rule(tmp_path, virtual_archive):
         ingest(tmp_path / "A", [virtual_archive.folder], device=DEVICE)
 
 
+@pytest.mark.slow
 def test_processes_give_the_serial_result(tmp_path, shots, monkeypatch):
     monkeypatch.setattr(pipeline, "FILE_BATCH", 3)
     path = write_data_fetching(tmp_path / "a.h5", shots[:10])

@@ -18,7 +18,6 @@ from nextshot.sim.plants.tokamak.history import simulate
 from nextshot.sim.replay import replay_history
 
 distributed = pytest.importorskip("distributed", reason="needs the dask extra")
-pytestmark = pytest.mark.slow
 PRIVATE = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
 
 
@@ -86,6 +85,7 @@ class Unlucky:
 
 
 @pytest.mark.parametrize("job", [ingested, trained, replayed])
+@pytest.mark.slow
 def test_a_cluster_gets_the_serial_result_even_if_a_worker_is_killed(
     job, archive, client, tmp_path
 ):
@@ -97,6 +97,7 @@ def test_a_cluster_gets_the_serial_result_even_if_a_worker_is_killed(
     assert marker.exists()
 
 
+@pytest.mark.slow
 def test_a_workers_threads_do_not_share_a_seed(client):
     def draw(seed):
         torch.manual_seed(seed)
@@ -107,6 +108,7 @@ def test_a_workers_threads_do_not_share_a_seed(client):
     assert drawn == [draw(seed) for seed in range(12)]
 
 
+@pytest.mark.slow
 def test_a_cluster_finds_files_that_are_named_from_the_callers_folder(
     archive, client, tmp_path, monkeypatch
 ):
@@ -118,11 +120,13 @@ def test_a_cluster_finds_files_that_are_named_from_the_callers_folder(
     assert ingest("B", "A", workers=cluster).kept == [199000, 199001]
 
 
+@pytest.mark.slow
 def test_a_dead_local_process_is_explained():
     with pytest.raises(NextshotError, match="fewer --processes"):
         list(Workers(processes=2).map(os._exit, [1, 1]))
 
 
+@pytest.mark.slow
 def test_an_empty_cluster_is_waited_for_and_not_in_silence(monkeypatch):
     monkeypatch.setattr(parallel, "PATIENCE", 0.1)
     with distributed.LocalCluster(n_workers=0, processes=False, protocol="tcp", **PRIVATE) as empty:
@@ -133,6 +137,7 @@ def test_an_empty_cluster_is_waited_for_and_not_in_silence(monkeypatch):
     assert "no workers" in said[0]
 
 
+@pytest.mark.slow
 def test_a_lost_scheduler_is_explained():
     with distributed.LocalCluster(n_workers=1, processes=False, protocol="tcp", **PRIVATE) as lost:
         results = Workers(scheduler=lost.scheduler.address).map(abs, range(20))
@@ -141,12 +146,14 @@ def test_a_lost_scheduler_is_explained():
         list(results)
 
 
+@pytest.mark.slow
 def test_local_processes_keep_the_order():
     results = list(Workers(processes=2).map(lambda task: (task, os.getpid()), range(20)))
     assert [task for task, _ in results] == list(range(20))
     assert os.getpid() not in {process for _, process in results}
 
 
+@pytest.mark.slow
 def test_a_tasks_error_reaches_the_caller(client):
     def refuse(task):
         raise InputError(f"no {task}")

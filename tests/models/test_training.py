@@ -20,8 +20,6 @@ from nextshot.models.training.dataset import Sequences
 from nextshot.models.training.dynamics import MemberRound, run_round
 from nextshot.models.training.evaluation import concordance
 
-pytestmark = pytest.mark.slow
-
 
 def same_weights(one, other):
     return all(map(torch.equal, one.parameters(), other.parameters()))
@@ -32,6 +30,7 @@ def model(tmp_path_factory):
     return trained(tmp_path_factory.mktemp("kettle"), map(kettle, range(50)))
 
 
+@pytest.mark.slow
 def test_learns_the_dynamics_and_the_hazard(tmp_path, monkeypatch):
     monkeypatch.setitem(
         dynamics.PRESETS, "tiny", replace(dynamics.PRESETS["tiny"], min_updates=100)
@@ -45,6 +44,7 @@ def test_learns_the_dynamics_and_the_hazard(tmp_path, monkeypatch):
     assert "Concordance 0." in (tmp_path / "model" / "card.md").read_text()
 
 
+@pytest.mark.slow
 def test_a_large_archive_holds_out_no_more_than_it_tests(tmp_path, monkeypatch):
     monkeypatch.setattr(training, "MAX_TESTED", 5)
     card = trained(tmp_path, map(kettle, range(40))).card
@@ -53,6 +53,7 @@ def test_a_large_archive_holds_out_no_more_than_it_tests(tmp_path, monkeypatch):
     assert "too few onsets" in (tmp_path / "model" / "card.md").read_text()
 
 
+@pytest.mark.slow
 def test_nothing_after_an_onset_or_held_out_or_labelling_reaches_the_weights(tmp_path, model):
     def tampered(shot):
         hidden = DEVICE.times > (shot.info.survived if shot.info.shot < 40 else 0)
@@ -76,6 +77,7 @@ def test_a_strided_network_never_looks_ahead():
         assert (seen[0, steps, 0] <= torch.arange(12)).all()
 
 
+@pytest.mark.slow
 def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, model):
     def interrupt(stage, done, total):
         if stage == "Training" and done == 6:
@@ -106,6 +108,7 @@ def threads(request):
     torch.set_num_threads(before)
 
 
+@pytest.mark.slow
 def test_two_trainings_at_once_give_the_model_that_one_gives_alone(tmp_path, model, threads):
     def train_and_draw(name):
         archive = model.folder.parent / "archive"
@@ -120,6 +123,7 @@ def test_two_trainings_at_once_give_the_model_that_one_gives_alone(tmp_path, mod
         assert newcomer.submit(torch.get_num_threads).result() == threads
 
 
+@pytest.mark.slow
 def test_two_updates_at_once_give_the_same_model_and_forecast(tmp_path):
     def updated(name):
         stored = Path(__file__).parents[1] / "release/399fc8e/campaign"
@@ -133,6 +137,7 @@ def test_two_updates_at_once_give_the_same_model_and_forecast(tmp_path):
     assert one == other
 
 
+@pytest.mark.slow
 def test_a_member_learns_nothing_from_a_left_out_shot_in_a_shared_batch(tmp_path, model):
     def after_a_round(name, warmer):
         shots = [kettle(number) for number in range(20)]
@@ -148,6 +153,7 @@ def test_a_member_learns_nothing_from_a_left_out_shot_in_a_shared_batch(tmp_path
 
 
 @pytest.mark.parametrize("states", [None, torch.ones(1, 2, 1)], ids=["blind", "measured"])
+@pytest.mark.slow
 def test_batched_rollouts_equal_single_ones(model, states, threads):
     drive = torch.randn(
         700, 6, model.features.drive_size, generator=torch.Generator().manual_seed(0)

@@ -56,6 +56,7 @@ def test_its_proposals_recompute_and_name_the_method_as_the_cause_of_a_differenc
             assert f"version {method}" in again.why_it_differs(logged)
 
 
+@pytest.mark.slow
 def test_its_campaign_carries_on(stored):
     campaign = Campaign.open(stored / "campaign")
     before = campaign.logbook()
@@ -72,6 +73,7 @@ def test_its_campaign_carries_on(stored):
     assert [(r.when, r.kind) for r in after[: len(before)]] == [(r.when, r.kind) for r in before]
 
 
+@pytest.mark.slow
 def test_its_archive_takes_more_shots_and_starts_a_campaign_with_its_model(stored):
     (stored / "more.csv").write_text(
         "shot,beta_n,ech_center,ech_width,ech_power,onset\n199500,3,0.4,0.06,2,2.5\n"

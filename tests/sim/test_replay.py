@@ -126,6 +126,7 @@ def test_the_pool_is_one_scenario_that_the_model_never_saw(virtual_archive, tiny
         replay_history(virtual_archive, tiny_model, until=min(tiny_model.trained_on))
 
 
+@pytest.mark.slow
 def test_what_a_released_model_took_from_its_cards_shots_stays_out_of_a_replay(tmp_path):
     release = Path(__file__).parents[1] / "release" / "399fc8e"
     archive, found = Archive.open(release / "archive"), []

@@ -1,6 +1,7 @@
 """Small GP-only campaigns, which are quick to make."""
 
 import shutil
+from datetime import date
 
 import numpy as np
 
@@ -62,9 +63,27 @@ def shared_archive(tmp_path):
     return Archive.open(folder) if folder.exists() else small_archive(folder)
 
 
-def new_campaign(tmp_path, name="campaign"):
-    template = tmp_path.parent / "small-campaign"
+def copy_of(make, tmp_path, name="campaign"):
+    """A test's own copy of the campaign that `make(folder)` gave the first test to ask today."""
+    template = tmp_path.parent / f"{make.__module__}.{make.__name__}-{date.today()}"
     if not template.exists():
-        Campaign.create(template, shared_archive(tmp_path), reference=REFERENCE)
+        make(tmp_path / ".made")
+        (tmp_path / ".made").rename(template)
     # It appears whole, as a real one does, since a dashboard opens it as soon as it has a log.
     return Campaign.open(shutil.copytree(template, tmp_path / ".copy").rename(tmp_path / name))
+
+
+def new_campaign(tmp_path, name="campaign"):
+    def small(folder):
+        Campaign.create(folder, shared_archive(tmp_path), reference=REFERENCE)
+
+    return copy_of(small, tmp_path, name)
+
+
+def proposed_campaign(tmp_path, name="campaign"):
+    """A new campaign after `propose(CONTEXT)`, which costs a hundred times as much as a copy."""
+
+    def proposed(folder):
+        new_campaign(tmp_path, folder.name).propose(CONTEXT)
+
+    return copy_of(proposed, tmp_path, name)

@@ -24,6 +24,7 @@ def reported(*arguments):
     return json.loads(done.stdout)
 
 
+@pytest.mark.slow
 def test_hbt_ep_from_ingest_to_replay():
     source = [DATA / "hbtep/traces.csv", "--labels", DATA / "hbtep/shots.csv"]
     reported("ingest", "A", *source, "--device", ROOT / "examples/hbt-ep.toml")

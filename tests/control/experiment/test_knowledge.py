@@ -78,6 +78,7 @@ def narrow_beams_at_055(settings, times):
     return np.exp(-np.outer(rate, times - 1.5))
 
 
+@pytest.mark.slow
 def test_a_predictor_serves_as_the_prior_and_is_not_needed_afterwards(tmp_path, monkeypatch):
     monkeypatch.setattr(toy, "predictor", narrow_beams_at_055, raising=False)
     options = {"reference": REFERENCE, "until": REFERENCE, "prior": "toy:predictor"}
