@@ -5,8 +5,8 @@ from pathlib import Path
 
 # Tests run side by side, so a second thread each would only get in the way.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
-# Imports make millions of objects that live to the end, and scanning them again and again is waste.
-gc.set_threshold(100_000)
+# Else glibc hands each large array's memory back, and workers lose much time to page faults.
+os.environ.setdefault("MALLOC_TOP_PAD_", str(256 * 2**20))
 
 import pytest
 from filelock import FileLock
@@ -16,6 +16,11 @@ from filelock import FileLock
 def own_configuration(tmp_path_factory):
     """What a test allows to run stays out of its user's own list."""
     os.environ["XDG_CONFIG_HOME"] = str(tmp_path_factory.mktemp("config"))
+
+
+def pytest_configure():
+    """Imports make a million objects that live to the end, and need not be scanned over again."""
+    gc.set_threshold(100_000)
 
 
 def pytest_collection_finish():
@@ -57,6 +62,20 @@ def tiny_model(tmp_path_factory, virtual_archive):
         train(virtual_archive, folder, preset="tiny", workers=SERIAL)
 
     return Model.load(_made_once(tmp_path_factory, "tiny-model", make))
+
+
+@pytest.fixture
+def campaign(request, tmp_path):
+    """A small campaign with no shots. It has a proposal only if the test asks for `proposal`."""
+    from campaigns import new_campaign, proposed_campaign
+
+    return (proposed_campaign if "proposal" in request.fixturenames else new_campaign)(tmp_path)
+
+
+@pytest.fixture
+def proposal(campaign):
+    """What `campaign.propose(CONTEXT)` gave. It is worked out once, for all tests."""
+    return campaign.proposal
 
 
 @pytest.fixture(scope="module")

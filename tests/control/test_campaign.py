@@ -13,7 +13,6 @@ from campaigns import (
     NEXT,
     REFERENCE,
     SETTINGS,
-    new_campaign,
     shared_archive,
     small_archive,
     traced,
@@ -22,11 +21,6 @@ from campaigns import (
 import nextshot
 from nextshot import Archive, Campaign, InputError
 from nextshot.control.log.store import Log
-
-
-@pytest.fixture
-def campaign(tmp_path):
-    return new_campaign(tmp_path)
 
 
 def test_every_public_name_resolves_and_importing_loads_nothing():
@@ -181,8 +175,7 @@ def test_moving_controls_stay_inside_the_limits_and_are_learned(campaign):
         (lambda c: c.record(NEXT, onset=2.5), f"shot {NEXT}"),
     ],
 )
-def test_a_change_makes_the_proposal_stale(campaign, tmp_path, change, reason):
-    proposal = campaign.propose(CONTEXT)
+def test_a_change_makes_the_proposal_stale(campaign, proposal, tmp_path, change, reason):
     campaign.note("notes change nothing")
     assert proposal.stale == []
     change(Campaign.open(campaign.folder))
@@ -214,8 +207,8 @@ def test_a_reference_without_ech_leaves_the_window_a_guess(campaign):
     assert "heating window is a guess" in campaign.setup.scenario.warnings[0]
 
 
-def test_decisions(campaign):
-    first = campaign.propose(CONTEXT)
+def test_decisions(campaign, proposal):
+    first = proposal
     second = campaign.propose({"beta_n": 3.1})
     with pytest.raises(InputError, match="replaced"):
         campaign.accept(first)
@@ -233,8 +226,8 @@ def test_decisions(campaign):
     assert (repeated.shot, repeated.decision) == (NEXT + 1, "accepted")
 
 
-def test_a_repeat_moves_no_mirror_until_the_hardware_changes(campaign):
-    fired = campaign.propose(CONTEXT)
+def test_a_repeat_moves_no_mirror_until_the_hardware_changes(campaign, proposal):
+    fired = proposal
     campaign.record(NEXT, stable_until=5.5)
     campaign.propose(CONTEXT, shot=NEXT + 5)
     repeated = campaign.repeat()

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from campaigns import CONTEXT, DEVICE, END, NEXT, SETTINGS, START, new_campaign, signals
+from campaigns import CONTEXT, DEVICE, END, NEXT, SETTINGS, START, signals
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -21,11 +21,6 @@ from nextshot.data_pipeline.prepare.preparation import prepare_shot
 from nextshot.data_pipeline.shot import Facts
 
 THREE_TWO = "tearing-3/2"
-
-
-@pytest.fixture
-def campaign(tmp_path):
-    return new_campaign(tmp_path)
 
 
 def ending_in(number, *, onset=None, three_two=99, collapse=99, lost=99):

@@ -17,7 +17,6 @@ from campaigns import (
     NEXT,
     REFERENCE,
     SETTINGS,
-    new_campaign,
     shared_archive,
     traced,
 )
@@ -34,18 +33,13 @@ from nextshot.ui.service import create_service
 
 
 @pytest.fixture
-def campaign(tmp_path):
-    return new_campaign(tmp_path)
-
-
-@pytest.fixture
 def out(tmp_path):
     (tmp_path / "out").mkdir()
     return tmp_path / "out"
 
 
-def test_a_plan_that_was_accepted_and_went_stale_is_not_accepted_again(campaign):
-    campaign.accept(campaign.propose(CONTEXT))
+def test_a_plan_that_was_accepted_and_went_stale_is_not_accepted_again(campaign, proposal):
+    campaign.accept(proposal)
     campaign.set_gyrotron("G4", out=True)
     with pytest.raises(InputError, match=r"stale.*G4 is out"):
         campaign.accept()

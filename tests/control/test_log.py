@@ -8,15 +8,10 @@ from contextlib import closing
 
 import log_abuse
 import pytest
-from campaigns import CONTEXT, NEXT, SETTINGS, new_campaign, traced
+from campaigns import CONTEXT, NEXT, SETTINGS, traced
 
 from nextshot import Campaign, InputError, LogError
 from nextshot.control.log import store as log
-
-
-@pytest.fixture
-def campaign(tmp_path):
-    return new_campaign(tmp_path)
 
 
 def abuse(how, campaign):

@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from campaigns import CONTEXT, END, NEXT, SETTINGS, new_campaign, traced
+from campaigns import CONTEXT, END, NEXT, SETTINGS, traced
 from scipy.stats import fisher_exact
 from typer.testing import CliRunner
 
@@ -12,11 +12,6 @@ from nextshot import InputError
 from nextshot.control.report.statistics import Rate, exact_test
 from nextshot.control.studies.postmortem import RISK
 from nextshot.ui.cli import app
-
-
-@pytest.fixture
-def campaign(tmp_path):
-    return new_campaign(tmp_path)
 
 
 def why(campaign):
@@ -34,8 +29,8 @@ def test_a_proposal_names_the_last_result_and_what_a_repeat_would_give(campaign)
     assert "A repeat is not allowed now" in why(campaign)
 
 
-def test_a_proposal_says_what_a_result_did_to_the_chance_and_ignores_scatter(campaign):
-    first = campaign.accept(campaign.propose(CONTEXT))
+def test_a_proposal_says_what_a_result_did_to_the_chance_and_ignores_scatter(campaign, proposal):
+    first = campaign.accept(proposal)
     assert "the archive decides" in first.reasons[0]
     scattered = first.settings | {"beta_n": 3.1}
     campaign.record(NEXT, scattered, stable_until=END)
@@ -57,8 +52,8 @@ def test_unheated_shots_are_explained_without_an_aim(campaign):
     assert "It has no heating, and no more is allowed." in why(campaign)
 
 
-def test_what_was_told_is_credited_and_moves_the_landing(campaign):
-    before = campaign.propose(CONTEXT).landing
+def test_what_was_told_is_credited_and_moves_the_landing(campaign, proposal):
+    before = proposal.landing
     assert before.surfaces["q=2"] == pytest.approx(0.5, abs=0.005) and before.offset == 0
     campaign.tell(offset={"ech_center": 0.05})
     assert "0.05 outside its aim, as was told" in why(campaign)
@@ -75,8 +70,8 @@ def test_after_a_disruption_it_says_what_that_changes(campaign):
     assert int(own) < int(repeat)
 
 
-def test_explain_blames_a_missed_aim_and_lost_power_but_not_good_settings(campaign):
-    good = campaign.propose(CONTEXT).settings
+def test_explain_blames_a_missed_aim_and_lost_power_but_not_good_settings(campaign, proposal):
+    good = proposal.settings
     campaign.record(NEXT, source=traced(NEXT, good, onset=3.0))
     first = campaign.explain()
     assert first.cause is None and "Nothing stands out" in repr(first)
@@ -132,8 +127,8 @@ def test_a_retreat_in_pressure_earns_no_credit(campaign):
     assert "nothing like 6 of these shots" in page and "p = 1 " in page
 
 
-def test_a_repeat_of_a_proposal_is_credited_and_an_own_choice_is_not(campaign):
-    campaign.accept(campaign.propose(CONTEXT))
+def test_a_repeat_of_a_proposal_is_credited_and_an_own_choice_is_not(campaign, proposal):
+    campaign.accept(proposal)
     campaign.record(NEXT, stable_until=END)
     campaign.repeat()
     campaign.record(NEXT + 1, onset=2.0)

@@ -12,11 +12,6 @@ from nextshot import ConflictError, InputError
 from nextshot.control import checks
 
 
-@pytest.fixture
-def campaign(tmp_path):
-    return new_campaign(tmp_path)
-
-
 def taught(campaign):
     return [(o.shot, o.time, o.event) for o in campaign.observations()[1]]
 
@@ -36,8 +31,8 @@ def test_only_tearing_and_stable_shots_teach(campaign):
     assert any("shot 1042" in warning for warning in campaign.propose(CONTEXT).warnings)
 
 
-def test_settings_come_from_traces_then_typing_then_the_proposal(campaign):
-    proposal = campaign.accept(campaign.propose(CONTEXT))
+def test_settings_come_from_traces_then_typing_then_the_proposal(campaign, proposal):
+    proposal = campaign.accept(proposal)
     shot = traced(NEXT, SETTINGS | {"ech_power": 1.2}, without=["ech_center", "ech_width"])
     record = campaign.record(NEXT, {"ech_power": 3.0, "ech_center": 0.5}, source=shot)
     assert record.settings == {
@@ -51,16 +46,14 @@ def test_settings_come_from_traces_then_typing_then_the_proposal(campaign):
     assert any("traces disagree" in warning for warning in record.warnings)
 
 
-def test_a_proposal_that_nobody_accepted_is_assumed_with_a_warning(campaign):
-    proposal = campaign.propose(CONTEXT)
+def test_a_proposal_that_nobody_accepted_is_assumed_with_a_warning(campaign, proposal):
     record = campaign.record(NEXT, onset=2.5)
     assert record.settings == proposal.settings
     assert record.assumed == list(SETTINGS)
     assert "never accepted" in record.warnings[0]
 
 
-def test_a_spent_or_rejected_proposal_is_not_assumed(campaign):
-    campaign.propose(CONTEXT)
+def test_a_spent_or_rejected_proposal_is_not_assumed(campaign, proposal):
     campaign.record(NEXT, onset=2.5)
     with pytest.raises(InputError, match="no open proposal"):
         campaign.record(NEXT + 1, onset=2.5)
@@ -69,15 +62,15 @@ def test_a_spent_or_rejected_proposal_is_not_assumed(campaign):
         campaign.record(NEXT + 1, onset=2.5)
 
 
-def test_the_accepted_proposal_wins_over_a_later_look(campaign):
-    accepted = campaign.accept(campaign.propose(CONTEXT))
+def test_the_accepted_proposal_wins_over_a_later_look(campaign, proposal):
+    accepted = campaign.accept(proposal)
     campaign.propose({"beta_n": 3.2})
     assert campaign.proposal_behind(NEXT) == accepted
     assert campaign.record(NEXT, onset=2.5).proposal == accepted.id
 
 
-def test_shots_recorded_late_find_their_own_proposals(campaign):
-    first = campaign.propose(CONTEXT)
+def test_shots_recorded_late_find_their_own_proposals(campaign, proposal):
+    first = proposal
     second = campaign.propose({"beta_n": 3.2}, shot=NEXT + 1)
     assert campaign.record(NEXT + 1, onset=2.5).proposal == second.id
     assert campaign.record(NEXT, onset=2.5).proposal == first.id
@@ -85,15 +78,14 @@ def test_shots_recorded_late_find_their_own_proposals(campaign):
     assert campaign.record(NEXT - 100, SETTINGS, onset=2.5).proposal is None
 
 
-def test_a_proposal_outlives_a_shot_that_was_not_fired(campaign):
-    proposal = campaign.accept(campaign.propose(CONTEXT))
+def test_a_proposal_outlives_a_shot_that_was_not_fired(campaign, proposal):
+    proposal = campaign.accept(proposal)
     assert campaign.record(NEXT, not_fired="door open").settings == {}
     assert proposal.stale == []
     assert campaign.record(NEXT + 1, onset=2.5).settings == proposal.settings
 
 
-def test_a_campaign_may_number_its_shots_from_one(campaign):
-    proposal = campaign.propose(CONTEXT)
+def test_a_campaign_may_number_its_shots_from_one(campaign, proposal):
     assert campaign.record(1, onset=2.5).proposal == proposal.id
     assert campaign.propose(CONTEXT).shot == 2
 
@@ -106,8 +98,7 @@ def test_an_archived_shot_that_is_recorded_counts_once(campaign):
     assert [o.time for o in campaign.nearest(SETTINGS, 100) if o.shot == 1005] == [2.22]
 
 
-def test_a_retry_records_once_even_after_the_next_proposal(campaign):
-    campaign.propose(CONTEXT)
+def test_a_retry_records_once_even_after_the_next_proposal(campaign, proposal):
     first = campaign.record(NEXT, onset=2.5)
     campaign.propose({"beta_n": 3.2})
     revision = campaign.revision
@@ -164,8 +155,7 @@ def test_changing_a_returned_record_changes_nothing(campaign):
     assert campaign.shots[0].settings == SETTINGS
 
 
-def test_no_heating_needs_no_aim(campaign):
-    campaign.propose(CONTEXT)
+def test_no_heating_needs_no_aim(campaign, proposal):
     record = campaign.record(NEXT, {"beta_n": 3.0, "ech_power": 0}, onset=2.0)
     assert record.settings == {"beta_n": 3.0, "ech_power": 0}
     assert taught(campaign) == [(NEXT, 2.0, True)]

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 from xml.etree import ElementTree
 
 import pytest
-from campaigns import CONTEXT, SETTINGS, new_campaign, shared_archive, traced
+from campaigns import CONTEXT, SETTINGS, new_campaign, proposed_campaign, shared_archive, traced
 from scipy.stats import binom
 
 from nextshot.control.report.statistics import Rate
@@ -22,11 +22,10 @@ def download(page, name):
     return unquote(re.search(f'download="{name}" href="data:[^,]*,([^"]*)"', page)[1])
 
 
-@pytest.fixture
-def day(tmp_path):
-    """Two stable shots and one that tore, then five that don't count."""
-    campaign = new_campaign(tmp_path)
-    campaign.propose(CONTEXT)
+@pytest.fixture(scope="module")
+def day(tmp_path_factory):
+    """Two stable shots and one that tore, then five that don't count. Tests only read it."""
+    campaign = proposed_campaign(tmp_path_factory.mktemp("day"))
     campaign.record(1040, stable_until=5.5)
     campaign.propose(CONTEXT)
     campaign.record(1041, SETTINGS | {"ech_center": 0.65}, onset=2.0)
@@ -40,6 +39,11 @@ def day(tmp_path):
     return campaign
 
 
+@pytest.fixture(scope="module")
+def page(day):
+    return day.report()
+
+
 @pytest.mark.parametrize(("stable", "shots"), [(4, 8), (1, 3), (23, 100)])
 def test_the_interval_is_exact(stable, shots):
     low, high = Rate("", stable, shots).interval
@@ -47,8 +51,7 @@ def test_the_interval_is_exact(stable, shots):
     assert binom.cdf(stable, shots, high) == pytest.approx(0.025)
 
 
-def test_the_report_counts_shots_and_keeps_the_forecasts_made_before_firing(day, tmp_path):
-    page = day.report()
+def test_the_report_counts_shots_and_keeps_the_forecasts_made_before_firing(day, page, tmp_path):
     shots = rows(download(page, "forecasts.csv"))
     assert [(shot["stable"], shot["excluded"]) for shot in shots] == [
         ("True", ""),
@@ -73,8 +76,8 @@ def test_the_report_counts_shots_and_keeps_the_forecasts_made_before_firing(day,
     assert not re.search(r'(src|href)="(?!data:)', page)
 
 
-def test_what_people_write_stays_text(day):
-    page, sheet = day.report(), rows(day.logbook_csv())
+def test_what_people_write_stays_text(day, page):
+    sheet = rows(day.logbook_csv())
     assert "<script" not in page
     assert "&lt;script&gt;alert(1)&lt;/script&gt; **bold**, {{ 7*7 }}" in page
     assert (sheet[-1]["text"], sheet[-1]["who"]) == ("'" + HOSTILE, "'@Ada")

@@ -2,19 +2,13 @@
 
 import re
 
-import pytest
-from campaigns import CONTEXT, DEVICE, NEXT, OTHER_REFERENCE, SETTINGS, new_campaign
+from campaigns import CONTEXT, DEVICE, NEXT, OTHER_REFERENCE, SETTINGS
 
 from nextshot import Archive, Campaign
 from nextshot.data_pipeline.prepare.preparation import prepare_shot
 from nextshot.data_pipeline.shot import Facts
 
 COMPARISON = r"Stable shots: (\d+ of \d+).*?archive shots: (\d+ of \d+).*?p = ([\d.]+)"
-
-
-@pytest.fixture
-def campaign(tmp_path):
-    return new_campaign(tmp_path)
 
 
 def table_archive(tmp_path, *outcomes):
@@ -37,8 +31,7 @@ def test_shots_are_compared_under_the_setup_that_they_were_fired_under(campaign)
     assert second[:2] == ("1 of 1", f"{sum(past)} of {len(past)}")
 
 
-def test_a_proposal_that_is_accepted_unchanged_or_retyped_is_followed(campaign):
-    proposal = campaign.propose(CONTEXT)
+def test_a_proposal_that_is_accepted_unchanged_or_retyped_is_followed(campaign, proposal):
     assert campaign.edit(proposal.settings) == proposal
     campaign.record(NEXT, onset=2.5)
     retyped = {name: round(value, 3) for name, value in campaign.propose(CONTEXT).settings.items()}

@@ -1,17 +1,12 @@
 """Which plan is on the table, what "as before" means, and which plan a shot is tied to."""
 
 import pytest
-from campaigns import CONTEXT, END, NEXT, SETTINGS, new_campaign
+from campaigns import CONTEXT, END, NEXT, SETTINGS
 
 from nextshot import InputError
 
 OTHER = SETTINGS | {"ech_center": 0.55, "ech_power": 1.0}
 UNHEATED = {"beta_n": 3.0, "ech_power": 0.0}
-
-
-@pytest.fixture
-def campaign(tmp_path):
-    return new_campaign(tmp_path)
 
 
 def test_a_removed_control_leaves_the_table(campaign):
@@ -52,8 +47,8 @@ def test_repeat_takes_the_last_good_shot_or_the_one_named(campaign):
         campaign.repeat(NEXT + 3)
 
 
-def test_after_a_shot_is_not_fired_the_files_have_the_next_number(campaign):
-    plan = campaign.accept(campaign.propose(CONTEXT))
+def test_after_a_shot_is_not_fired_the_files_have_the_next_number(campaign, proposal):
+    plan = campaign.accept(proposal)
     campaign.record(NEXT, not_fired="interlock")
     assert campaign.next_shot == campaign.proposal.shot == NEXT + 1
     assert all(str(NEXT + 1) in name for name in campaign.export_files("pcs", practice=True))
@@ -90,8 +85,7 @@ def test_of_two_plans_that_left_the_delivered_settings_decide_or_else_it_asks(ca
     assert campaign.record(NEXT, SETTINGS, onset=3.0, trip=2.5).proposal == fired.id
 
 
-def test_an_unheated_shot_is_not_tied_to_a_heated_proposal_that_nobody_accepted(campaign):
-    proposal = campaign.propose(CONTEXT)
+def test_an_unheated_shot_is_not_tied_to_a_heated_proposal_that_nobody_accepted(campaign, proposal):
     record = campaign.record(NEXT, UNHEATED, onset=2.0)
     assert record.proposal is None and f"did not run proposal {proposal.id}" in record.warnings[0]
 
@@ -107,8 +101,7 @@ def test_a_preview_accepts_nothing_and_a_download_says_what_it_replaces(campaign
         campaign.export_files("pcs", practice=True)
 
 
-def test_whoever_took_a_file_is_told_that_it_is_out_of_date(campaign):
-    campaign.propose(CONTEXT)
+def test_whoever_took_a_file_is_told_that_it_is_out_of_date(campaign, proposal):
     campaign.as_user("Ada").export_files("pcs", practice=True)
     assert campaign.outdated_exports == {}
     campaign.set_gyrotron("G4", out=True)

@@ -1,16 +1,11 @@
 """A shot is tied to the plan that was accepted for it, and its record can be put right."""
 
 import pytest
-from campaigns import CONTEXT, NEXT, SETTINGS, new_campaign, traced
+from campaigns import CONTEXT, NEXT, SETTINGS, traced
 
 from nextshot import ConflictError, InputError
 
 OTHER = SETTINGS | {"ech_center": 0.55}
-
-
-@pytest.fixture
-def campaign(tmp_path):
-    return new_campaign(tmp_path)
 
 
 def test_a_proposal_that_nobody_accepted_displaces_nothing(campaign):
@@ -30,8 +25,7 @@ def test_a_jump_in_number_outlasts_a_rejection(campaign):
     assert campaign.record(NEXT + 5, onset=2.5).settings == edit.settings
 
 
-def test_a_shot_that_comes_one_number_early_has_the_accepted_plan(campaign):
-    campaign.propose(CONTEXT)
+def test_a_shot_that_comes_one_number_early_has_the_accepted_plan(campaign, proposal):
     accepted = campaign.accept(campaign.propose({"beta_n": 3.2}, shot=NEXT + 1))
     record = campaign.record(NEXT, onset=2.5)
     assert record.proposal == accepted.id

@@ -3,15 +3,10 @@
 import shutil
 
 import pytest
-from campaigns import NEXT, SETTINGS, new_campaign, shared_archive, traced
+from campaigns import NEXT, SETTINGS, shared_archive, traced
 
 from nextshot import Archive, Campaign, InputError
 from nextshot.control.log.folder import Sources
-
-
-@pytest.fixture
-def campaign(tmp_path):
-    return new_campaign(tmp_path)
 
 
 def once_before(monkeypatch, method, act):

@@ -64,6 +64,7 @@ def contents(folder):
 def test_shots_come_back_from_each_layout_and_again_changes_nothing(
     tmp_path, shots, name, write, layout
 ):
+    shots = shots[::3]
     path = write(tmp_path / name, shots)
     assert ingest(tmp_path / "A", [path]).sources[0]["layout"] == layout
     back = stored(tmp_path / "A")

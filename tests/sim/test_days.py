@@ -9,6 +9,7 @@ from nextshot.data_pipeline.archive import Archive
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.parallel import SERIAL
 from nextshot.sim.days import replay_days
+from nextshot.sim.plants.tokamak.plant import VirtualPlant
 from nextshot.sim.plants.tokamak.program import Program
 from nextshot.sim.plants.tokamak.run_day import run_day
 from nextshot.sim.report import write_report
@@ -56,7 +57,8 @@ def test_a_rare_day_can_hide_its_traces(virtual_archive):
     assert spy.told[0].traces is None
 
 
-def test_settings_beyond_the_limits_are_refused(virtual_archive):
+def test_settings_beyond_the_limits_are_refused(virtual_archive, monkeypatch):
+    monkeypatch.setattr(VirtualPlant, "yardsticks", lambda *_: (0.2, 0.9))  # no day gets scored
     with pytest.raises(InputError, match=r"ech_power = 9\.0"):
         play(virtual_archive, ["players:Unruly"], days=1, kinds=["rare"])
 

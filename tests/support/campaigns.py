@@ -81,7 +81,7 @@ def new_campaign(tmp_path, name="campaign"):
 
 
 def proposed_campaign(tmp_path, name="campaign"):
-    """A new campaign after `propose(CONTEXT)`, which costs a hundred times as much as a copy."""
+    """A new campaign after `propose(CONTEXT)`, which costs far more than a copy."""
 
     def proposed(folder):
         new_campaign(tmp_path, folder.name).propose(CONTEXT)

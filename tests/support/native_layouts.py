@@ -52,7 +52,8 @@ def rho_of_psi(points):
 
 
 def on_psi(profile, points):
-    return np.array([np.interp(rho_of_psi(points), DEVICE.rho, row) for row in profile])
+    wanted, rho = rho_of_psi(points), DEVICE.rho
+    return np.array([np.interp(wanted, rho, row) for row in profile])
 
 
 def ray_traced(shot):

@@ -26,11 +26,6 @@ from nextshot.ui.service import create_service
 
 
 @pytest.fixture
-def campaign(tmp_path):
-    return new_campaign(tmp_path)
-
-
-@pytest.fixture
 def run(monkeypatch, capsys):
     def run(*words):
         monkeypatch.setattr(sys, "argv", ["nextshot", *map(str, words)])

@@ -4,14 +4,8 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from nextshot import Campaign
 from nextshot.data_pipeline.errors import InputError
 from nextshot.ui.cli import app
-
-
-@pytest.fixture
-def campaign(tmp_path, virtual_archive):
-    return Campaign.create(tmp_path / "campaign", archive=virtual_archive)
 
 
 def run(command, campaign, *arguments):

@@ -9,7 +9,7 @@ from http.client import HTTPConnection
 import httpx
 import pytest
 import uvicorn
-from campaigns import CONTEXT, NEXT, SETTINGS, new_campaign, traced
+from campaigns import CONTEXT, NEXT, SETTINGS, traced
 from native_layouts import long_frame
 from starlette.testclient import TestClient
 
@@ -17,11 +17,6 @@ from nextshot import Campaign
 from nextshot.ui.service import create_service
 
 TORE = {"shot": NEXT, "settings": SETTINGS, "onset": 2.84}
-
-
-@pytest.fixture
-def campaign(tmp_path):
-    return new_campaign(tmp_path)
 
 
 def connect(campaign, **options):

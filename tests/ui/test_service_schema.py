@@ -1,7 +1,6 @@
 """Schemathesis sends valid and invalid requests to every operation of the schema."""
 
 import schemathesis
-from campaigns import CONTEXT, new_campaign
 from hypothesis import HealthCheck, Phase, given, settings
 from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
@@ -36,10 +35,8 @@ def statuses_of(operation):
     return seen
 
 
-def test_no_request_causes_a_server_error(tmp_path, monkeypatch):
+def test_no_request_causes_a_server_error(campaign, proposal, monkeypatch):
     monkeypatch.setattr(service, "read_in_time", read_upload)  # a process for each is too slow
-    campaign = new_campaign(tmp_path)
-    campaign.propose(CONTEXT)
     app = create_service(campaign, token="secret")
     schema = schemathesis.openapi.from_asgi("/openapi.json", app, headers=BEARER)
     schema.config.generation.update(with_security_parameters=False)

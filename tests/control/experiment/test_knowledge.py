@@ -40,9 +40,8 @@ def test_word_of_a_change_voids_what_good_shots_had_shown():
     assert chances[1] < chances[0] - 0.15
 
 
-def test_what_is_told_is_logged_replaced_and_taken_back(tmp_path):
-    campaign = new_campaign(tmp_path)
-    before = campaign.propose(CONTEXT)
+def test_what_is_told_is_logged_replaced_and_taken_back(campaign, proposal):
+    before = proposal
     campaign.tell(offset={"ech_center": 0.01})
     ((entry, told),) = campaign.tell(offset={"ech_center": 0.1}, why="mirror check").items()
     assert campaign.tell(offset={"ech_center": 0.1}, why="mirror check") == {entry: told}

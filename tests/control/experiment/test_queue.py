@@ -1,15 +1,10 @@
 from datetime import UTC, datetime
 
 import pytest
-from campaigns import CONTEXT, END, NEXT, SETTINGS, new_campaign, traced
+from campaigns import CONTEXT, END, NEXT, SETTINGS, traced
 
 from nextshot import Campaign, InputError
 from nextshot.control.log import run_days, store
-
-
-@pytest.fixture
-def campaign(tmp_path):
-    return new_campaign(tmp_path)
 
 
 def run(campaign, **outcome):

@@ -15,11 +15,6 @@ from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.shot import Shot, ShotInfo
 
 
-@pytest.fixture
-def campaign(tmp_path):
-    return new_campaign(tmp_path)
-
-
 def bench(folder, specs, stable, rows):
     """A campaign on a table of shots, of a device with these controls."""
     controls = {name: {"role": "control", "unit": "1", **spec} for name, spec in specs.items()}
@@ -31,8 +26,8 @@ def bench(folder, specs, stable, rows):
     return Campaign.create(folder / "campaign", archive)
 
 
-def test_a_maximized_context_is_chosen_and_a_higher_chance_costs_some_of_it(campaign):
-    before = campaign.propose(CONTEXT)
+def test_a_maximized_context_is_chosen_and_a_higher_chance_costs_some_of_it(campaign, proposal):
+    before = proposal
     assert before.outlook is None
     campaign.configure(maximize="beta_n", chance=0.5)
     assert before.stale == ["goal: the highest βN at a chance of 50% (was none)"]

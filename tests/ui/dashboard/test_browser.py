@@ -7,7 +7,7 @@ import sys
 import zipfile
 
 import httpx
-from campaigns import CONTEXT, NEXT, new_campaign, traced
+from campaigns import NEXT, new_campaign, proposed_campaign, traced
 from native_layouts import long_frame
 from playwright.sync_api import expect
 from room import Operator, server
@@ -104,8 +104,7 @@ def test_a_three_shot_day(browser, tmp_path, virtual_archive, tiny_model):
 
 
 def test_two_browsers_the_cli_and_the_service_share_one_guarded_campaign(browser, tmp_path):
-    campaign, token = new_campaign(tmp_path), "a-long-secret"
-    campaign.propose(CONTEXT)
+    campaign, token = proposed_campaign(tmp_path), "a-long-secret"
     long_frame([traced(NEXT, onset=3.0)]).to_csv(tmp_path / "shot.csv", index=False)
     with (
         server("dashboard", campaign.folder, token=token) as address,

@@ -4,11 +4,22 @@ import html
 import json
 import re
 import time
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
-from campaigns import CONTEXT, NEXT, OTHER_REFERENCE, SETTINGS, new_campaign, shared_archive, traced
+from campaigns import (
+    CONTEXT,
+    NEXT,
+    OTHER_REFERENCE,
+    SETTINGS,
+    new_campaign,
+    proposed_campaign,
+    shared_archive,
+    traced,
+)
 from mdsip_server import serving
+from streamlit.components.v2.component_manager import BidiComponentManager
 from streamlit.testing.v1 import AppTest
 
 from nextshot import Archive, Campaign
@@ -69,9 +80,13 @@ class Screen:
 
 @pytest.fixture
 def campaign(tmp_path):
-    campaign = new_campaign(tmp_path)
-    campaign.propose(CONTEXT)
-    return campaign
+    return proposed_campaign(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def no_search_for_components(monkeypatch):
+    """Each AppTest would read every installed package's metadata, and the dashboard uses none."""
+    monkeypatch.setattr(BidiComponentManager, "discover_and_register_components", Mock())
 
 
 def look_at(campaign, page="next", **places):
