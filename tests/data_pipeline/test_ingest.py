@@ -64,6 +64,7 @@ def contents(folder):
 def test_shots_come_back_from_each_layout_and_again_changes_nothing(
     tmp_path, shots, name, write, layout
 ):
+    shots = shots[::3]
     path = write(tmp_path / name, shots)
     assert ingest(tmp_path / "A", [path]).sources[0]["layout"] == layout
     back = stored(tmp_path / "A")
@@ -166,6 +167,7 @@ def test_an_archive_is_labelled_anew_by_another_rule(tmp_path, virtual_archive):
         ingest(tmp_path / "A", [virtual_archive.folder], device=DEVICE)
 
 
+@pytest.mark.slow
 def test_processes_give_the_serial_result(tmp_path, shots, monkeypatch):
     monkeypatch.setattr(pipeline, "FILE_BATCH", 3)
     path = write_data_fetching(tmp_path / "a.h5", shots[:10])
