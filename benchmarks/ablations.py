@@ -40,6 +40,5 @@ ABLATIONS = {
     "no-curvature": partial(assuming, refit=True, curvature=0, power_curvature=0),
     "no-traces": WithoutTraces,
     "no-changes": partial(assuming, change_chance=0),
-    "no-harm": partial(assuming, harmful=0, weakened=0),
     "no-lookahead": partial(assuming, lookahead=0),
 }

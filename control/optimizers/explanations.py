@@ -49,11 +49,6 @@ def describe_changes(predictive: Predictive, told: Sequence[Told]) -> list[str]:
             why = CAUSES.get(cause, CAUSES["hidden"]) if traced else UNTRACED
             acts += ", counting what was told" * bool(stated)
             found.append(f"{acts} (80% interval {least} to {most}). {why}")
-    found += [
-        f"{label(device, name)} seems to be harmful {side} about "
-        f"{quantity(value, device.settings[name].unit, 2)}."
-        for name, side, value in predictive.harms()
-    ]
     if found and latest:
         found.insert(0, "The archive's last day showed a change, which is taken to last.")
     return credited + found

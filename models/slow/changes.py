@@ -13,43 +13,28 @@ from nextshot.models.slow.batch import Batch
 class Changes(Batch):
     """Settings x act as y = x × scale + shift, and the log hazard's contrast c at y becomes
 
-        max(0, c) + gain × min(0, c) + Σ max(0, slope × (y − knot))
+        max(0, c) + gain × min(0, c)
 
     Attributes:
-        shift, scale, knot, slope: (..., setting).
+        shift, scale: (..., setting).
         gain: (..., 1).
     """
 
     shift: Tensor
     scale: Tensor
     gain: Tensor
-    knot: Tensor
-    slope: Tensor
-
-    @classmethod
-    def of(cls, shift: Tensor, scale: Tensor, gain: Tensor | None = None) -> "Changes":
-        """With no harm."""
-        gain = torch.ones_like(shift[..., :1]) if gain is None else gain
-        return cls(shift, scale, gain, torch.zeros_like(shift), torch.zeros_like(shift))
 
     @classmethod
     def none(cls, device: Device, count: int = 1) -> "Changes":
         zeros = torch.zeros(count, len(device.settings), dtype=torch.float64)
-        return cls.of(zeros, zeros + 1)
+        return cls(zeros, zeros + 1, zeros[:, :1] + 1)
 
     def apply(self, points: Tensor) -> Tensor:
         """How (..., setting) settings act."""
         return points * self.scale + self.shift
 
-    def harm(self, acting: Tensor) -> Tensor:
-        """(..., 1) added to the log hazard."""
-        return (self.slope * (acting - self.knot)).clamp(min=0).sum(-1, keepdim=True)
-
     def then(self, other: "Changes") -> "Changes":
-        """Followed by another, whose harm replaces this one's in the same setting."""
-        shift, scale, harms = other.apply(self.shift), self.scale * other.scale, other.slope != 0
-        knot, slope = other.knot.where(harms, self.knot), other.slope.where(harms, self.slope)
-        return Changes(shift, scale, self.gain * other.gain, knot, slope)
+        return Changes(other.apply(self.shift), self.scale * other.scale, self.gain * other.gain)
 
     def median(self) -> "Changes":
         return Changes(*(values.median(0).values for values in vars(self).values()))

@@ -3,7 +3,7 @@
 Unless said otherwise, they are of the log hazard, and settings are measured in their ranges.
 """
 
-from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveFloat
+from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveFloat, field_validator
 
 from nextshot.data_pipeline.errors import InputError
 from nextshot.data_pipeline.schema import Strict
@@ -61,18 +61,14 @@ class Assumptions(Strict):
     """That the machine changes between two run days."""
     midday_share: float = 0.05
     """Of that, between two shots: a whole day is about as risky as a night."""
-    restored: float = 0.15
+    restored: float = 0.2
     """The share of changes that bring the usual machine back, as a repair does."""
-    delivered: float = 0.31
+    delivered: float = 0.4
     """The share in which a control is delivered otherwise than logged, so that traces respond."""
-    plasma: float = 0.15
+    plasma: float = 0.2
     """The share in which the plasma itself differs, in a way that moves the best settings."""
-    hidden: float = 0.16
+    hidden: float = 0.2
     """The share in which the best settings move, and no trace shows it."""
-    harmful: float = 0.18
-    """The share in which a control starts to harm beyond some value, which no shift describes."""
-    weakened: float = 0.05
-    """The share in which the controls have lost much of their effect."""
 
     shift_spread: float = 0.11
     """Of a shift of a control. Much less doesn't matter, and much more gets noticed."""
@@ -82,8 +78,6 @@ class Assumptions(Strict):
     """The most of the controls' effect that goes with a shift. The best is rarely as good again."""
     second_change: float = 0.2
     """The chance that a change has two parts. Faults mostly come one at a time."""
-    harm_slope: float = 7.0
-    """The typical log hazard that harm adds over a whole range: enough to spoil most shots."""
 
     trace_tails: float = 8.0
     """Student's degrees of freedom for traces: one strange shot must not settle the matter."""
@@ -138,3 +132,8 @@ class Hyperparameters(Strict):
     emulator_error: float = 0.0
     echo: Echo | None = None
     assumptions: Assumptions = Field(default_factory=Assumptions)
+
+    @field_validator("assumptions", mode="wrap")
+    @classmethod
+    def _still_assumed(cls, stored: object, _: object) -> Assumptions:
+        return Assumptions.model_validate(stored, extra="ignore")

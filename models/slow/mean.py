@@ -212,6 +212,7 @@ class Particles:
         else:
             acting = canonical(self.mean.device, changes.apply(points))
             contrasts = self.contrasts(acting, observational, departures)
-            gain, harm = changes.gain.float()[..., None], changes.harm(acting).float()[..., None]
-            contrasts = contrasts.addcmul(contrasts.clamp(max=0), gain - 1) + harm
+            contrasts = contrasts.addcmul(
+                contrasts.clamp(max=0), changes.gain.float()[..., None] - 1
+            )
         return (contrasts + self.mean.prior.baseline.float()).clamp(max=12)

@@ -16,9 +16,11 @@ from scipy.special import ndtr
 from torch import Tensor
 
 from nextshot.data_pipeline.device import Device
+from nextshot.models.prior.emulator import BINS
 from nextshot.models.space import to_values
 
 PARAMETERS = 5  # standard normals for a mode: its strength, offset, steepness, island and floor
+PERIODS = 5  # of a shot, within each of which a surface hardly moves
 LOG_STRENGTH_SPREAD = 0.3
 USELESS = -1.9  # standard deviations; so one time in twenty, heating does little or nothing
 OFFSET = 0.04  # rho, of the place from the surface, as a rule
@@ -49,12 +51,12 @@ class Mode:
     radii: Tensor | None
 
     def places(self, device: Device, normals: Tensor) -> Tensor:
-        """(particle, bin) in rho, for (particle, parameter) standard normals."""
+        """(particle, period) in rho, for (particle, parameter) standard normals."""
         assert device.heating is not None
         if self.radii is None:
             middle = sum(device.settings[device.heating.center].range) / 2
             return middle + UNMEASURED * normals[:, 1:2]
-        return self.radii + OFFSET * heavy_tailed(normals[:, 1:2])
+        return self.radii.view(PERIODS, -1).mean(1) + OFFSET * heavy_tailed(normals[:, 1:2])
 
     def log_ratios(self, device: Device, normals: Tensor, points: Tensor) -> Tensor:
         """(particle, point, bin) against no heating, for ([particle,] point, setting)."""
@@ -70,7 +72,8 @@ class Mode:
         response = (KNEE * (overlap / HALF + 1e-6) ** steepness).log1p() / log(1 + KNEE)
         strength = (LOG_STRENGTH_SPREAD * strength).exp() * (2 * (strength - USELESS)).clamp(0, 1)
         left = (log(1 - self.effect) * strength * response).exp()
-        return (left + FLOOR * (LOG_FLOOR_SPREAD * floor).exp()).log()
+        ratios = (left + FLOOR * (LOG_FLOOR_SPREAD * floor).exp()).log()
+        return ratios[..., torch.arange(BINS) * ratios.shape[-1] // BINS]
 
 
 def heavy_tailed(normals: Tensor) -> Tensor:

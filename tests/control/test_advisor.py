@@ -90,31 +90,6 @@ def test_a_change_that_the_archives_last_day_shows_is_carried_on():
     assert "last day showed a change" in advisor.hypotheses(1, "today")[0]
 
 
-def test_a_control_that_has_turned_harmful_is_named_and_backed_off():
-    def more_is_better(points):
-        return (
-            (-3 * points[..., 1:] - np.log(toy.BINS)).expand(*points.shape[:-1], toy.BINS).float()
-        )
-
-    outcomes = [
-        (1.0, 0.05),
-        (0.9, 0.1),
-        (0.5, 1.0),
-        (0.8, 0.1),
-        (0.55, 1.0),
-        (0.9, 0.03),
-        (0.5, 1.0),
-    ]
-    shots = [
-        Observation(n, {"load": 0.5, "aim": aim}, time, time < 1, "today")
-        for n, (aim, time) in enumerate(outcomes)
-    ]
-    good = [replace(seen, settings={"load": 0.5, "aim": 1.0}) for seen in good_day()]
-    advisor = told(good + shots, toy.scenario(more_is_better))
-    assert advisor.ask(toy.request(7))["aim"] < 0.65
-    assert "aim seems to be harmful above" in advisor.hypotheses(7, "today")[0]
-
-
 def test_nothing_is_staked_on_repeating_an_offer():
     offers = tuple({"load": 0.5, "aim": aim} for aim in np.linspace(0.3, 0.7, 10).tolist())
     advisor = told(tore(2))

@@ -146,17 +146,6 @@ class Predictive:
         residual = today.posterior.residual(self._inputs.at(device, acting))[0]
         return today.particles.log_rates(acting).logsumexp(2).mean(0) + residual.mean(0)[:, None]
 
-    def harms(self) -> list[tuple[str, str, float]]:
-        """Each control that has clearly turned harmful, "above" or "below", and that value."""
-        changes = self.today.states.changes
-        knots = to_values(self.scenario.device, changes.knot)
-        return [
-            (name, side, float(knots[harmed, column].median()))
-            for column, name in enumerate(self.scenario.device.settings)
-            for sign, side in ((1, "above"), (-1, "below"))
-            if self.cause and (harmed := sign * changes.slope[:, column] > 0).double().mean() > 0.5
-        ]
-
     @property
     def carry_over(self) -> float:
         """The factor on the hazard for what came just before: an ending, or a night."""

@@ -23,18 +23,9 @@ class Kind(IntEnum):
     DELIVERED = 1
     PLASMA = 2
     HIDDEN = 3
-    HARMFUL = 4
-    WEAKENED = 5
 
 
-DRAWS = {
-    Kind.DELIVERED: 768,
-    Kind.PLASMA: 128,
-    Kind.HIDDEN: 256,
-    Kind.HARMFUL: 256,
-    Kind.WEAKENED: 32,
-}
-
+DRAWS = {Kind.DELIVERED: 768, Kind.PLASMA: 128, Kind.HIDDEN: 256}
 MAX_LOG_SCALE_SPREAD = 0.6  # bounds that of a control whose range is centred on zero
 
 
@@ -75,21 +66,16 @@ class Hypotheses(Batch):
 
         shown = _sparse(device, DRAWS[Kind.DELIVERED], assumed, seed)
         hidden = _sparse(device, DRAWS[Kind.HIDDEN], assumed, seed + 1)
-        gains = 0.6 * sobol(DRAWS[Kind.WEAKENED], 1, seed)
         parts = [
             part(Kind.USUAL, assumed.restored, Changes.none(device)),
             part(Kind.DELIVERED, assumed.delivered, _imperfect(shown, assumed, seed), shown=shown),
             part(Kind.HIDDEN, assumed.hidden, _imperfect(hidden, assumed, seed)),
-            part(Kind.HARMFUL, assumed.harmful, _harmful(device, assumed, seed)),
-            part(
-                Kind.WEAKENED,
-                assumed.weakened,
-                replace(Changes.none(device, len(gains)), gain=gains),
-            ),
         ]
         if traces is not None:
             shifts, offsets = traces.plasma_changes(device, DRAWS[Kind.PLASMA], assumed, seed)
-            moved = _imperfect(Changes.of(shifts, torch.ones_like(shifts)), assumed, seed)
+            moved = _imperfect(
+                replace(Changes.none(device, len(shifts)), shift=shifts), assumed, seed
+            )
             parts.append(part(Kind.PLASMA, assumed.plasma, moved, offsets=offsets))
         pool = cls.joined(parts)
         return replace(pool, chances=pool.chances / pool.chances.sum())
@@ -113,7 +99,7 @@ def _sparse(device: Device, count: int, assumed: Assumptions, seed: int) -> Chan
     low, high = setting_ranges(device)
     spread = assumed.scale_spread * (high - low) / ((high.abs() + low.abs()) / 2)
     scale = (scalings * spread.clamp(max=MAX_LOG_SCALE_SPREAD)).exp()
-    return Changes.of(shifts * assumed.shift_spread * (high - low), scale)
+    return Changes(shifts * assumed.shift_spread * (high - low), scale, draws.new_ones(count, 1))
 
 
 def _imperfect(moved: Changes, assumed: Assumptions, seed: int) -> Changes:
@@ -121,19 +107,4 @@ def _imperfect(moved: Changes, assumed: Assumptions, seed: int) -> Changes:
     draws = sobol(len(moved), 8, seed + 2)[:, -2:].clamp(1e-3, 1 - 1e-3)
     factors = 1 + assumed.response_error * torch.special.ndtri(draws[:, :1])
     gain = 1 - assumed.side_loss * draws[:, 1:] ** 2
-    return Changes.of(moved.shift * factors, moved.scale**factors, gain)
-
-
-def _harmful(device: Device, assumed: Assumptions, seed: int) -> Changes:
-    """A hinge in one control, from anywhere in its range and to either side.
-
-    Heating harms only from above: too little of it is a scaling.
-    """
-    (shiftable, controls), (low, high) = movable(device), setting_ranges(device)
-    ways = torch.cat([controls, shiftable]).nonzero()[:, 0]
-    draws = sobol(DRAWS[Kind.HARMFUL], 3, seed + 3)
-    above, below = one_hot(ways[(draws[:, 0] * len(ways)).long()], 2 * len(low)).chunk(2, 1)
-    knots = torch.lerp(low, high, 0.1 + 0.8 * draws[:, 1:2])
-    slopes = assumed.harm_slope * (0.6 * torch.special.ndtri(draws[:, 2:].clamp(0.01, 0.99))).exp()
-    slopes = (above - below) * slopes / (high - low)
-    return replace(Changes.none(device, len(draws)), knot=knots, slope=slopes)
+    return Changes(moved.shift * factors, moved.scale**factors, gain)
