@@ -73,7 +73,7 @@ class Mode:
         strength = (LOG_STRENGTH_SPREAD * strength).exp() * (2 * (strength - USELESS)).clamp(0, 1)
         left = (log(1 - self.effect) * strength * response).exp()
         ratios = (left + FLOOR * (LOG_FLOOR_SPREAD * floor).exp()).log()
-        return ratios[..., torch.arange(BINS) * ratios.shape[-1] // BINS]
+        return ratios[..., None].expand(*ratios.shape, BINS // ratios.shape[-1]).flatten(-2)
 
 
 def heavy_tailed(normals: Tensor) -> Tensor:

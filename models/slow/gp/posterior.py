@@ -24,11 +24,16 @@ class Background:
     ) -> None:
         self.residual, self.inputs = residual, inputs
         self.fit = fit_each(residual.among(inputs), exposure, events)
+        self._inverse = self.fit.inverse.float()
 
-    def at(self, inputs: Inputs) -> tuple[Tensor, Tensor, Tensor]:
-        """The (particle, point) mean, and two (point, spell) factors of the covariance lost."""
+    def at(self, inputs: Inputs, *, exact: bool = True) -> tuple[Tensor, Tensor, Tensor]:
+        """The (particle, point) mean, and two (point, spell) factors of the covariance lost.
+
+        Variances need not be `exact`, which halves the cost. A matrix must, to stay positive.
+        """
         cross = self.residual.between(inputs, self.inputs)
-        return self.fit.weights @ cross.T, cross @ self.fit.inverse, cross
+        left = cross @ self.fit.inverse if exact else (cross.float() @ self._inverse).double()
+        return self.fit.weights @ cross.T, left, cross
 
 
 @dataclass(frozen=True)
@@ -75,14 +80,16 @@ class Posterior:
         Neither holds a shot's own luck.
         """
         kernel = self.background.residual
-        mean, left, right = self.background.at(inputs)
+        mean, left, right = self.background.at(inputs, exact=joint)
         cross = kernel.between(inputs, self.inputs) - left @ self._cross.T
-        left, right = torch.cat([left, cross @ self._fit.inverse], 1), torch.cat([right, cross], 1)
+        mean, latest = (
+            mean[self._particles] + self._fit.weights @ cross.T,
+            cross @ self._fit.inverse,
+        )
         if joint:
-            spread = kernel.between(inputs, inputs) - left @ right.T
-        else:
-            spread = (kernel.variance(inputs) - (left * right).sum(1)).clamp(min=1e-9)
-        return mean[self._particles] + self._fit.weights @ cross.T, spread
+            return mean, kernel.between(inputs, inputs) - left @ right.T - latest @ cross.T
+        lost = (left * right).sum(1) + (latest * cross).sum(1)
+        return mean, (kernel.variance(inputs) - lost).clamp(min=1e-9)
 
 
 def tempering(log_weights: Tensor, effective: float) -> float:
