@@ -11,33 +11,25 @@ from nextshot.models.slow.batch import Batch
 
 @dataclass(frozen=True)
 class Changes(Batch):
-    """Settings x act as y = x × scale + shift, and the log hazard's contrast c at y becomes
-
-        max(0, c) + gain × min(0, c)
-
-    Attributes:
-        shift, scale: (..., setting).
-        gain: (..., 1).
-    """
+    """Settings x act as x × scale + shift. Both are (..., setting)."""
 
     shift: Tensor
     scale: Tensor
-    gain: Tensor
 
     @classmethod
     def none(cls, device: Device, count: int = 1) -> "Changes":
         zeros = torch.zeros(count, len(device.settings), dtype=torch.float64)
-        return cls(zeros, zeros + 1, zeros[:, :1] + 1)
+        return cls(zeros, zeros + 1)
 
     def apply(self, points: Tensor) -> Tensor:
         """How (..., setting) settings act."""
         return points * self.scale + self.shift
 
     def then(self, other: "Changes") -> "Changes":
-        return Changes(other.apply(self.shift), self.scale * other.scale, self.gain * other.gain)
+        return Changes(other.apply(self.shift), self.scale * other.scale)
 
     def median(self) -> "Changes":
-        return Changes(*(values.median(0).values for values in vars(self).values()))
+        return Changes(self.shift.median(0).values, self.scale.median(0).values)
 
 
 def movable(device: Device) -> tuple[Tensor, Tensor]:

@@ -74,8 +74,6 @@ class Assumptions(Strict):
     """Of a shift of a control. Much less doesn't matter, and much more gets noticed."""
     scale_spread: float = 0.3
     """Of a scaling, likewise, at mid-range. Losing half of the heating must be conceivable."""
-    side_loss: float = 0.5
-    """The most of the controls' effect that goes with a shift. The best is rarely as good again."""
     second_change: float = 0.2
     """The chance that a change has two parts. Faults mostly come one at a time."""
 

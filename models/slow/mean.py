@@ -207,12 +207,7 @@ class Particles:
 
         `changes` are (particle, point), and broadcast.
         """
-        if changes is None:
-            contrasts = self.contrasts(points, observational, departures)
-        else:
-            acting = canonical(self.mean.device, changes.apply(points))
-            contrasts = self.contrasts(acting, observational, departures)
-            contrasts = contrasts.addcmul(
-                contrasts.clamp(max=0), changes.gain.float()[..., None] - 1
-            )
+        if changes is not None:
+            points = canonical(self.mean.device, changes.apply(points))
+        contrasts = self.contrasts(points, observational, departures)
         return (contrasts + self.mean.prior.baseline.float()).clamp(max=12)

@@ -13,7 +13,7 @@ from nextshot.models.slow.batch import Batch
 from nextshot.models.slow.changes import Changes, movable
 from nextshot.models.slow.config import Assumptions
 from nextshot.models.slow.tracking.trace_evidence import TraceModel
-from nextshot.models.space import setting_ranges, sobol
+from nextshot.models.space import normals, setting_ranges, sobol
 
 
 class Kind(IntEnum):
@@ -69,13 +69,11 @@ class Hypotheses(Batch):
         parts = [
             part(Kind.USUAL, assumed.restored, Changes.none(device)),
             part(Kind.DELIVERED, assumed.delivered, _imperfect(shown, assumed, seed), shown=shown),
-            part(Kind.HIDDEN, assumed.hidden, _imperfect(hidden, assumed, seed)),
+            part(Kind.HIDDEN, assumed.hidden, hidden),
         ]
         if traces is not None:
             shifts, offsets = traces.plasma_changes(device, DRAWS[Kind.PLASMA], assumed, seed)
-            moved = _imperfect(
-                replace(Changes.none(device, len(shifts)), shift=shifts), assumed, seed
-            )
+            moved = _imperfect(Changes(shifts, torch.ones_like(shifts)), assumed, seed)
             parts.append(part(Kind.PLASMA, assumed.plasma, moved, offsets=offsets))
         pool = cls.joined(parts)
         return replace(pool, chances=pool.chances / pool.chances.sum())
@@ -99,12 +97,11 @@ def _sparse(device: Device, count: int, assumed: Assumptions, seed: int) -> Chan
     low, high = setting_ranges(device)
     spread = assumed.scale_spread * (high - low) / ((high.abs() + low.abs()) / 2)
     scale = (scalings * spread.clamp(max=MAX_LOG_SCALE_SPREAD)).exp()
-    return Changes(shifts * assumed.shift_spread * (high - low), scale, draws.new_ones(count, 1))
+    return Changes(shifts * assumed.shift_spread * (high - low), scale)
 
 
-def _imperfect(moved: Changes, assumed: Assumptions, seed: int) -> Changes:
-    """No real change is just a move: its size is a little off, and the best is often less good."""
-    draws = sobol(len(moved), 8, seed + 2)[:, -2:].clamp(1e-3, 1 - 1e-3)
-    factors = 1 + assumed.response_error * torch.special.ndtri(draws[:, :1])
-    gain = 1 - assumed.side_loss * draws[:, 1:] ** 2
-    return Changes(moved.shift * factors, moved.scale**factors, gain)
+def _imperfect(shown: Changes, assumed: Assumptions, seed: int) -> Changes:
+    """As the hazard meets them: traces give a change's size only roughly."""
+    errors = normals(len(shown), 7, seed + 2)[:, -1:]  # a dimension that `_sparse` doesn't use
+    factors = 1 + assumed.response_error * errors
+    return Changes(shown.shift * factors, shown.scale**factors)
