@@ -71,9 +71,9 @@ def test_two_things_told_add_up_and_are_credited_to_the_teller(tmp_path):
 
 
 def test_word_that_nothing_has_changed_spares_a_morning_its_doubt(tmp_path):
-    campaign = new_campaign(tmp_path)
+    campaign, narrow = new_campaign(tmp_path), SETTINGS | {"ech_width": 0.035}
     for shot in range(NEXT, NEXT + 6):
-        campaign.record(shot, SETTINGS, stable_until=END, day="2030-01-01")
+        campaign.record(shot, narrow, stable_until=END, day="2030-01-01")
     doubted = campaign.propose(CONTEXT, day="2030-01-02").forecast
     campaign.tell(unchanged=True)
     told = campaign.propose(CONTEXT, day="2030-01-02").forecast
