@@ -186,13 +186,11 @@ class Reasons:
             return []
         name = device.heating.power
         power, most = self.settings[name], request.bounds[name][1]
-        if power < 0.95 * most:
-            full = self._against(self._with({name: most}))
-            return [f"the full {rounded(device, name, most)} would give {full}"]
-        if not power:
-            return ["no heating is allowed"]
-        half = self._against(self._with({name: power / 2}))
-        return [f"the power is at its limit, and half would give {half}"]
+        half, full = (self._against(self._with({name: value})) for value in (power / 2, most))
+        less = f"half the power would give {half}" if power else "it has no heating"
+        if power >= 0.95 * most:
+            return [f"{less}, and no more is allowed"]
+        return [f"{less}, and {rounded(device, name, most)} would give {full}"]
 
     def _against(self, chance: float) -> str:
         """Another shot's chance, beside this one's."""

@@ -50,7 +50,7 @@ def test_unheated_shots_are_explained_without_an_aim(campaign):
     assert f"control shot {NEXT + 1}" in text and "more power (0.00 → " in text
     assert "an aim" not in text
     campaign.set_limits({"ech_power": (0, 0)})
-    assert "No heating is allowed." in why(campaign)
+    assert "It has no heating, and no more is allowed." in why(campaign)
 
 
 def test_what_was_told_is_credited_and_moves_the_landing(campaign, proposal):
