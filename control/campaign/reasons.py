@@ -80,7 +80,8 @@ class Reasons:
         text = f"after {role}shot {last.shot} ({news})"
         if asked := [self._move(name, was[name]) for name in was if name not in repeat]:
             text += f", and as you ask for {', '.join(asked)}"
-        weightiest = sorted(repeat, key=lambda name: self._with({name: was[name]}))
+        goal = request.goal and request.goal.name
+        weightiest = sorted(repeat, key=lambda name: (name != goal, self._with({name: was[name]})))
         moves = ", ".join(self._move(name, was[name]) for name in weightiest[:MOST_MOVES])
         if any(self._apart(n, v, np.clip(v, *request.bounds[n])) for n, v in repeat.items()):
             return f"{text}, a repeat is not allowed, hence {moves}"

@@ -41,6 +41,13 @@ def test_a_proposal_says_what_a_result_did_to_the_chance_and_ignores_scatter(cam
     assert "you ask for higher βN (3.10 → 3.30)" in text and "it had" not in text
 
 
+def test_the_goals_own_move_is_named_first(campaign):
+    campaign.record(NEXT, SETTINGS | {"beta_n": 2.0, "ech_center": 0.65}, stable_until=END)
+    campaign.configure(maximize="beta_n")
+    text = campaign.propose().reasons[0]
+    assert text.index("higher βN") < text.index("an aim further in")
+
+
 def test_unheated_shots_are_explained_without_an_aim(campaign):
     campaign.record(NEXT, SETTINGS | {"ech_center": 0.65}, onset=2.0)
     campaign.enqueue("control", why="for the paper")
