@@ -17,7 +17,7 @@ from nextshot.models.slow.predictive.model import Predictive
 from nextshot.models.space import as_points
 
 MOVED = 0.015  # of a setting's range; delivery scatters by less
-SLIGHT = 0.02  # of a chance
+SLIGHT = 0.015  # of a chance; it shows as two points
 MOST_MOVES = 4
 NO_RESULT = "no shot of this campaign has a result yet, so the archive decides"
 
@@ -128,7 +128,7 @@ class Reasons:
     def _purpose(self, request: Request, again: float, forgone: float) -> str:
         """The words that lead from a repeat, whose chance is `again`, to the moves."""
         if self.chance - again >= SLIGHT / 2:
-            return ", hence"
+            return f", against {chance_text(self.chance)} with"
         if (optimizer := self.state.setup.optimizer) != DEFAULT_OPTIMIZER:
             return f", but the optimizer '{optimizer}' chose"
         if request.goal or (again - self.chance >= SLIGHT and self.state.setup.required):
@@ -178,7 +178,7 @@ class Reasons:
             text += f", {beside(miss, surface)}" + " as told" * any(t.about == "q2" for t in told)
             if round(abs(miss), 2) > SHOWN_OFFSET:
                 there = self._with({aim: self.settings[aim] - miss})
-                text += f" (right on it, the model expects {self._against(there)})"
+                text += f" (landing on {surface} would give {self._against(there)})"
         return [text]
 
     def _power(self, request: Request) -> list[str]:

@@ -133,8 +133,8 @@ def examine(proposer: Proposer, state: State, record: RecordedShot) -> PostMorte
         sentences.append("Nothing stands out: no setting doubled the risk. It may have been luck.")
     if radii:
         lands, aim, *surface = (radius[-1] for radius in radii.values())
-        text = f"Aimed at ρ {aim:.2f}, the beam seems to have landed at {lands:.2f}"
-        miss = "".join(f", {beside(lands - at, surface_name(device))} by then" for at in surface)
+        text = f"On what was known then, the beam aimed at ρ {aim:.2f} landed at {lands:.2f}"
+        miss = "".join(f", {beside(lands - at, surface_name(device))} at the end" for at in surface)
         sentences.append(f"{text}{miss}.")
     left = {name: time for name, lines in compared.items() if (time := shot.departure(lines))}
     left = dict(sorted(left.items(), key=itemgetter(1)))  # of those that tie, actuators first

@@ -58,7 +58,7 @@ def _add(visit: Visit) -> None:
 def _waiting(visit: Visit) -> None:
     campaign, device, queue = visit.campaign, visit.campaign.device, visit.campaign.queue
     if not queue:
-        return parts.quiet("The queue is empty, so the next shot is optimized.")
+        return parts.quiet("The queue is empty, so Propose gives an optimized shot.")
     parts.table(
         ["Entry", "Role", *(words.label(device, name) for name in device.settings), "Why"],
         (
