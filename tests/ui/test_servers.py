@@ -1,7 +1,6 @@
 """Starting the servers, and backing up what they serve."""
 
 import subprocess
-import tarfile
 import threading
 
 import pytest
@@ -49,8 +48,8 @@ def test_a_backup_taken_during_writing_restores_a_working_campaign(tmp_path, req
     finally:
         done.set()
         writer.join()
-    with tarfile.open(backup.strip()) as archive:
-        archive.extractall(tmp_path / "restored", filter="data")
+    (tmp_path / "restored").mkdir()
+    subprocess.run(["tar", "-xf", backup.strip(), "-C", tmp_path / "restored"], check=True)
     restored = Campaign.open(tmp_path / "restored")
     assert restored.logbook() == campaign.logbook()[: restored.revision]
     assert restored.recompute(proposal.id).matches(proposal)
