@@ -15,6 +15,8 @@ from nextshot.data_pipeline.schema import Strict, added_later
 
 Launch = Literal["co", "counter", "radial", "unknown"]
 OUTCOME_FIELDS = ("onset", "stable_until", "fault", "untimed_event", "endings")
+BEFORE_HEATING = "onset before {signal} came on"
+"""A flag. Archives store these words, and the verdicts look for them."""
 
 
 class Facts(Strict):

@@ -16,7 +16,14 @@ from nextshot.data_pipeline.prepare.heating import (
     off_level,
 )
 from nextshot.data_pipeline.prepare.labelling import Label, TracedShot
-from nextshot.data_pipeline.shot import NO_FACTS, Facts, Shot, ShotInfo, enclosed_volume
+from nextshot.data_pipeline.shot import (
+    BEFORE_HEATING,
+    NO_FACTS,
+    Facts,
+    Shot,
+    ShotInfo,
+    enclosed_volume,
+)
 from nextshot.data_pipeline.traces import Trace, find_ramp, held_level
 
 DERIVED = "derived from the settings"
@@ -245,7 +252,7 @@ def _warnings(shot: TracedShot, outcome: Label, heating: Heating) -> list[str]:
     if waveform and outcome.onset is not None and heating.settings.get(waveform.power) == 0:
         later = shot.traces[waveform.total].values[device.times >= outcome.onset]
         if np.sum(later > off_level(device, waveform)) >= 2:
-            flags.append(f"onset before {waveform.total} came on")
+            flags.append(BEFORE_HEATING.format(signal=waveform.total))
     return flags
 
 

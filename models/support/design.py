@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from nextshot.data_pipeline.device import Device
-from nextshot.data_pipeline.shot import ShotInfo
+from nextshot.data_pipeline.shot import BEFORE_HEATING, ShotInfo
 from nextshot.models.observation import observe
 from nextshot.models.space import as_points, setting_ranges
 
@@ -51,7 +51,7 @@ class Design:
             unheated = np.array([seen.settings[heating.power] == 0 for _, seen in known], bool)
             settings.loc[unheated, [heating.center, heating.width]] = np.nan
             # Only their early onset made these unheated, so as controls they would flatter heating.
-            flag = f"onset before {heating.total} came on"
+            flag = BEFORE_HEATING.format(signal=heating.total)
             early = np.array([flag in info.flags for info, _ in known], bool) & unheated
             settings.loc[early, heating.power], entries[early] = np.nan, np.inf
         shots = pd.DataFrame(
