@@ -29,7 +29,7 @@ class Background:
     def at(self, inputs: Inputs, *, exact: bool = True) -> tuple[Tensor, Tensor, Tensor]:
         """The (particle, point) mean, and two (point, spell) factors of the covariance lost.
 
-        Variances need not be `exact`, which halves the cost. A matrix must, to stay positive.
+        Unless `exact`, the product is in single precision. A matrix needs more, to stay positive.
         """
         cross = self.residual.between(inputs, self.inputs)
         left = cross @ self.fit.inverse if exact else (cross.float() @ self._inverse).double()
@@ -82,10 +82,8 @@ class Posterior:
         kernel = self.background.residual
         mean, left, right = self.background.at(inputs, exact=joint)
         cross = kernel.between(inputs, self.inputs) - left @ self._cross.T
-        mean, latest = (
-            mean[self._particles] + self._fit.weights @ cross.T,
-            cross @ self._fit.inverse,
-        )
+        mean = mean[self._particles] + self._fit.weights @ cross.T
+        latest = cross @ self._fit.inverse
         if joint:
             return mean, kernel.between(inputs, inputs) - left @ right.T - latest @ cross.T
         lost = (left * right).sum(1) + (latest * cross).sum(1)
