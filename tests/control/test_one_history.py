@@ -5,7 +5,17 @@ import pytest
 import torch
 from botorch.acquisition import PosteriorMean
 from botorch.acquisition.objective import ScalarizedPosteriorTransform
-from campaigns import CONTEXT, DEVICE, END, NEXT, SETTINGS, new_campaign, small_archive
+from campaigns import (
+    CONTEXT,
+    DEVICE,
+    END,
+    NEXT,
+    REFERENCE,
+    SETTINGS,
+    new_campaign,
+    shared_archive,
+    small_archive,
+)
 
 from nextshot import Archive, Campaign, train
 from nextshot.data_pipeline.shot import Shot, ShotInfo
@@ -71,13 +81,17 @@ def test_two_things_told_add_up_and_are_credited_to_the_teller(tmp_path):
 
 
 def test_word_that_nothing_has_changed_spares_a_morning_its_doubt(tmp_path):
-    campaign, narrow = new_campaign(tmp_path), SETTINGS | {"ech_width": 0.035}
-    for shot in range(NEXT, NEXT + 6):
-        campaign.record(shot, narrow, stable_until=END, day="2030-01-01")
-    doubted = campaign.propose(CONTEXT, day="2030-01-02").forecast
-    campaign.tell(unchanged=True)
-    told = campaign.propose(CONTEXT, day="2030-01-02").forecast
-    assert told.p_stable > doubted.p_stable + 0.01
+    """Few of the hypotheses have a change, so one seed's gain scatters by 0.008."""
+    archive, narrow, gains = shared_archive(tmp_path), SETTINGS | {"ech_width": 0.035}, []
+    for seed in range(4):
+        campaign = Campaign.create(tmp_path / str(seed), archive, reference=REFERENCE, seed=seed)
+        for shot in range(NEXT, NEXT + 6):
+            campaign.record(shot, narrow, stable_until=END, day="2030-01-01")
+        doubted = campaign.propose(CONTEXT, day="2030-01-02").forecast
+        campaign.tell(unchanged=True)
+        told = campaign.propose(CONTEXT, day="2030-01-02").forecast
+        gains.append(told.p_stable - doubted.p_stable)
+    assert np.mean(gains) > 0.01
     assert "is as it was" in campaign.logbook()[-2].text
 
 
