@@ -141,9 +141,12 @@ def test_suggestions_obey_the_bounds_and_really_differ():
 
 
 def test_caution_takes_the_surer_shot():
-    advisor = told([*tore(1), Observation(1, {"load": 0.5, "aim": 0.45}, 1.0, False, "today")])
-    chosen = [advisor.ask(toy.request(2, exploration=level)) for level in (0.0, 0.5, 1.0)]
-    cautious, balanced, exploring = (advisor.forecast(s, 2, "today").p_range for s in chosen)
+    """Half of eight shots last at one aim. Further out the chance is as good, but unknown."""
+    known = {"load": 0.5, "aim": 0.4}
+    tried = [Observation(n, known, 1.0 if n % 2 else 0.5, not n % 2, "today") for n in range(1, 9)]
+    advisor = told([*tore(1), *tried])
+    chosen = [advisor.ask(toy.request(9, exploration=level)) for level in (0.0, 0.5, 1.0)]
+    cautious, balanced, exploring = (advisor.forecast(s, 9, "today").p_range for s in chosen)
     assert cautious[0] > balanced[0] > exploring[0]
     assert np.ptp(cautious) < np.ptp(balanced)
 
