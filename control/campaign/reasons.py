@@ -18,6 +18,7 @@ from nextshot.models.space import as_points
 
 MOVED = 0.015  # of a setting's range; delivery scatters by less
 SLIGHT = 0.015  # of a chance; it shows as two points
+MUCH_DOUBT = 0.22  # the standard deviation of a chance
 MOST_MOVES = 4
 NO_RESULT = "no shot of this campaign has a result yet, so the archive decides"
 
@@ -62,6 +63,8 @@ class Reasons:
         change = self._change(last, request, forgone) if last else NO_RESULT
         if forgone >= SLIGHT:
             change += f"; it gives up {100 * forgone:.0f} points in order to learn"
+        elif self._finds_out(request):
+            change += "; much is unknown, so it also serves to find out"
         heating = "; ".join([*self._beam(), *self._power(request)])
         return _sentences(change, heating, self._after_disruption(last) if last else "")
 
@@ -71,6 +74,13 @@ class Reasons:
             return _sentences(*self._beam())
         why = f" ({queued.why})" if queued.why else ""
         return _sentences(f"this is a queued {queued.role} shot{why}", *self._beam())
+
+    def _finds_out(self, request: Request) -> bool:
+        """Whether doubt counted in its favour, and there is a lot."""
+        if request.goal or self.state.setup.optimizer != DEFAULT_OPTIMIZER:
+            return False
+        doubt = self.predictive.chances(as_points(self.predictive.device, [self.settings])).std()
+        return request.shots_left > 1 and request.exploration >= 0.5 and bool(doubt > MUCH_DOUBT)
 
     def _change(self, last: RecordedShot, request: Request, forgone: float) -> str:
         """What moves since the last shot, after what news, and to what end."""

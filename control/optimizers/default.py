@@ -1,6 +1,7 @@
 """The default optimizer, and the other questions that people put to it."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor
 
 from nextshot.control.goals.goal import Estimate
-from nextshot.control.optimizers.acquisition import knowledge_gradient, upper_bound
+from nextshot.control.optimizers.acquisition import upper_bound
 from nextshot.control.optimizers.base import Request, Settings
 from nextshot.control.optimizers.explanations import (
     describe_carry_over,
@@ -20,15 +21,12 @@ from nextshot.control.optimizers.objective import Objective, estimate
 from nextshot.control.optimizers.search import DISTINCT, search, spread_out
 from nextshot.models.observation import Knots, Observation
 from nextshot.models.slow.predictive.forecaster import Forecaster
-from nextshot.models.space import (
-    as_points,
-    as_settings,
-    setting_ranges,
-)
+from nextshot.models.slow.predictive.model import Predictive
+from nextshot.models.space import as_points, as_settings, setting_ranges
 
-FINALISTS = 96
+FINALISTS = 32
 STARTING_SHOTS = 32  # the latest, whose settings a search tries too
-GAPS = (0.01, 0.05, DISTINCT)  # in spans, between the finalists of each third
+GAPS = (0.01, 0.05, DISTINCT)  # in spans, between the finalists of each group
 
 
 class Advisor(Forecaster):
@@ -51,37 +49,27 @@ class Advisor(Forecaster):
 
     def choose(self, request: Request, count: int) -> tuple[list[Settings], float]:
         """As `suggest` with no goal; and the chance that the first gives up in order to learn."""
-        objective = Objective(self.predictive(request.shot, request.day), request)
-        points, lookahead = self._finalists(objective), self.assumptions.lookahead
-        scores, chances = knowledge_gradient(
-            objective.predictive, points, request, lookahead, self.seed
-        )
-        shortfalls = objective.shortfall(points, chances)
+        predictive = self.predictive(request.shot, request.day)
+        objective = Objective(predictive, request)
+        span, screening = objective.space.span, replace(predictive, hypotheses=(None, None, 3))
+
+        def judge(points: Tensor, by: Predictive) -> tuple[Tensor, Tensor, Tensor]:
+            bound, chances = upper_bound(by, points, request, self.assumptions.lookahead)
+            shortfalls = objective.shortfall(points, chances)
+            penalty = objective.moving_cost(points) + shortfalls + 2 * (shortfalls > 0)
+            return bound - penalty, chances, shortfalls
+
+        device, latest = predictive.device, self._latest(request)
+        points = search(device, request, lambda p: judge(p, screening)[0], self.seed, latest)
+        # The screen's best, and the best of each other promising region, meet every hypothesis.
+        if len(points) > FINALISTS * len(GAPS):
+            points = torch.cat([spread_out(points, gap * span, FINALISTS) for gap in GAPS])
+        scores, chances, shortfalls = judge(points, predictive)
         usable = shortfalls <= shortfalls.min()
-        order = (scores - objective.moving_cost(points) + 100 * usable).argsort(
-            descending=True, stable=True
-        )
-        chosen = spread_out(
-            points[order[: int(usable.sum())]], DISTINCT * objective.space.span, count
-        )
-        forgone = float(chances[usable].max() - chances[order[0]])
-        return [as_settings(self.campaign_device, point) for point in chosen], forgone
-
-    def _finalists(self, objective: Objective) -> Tensor:
-        """(point, setting): the screen's best, and the best of each other promising region."""
-        predictive, request, span = objective.predictive, objective.request, objective.space.span
-
-        def screen(points: Tensor) -> Tensor:
-            bound, chances = upper_bound(predictive, points, request)
-            shortfall = objective.shortfall(points, chances)
-            return bound - objective.moving_cost(points) - (shortfall + 2 * (shortfall > 0))
-
-        points = search(predictive.device, request, screen, self.seed, self._latest(request))
-        if len(points) <= FINALISTS:
-            return points
-        return torch.cat([spread_out(points, gap * span, FINALISTS // 3) for gap in GAPS]).unique(
-            dim=0
-        )
+        order = scores[usable].argsort(descending=True, stable=True)
+        chosen = spread_out(points[usable][order], DISTINCT * span, count)
+        forgone = float(chances[usable].max() - chances[usable][order[0]])
+        return [as_settings(device, point) for point in chosen], forgone
 
     def frontier(self, request: Request) -> Frontier:
         """The trade-off between the request's goal and the chance of staying stable."""

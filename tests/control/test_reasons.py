@@ -4,11 +4,11 @@ import json
 import re
 
 import pytest
-from campaigns import CONTEXT, END, NEXT, SETTINGS, traced
+from campaigns import CONTEXT, DEVICE, END, NEXT, SETTINGS, traced
 from scipy.stats import fisher_exact
 from typer.testing import CliRunner
 
-from nextshot import InputError
+from nextshot import Archive, Campaign, InputError
 from nextshot.control.report.statistics import Rate, exact_test
 from nextshot.control.studies.postmortem import RISK
 from nextshot.ui.cli import app
@@ -39,6 +39,15 @@ def test_a_proposal_says_what_a_result_did_to_the_chance_and_ignores_scatter(cam
     assert f"(it had {first.forecast.p_stable:.0%})" in text and "βN" not in text
     text = " ".join(campaign.propose({"beta_n": 3.3}).reasons)
     assert "you ask for higher βN (3.10 → 3.30)" in text and "it had" not in text
+
+
+def test_a_shot_that_serves_to_find_out_says_so_unless_it_is_the_days_last(tmp_path):
+    (archive := Archive.create(tmp_path / "a", DEVICE)).add([traced(1)])
+    campaign = Campaign.create(tmp_path / "c", archive, reference=1)
+    campaign.record(2, SETTINGS, onset=2.0)
+    assert re.search("to find out|in order to learn", why(campaign))
+    last = campaign.propose(CONTEXT, shots_left=1).reasons[0]
+    assert not re.search("to find out|in order to learn", last)
 
 
 def test_the_goals_own_move_is_named_first(campaign):
