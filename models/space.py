@@ -12,6 +12,8 @@ from torch import Tensor
 
 from nextshot.data_pipeline.device import Device
 
+GOLDEN = (5**0.5 - 1) / 2  # its multiples, less their whole parts, fill 0 to 1 evenly
+
 
 def as_points(device: Device, settings: list[Mapping[str, float]]) -> Tensor:
     """(point, setting), in the device's order."""

@@ -227,7 +227,7 @@ class Proposal:
     @cached_property
     def surfaces(self) -> dict[str, float]:
         """Where the q=2 and q=3/2 surfaces are expected, in rho, as far as that is known."""
-        return rational_surfaces(self.device, self.plan, self.reference_shot, self._bands)
+        return expected_surfaces(self._folder, self.setup, self.plan)
 
     def bundle(self) -> Bundle:
         """All that an export needs."""
@@ -292,6 +292,14 @@ def forecast_summary(forecast: Forecast) -> dict[str, Any]:
         "endings": dict(forecast.endings),
         "survival": {"time": list(forecast.times), "chance": list(forecast.chances)},
     }
+
+
+def expected_surfaces(folder: Folder, setup: Setup, plan: Plan) -> dict[str, float]:
+    """In rho, on the usual machine."""
+    scenario, bands = folder.scenario(setup.scenario), predicted_traces(folder, setup, plan)
+    return rational_surfaces(
+        folder.device, plan, scenario.reference, bands, scenario.surface_correction
+    )
 
 
 def predicted_traces(folder: Folder, setup: Setup, plan: Plan) -> Bands | None:

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING
 from nextshot.control import checks
 from nextshot.control.campaign.bounds import aims, conditions, make_request, step_limits
 from nextshot.control.campaign.outlook import Assessment
-from nextshot.control.campaign.proposal import predicted_traces
-from nextshot.control.export.plasma import rational_surfaces
+from nextshot.control.campaign.proposal import expected_surfaces, predicted_traces
 from nextshot.control.goals.requirements import Requirement, parse_all, room_around
 from nextshot.control.log import own_code
 from nextshot.control.log.entries import Alternative, LoggedProposal, LoggedRequest, RecordedShot
@@ -188,8 +187,7 @@ class Draft:
             *setup.scenario.warnings,
             *self._record_warnings(),
         ]
-        bands = predicted_traces(self.folder, setup, plan)
-        surfaces = rational_surfaces(self.device, plan, advisor.scenario.reference, bands)
+        surfaces = expected_surfaces(self.folder, setup, plan)
         predictive = advisor.predictive(shot, day)
         landing = find_landing(predictive, plan.settings, surfaces)
         why = Reasons(predictive, self.state, plan.settings, forecast.p_stable, landing)

@@ -6,7 +6,7 @@ import numpy as np
 
 from nextshot.control.plans.access import MEDIAN, Bands, cutoff_margin
 from nextshot.control.plans.plan import Plan
-from nextshot.control.wording import quantity, signal_label
+from nextshot.control.wording import quantity, signal_label, surface_name
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.shot import Shot
 
@@ -16,9 +16,16 @@ RATIONAL_SURFACES = {"q=2": 2.0, "q=3/2": 1.5}
 
 
 def rational_surfaces(
-    device: Device, plan: Plan, reference: Shot | None, predicted: Bands | None
+    device: Device,
+    plan: Plan,
+    reference: Shot | None,
+    predicted: Bands | None,
+    correction: float = 0.0,
 ) -> dict[str, float]:
-    """Their rho while the heating is on: as predicted, or else as in the reference shot."""
+    """Their rho while the heating is on: as predicted, or else as in the reference shot.
+
+    `correction` moves the mode's own surface outward.
+    """
     from nextshot.models.slow.mechanism import surface_radius
 
     if predicted is not None and SAFETY_FACTOR in predicted:
@@ -36,7 +43,8 @@ def rational_surfaces(
         return {}
     q = np.median(usable, axis=0)
     found = {name: surface_radius(device.rho, q, at) for name, at in RATIONAL_SURFACES.items()}
-    return {name: radius for name, radius in found.items() if radius is not None}
+    own = surface_name(device)
+    return {name: at + correction * (name == own) for name, at in found.items() if at is not None}
 
 
 def plasma_facts(

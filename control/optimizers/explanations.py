@@ -46,7 +46,8 @@ def describe_changes(predictive: Predictive, told: Sequence[Told]) -> list[str]:
         elif cause is not None:
             ends = (low, high) if middle > 0 else (-high, -low)
             least, most = (quantity(end, "1", 2) for end in ends)
-            why = CAUSES.get(cause, CAUSES["hidden"]) if traced else UNTRACED
+            shown = cause == "plasma" or predictive.scenario.rollouts is not None
+            why = CAUSES[cause if shown else "hidden"] if traced else UNTRACED
             acts += ", counting what was told" * bool(stated)
             found.append(f"{acts} (80% interval {least} to {most}). {why}")
     if found and latest:

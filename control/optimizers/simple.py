@@ -9,7 +9,7 @@ from nextshot.control.optimizers.search import search
 from nextshot.control.optimizers.space import Space
 from nextshot.models.observation import Observation
 from nextshot.models.slow.scenario import Scenario
-from nextshot.models.slow.scenario.building import surface_radii
+from nextshot.models.slow.scenario.building import surface_line
 from nextshot.models.space import as_points, as_settings, setting_ranges
 
 NEAR_CONTEXT = 0.06  # of the context's range
@@ -90,6 +90,6 @@ class Textbook(_Simple):
         settings |= reference.info.settings if reference else {}
         if (heating := device.heating) and (surface := device.event.surface):
             settings |= {heating.power: TEXTBOOK_POWER, heating.width: TEXTBOOK_WIDTH}
-            radii = surface_radii(device, surface, self.scenario.edges, reference, {})
+            radii = surface_line(device, surface, self.scenario.edges, reference, {})
             settings |= {} if radii is None else {heating.center: float(radii.mean())}
         return self._nearest(request, settings)

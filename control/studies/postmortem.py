@@ -28,7 +28,7 @@ from nextshot.data_pipeline.device.description import ScaledWaveform
 from nextshot.data_pipeline.schema import Span
 from nextshot.data_pipeline.shot import Shot
 from nextshot.models.observation import complete_settings
-from nextshot.models.slow.mechanism import surface_radius
+from nextshot.models.slow.mechanism import surface_radii
 from nextshot.models.slow.predictive.model import Predictive
 from nextshot.models.slow.spells import divide
 from nextshot.models.space import to_points
@@ -223,17 +223,12 @@ class _Traced:
         aim = ran[heating.center]
         radii = {LANDS: aim + offset, "aimed": aim}  # then the surface
         if (surface := device.event.surface) and (usual := predictive.surface_radii) is not None:
-
-            def radius(profiles: np.ndarray) -> np.ndarray:
-                return np.array(
-                    [surface_radius(device.rho, q, surface.level) for q in profiles], float
-                )
-
             expected = usual.numpy()[self.bins]
             if surface.profile in self.bands:
-                predicted = radius(self.bands[surface.profile][:, MEDIAN])
+                predicted = surface_radii(device, surface, self.bands[surface.profile][:, MEDIAN])
                 expected = np.where(np.isnan(predicted), expected, predicted)
-            found = radius(self.measured.get(surface.profile, np.full((len(aim), 2), np.nan)))
+            profiles = self.measured.get(surface.profile, np.full((len(aim), 2), np.nan))
+            found = surface_radii(device, surface, profiles)
             radii[surface_name(device)] = found = np.where(np.isnan(found), expected + moved, found)
             acting[heating.center] = radii[LANDS] - (found - expected)
         return acting, radii

@@ -10,7 +10,7 @@ from nextshot.models.slow.gp.kernel import Inputs, Residual
 from nextshot.models.slow.gp.likelihood import fit_censored, fit_each
 from nextshot.models.slow.gp.posterior import Background, tempering
 from nextshot.models.slow.spells import Spells
-from nextshot.models.space import normals
+from nextshot.models.space import GOLDEN, normals
 
 PARTICLES = 192
 MOVES, LAST_MOVES = 2, 6  # after each tempering, and after the last
@@ -35,6 +35,11 @@ class Archived:
         self.background = Background(residual, spells.inputs, exposure, spells.outcomes.events)
         totals = self.particles.log_rates(residual.mean.sample).logsumexp((2, 3))
         self.typical = int((totals - totals.mean(0)).square().sum(1).argmin())
+
+    def spread(self, count: int) -> Tensor:
+        """(count,) indices, of which any stretch or stride has the places that matter evenly."""
+        ranks = (GOLDEN * torch.arange(count) % 1).argsort().argsort() * len(self.draws) // count
+        return self.particles.offsets.argsort(stable=True)[ranks]
 
     def residual(self, points: Tensor, inputs: Inputs) -> tuple[Tensor, Tensor]:
         """The (point,) mean and variance of all that the typical particle may miss in a shot."""

@@ -24,7 +24,6 @@ from nextshot.models.slow.tracking import evidence
 from nextshot.models.slow.tracking.changepoints import Step, sample_paths
 from nextshot.models.slow.tracking.hypotheses import Hypotheses, Kind
 from nextshot.models.slow.tracking.told import CHANCES, rebased
-from nextshot.models.slow.tracking.trace_evidence import read_surprise
 from nextshot.models.space import as_points, as_settings
 
 CARRIED = 24  # the archive's latest shots, through which a change is followed into the campaign
@@ -41,7 +40,7 @@ class Today:
 
     Attributes:
         particles, states: (hypothesis,) the GP's mean, and the state of the machine.
-        believed: The middle one of those states. The GP sees settings as they act under it.
+        believed: The mean of those states. The GP sees settings as they act under it.
     """
 
     particles: Particles
@@ -138,8 +137,7 @@ class Belief:
             archived = self._settled(count, first, recent, basis)
         pool, step = self._advance(rows, past, inf, after_night)
         states = sample_paths([*(row.step for row in rows), step], PATHS, self.seed)
-        shuffled = torch.randperm(PATHS, generator=torch.Generator().manual_seed(self.seed))
-        particles = shuffled % len(archived.particles)
+        particles = archived.spread(PATHS)
         rows, states = rows[recent - first :], states[recent - first :]
         paths = self._paths(archived, rows, particles, states)
         # The particles were drawn given the archive's latest too, which must not count twice.
@@ -149,7 +147,7 @@ class Belief:
                 self._counted = carried[-1], Posterior(archived.background, usual).log_weights
             paths = replace(paths, log_weights=paths.log_weights - self._counted[1][particles])
         posterior = Posterior(archived.background, paths)
-        kept, believed = posterior.kept, pool.changes[states[-1]].median()
+        kept, believed = posterior.kept, pool.changes[states[-1]].mean()
         return Today(
             archived.particles[particles[kept]], pool[states[-1, kept]], believed, posterior
         )
@@ -167,7 +165,7 @@ class Belief:
             changes, acting = None, spells.points
             if states is not None:
                 changes = Changes.joined([rows[n].changes(states[n]) for n in numbers], axis=1)
-                acting = changes.median().apply(acting)
+                acting = changes.mean().apply(acting)
                 log_weights -= sum(rows[n].of_outcome[states[n]] for n in numbers)
             usual = mean is archived.particles.mean
             own = archived.particles if usual else mean.particles(archived.draws)
@@ -253,10 +251,8 @@ class Belief:
             scenario = self.earlier[seen.reference].assuming(self.assumed)
             if scenario.mean.dimensions == archived.draws.shape[1]:
                 particles = scenario.mean.particles(archived.draws)
-        spells, surprise = scenario.spells([seen], before), None
-        if scenario.trace_model and scenario.rollouts and not seen.off_scenario:
-            known = scenario.trace_model.archived(seen.shot) if is_archived else None
-            surprise = known if seen.traces is None else read_surprise(scenario.rollouts, seen)
+        spells = scenario.spells([seen], before)
+        surprise = evidence.surprise_of(scenario, seen, is_archived=is_archived)
         outcome = evidence.of_outcome(pool, archived, particles, spells) * (not seen.off_scenario)
         traces = evidence.of_traces(pool, scenario, spells, surprise, self.assumed)
         step = replace(step, log_likelihood=outcome + traces)

@@ -28,6 +28,9 @@ class Changes(Batch):
     def then(self, other: "Changes") -> "Changes":
         return Changes(other.apply(self.shift), self.scale * other.scale)
 
+    def mean(self) -> "Changes":
+        return Changes(self.shift.mean(0), self.scale.mean(0))
+
     def median(self) -> "Changes":
         return Changes(self.shift.median(0).values, self.scale.median(0).values)
 

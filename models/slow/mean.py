@@ -21,8 +21,8 @@ from nextshot.models.space import canonical, from_unit, heating_columns, setting
 
 SAMPLED = 64  # settings like the archive's, over which levels and slopes are measured
 FEWEST_TRAINED = 10  # shots; fewer don't mark out a region that the model knows
-SEEN_FROM = 0.04  # rho
-ENOUGH_SEEN = 15.0  # shots aimed so near to a place, by which a model half knows it
+SEEN_FROM = 0.035  # of a setting's range
+ENOUGH_SEEN = 10.0  # shots so near to a value, by which a model half knows it
 
 
 class Mean:
@@ -129,13 +129,22 @@ class Mean:
         own = particles.contrasts(self.sample).logsumexp(-2).logsumexp((1, 2))[:, None]
         return replace(particles, level=self.prior.contrast(self.sample).logsumexp((0, 1)) - own)
 
+    def familiarity(self, points: Tensor) -> Tensor:
+        """(point, setting) from 0 to 1, how well the model's own shots cover each value."""
+        apart = (points[:, None] - self.trained) / (SEEN_FROM * self.span)
+        near = (-apart.square() / 2).exp()
+        if self.device.heating is not None:  # a shot with no power shows nothing of its aim
+            power, aims = heating_columns(self.device)
+            near = near * ((self.trained[:, power, None] > 0) | ~aims)
+        return near.sum(1) / (near.sum(1) + ENOUGH_SEEN)
+
     def _seen(self, of_mode: Tensor) -> Tensor:
         """(particle, 1) a model can't know of a place at which none of its shots were aimed."""
         assert self.device.heating is not None
-        aims = self.trained[:, list(self.device.settings).index(self.device.heating.center)]
         places = self.modes[0].places(self.device, of_mode[:, 1:]).mean(1, keepdim=True)
-        near = (-((aims - places) / SEEN_FROM).square() / 2).exp().sum(1, keepdim=True)
-        return near / (near + ENOUGH_SEEN)
+        return self.familiarity(places)[
+            :, [list(self.device.settings).index(self.device.heating.center)]
+        ]
 
 
 @dataclass(frozen=True)
@@ -166,6 +175,11 @@ class Particles:
 
     def __getitem__(self, rows: Any) -> "Particles":
         return replace(self, **{n: a[rows] for n, a in vars(self).items() if n != "mean"})
+
+    @property
+    def offsets(self) -> Tensor:
+        """(particle,) the normal that puts the event's place off its surface; zero with none."""
+        return self.of_modes[:, :1, 2].sum(1)
 
     def contrasts(
         self, points: Tensor, observational: Tensor | bool = True, departures: Tensor | float = 0.0

@@ -16,6 +16,8 @@ from scipy.special import ndtr
 from torch import Tensor
 
 from nextshot.data_pipeline.device import Device
+from nextshot.data_pipeline.device.endings import Surface
+from nextshot.data_pipeline.shot import Shot
 from nextshot.models.prior.emulator import BINS
 from nextshot.models.space import to_values
 
@@ -58,6 +60,15 @@ class Mode:
             return middle + UNMEASURED * normals[:, 1:2]
         return self.radii.view(PERIODS, -1).mean(1) + OFFSET * heavy_tailed(normals[:, 1:2])
 
+    def moved(self, device: Device, edges: np.ndarray, shot: Shot, until: float) -> float:
+        """How much further out a shot had the surface up to a time, in rho; NaN if unmeasured."""
+        surface, middles = device.endings[self.ending].surface, (edges[1:] + edges[:-1]) / 2
+        if surface is None or self.radii is None or surface.profile not in shot.signals:
+            return np.nan
+        steps = device.times.searchsorted(middles[middles < until])
+        radii = surface_radii(device, surface, shot.signals[surface.profile][steps])
+        return float((torch.from_numpy(radii) - self.radii[: len(steps)]).nanmedian())
+
     def log_ratios(self, device: Device, normals: Tensor, points: Tensor) -> Tensor:
         """(particle, point, bin) against no heating, for ([particle,] point, setting)."""
         assert device.heating is not None
@@ -79,6 +90,11 @@ class Mode:
 def heavy_tailed(normals: Tensor) -> Tensor:
     """From standard normals, a mixture of those and of much wider ones."""
     return torch.from_numpy(np.interp(ndtr(normals.numpy()), _RANKS, _SIZES))
+
+
+def surface_radii(device: Device, surface: Surface, profiles: np.ndarray) -> np.ndarray:
+    """(time,) in rho, for (time, rho) profiles; NaN where one doesn't have the surface."""
+    return np.array([surface_radius(device.rho, row, surface.level) for row in profiles], float)
 
 
 def surface_radius(rho: np.ndarray, profile: np.ndarray, level: float) -> float | None:

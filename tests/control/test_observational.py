@@ -11,6 +11,7 @@ from nextshot.control.optimizers.simple import Textbook
 from nextshot.data_pipeline.shot import Shot, ShotInfo
 from nextshot.models.slow.config import Assumptions
 from nextshot.models.slow.scenario.correction import fit
+from nextshot.models.space import as_points
 from nextshot.sim.plants.drawn.beam import DEVICE, DisruptivePhysics, TwoModePhysics
 from nextshot.sim.plants.heated import LIMITS
 
@@ -84,6 +85,13 @@ def test_it_aims_between_two_habits_and_says_that_no_shot_has(tmp_path):
     settings = ask(advisor)
     assert rate(settings) < 0.1
     assert "In a gap" in advisor.outside_data(settings)
+
+
+def test_an_unheated_shot_makes_no_aim_familiar(tmp_path):
+    habit, cold = ON_Q2 | {"ech_center": 0.25}, ON_Q2 | {"ech_power": 0.0}
+    mean = scenario_of(tmp_path, map(torn, [habit, cold] * 20)).mean
+    aims = mean.familiarity(as_points(DEVICE, [habit, ON_Q2]))[:, list(ON_Q2).index("ech_center")]
+    assert aims[0] > 0.5 and aims[1] < 0.01
 
 
 def test_shots_overrule_the_textbook(tmp_path):

@@ -112,6 +112,37 @@ def test_a_response_points_to_the_change_that_caused_it(scenario, pool):
     assert likelihoods.max() > likelihoods[0]
 
 
+def test_a_response_says_less_where_none_of_the_models_shots_were_aimed(scenario, pool):
+    point, state = as_points(scenario.device, [SETTINGS]), scenario.emulator.mean_state
+    moved = as_points(scenario.device, [SETTINGS | {"ech_center": SETTINGS["ech_center"] + 0.1}])
+    traces, aim = scenario.trace_model, list(scenario.device.settings).index("ech_center")
+    surprise = traces.centre + (state(moved) - state(point))[0].double() * traces.growth[-1]
+
+    def strength(usual_aim):
+        trained = scenario.trained.clone()
+        trained[:, aim] = usual_aim
+        habitual = replace(scenario, trained=trained)
+        spells = habitual.spells([Observation(1, SETTINGS, 5.5, False)])
+        likelihoods = of_traces(pool, habitual, spells, surprise, Assumptions())
+        return likelihoods[pool.kinds == Kind.DELIVERED].max() - likelihoods[0]
+
+    assert 0 < strength(0.25) < 0.7 * strength(SETTINGS["ech_center"])
+
+
+def test_a_moved_plasma_asks_for_an_aim_that_follows_its_surface(scenario):
+    features, device = scenario.model.features, scenario.device
+    shifts, offsets = scenario.trace_model.plasma_changes(device, 8, Assumptions(), 0)
+    usual = scenario.emulator.mean_state(scenario.mean.centre).numpy() + scenario.rollouts.offset
+
+    def radius(state):
+        q = features.states["q"].decode(state[features.channels["q"]])
+        return np.interp(2, q, device.rho)
+
+    moves = [radius(usual + offset / 4) - radius(usual) for offset in offsets.numpy()]
+    aims = shifts[:, list(device.settings).index("ech_center")]
+    assert moves == pytest.approx(-aims.numpy() / 4, rel=0.25, abs=0.002)
+
+
 def test_the_traces_of_a_shot_that_tore_at_once_say_little(scenario, pool):
     traces = scenario.trace_model
     noisy = traces.centre + 4 * traces.covariance.diagonal().sqrt()

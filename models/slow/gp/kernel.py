@@ -92,7 +92,9 @@ class Inputs(Batch):
     def coming(
         cls, device: Device, earlier: Sequence[Observation], shot: int, day: str | None
     ) -> "Inputs":
-        """One shot, whose settings `at` gives."""
+        """One shot, whose settings `at` gives. It follows all those, whatever its number says."""
+        if earlier and (last := earlier[-1]).shot > shot:
+            shot, day = last.shot + 1, day if day == last.day else None
         unset = Observation(
             shot, {n: s.range[0] for n, s in device.settings.items()}, 0, False, day
         )

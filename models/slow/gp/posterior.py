@@ -24,16 +24,11 @@ class Background:
     ) -> None:
         self.residual, self.inputs = residual, inputs
         self.fit = fit_each(residual.among(inputs), exposure, events)
-        self._inverse = self.fit.inverse.float()
 
-    def at(self, inputs: Inputs, *, exact: bool = True) -> tuple[Tensor, Tensor, Tensor]:
-        """The (particle, point) mean, and two (point, spell) factors of the covariance lost.
-
-        Unless `exact`, the product is in single precision. A matrix needs more, to stay positive.
-        """
+    def at(self, inputs: Inputs) -> tuple[Tensor, Tensor, Tensor]:
+        """The (particle, point) mean, and two (point, spell) factors of the covariance lost."""
         cross = self.residual.between(inputs, self.inputs)
-        left = cross @ self.fit.inverse if exact else (cross.float() @ self._inverse).double()
-        return self.fit.weights @ cross.T, left, cross
+        return self.fit.weights @ cross.T, cross @ self.fit.inverse, cross
 
 
 @dataclass(frozen=True)
@@ -80,7 +75,7 @@ class Posterior:
         Neither holds a shot's own luck.
         """
         kernel = self.background.residual
-        mean, left, right = self.background.at(inputs, exact=joint)
+        mean, left, right = self.background.at(inputs)
         cross = kernel.between(inputs, self.inputs) - left @ self._cross.T
         mean = mean[self._particles] + self._fit.weights @ cross.T
         latest = cross @ self._fit.inverse

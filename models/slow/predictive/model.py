@@ -23,11 +23,10 @@ from nextshot.models.slow.predictive.quantity import Quantity
 from nextshot.models.slow.scenario import Scenario
 from nextshot.models.slow.spells import Spell, heated_span
 from nextshot.models.slow.tracking.hypotheses import Kind
-from nextshot.models.space import as_points, canonical, to_values, without_heating
+from nextshot.models.space import GOLDEN, as_points, canonical, to_values, without_heating
 
 DRAWS = 8  # of the GP, for each hypothesis
 LUCK = ((-(3**0.5), 1 / 6), (0.0, 2 / 3), (3**0.5, 1 / 6))  # Gauss-Hermite nodes and weights
-GOLDEN = (5**0.5 - 1) / 2
 
 
 @dataclass(frozen=True)
@@ -126,13 +125,16 @@ class Predictive:
 
         A shift that nothing explains is put down to the beam.
         """
-        device, states = self.scenario.device, self.today.states
+        device, states, traces = self.scenario.device, self.today.states, self.scenario.trace_model
         assert device.heating is not None
         aim = list(device.settings).index(device.heating.center)
         of_plasma = (states.changes.shift - states.shown.shift).where(
             states.offsets.any(1, keepdim=True), states.placed
         )[:, aim]
-        return float((self.offsets(point)[:, aim] - of_plasma).median()), -float(of_plasma.median())
+        # The place that matters may have moved more or less than the surface that traces show.
+        shown = states.offsets @ traces.shifts[aim] if traces else of_plasma
+        moved = -of_plasma.where(states.placed[:, aim] != 0, shown).median()
+        return float((self.offsets(point)[:, aim] - of_plasma).median()), float(moved)
 
     @property
     def surface_radii(self) -> Tensor | None:

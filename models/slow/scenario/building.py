@@ -21,7 +21,7 @@ from nextshot.models.observation import Observation, complete_settings, observe
 from nextshot.models.prior.emulator import BINS, Emulator
 from nextshot.models.prior.rollouts import QUANTILES, Rollouts, mix
 from nextshot.models.slow.config import Assumptions
-from nextshot.models.slow.mechanism import surface_radius
+from nextshot.models.slow.mechanism import surface_radii
 from nextshot.models.slow.similar_shots import nearest_in_scenario, usual_heating_window
 from nextshot.models.slow.tracking.trace_evidence import TraceModel
 from nextshot.models.space import as_points, from_unit, setting_ranges, sobol
@@ -29,6 +29,7 @@ from nextshot.models.space import as_points, from_unit, setting_ranges, sobol
 MAX_HISTORY = 1200  # the latest similar shots, on which the GP is conditioned
 MAX_FITTED = 400  # the latest of the history, which set the hyperparameters and the particles
 MAX_TRACED = 256  # the latest, whose traces are read
+MAX_SURFACES = 48  # the same with no model, when only their surface is
 MAX_TRAINED = 512  # of the model's shots, which stand for the settings that it knows
 BEYOND_LATEST = 0.2  # of the longest life so far
 NO_MODEL_LOG_RATE = float(-np.log(BINS))  # one onset a shot is expected, at no special time
@@ -157,7 +158,7 @@ def rolled_out_prior(
     }
 
 
-def surface_radii(
+def surface_line(
     device: Device,
     surface: Surface,
     edges: np.ndarray,
@@ -172,9 +173,7 @@ def surface_radii(
         steps = steps_at_risk(device, reference)
         sources.append((device.times[steps], reference.signals[surface.profile][steps]))
     for times, profiles in sources:
-        radii = np.array(
-            [surface_radius(device.rho, row, surface.level) for row in profiles], float
-        )
+        radii = surface_radii(device, surface, profiles)
         if (found := np.isfinite(radii)).sum() > max(2, len(radii) / 2):
             times, radii = times[found], radii[found]
             middles = ((edges[1:] + edges[:-1]) / 2).clip(times[0], times[-1])

@@ -85,6 +85,8 @@ def read_fields(folder: Path, model: Model | None) -> dict[str, Any]:
         ],
         "endings": tuple(about.get("endings", ())),
     } | {name: tensors.get(name) for name in TENSORS}
+    if parts := with_prefix(tensors, "traces."):
+        fields["trace_model"] = TraceModel(**parts)
     if not (weights := with_prefix(tensors, "emulator.")):
         return fields | {"rollouts": None, "emulator": None}
     emulator = Emulator(device, len(weights["state.bias"]))
@@ -98,10 +100,9 @@ def read_fields(folder: Path, model: Model | None) -> dict[str, Any]:
     rollouts = Rollouts(
         model.with_settings(device), reference, edges, fields["heating_window"], *anchoring
     )
-    parts = with_prefix(tensors, "traces.")  # version 1 has none
-    tails = Assumptions().trace_tails
-    traces = TraceModel(**parts) if parts else TraceModel.fit(rollouts, emulator, [], tails)
-    return fields | {"rollouts": rollouts, "emulator": emulator, "trace_model": traces}
+    if not parts:  # version 1 has none
+        fields["trace_model"] = TraceModel.fit(rollouts, emulator, [], Assumptions().trace_tails)
+    return fields | {"rollouts": rollouts, "emulator": emulator}
 
 
 def _with_window(stored: Mapping[str, Any]) -> dict[str, Any]:

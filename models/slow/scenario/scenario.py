@@ -139,9 +139,21 @@ class Scenario:
         simulated = archive.simulated or (model is not None and model.simulated)
         times = start, horizon, end, heating_window
         parts |= {"warnings": [], "endings": tuple(endings)}
-        scenario = fit(cls(device, shot, *times, kernel, simulated, past, **parts), assumed, seed)
+        scenario = cls(device, shot, *times, kernel, simulated, past, **parts)
+        scenario = fit(
+            scenario if model else scenario._watching_surface(archive, assumed), assumed, seed
+        )
         progress("Preparing the prior", 2, 2)
         return scenario
+
+    def _watching_surface(self, archive: Archive, assumed: Assumptions) -> "Scenario":
+        """With no model to read traces by, they still show where the mode's surface is."""
+        if not (self.reference and self.modes) or self.modes[0].radii is None:
+            return self
+        latest = {seen.shot for seen in self.history[-building.MAX_SURFACES :]}
+        shots = list(archive.read(sorted(latest - {self.reference.info.shot})))
+        shown = self.modes[0], self.edges, shots, assumed.trace_tails
+        return replace(self, trace_model=TraceModel.of_surface(self.device, *shown))
 
     @staticmethod
     def choose_reference(archive: Archive, among: Collection[int] | None = None) -> int:
@@ -171,6 +183,11 @@ class Scenario:
         baseline = self.typical + torch.tensor(self.hyperparameters.get("baseline_shift", 0.0))
         return Prior(self.edges, self.emulator, self.typical, baseline)
 
+    @property
+    def surface_correction(self) -> float:
+        """With no model: in rho, from the reference's surface to that of the shots like it."""
+        return float(self.trace_model.centre) if self.trace_model and not self.rollouts else 0.0
+
     @cached_property
     def modes(self) -> list[Mode]:
         """The event, and the other endings that count, if heating at their surfaces may help.
@@ -186,11 +203,13 @@ class Scenario:
         bands = rollouts.bands(rollouts.actuators(usual)) if rollouts and usual else {}
         shown = self.edges, self.reference, bands
         modes = [
-            Mode(key, surface.effect, building.surface_radii(device, surface, *shown))
+            Mode(key, surface.effect, building.surface_line(device, surface, *shown))
             for key, ending in device.endings.items()
             if (surface := ending.surface) and (key == device.event_key or key in self.endings)
         ]
-        if modes[0].radii is None and self.told_radius is not None:
+        if modes[0].radii is not None:
+            modes[0] = replace(modes[0], radii=modes[0].radii + self.surface_correction)
+        elif self.told_radius is not None:
             modes[0] = replace(modes[0], radii=torch.full((BINS,), self.told_radius).double())
         return modes
 

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from nextshot.models.observation import Observation
 from nextshot.models.prior.emulator import BINS
 from nextshot.models.slow.archived import Archived
 from nextshot.models.slow.config import Assumptions
@@ -12,6 +13,7 @@ from nextshot.models.slow.mean import Particles
 from nextshot.models.slow.scenario import Scenario
 from nextshot.models.slow.spells import Spells
 from nextshot.models.slow.tracking.hypotheses import Hypotheses
+from nextshot.models.slow.tracking.trace_evidence import read_surprise
 from nextshot.models.space import canonical
 
 OUTCOME_WEIGHT = 0.7  # since this leaves out the luck that shots share
@@ -32,6 +34,18 @@ def of_outcome(
     return OUTCOME_WEIGHT * terms.sum(1)
 
 
+def surprise_of(scenario: Scenario, seen: Observation, *, is_archived: bool) -> Tensor | None:
+    """(state,), or None if the shot has nothing to read."""
+    if scenario.trace_model is None or seen.off_scenario:
+        return None
+    if seen.traces is None:
+        return scenario.trace_model.archived(seen.shot) if is_archived else None
+    if scenario.rollouts is not None:
+        return read_surprise(scenario.rollouts, seen)
+    moved = scenario.modes[0].moved(scenario.device, scenario.edges, seen.traces, seen.time)
+    return torch.tensor([moved + scenario.surface_correction], dtype=torch.float64)
+
+
 def of_traces(
     pool: Hypotheses,
     scenario: Scenario,
@@ -41,19 +55,26 @@ def of_traces(
 ) -> Tensor:
     """Of the shot's (state,) surprise; zero without one."""
     traces, emulator = scenario.trace_model, scenario.emulator
-    if (
-        surprise is None
-        or traces is None
-        or emulator is None
-        or len(surprise) != pool.offsets.shape[1]
-    ):
+    if surprise is None or traces is None or len(surprise) != pool.offsets.shape[1]:
         return torch.zeros_like(pool.chances)
-    acting = canonical(scenario.device, pool.shown[:, None].apply(spells.points))
-    response = (emulator.mean_state(acting) - emulator.mean_state(spells.points)).double()
-    lengths, tails = spells.outcomes.exposed.sum(1), assumed.trace_tails
-    growth = traces.growth[int(lengths.sum().clamp(max=BINS - 1))]
-    expected = lengths / lengths.sum() @ response * growth + pool.offsets
-    likelihood, plasma = traces.log_likelihood(surprise, expected, tails), pool.offsets.any(1)
-    wide = traces.log_likelihood(surprise, expected[plasma], tails, assumed.plasma_spread)
+    lengths, tails, expected = spells.outcomes.exposed.sum(1), assumed.trace_tails, pool.offsets
+    doubt = torch.zeros_like(traces.covariance)
+    if emulator is not None:
+        acting = canonical(scenario.device, pool.shown[:, None].apply(spells.points))
+        response = (emulator.mean_state(acting) - emulator.mean_state(spells.points)).double()
+        growth = traces.growth[int(lengths.sum().clamp(max=BINS - 1))]
+        response = lengths / lengths.sum() @ response * growth
+        # Where no past shot had a control's value, the model's own error looks like a shift of it.
+        main = lengths.argmax()
+        strange = (1 - scenario.mean.familiarity(spells.points[main, None])[0]).square()
+        shares = pool.chances * ((acting[:, main] != spells.points[main]).double() @ strange)
+        doubt = assumed.gap_doubt * response.T * shares @ response
+        expected = expected + response
+    likelihood, plasma = (
+        traces.log_likelihood(surprise, expected, tails, doubt),
+        pool.offsets.any(1),
+    )
+    doubt = doubt + assumed.plasma_spread**2 * traces.aside
+    wide = traces.log_likelihood(surprise, expected[plasma], tails, doubt)
     likelihood[plasma] = torch.logaddexp(likelihood[plasma], wide) - math.log(2)
     return likelihood * (lengths.sum() / BINS / assumed.brief_shot).clamp(max=1)

@@ -65,15 +65,16 @@ class Hypotheses(Batch):
             return replace(unseen, **known)
 
         shown = _sparse(device, DRAWS[Kind.DELIVERED], assumed, seed)
+        delivered = _imperfect(shown, assumed.response_error, seed)
         hidden = _sparse(device, DRAWS[Kind.HIDDEN], assumed, seed + 1)
         parts = [
             part(Kind.USUAL, assumed.restored, Changes.none(device)),
-            part(Kind.DELIVERED, assumed.delivered, _imperfect(shown, assumed, seed), shown=shown),
+            part(Kind.DELIVERED, assumed.delivered, delivered, shown=shown),
             part(Kind.HIDDEN, assumed.hidden, hidden),
         ]
         if traces is not None:
             shifts, offsets = traces.plasma_changes(device, DRAWS[Kind.PLASMA], assumed, seed)
-            moved = _imperfect(Changes(shifts, torch.ones_like(shifts)), assumed, seed)
+            moved = _imperfect(Changes(shifts, torch.ones_like(shifts)), assumed.plasma_error, seed)
             parts.append(part(Kind.PLASMA, assumed.plasma, moved, offsets=offsets))
         pool = cls.joined(parts)
         return replace(pool, chances=pool.chances / pool.chances.sum())
@@ -100,8 +101,8 @@ def _sparse(device: Device, count: int, assumed: Assumptions, seed: int) -> Chan
     return Changes(shifts * assumed.shift_spread * (high - low), scale)
 
 
-def _imperfect(shown: Changes, assumed: Assumptions, seed: int) -> Changes:
+def _imperfect(shown: Changes, error: float, seed: int) -> Changes:
     """As the hazard meets them: traces give a change's size only roughly."""
     errors = normals(len(shown), 7, seed + 2)[:, -1:]  # a dimension that `_sparse` doesn't use
-    factors = 1 + assumed.response_error * errors
+    factors = 1 + error * errors
     return Changes(shown.shift * factors, shown.scale**factors)

@@ -1,0 +1,63 @@
+"""With no dynamics model, shots' traces still show where q=2 is."""
+
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from campaigns import CONTEXT, DEVICE, END, NEXT, SETTINGS, traced
+
+from nextshot import Archive, Campaign
+
+USUAL = 0.5  # rho, of q=2 in the small archive
+
+
+def with_surface(number, radius, onset=None):
+    shot = traced(number, onset=onset)
+    radii = np.full((len(DEVICE.times), 1), radius)
+    return replace(shot, signals=shot.signals | {"q": 1 + (DEVICE.rho / radii) ** 2})
+
+
+@pytest.mark.parametrize("move", [-0.08, 0.08])
+def test_the_aim_follows_a_surface_that_has_moved(campaign, proposal, move):
+    for shot in (NEXT, NEXT + 1):
+        campaign.record(shot, source=with_surface(shot, USUAL + move, onset=3.0))
+    after = Campaign.open(campaign.folder).propose(CONTEXT)
+    moved = after.settings["ech_center"] - proposal.settings["ech_center"]
+    assert moved == pytest.approx(move, abs=0.035)
+    assert after.landing.surfaces["q=2"] == pytest.approx(USUAL + move, abs=0.025)
+    assert "a plasma that differs" in after.hypotheses[0]
+
+
+def test_what_the_surface_does_after_the_onset_is_not_read(campaign):
+    for shot in (NEXT, NEXT + 1):
+        traces = with_surface(shot, USUAL, onset=2.5)
+        q = np.where(DEVICE.times[:, None] < 2.5, traces.signals["q"], 1 + 9 * DEVICE.rho**2)
+        campaign.record(shot, source=replace(traces, signals=traces.signals | {"q": q}))
+    after = campaign.propose(CONTEXT)
+    assert after.landing.surfaces["q=2"] == pytest.approx(USUAL, abs=0.01)
+    assert not after.hypotheses
+
+
+def test_shots_without_the_profile_count_as_typed_ones(campaign, tmp_path):
+    typed = Campaign.open(shutil.copytree(campaign.folder, tmp_path / "typed"))
+    campaign.record(NEXT, source=traced(NEXT, without=["q"]))
+    typed.record(NEXT, SETTINGS, stable_until=END)
+    assert campaign.predict(SETTINGS).p_stable == pytest.approx(
+        typed.predict(SETTINGS).p_stable, abs=0.005
+    )
+
+
+def test_an_odd_reference_does_not_set_the_usual_radius(tmp_path):
+    (archive := Archive.create(tmp_path / "a", DEVICE)).add(
+        with_surface(shot, 0.58 if shot == 1 else USUAL) for shot in range(1, 7)
+    )
+    campaign = Campaign.create(tmp_path / "c", archive, reference=1)
+    assert campaign.propose(CONTEXT).surfaces["q=2"] == pytest.approx(USUAL, abs=0.005)
+    (told,) = campaign.tell(q2=USUAL).values()
+    assert told.offset == pytest.approx(0, abs=0.005)
+    for shot in (7, 8, 9):
+        campaign.record(shot, source=with_surface(shot, USUAL))
+    after = campaign.propose(CONTEXT)
+    assert after.landing.surfaces["q=2"] == pytest.approx(USUAL, abs=0.01)
+    assert not after.hypotheses
