@@ -39,6 +39,7 @@ ABLATIONS = {
     "no-confounding": partial(assuming, refit=True, confounding=0, power_confounding=0),
     "no-curvature": partial(assuming, refit=True, curvature=0, power_curvature=0),
     "no-traces": WithoutTraces,
+    "no-gap-doubt": partial(assuming, gap_doubt=0),
     "no-changes": partial(assuming, change_chance=0),
     "no-lookahead": partial(assuming, lookahead=0),
 }

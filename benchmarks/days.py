@@ -54,6 +54,7 @@ def arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--seeds", choices=SEEDS, default="dev")
     add("--plants", nargs="+", help="kinds of archive or plant, or archives such as drawn-3")
+    add("--dozens", type=int, default=1, help="of archives of each kind")
     add("--optimizers", nargs="*", default=["textbook"], help="names, baselines or ablations")
     add("--kinds", nargs="+", choices=KINDS, default=["familiar"])
     add("--days", type=int, default=7, help="of each kind that has a change, on each archive")
@@ -189,7 +190,7 @@ def honesty(groups: dict[str, list[Run]]) -> Table:
 def main() -> None:
     args = arguments()
     with show_progress() as progress:
-        chosen = sites(args.seeds, args.plants, args.cache)
+        chosen = sites(args.seeds, args.plants, args.cache, args.dozens)
         runs = [run for site in chosen for run in played(site, args, progress)]
     groups = cases(runs, chosen, args.by_archive)
     print(f"Simulated days, {args.seeds} seeds. The 95% intervals resample archives and days.")

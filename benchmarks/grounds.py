@@ -31,13 +31,14 @@ class Kind:
     virtual: int = 2
     plain: int = 2
 
-    def plants(self, first_seed: int) -> list[tuple[str, int]]:
-        seeds = range(first_seed, first_seed + 2 * ARCHIVES)
-        drawn = list(seeds[: ARCHIVES - self.virtual])
+    def plants(self, first_seed: int, times: int = 1) -> list[tuple[str, int]]:
+        """Twelve, so many `times` over."""
+        seeds = range(first_seed, first_seed + 2 * ARCHIVES * times)
+        drawn, plain = list(seeds[: (ARCHIVES - self.virtual) * times]), self.plain * times
         if self.family == "drawn":  # every third seed draws a plant without ECH
-            heated = [seed for seed in seeds if seed % 3 != 2][: len(drawn) - self.plain]
-            drawn = sorted(heated + [seed for seed in seeds if seed % 3 == 2][: self.plain])
-        virtual = [(VIRTUAL, seed) for seed in seeds[: self.virtual]]
+            heated = [seed for seed in seeds if seed % 3 != 2][: len(drawn) - plain]
+            drawn = sorted(heated + [seed for seed in seeds if seed % 3 == 2][:plain])
+        virtual = [(VIRTUAL, seed) for seed in seeds[: self.virtual * times]]
         return virtual + [(self.family, seed) for seed in drawn]
 
 
@@ -56,7 +57,7 @@ KINDS = {
     "remembering": Kind(240, family="remembering", virtual=0),
     "rough-small": Kind(60, family="rough", virtual=0),
 }
-SEEDS = {"dev": 100, "final": 11000}
+SEEDS = {"dev": 100, "final": 13000}
 """The first of each set. Methods are chosen on `dev`, and `final` informs no choice."""
 SEEDS_APART = 30  # between kinds, so that each has plants of its own
 TWINS = {"remembering": "disruptive"}  # but these share theirs
@@ -116,7 +117,9 @@ class Site:
         shutil.rmtree(self.folder / part, ignore_errors=True)
 
 
-def sites(seeds: str, chosen: list[str] | None = None, cache: Path = CACHE) -> list[Site]:
+def sites(
+    seeds: str, chosen: list[str] | None = None, cache: Path = CACHE, times: int = 1
+) -> list[Site]:
     """Those of a set of seeds, or only the `chosen` among them.
 
     Each word is a kind, a plant, both as in small-drawn, or one archive's name. A large archive is
@@ -126,7 +129,9 @@ def sites(seeds: str, chosen: list[str] | None = None, cache: Path = CACHE) -> l
     every = [
         Site(plant, seed, cache, name)
         for name, kind in KINDS.items()
-        for plant, seed in kind.plants(SEEDS[seeds] + SEEDS_APART * places[TWINS.get(name, name)])
+        for plant, seed in kind.plants(
+            SEEDS[seeds] + SEEDS_APART * places[TWINS.get(name, name)], times
+        )
     ]
     if not chosen:
         return every
