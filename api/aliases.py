@@ -12,13 +12,14 @@ from typing import Any
 
 MOVED = {
     "control.acquisition": "control.optimizers.acquisition",
-    "control.advice": "control.campaign.proposing",
+    "control.advice": "control.campaign.proposing control.campaign.draft",
     "control.advisor": "control.optimizers.default",
     "control.belief": "models.slow.belief",
     "control.campaign": "control.campaign.campaign",
     "control.campaign.highest": "control.studies.highest",
     "control.campaign.inbox": "ui.dashboard.room",
     "control.campaign.ladder": "control.studies.planning",
+    "control.campaign.proposing": "control.campaign.draft",
     "control.campaign.pursuit": "control.campaign.outlook control.campaign.bounds",
     "control.campaign.setup.aims": "control.log.amending",
     "control.changes": "control.log.staleness",

@@ -10,9 +10,10 @@ from warnings import warn
 
 from nextshot.control import checks
 from nextshot.control.campaign import queries, questions, telling
+from nextshot.control.campaign.draft import early_onsets
 from nextshot.control.campaign.gate import Candidate, Gate
 from nextshot.control.campaign.proposal import Proposal
-from nextshot.control.campaign.proposing import Proposer, early_onsets
+from nextshot.control.campaign.proposing import Proposer
 from nextshot.control.campaign.setup import changes, create
 from nextshot.control.campaign.setup.aims import Aims
 from nextshot.control.campaign.update import Update, prepare_update

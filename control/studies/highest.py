@@ -8,8 +8,9 @@ import numpy as np
 
 from nextshot.control import checks
 from nextshot.control.campaign import questions
+from nextshot.control.campaign.draft import Draft
 from nextshot.control.campaign.proposal import Proposal
-from nextshot.control.campaign.proposing import Draft, Proposer
+from nextshot.control.campaign.proposing import Proposer
 from nextshot.control.goals.goal import Goal
 from nextshot.control.log.store import Log
 from nextshot.control.wording import amount, chance_text, decimals, label, range_text

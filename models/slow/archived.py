@@ -39,7 +39,7 @@ class Archived:
     def spread(self, count: int) -> Tensor:
         """(count,) indices, of which any stretch or stride has the places that matter evenly."""
         ranks = (GOLDEN * torch.arange(count) % 1).argsort().argsort() * len(self.draws) // count
-        return self.particles.offsets.argsort(stable=True)[ranks]
+        return self.particles.displacements.argsort(stable=True)[ranks]
 
     def residual(self, points: Tensor, inputs: Inputs) -> tuple[Tensor, Tensor]:
         """The (point,) mean and variance of all that the typical particle may miss in a shot."""

@@ -177,7 +177,7 @@ class Particles:
         return replace(self, **{n: a[rows] for n, a in vars(self).items() if n != "mean"})
 
     @property
-    def offsets(self) -> Tensor:
+    def displacements(self) -> Tensor:
         """(particle,) the normal that puts the event's place off its surface; zero with none."""
         return self.of_modes[:, :1, 2].sum(1)
 

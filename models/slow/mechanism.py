@@ -65,7 +65,7 @@ class Mode:
         surface, middles = device.endings[self.ending].surface, (edges[1:] + edges[:-1]) / 2
         if surface is None or self.radii is None or surface.profile not in shot.signals:
             return np.nan
-        steps = device.times.searchsorted(middles[middles < until])
+        steps = device.times[:-1].searchsorted(middles[middles < until])
         radii = surface_radii(device, surface, shot.signals[surface.profile][steps])
         return float((torch.from_numpy(radii) - self.radii[: len(steps)]).nanmedian())
 

@@ -3,7 +3,7 @@ import pytest
 from campaigns import CONTEXT
 
 from nextshot import Campaign, InputError
-from nextshot.control.campaign import proposing
+from nextshot.control.campaign import draft
 from nextshot.control.log.entries import Setup
 from nextshot.control.log.store import Log
 from nextshot.control.optimizers.registry import OPTIMIZERS
@@ -60,7 +60,7 @@ def test_recompute_puts_a_difference_down_to_the_method_only_if_that_changed(tmp
     assert campaign.recompute().why_it_differs(logged) is None
     monkeypatch.setitem(OPTIMIZERS, "stepping", OPTIMIZERS["random"])
     assert "The method is the same" in campaign.recompute().why_it_differs(logged)
-    monkeypatch.setattr(proposing, "METHOD_VERSION", 99)
+    monkeypatch.setattr(draft, "METHOD_VERSION", 99)
     assert "this release has version 99" in campaign.recompute().why_it_differs(logged)
 
 

@@ -70,11 +70,9 @@ def of_traces(
         shares = pool.chances * ((acting[:, main] != spells.points[main]).double() @ strange)
         doubt = assumed.gap_doubt * response.T * shares @ response
         expected = expected + response
-    likelihood, plasma = (
-        traces.log_likelihood(surprise, expected, tails, doubt),
-        pool.offsets.any(1),
-    )
-    doubt = doubt + assumed.plasma_spread**2 * traces.aside
-    wide = traces.log_likelihood(surprise, expected[plasma], tails, doubt)
+    likelihood = traces.log_likelihood(surprise, expected, tails, doubt)
+    plasma = pool.offsets.any(1)
+    wider = doubt + assumed.plasma_spread**2 * traces.aside
+    wide = traces.log_likelihood(surprise, expected[plasma], tails, wider)
     likelihood[plasma] = torch.logaddexp(likelihood[plasma], wide) - math.log(2)
     return likelihood * (lengths.sum() / BINS / assumed.brief_shot).clamp(max=1)
