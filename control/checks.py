@@ -219,7 +219,7 @@ def context(device: Device, values: Mapping[str, Any]) -> dict[str, float]:
             Command("predict"),
             ".",
         )
-    require(device, device.context, given)
+    require(device, device.context, given, "context")
     for name, value in given.items():
         on_step(device, name, value)
     return {name: setting(device, name, value, ASKED_MARGIN) for name, value in given.items()}
@@ -251,10 +251,14 @@ def idle(device: Device, settings: Mapping[str, float]) -> set[str]:
     return set()
 
 
-def require(device: Device, names: Collection[str], given: Collection[str]) -> None:
+def require(
+    device: Device, names: Collection[str], given: Collection[str], parameter: str = "settings"
+) -> None:
     if missing := [name for name in names if name not in given]:
         listed = joined(named(device, name) for name in missing)
-        raise InputError("No value for ", listed, ". Give one for each.")
+        raise InputError(
+            "No value for ", listed, ". Give one for each in ", Parameter(parameter), "."
+        )
 
 
 def limits(device: Device, values: Mapping[str, Any]) -> dict[str, Span]:

@@ -63,6 +63,7 @@ def test_a_day_on_the_command_line(run, tmp_path):
     [
         (["record", NEXT, "--onset", "nan", *sets(SETTINGS)], "onset is nan"),
         (["record", NEXT, "--from", "no-such-file.csv"], "no-such-file.csv"),
+        (["propose"], "(beta_n). Give one for each in --set."),
         (["predict", "--set", "beta_n=3"], "No value for ECH aim (ech_center)"),
         (["report", "report.pdf"], "is HTML"),
         (["accept"], "no proposal yet"),

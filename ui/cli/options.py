@@ -89,7 +89,13 @@ Measured = Annotated[
     Option(metavar="NAME=VALUE", help="A state signal's mean before the onset. Repeatable."),
 ]
 
-FLAGS = {"knots": "--knot", "limits": "--limit", "settings": "--set", "source": "--from"}
+FLAGS = {
+    "context": "--set",
+    "knots": "--knot",
+    "limits": "--limit",
+    "settings": "--set",
+    "source": "--from",
+}
 """Those that are not simply the Python name with dashes."""
 POSITIONAL = {"shot": "The shot's number", "text": "The note", "scan": "The scan"}
 
