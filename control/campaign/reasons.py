@@ -137,7 +137,7 @@ class Reasons:
 
     def _purpose(self, request: Request, again: float, forgone: float) -> str:
         """The words that lead from a repeat, whose chance is `again`, to the moves."""
-        if self.chance - again >= SLIGHT / 2:
+        if self.chance - again >= 0.01:  # so they show as different
             return f", against {chance_text(self.chance)} with"
         if (optimizer := self.state.setup.optimizer) != DEFAULT_OPTIMIZER:
             return f", but the optimizer '{optimizer}' chose"
