@@ -17,6 +17,7 @@ from nextshot.models.slow.tracking.trace_evidence import read_surprise
 from nextshot.models.space import canonical
 
 OUTCOME_WEIGHT = 0.7  # since this leaves out the luck that shots share
+GAP_SHARPNESS = 6  # a few shots nearby end the doubt: a small archive is sparse, but has no gap
 
 
 def of_outcome(
@@ -66,7 +67,7 @@ def of_traces(
         response = lengths / lengths.sum() @ response * growth
         # Where no past shot had a control's value, the model's own error looks like a shift of it.
         main = lengths.argmax()
-        strange = (1 - scenario.mean.familiarity(spells.points[main, None])[0]).square()
+        strange = (1 - scenario.mean.familiarity(spells.points[main, None])[0]) ** GAP_SHARPNESS
         shares = pool.chances * ((acting[:, main] != spells.points[main]).double() @ strange)
         doubt = assumed.gap_doubt * response.T * shares @ response
         expected = expected + response
