@@ -77,10 +77,11 @@ class Reasons:
 
     def _finds_out(self, request: Request) -> bool:
         """Whether doubt counted in its favour, and there is a lot."""
-        if request.goal or self.state.setup.optimizer != DEFAULT_OPTIMIZER:
+        curious = request.shots_left > 1 and request.exploration >= 0.5 and not request.goal
+        if not curious or self.state.setup.optimizer != DEFAULT_OPTIMIZER:
             return False
-        doubt = self.predictive.chances(as_points(self.predictive.device, [self.settings])).std()
-        return request.shots_left > 1 and request.exploration >= 0.5 and bool(doubt > MUCH_DOUBT)
+        point = as_points(self.predictive.device, [self.settings])
+        return bool(self.predictive.chances(point).std() > MUCH_DOUBT)
 
     def _change(self, last: RecordedShot, request: Request, forgone: float) -> str:
         """What moves since the last shot, after what news, and to what end."""

@@ -83,12 +83,12 @@ class Assumptions(Strict):
     """The share of a shot below which its traces count for less: a few samples are mostly noise."""
     response_error: float = 0.15
     """The relative error of a change's size as read from traces, which outcomes can then mend."""
-    gap_doubt: float = 4.0
-    """The variance of the model's error in traces where no shot has been, in that of changes."""
     plasma_error: float = 0.35
     """The same for a plasma that has moved: the place that matters may not move as far."""
     plasma_spread: float = 0.15
     """Of the rest of a changed plasma, in each state's spread: more moves than what matters."""
+    gap_doubt: float = 4.0
+    """The variance of the model's error in traces where no shot has been, in that of changes."""
 
 
 class Echo(Strict):

@@ -129,22 +129,22 @@ class Mean:
         own = particles.contrasts(self.sample).logsumexp(-2).logsumexp((1, 2))[:, None]
         return replace(particles, level=self.prior.contrast(self.sample).logsumexp((0, 1)) - own)
 
-    def familiarity(self, points: Tensor) -> Tensor:
-        """(point, setting) from 0 to 1, how well the model's own shots cover each value."""
-        apart = (points[:, None] - self.trained) / (SEEN_FROM * self.span)
+    def familiarity(self, points: Tensor, columns: slice | list[int] = slice(None)) -> Tensor:
+        """(point, column) from 0 to 1, how well the model's own shots cover each such value."""
+        apart = (points[:, None] - self.trained[:, columns]) / (SEEN_FROM * self.span[columns])
         near = (-apart.square() / 2).exp()
         if self.device.heating is not None:  # a shot with no power shows nothing of its aim
             power, aims = heating_columns(self.device)
-            near = near * ((self.trained[:, power, None] > 0) | ~aims)
-        return near.sum(1) / (near.sum(1) + ENOUGH_SEEN)
+            near = near * ((self.trained[:, power, None] > 0) | ~aims[columns])
+        count = near.sum(1)
+        return count / (count + ENOUGH_SEEN)
 
     def _seen(self, of_mode: Tensor) -> Tensor:
         """(particle, 1) a model can't know of a place at which none of its shots were aimed."""
         assert self.device.heating is not None
+        aim = list(self.device.settings).index(self.device.heating.center)
         places = self.modes[0].places(self.device, of_mode[:, 1:]).mean(1, keepdim=True)
-        return self.familiarity(places)[
-            :, [list(self.device.settings).index(self.device.heating.center)]
-        ]
+        return self.familiarity(places, [aim])
 
 
 @dataclass(frozen=True)
