@@ -1,12 +1,11 @@
 """A measured quantity: the dynamics model's prediction, corrected by a GP on past shots.
 
-    y = prior(x) + size(x) × (level + linear(x) + Matérn(x) + day + campaign + noise)
+    y = prior(x) + size(x) × (level + linear(x) + Matérn(x) + day + campaign + brevity + shot)
 
-The sizes of these parts are chosen from a small grid, by their marginal likelihood.
+The sizes of these parts maximise the evidence.
 """
 
 from collections.abc import Sequence
-from itertools import product
 
 import torch
 from torch import Tensor
@@ -19,13 +18,11 @@ from nextshot.models.space import as_points, canonical, without_heating
 
 TRACED = 32  # the campaign's latest shots, whose traces count; one that is opened again has no more
 MOST_SHOTS = 160
-ENOUGH = 8  # shots; fewer can't tell the parts' sizes
+ENOUGH = 8  # shots; fewer can't tell the residuals' spread
 GUESSED_SPREAD = 0.1  # of the quantity, while nothing else tells
-SIZES = torch.tensor(
-    list(product((1.0, 4.0, 16.0), (0.3, 1.5), (0.15, 0.6), (0.5, 4.0), (0.1, 0.35, 0.9)))
-).double()
-"""(choice, part) in spreads of the residuals: linear over a range, Matérn, day, campaign, noise."""
-USUAL_SIZES = torch.tensor([[12.0, 1.0, 0.3, 0.5, 0.2]]).double()
+USUAL_SIZES = torch.tensor([8.0, 1.0, 0.3, 1.0, 0.1, 0.2]).double()
+"""In spreads of the residuals: linear over a range, Matérn, day, campaign, brevity and shot."""
+UPDATES = 12
 LENGTH = 0.5  # of the Matérn part, in ranges
 
 
@@ -68,8 +65,9 @@ class Quantity:
         self._centre = self._inputs.settings.mean(0).nan_to_num()
         # An early onset leaves a short sample, and only of early flat-top.
         lived = torch.tensor([seen.time - scenario.start for seen in shots], dtype=torch.float64)
-        noise = 1 / (lived / (scenario.horizon - scenario.start)).clamp(0.05, 1).sqrt()
-        self._fit((residuals - self._level) / self.spread, noise)
+        brevity = 1 / (lived / (scenario.horizon - scenario.start)).clamp(0.05, 1) - 1
+        if rows:
+            self._fit((residuals - self._level) / self.spread, brevity)
 
     def prior(self, points: Tensor, windows: Tensor) -> Tensor:
         """(point,) for (point, setting) settings with (point, 2) heating windows in s."""
@@ -93,8 +91,8 @@ class Quantity:
         if not len(self._own):
             return mean, torch.full_like(mean, self.spread)
         coming = Inputs.coming(self.scenario.device, [], 0, day).at(self.scenario.device, points)
-        variances = self._sizes.square()
-        cross = 1 + self._parts(coming, torch.ones(len(points), dtype=torch.bool)) @ variances[:-1]
+        variances = self._variances
+        cross = 1 + self._parts(coming, torch.ones(len(points), dtype=torch.bool)) @ variances[:-2]
         offsets = coordinates(self.scenario.device, points) - self._centre
         before = 1 + variances[0] * offsets.square().sum(1) + variances[1:].sum()
         left = before - (cross @ self._inverse * cross).sum(1)
@@ -117,7 +115,7 @@ class Quantity:
         return float(model.scatter[channel, channel].sqrt()) * abs(float(self._codec.basis[0, 0]))
 
     def _parts(self, inputs: Inputs, own: Tensor) -> Tensor:
-        """(site, shot, part) each part's covariance with the past shots, but for the noise."""
+        """(site, shot, part) each part's covariance with the past shots, but for a shot's own."""
         past = self._inputs
         parts = [
             (inputs.settings - self._centre) @ (past.settings - self._centre).T,
@@ -127,16 +125,14 @@ class Quantity:
         ]
         return torch.stack(torch.broadcast_tensors(*parts), -1)
 
-    def _fit(self, residuals: Tensor, noise: Tensor) -> None:
-        if not len(residuals):
-            return
-        sizes = SIZES if len(residuals) >= ENOUGH else USUAL_SIZES
-        parts = torch.cat(
-            [self._parts(self._inputs, self._own), noise.square().diag()[..., None]], -1
-        )
-        factors = torch.linalg.cholesky(1 + (parts @ sizes.square().T).movedim(-1, 0))
-        whitened = torch.linalg.solve_triangular(factors, residuals[:, None], upper=False)
-        costs = whitened.square().sum((1, 2)) / 2 + factors.diagonal(dim1=1, dim2=2).log().sum(1)
-        best = costs.argmin()
-        self._sizes, self._inverse = sizes[best], factors[best].cholesky_inverse()
-        self._weights = self._inverse @ residuals
+    def _fit(self, residuals: Tensor, brevity: Tensor) -> None:
+        """MacKay's updates of the variances, for which each usual size counts as one shot."""
+        own = torch.stack([brevity.diag(), torch.eye(len(residuals))], -1)
+        parts = torch.cat([self._parts(self._inputs, self._own), own], -1)
+        variances = USUAL_SIZES.square()
+        for _ in range(UPDATES):
+            self._variances, self._inverse = variances, (1 + parts @ variances).inverse()
+            self._weights = self._inverse @ residuals
+            shown = torch.einsum("i,ijp,j->p", self._weights, parts, self._weights) * variances**2
+            known = torch.einsum("ij,ijp->p", self._inverse, parts) * variances
+            variances = (shown + USUAL_SIZES.square()) / (known + 1)

@@ -139,3 +139,24 @@ def test_a_quantity_is_learned_with_honest_intervals_and_follows_the_campaigns_o
     missed, spread = errors(moved, list(shots(range(200), offset=1.5)))
     assert abs(missed.mean()) < 0.1
     assert (np.abs(missed) < 1.28 * spread).mean() > 0.7 and spread.mean() < 0.15
+
+
+def test_a_quantity_scatters_as_much_in_a_long_shot_though_the_archived_ones_tore_early():
+    random, scatter = np.random.default_rng(0), 0.3
+    archived = [
+        Observation(
+            number,
+            dict(zip(("load", "aim"), random.random(2), strict=True)),
+            random.uniform(0.03, 0.15) if number % 20 else 1.0,
+            number % 20 > 0,
+            f"day {number // 20}",
+            measured={"y": random.normal(5, scatter)},
+        )
+        for number in range(120)
+    ]
+    middle, window = torch.tensor([[[0.5, 0.5]], [[0.0, 1.0]]]).double()
+    _, spread = Quantity(toy.scenario(None), "y", archived, []).forecast(middle, window, "day 5")
+    # The campaign's own level is unknown as yet; its own shots settle that.
+    own = [replace(archived[0], shot=n, day="day 5", measured={"y": 5.0}) for n in range(120, 126)]
+    _, later = Quantity(toy.scenario(None), "y", archived, own).forecast(middle, window, "day 5")
+    assert 0.85 * scatter < float(later) < min(1.2 * scatter, float(spread))
