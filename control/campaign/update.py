@@ -247,6 +247,6 @@ def _rebuilt(folder: Folder, state: State, recipe: Recipe, progress: Progress) -
         "scenario": scenario.model_copy(update={"recipe": recipe}),
         "model": model and model.digest,
         "archive_digest": source.archive.digest,
-        "first_shot": setup.first_shot if state.records else last + 1,
+        "first_shot": last + 1 if state.following_shot >= setup.first_shot else setup.first_shot,
         "simulated": setup.simulated or source.archive.simulated or bool(model and model.simulated),
     }

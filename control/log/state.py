@@ -111,8 +111,14 @@ class State:
 
     @property
     def following_shot(self) -> int:
-        """The number after the last shot's."""
-        return max(self.records) + 1 if self.records else self.setup.first_shot
+        """The number after the last shot's, be it recorded or in an archive taken since."""
+        return self._last_number + 1 if self.records else self.setup.first_shot
+
+    @property
+    def _last_number(self) -> int:
+        """Of a shot that is past. Records may be numbered below the first archive's shots."""
+        updated = self.setup.first_shot > self.setups[0].first_shot
+        return max([*self.records, self.setup.first_shot - 1 if updated else -1])
 
     @cached_property
     def coming(self) -> LoggedRequest | None:
@@ -124,7 +130,7 @@ class State:
         if newest is None or newest < self.last_withdrawal or newest in self.ran:
             return None
         question = self.proposals[newest].question
-        return question if question.shot > max(self.records, default=-1) else None
+        return question if question.shot > self._last_number else None
 
     @property
     def next_shot(self) -> int:

@@ -108,8 +108,10 @@ def test_archived_shots_that_came_after_the_campaigns_own_count_as_newer(tmp_pat
         for n, onset in enumerate(onsets.tolist())
     ]
     archive.add(Shot(like.model_copy(update=outcome)) for outcome in later)
+    assert campaign.propose(CONTEXT).shot == NEXT + 8
     campaign.update(archive=archive)
     assert campaign.predict(SETTINGS).p_stable < 0.25
+    assert campaign.next_shot == campaign.propose(CONTEXT).shot == NEXT + 44
 
 
 def test_a_goal_and_highest_keep_the_chance_by_one_rule(tmp_path):
