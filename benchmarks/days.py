@@ -16,6 +16,7 @@ from ablations import ABLATIONS, censored_gp
 from grounds import CACHE, SEEDS, Site, sites
 from peers import PEERS
 from pydantic import TypeAdapter
+from release import Release
 
 from nextshot.control.optimizers.base import DEFAULT_OPTIMIZER as OURS
 from nextshot.control.optimizers.registry import NEEDS_MODEL, Factory, find_optimizer
@@ -56,6 +57,7 @@ def arguments() -> argparse.Namespace:
     add("--plants", nargs="+", help="kinds of archive or plant, or archives such as drawn-3")
     add("--dozens", type=int, default=1, help="of archives of each kind")
     add("--optimizers", nargs="*", default=["textbook"], help="names, baselines or ablations")
+    add("--release", type=Path, help="an earlier release's python, which plays as 'release'")
     add("--kinds", nargs="+", choices=KINDS, default=["familiar"])
     add("--days", type=int, default=7, help="of each kind that has a change, on each archive")
     add("--unchanged-days", type=int, default=2, help="of each other kind")
@@ -68,14 +70,18 @@ def arguments() -> argparse.Namespace:
     add("--cache", type=Path, default=CACHE)
     add("--processes", type=int)
     add("--scheduler")
-    return parser.parse_args()
+    args = parser.parse_args()
+    args.optimizers = [*args.optimizers, *["release"] * bool(args.release)]
+    return args
 
 
 def expanded(words: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(name for word in words for name in GROUPS.get(word, [word])))
 
 
-def factory(name: str, site: Site) -> Factory:
+def factory(name: str, site: Site, release: Path) -> Factory:
+    if name == "release":
+        return partial(Release, release, site.folder.resolve())
     if name in PEERS:
         return partial(PEERS[name], site.folder.resolve() / "archive")
     return {**ABLATIONS, "censored-gp": censored_gp}.get(name) or find_optimizer(
@@ -119,8 +125,9 @@ def played(site: Site, args: argparse.Namespace, progress: Progress) -> Iterator
         ready = site.ground(workers, progress).fixtures(needed, workers, progress)
         fixtures = dict(zip(needed, ready, strict=True))
         # No baseline or peer reads traces, so they are spared the time.
+        tracing = OURS, "release", *ABLATIONS
         matches = [
-            Match(name, factory(name, site), fixtures[each], name in (OURS, *ABLATIONS))
+            Match(name, factory(name, site, args.release), fixtures[each], name in tracing)
             for name, each in missing
         ]
         for done, runs in enumerate(workers.map(play, matches)):
