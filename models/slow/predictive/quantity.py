@@ -20,7 +20,7 @@ TRACED = 32  # the campaign's latest shots, whose traces count; one that is open
 MOST_SHOTS = 160
 ENOUGH = 8  # shots; fewer can't tell the residuals' spread
 GUESSED_SPREAD = 0.1  # of the quantity, while nothing else tells
-USUAL_SIZES = torch.tensor([8.0, 1.0, 0.3, 1.0, 0.1, 0.2]).double()
+USUAL_SIZES = torch.tensor([8.0, 1.0, 0.3, 0.5, 0.1, 0.2]).double()
 """In spreads of the residuals: linear over a range, Matérn, day, campaign, brevity and shot."""
 UPDATES = 12
 LENGTH = 0.5  # of the Matérn part, in ranges
