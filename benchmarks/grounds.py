@@ -57,7 +57,7 @@ KINDS = {
     "remembering": Kind(240, family="remembering", virtual=0),
     "rough-small": Kind(60, family="rough", virtual=0),
 }
-SEEDS = {"dev": 100, "final": 13000}
+SEEDS = {"dev": 100, "final": 15000}
 """The first of each set. Methods are chosen on `dev`, and `final` informs no choice."""
 SEEDS_APART = 30  # between kinds, so that each has plants of its own
 TWINS = {"remembering": "disruptive"}  # but these share theirs

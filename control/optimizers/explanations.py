@@ -20,8 +20,8 @@ UNTRACED = "A plasma that has changed the other way would look the same."
 CAUSES = {
     "delivered": "The traces show that it is delivered otherwise than logged.",
     "plasma": "The traces put this down to a plasma that differs from the reference.",
-    "hidden": "No trace shows why.",
 }
+HIDDEN = "No trace shows why."
 
 
 def describe_changes(predictive: Predictive, told: Sequence[Told]) -> list[str]:
@@ -29,7 +29,8 @@ def describe_changes(predictive: Predictive, told: Sequence[Told]) -> list[str]:
     device, past, cause = predictive.scenario.device, predictive.past, predictive.cause
     if not past:
         return []
-    offsets = predictive.offsets(as_points(device, [past[-1].settings])[0]).numpy()
+    last = as_points(device, [past[-1].settings])[0]
+    offsets = predictive.offsets(last).numpy()
     found, credited = [], []
     latest = predictive.scenario.history[-1:] == [past[-1]]
     traced = predictive.scenario.trace_model and (latest or any(seen.traces for seen in past[-8:]))
@@ -47,9 +48,14 @@ def describe_changes(predictive: Predictive, told: Sequence[Told]) -> list[str]:
             ends = (low, high) if middle > 0 else (-high, -low)
             least, most = (quantity(end, "1", 2) for end in ends)
             shown = cause == "plasma" or predictive.scenario.rollouts is not None
-            why = CAUSES[cause if shown else "hidden"] if traced else UNTRACED
+            why = (CAUSES.get(cause, HIDDEN) if shown else HIDDEN) if traced else UNTRACED
             acts += ", counting what was told" * bool(stated)
             found.append(f"{acts} (80% interval {least} to {most}). {why}")
+    if cause is not None and (factor := predictive.harm(last)) > NOTABLE_FACTOR:
+        found.append(
+            f"Settings like shot {past[-1].shot}'s have about {factor:.1f} times their usual risk, "
+            "which no shift of a control explains. Check the wall and the hardware."
+        )
     if found and latest:
         found.insert(0, "The archive's last day showed a change, which is taken to last.")
     return credited + found

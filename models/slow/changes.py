@@ -11,28 +11,39 @@ from nextshot.models.slow.batch import Batch
 
 @dataclass(frozen=True)
 class Changes(Batch):
-    """Settings x act as x × scale + shift. Both are (..., setting)."""
+    """Settings x act as x × scale + shift, and the log hazard rises by (rise + slopes · x)₊.
+
+    `rise` is (..., 1), and the others are (..., setting).
+    """
 
     shift: Tensor
     scale: Tensor
+    rise: Tensor
+    slopes: Tensor
 
     @classmethod
     def none(cls, device: Device, count: int = 1) -> "Changes":
         zeros = torch.zeros(count, len(device.settings), dtype=torch.float64)
-        return cls(zeros, zeros + 1)
+        return cls(zeros, zeros + 1, zeros[:, :1], zeros)
 
     def apply(self, points: Tensor) -> Tensor:
         """How (..., setting) settings act."""
         return points * self.scale + self.shift
 
+    def harm(self, points: Tensor) -> Tensor:
+        """(..., 1) what the log hazard gains at (..., setting) settings."""
+        return (self.rise + (self.slopes * points).sum(-1, keepdim=True)).clamp(min=0)
+
     def then(self, other: "Changes") -> "Changes":
-        return Changes(other.apply(self.shift), self.scale * other.scale)
+        """Two harms add up only where both are felt."""
+        harm = self.rise + other.rise, self.slopes + other.slopes
+        return Changes(other.apply(self.shift), self.scale * other.scale, *harm)
 
     def mean(self) -> "Changes":
-        return Changes(self.shift.mean(0), self.scale.mean(0))
+        return Changes(*(values.mean(0) for values in vars(self).values()))
 
     def median(self) -> "Changes":
-        return Changes(self.shift.median(0).values, self.scale.median(0).values)
+        return Changes(*(values.median(0).values for values in vars(self).values()))
 
 
 def movable(device: Device) -> tuple[Tensor, Tensor]:

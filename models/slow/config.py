@@ -48,10 +48,6 @@ class Assumptions(Strict):
     """The same for the heating's power, which operators raise when they expect trouble."""
     level_spread: float = 0.5
     """Of the overall level, about what a good model misses; twice that with none."""
-    rough_spread: float = 0.3
-    """Of detail that is finer than an archive's shots can resolve. Without it, intervals at the
-    optimum are too narrow."""
-    rough_length: float = 0.12
     off_scenario_spread: float = 1.5
     """Of a shot that left its scenario, so that it says little of the controls."""
     lookahead: float = 0.5
@@ -69,11 +65,16 @@ class Assumptions(Strict):
     """The share in which the plasma itself differs, in a way that moves the best settings."""
     hidden: float = 0.2
     """The share in which the best settings move, and no trace shows it."""
+    harmed: float = 0.08
+    """The share in which the hazard rises, everywhere or beyond some value of one control.
+    The five shares count in proportion."""
 
     shift_spread: float = 0.11
     """Of a shift of a control. Much less doesn't matter, and much more gets noticed."""
     scale_spread: float = 0.3
     """Of a scaling, likewise, at mid-range. Losing half of the heating must be conceivable."""
+    harm: float = 1.5
+    """The typical rise of the log hazard, where a change raises it."""
     second_change: float = 0.2
     """The chance that a change has two parts. Faults mostly come one at a time."""
 
@@ -85,8 +86,6 @@ class Assumptions(Strict):
     """The relative error of a change's size as read from traces, which outcomes can then mend."""
     plasma_error: float = 0.35
     """The same for a plasma that has moved: the place that matters may not move as far."""
-    plasma_spread: float = 0.15
-    """Of the rest of a changed plasma, in each state's spread: more moves than what matters."""
     gap_doubt: float = 4.0
     """The variance of the model's error in traces where no shot has been, in that of changes."""
 

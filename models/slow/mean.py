@@ -221,7 +221,8 @@ class Particles:
 
         `changes` are (particle, point), and broadcast.
         """
+        baseline = self.mean.prior.baseline.float()
         if changes is not None:
+            baseline = baseline + changes.harm(points).float()[..., None]
             points = canonical(self.mean.device, changes.apply(points))
-        contrasts = self.contrasts(points, observational, departures)
-        return (contrasts + self.mean.prior.baseline.float()).clamp(max=12)
+        return (self.contrasts(points, observational, departures) + baseline).clamp(max=12)

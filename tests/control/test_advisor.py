@@ -11,7 +11,7 @@ from nextshot.models.slow.gp import likelihood
 from nextshot.models.slow.gp import posterior as slow
 from nextshot.models.space import as_points
 
-FIXED_VARIANCE = Assumptions().level_spread ** 2 + Assumptions().rough_spread ** 2
+FIXED_VARIANCE = Assumptions().level_spread ** 2
 EXACT_PRIOR = Assumptions(
     change_chance=0, standing_shift=0, trust_spread=0, slope_spread=0, confounding=0
 )
@@ -126,6 +126,22 @@ def test_words_the_shift_that_it_inferred():
     assert told([replace(o, time=1.0, event=False) for o in tore(3)]).hypotheses(3, "today") == []
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_machine_that_got_worse_everywhere_is_not_put_down_to_a_shift(seed):
+    random, worse = np.random.default_rng(seed), 40
+    aims = np.tile(np.linspace(0.4, 0.6, 6), 4)
+    lives = random.exponential(size=24) / (worse * np.exp(toy.log_onsets(0.5, aims)))
+    shots = [
+        Observation(n, {"load": 0.5, "aim": aim}, min(life, 1.0), life < 1, f"day {n // 8}")
+        for n, (aim, life) in enumerate(zip(aims.tolist(), lives.tolist(), strict=True))
+    ]
+    advisor = told(good_day() + shots)
+    (sentence,) = advisor.hypotheses(24, "day 2")
+    assert "no shift of a control explains" in sentence
+    assert worse / 3 < float(sentence.split("about ")[1].split()[0]) < 3 * worse
+    assert advisor.forecast(ON_TARGET, 24, "day 2").p_stable < 0.2
+
+
 def test_the_same_seed_gives_the_same_proposal_however_often_it_was_asked():
     stepwise = told([])
     toy.play(stepwise, 35, 0.4, seed=0)
@@ -200,7 +216,7 @@ def test_warns_in_a_gap_of_the_data():
 
 
 @pytest.mark.parametrize(
-    "name", ["level_spread", "rough_spread", "rough_length", "off_scenario_spread", "slope_spread"]
+    "name", ["level_spread", "trust_spread", "off_scenario_spread", "slope_spread"]
 )
 def test_what_is_assumed_is_what_was_passed_in(name):
     shots, elsewhere = tore(2, off_scenario=True), {"load": 0.5, "aim": 0.42}

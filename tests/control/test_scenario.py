@@ -106,7 +106,7 @@ def test_a_response_points_to_the_change_that_caused_it(scenario, pool):
     spells = Spells.of(
         scenario.device, scenario.prior, [Observation(1, SETTINGS, 5.5, False)], None
     )
-    surprise = scenario.trace_model.centre + response * scenario.trace_model.growth[-1]
+    surprise = scenario.trace_model.centre + response
     likelihoods = of_traces(pool, scenario, spells, surprise, Assumptions())
     assert likelihoods[pool.kinds == Kind.DELIVERED].argmax() == 17
     assert likelihoods.max() > likelihoods[0]
@@ -116,7 +116,7 @@ def test_a_response_says_less_where_none_of_the_models_shots_were_aimed(scenario
     point, state = as_points(scenario.device, [SETTINGS]), scenario.emulator.mean_state
     moved = as_points(scenario.device, [SETTINGS | {"ech_center": SETTINGS["ech_center"] + 0.1}])
     traces, aim = scenario.trace_model, list(scenario.device.settings).index("ech_center")
-    surprise = traces.centre + (state(moved) - state(point))[0].double() * traces.growth[-1]
+    surprise = traces.centre + (state(moved) - state(point))[0].double()
 
     def strength(usual_aim):
         trained = scenario.trained.clone()

@@ -127,15 +127,13 @@ class Residual:
 
     def between(self, one: Inputs, other: Inputs) -> Tensor:
         """(shot, shot) covariance, without what is a shot's alone."""
-        scale, assumed = self.scales, self.mean.assumed
-        apart = (one.shot[:, None] - other.shot).abs()
+        scale, apart = self.scales, (one.shot[:, None] - other.shot).abs()
         alike = correlation(self.kernel, one.settings, other.settings, scale["lengths"])
-        rough = correlation("rbf", one.settings, other.settings, assumed.rough_length)
         fading = scale["fading"] ** 2 * (-apart / scale["fading_shots"]).exp()
         drift = scale["drift"] ** 2 * (-apart / scale["drift_shots"]).exp()
         same_day = (one.day[:, None] == other.day) | (apart == 0)
         level = drift + scale["day"] ** 2 * same_day
-        shape = alike * (scale["settings"] ** 2 + fading) + assumed.rough_spread**2 * rough
+        shape = alike * (scale["settings"] ** 2 + fading)
         return level + shape + self._features(one) @ self._features(other).T
 
     def among(self, inputs: Inputs) -> Tensor:
@@ -147,8 +145,7 @@ class Residual:
     def variance(self, inputs: Inputs) -> Tensor:
         """(shot,) the diagonal of `between`."""
         spreads = [self.scales[name] for name in ("settings", "fading", "drift", "day")]
-        stationary = sum(s**2 for s in spreads) + self.mean.assumed.rough_spread**2
-        return stationary + self._features(inputs).square().sum(1)
+        return sum(s**2 for s in spreads) + self._features(inputs).square().sum(1)
 
     def _features(self, inputs: Inputs) -> Tensor:
         """(shot, feature) of the linear terms. Shots that operators chose have one of their own."""

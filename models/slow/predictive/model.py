@@ -120,6 +120,10 @@ class Predictive:
         device, changes = self.scenario.device, self.today.states.changes
         return to_values(device, changes.apply(point)) - to_values(device, point)
 
+    def harm(self, point: Tensor) -> float:
+        """The factor by which a change has raised the hazard at a (setting,) point."""
+        return float(self.today.states.changes.harm(point).median().exp())
+
     def landing(self, point: Tensor) -> tuple[float, float]:
         """In rho: how much further out than aimed the beam lands, and than usual its surface lies.
 

@@ -86,6 +86,7 @@ def read_fields(folder: Path, model: Model | None) -> dict[str, Any]:
         "endings": tuple(about.get("endings", ())),
     } | {name: tensors.get(name) for name in TENSORS}
     if parts := with_prefix(tensors, "traces."):
+        parts.pop("growth", None)  # which earlier methods fitted too
         fields["trace_model"] = TraceModel(**parts)
     if not (weights := with_prefix(tensors, "emulator.")):
         return fields | {"rollouts": None, "emulator": None}

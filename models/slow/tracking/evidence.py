@@ -1,7 +1,5 @@
 """How well each hypothesis about the machine explains a shot: (hypothesis,) log likelihoods."""
 
-import math
-
 import torch
 from torch import Tensor
 
@@ -63,8 +61,7 @@ def of_traces(
     if emulator is not None:
         acting = canonical(scenario.device, pool.shown[:, None].apply(spells.points))
         response = (emulator.mean_state(acting) - emulator.mean_state(spells.points)).double()
-        growth = traces.growth[int(lengths.sum().clamp(max=BINS - 1))]
-        response = lengths / lengths.sum() @ response * growth
+        response = lengths / lengths.sum() @ response
         # Where no past shot had a control's value, the model's own error looks like a shift of it.
         main = lengths.argmax()
         strange = (1 - scenario.mean.familiarity(spells.points[main, None])[0]) ** GAP_SHARPNESS
@@ -72,8 +69,4 @@ def of_traces(
         doubt = assumed.gap_doubt * response.T * shares @ response
         expected = expected + response
     likelihood = traces.log_likelihood(surprise, expected, tails, doubt)
-    plasma = pool.offsets.any(1)
-    wider = doubt + assumed.plasma_spread**2 * traces.aside
-    wide = traces.log_likelihood(surprise, expected[plasma], tails, wider)
-    likelihood[plasma] = torch.logaddexp(likelihood[plasma], wide) - math.log(2)
     return likelihood * (lengths.sum() / BINS / assumed.brief_shot).clamp(max=1)

@@ -13,7 +13,7 @@ from nextshot.models.slow.batch import Batch
 from nextshot.models.slow.changes import Changes, movable
 from nextshot.models.slow.config import Assumptions
 from nextshot.models.slow.tracking.trace_evidence import TraceModel
-from nextshot.models.space import normals, setting_ranges, sobol
+from nextshot.models.space import heating_columns, normals, setting_ranges, sobol
 
 
 class Kind(IntEnum):
@@ -23,9 +23,14 @@ class Kind(IntEnum):
     DELIVERED = 1
     PLASMA = 2
     HIDDEN = 3
+    HARMED = 4
 
 
-DRAWS = {Kind.DELIVERED: 768, Kind.PLASMA: 128, Kind.HIDDEN: 256}
+DRAWS = {Kind.DELIVERED: 768, Kind.PLASMA: 128, Kind.HIDDEN: 256, Kind.HARMED: 128}
+SURPLUS = 0.25  # of a loss's size, in the log: heating may fail, but can't deliver much more
+LOG_HARM_SPREAD = 0.5
+ALIKE = 1 / 3  # the share of harms that raise the hazard of all settings alike
+STEEP = 4.0  # typical rises over a control's range, for the others
 MAX_LOG_SCALE_SPREAD = 0.6  # bounds that of a control whose range is centred on zero
 
 
@@ -71,10 +76,12 @@ class Hypotheses(Batch):
             part(Kind.USUAL, assumed.restored, Changes.none(device)),
             part(Kind.DELIVERED, assumed.delivered, delivered, shown=shown),
             part(Kind.HIDDEN, assumed.hidden, hidden),
+            part(Kind.HARMED, assumed.harmed, _harms(device, DRAWS[Kind.HARMED], assumed, seed)),
         ]
         if traces is not None:
             shifts, offsets = traces.plasma_changes(device, DRAWS[Kind.PLASMA], assumed, seed)
-            moved = _imperfect(Changes(shifts, torch.ones_like(shifts)), assumed.plasma_error, seed)
+            moved = replace(Changes.none(device, len(shifts)), shift=shifts)
+            moved = _imperfect(moved, assumed.plasma_error, seed)
             parts.append(part(Kind.PLASMA, assumed.plasma, moved, offsets=offsets))
         pool = cls.joined(parts)
         return replace(pool, chances=pool.chances / pool.chances.sum())
@@ -98,11 +105,29 @@ def _sparse(device: Device, count: int, assumed: Assumptions, seed: int) -> Chan
     low, high = setting_ranges(device)
     spread = assumed.scale_spread * (high - low) / ((high.abs() + low.abs()) / 2)
     scale = (scalings * spread.clamp(max=MAX_LOG_SCALE_SPREAD)).exp()
-    return Changes(shifts * assumed.shift_spread * (high - low), scale)
+    scale = scale.where(shiftable | (scale < 1), scale**SURPLUS)
+    shift = shifts * assumed.shift_spread * (high - low)
+    return replace(Changes.none(device, count), shift=shift, scale=scale)
+
+
+def _harms(device: Device, count: int, assumed: Assumptions, seed: int) -> Changes:
+    """Each raises the hazard: of all settings alike, or beyond some value of one control."""
+    either_way, controls = movable(device)
+    if device.heating is not None:  # an aim or a width does harm only by missing
+        controls = controls & ~heating_columns(device)[1]
+    axes = torch.eye(len(controls), dtype=torch.float64)
+    ways = torch.cat([axes[controls], -axes[controls & either_way]])
+    way, kind, place, size = sobol(count, 4, seed + 3).T[..., None]
+    low, high = setting_ranges(device)
+    size = assumed.harm * (LOG_HARM_SPREAD * torch.special.ndtri(size.clamp(1e-3, 1 - 1e-3))).exp()
+    slopes = ways[(way[:, 0] * len(ways)).long()] * STEEP * size / (high - low) * (kind > ALIKE)
+    thresholds = torch.lerp(low, high, 0.1 + 0.8 * place)
+    rise = size * (kind <= ALIKE) - (slopes * thresholds).sum(1, keepdim=True)
+    return replace(Changes.none(device, count), rise=rise, slopes=slopes)
 
 
 def _imperfect(shown: Changes, error: float, seed: int) -> Changes:
     """As the hazard meets them: traces give a change's size only roughly."""
     errors = normals(len(shown), 7, seed + 2)[:, -1:]  # a dimension that `_sparse` doesn't use
     factors = 1 + error * errors
-    return Changes(shown.shift * factors, shown.scale**factors)
+    return replace(shown, shift=shown.shift * factors, scale=shown.scale**factors)

@@ -1,4 +1,4 @@
-"""How the rolled-out plasma responds to the controls, and the best controls to the plasma."""
+"""How the best controls move with the plasma."""
 
 from dataclasses import replace
 
@@ -22,15 +22,6 @@ def equivalent_shifts(rollouts: Rollouts, emulator: Emulator) -> Tensor:
     probes = _probes(rollouts)
     shifts = _surface_shifts(rollouts, emulator, probes)
     return _mimicking_shifts(rollouts, emulator, probes) if shifts is None else shifts
-
-
-def response_growth(rollouts: Rollouts) -> Tensor:
-    """(bin, state) regress the running mean of each state on its mean over the whole shot."""
-    probes = _probes(rollouts)[:PROBES]
-    states = torch.from_numpy(rollouts.in_bins(probes.numpy())[0]).mean(0).double()
-    running = (states - states.mean(0)).cumsum(1) / torch.arange(1, states.shape[1] + 1)[:, None]
-    whole = running[:, -1:]
-    return ((running * whole).sum(0) / (whole.square().sum(0) + 1e-9)).clamp(0, 2)
 
 
 def as_aim(device: Device, moves: Tensor) -> Tensor:

@@ -17,11 +17,11 @@ from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.shot import Shot
 from nextshot.models.fast.features import steps_at_risk
 from nextshot.models.observation import Observation
-from nextshot.models.prior.emulator import BINS, Emulator
+from nextshot.models.prior.emulator import Emulator
 from nextshot.models.prior.rollouts import Rollouts
 from nextshot.models.slow.config import Assumptions
 from nextshot.models.slow.mechanism import Mode
-from nextshot.models.slow.tracking.sensitivities import as_aim, equivalent_shifts, response_growth
+from nextshot.models.slow.tracking.sensitivities import as_aim, equivalent_shifts
 from nextshot.models.space import normals, setting_ranges
 
 EMULATOR_ERROR = 0.03  # of a state's spread
@@ -37,7 +37,6 @@ class TraceModel:
         shots, surprises: (shot,) and (shot, state) for the archive's latest; NaN if unmeasured.
         centre, covariance: (state,) and (state, state) of a surprise.
         shifts: (setting, state) the shift of the controls that mimics a unit offset of each state.
-        growth: (bin, state) how much of its response to the controls a shot shows by each bin.
     """
 
     shots: Tensor
@@ -45,7 +44,6 @@ class TraceModel:
     centre: Tensor
     covariance: Tensor
     shifts: Tensor
-    growth: Tensor
 
     @classmethod
     def fit(
@@ -57,9 +55,8 @@ class TraceModel:
         errors = rollouts.errors(shots) - rollouts.offset if shots else np.zeros((0, size))
         surprises = torch.from_numpy(errors).double()
         usual = rollouts.model.scatter.cpu() * (1 + 1 / rollouts.anchors)
-        shifts, growth = equivalent_shifts(rollouts, emulator), response_growth(rollouts)
         scatter = _scatter(surprises, usual, EMULATOR_ERROR, tails)
-        return cls(_numbers(shots), surprises, *scatter, shifts, growth)
+        return cls(_numbers(shots), surprises, *scatter, equivalent_shifts(rollouts, emulator))
 
     @classmethod
     def of_surface(
@@ -69,8 +66,7 @@ class TraceModel:
         moves = [mode.moved(device, edges, shot, shot.info.survived or 0) for shot in shots]
         surprises = torch.tensor(moves, dtype=torch.float64)[:, None]
         scatter = _scatter(surprises, torch.tensor([[SURFACE_SCATTER**2]]), SURFACE_ERROR, tails)
-        shifts = as_aim(device, surprises.new_ones(1))
-        return cls(_numbers(shots), surprises, *scatter, shifts, surprises.new_ones(BINS, 1))
+        return cls(_numbers(shots), surprises, *scatter, as_aim(device, surprises.new_ones(1)))
 
     def archived(self, shot: int) -> Tensor | None:
         found = self.surprises[self.shots == shot]
@@ -87,11 +83,6 @@ class TraceModel:
         sizes = (shifts / span).norm(dim=1, keepdim=True).clamp(min=1e-9)
         factors = draws[:, :1] * assumed.shift_spread / sizes
         return factors * shifts, factors * offsets
-
-    @property
-    def aside(self) -> Tensor:
-        """(state, state) the projection on every direction that moves no best setting."""
-        return torch.eye(len(self.centre)) - torch.linalg.pinv(self.shifts, rtol=0.2) @ self.shifts
 
     def log_likelihood(
         self, surprise: Tensor, expected: Tensor, tails: float, doubt: Tensor
