@@ -41,5 +41,6 @@ ABLATIONS = {
     "no-traces": WithoutTraces,
     "no-gap-doubt": partial(assuming, gap_doubt=0),
     "no-changes": partial(assuming, change_chance=0),
+    "no-harm": partial(assuming, harmed=0),
     "no-lookahead": partial(assuming, lookahead=0),
 }

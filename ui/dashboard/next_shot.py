@@ -227,6 +227,8 @@ def _standing(
     if proposal.decision != "accepted":
         by = "" if proposal.who == visit.name else f" by {proposal.who}"
         by += f" from the queue, as a {proposal.role} shot" * (proposal.origin == "queue")
+        if visit.campaign.queue and proposal.queued is None:
+            return f"Proposed{by}, ahead of the queue. Propose again for the queued shot.", "info"
         return f"Proposed{by}. Waiting for your decision.", "info"
     own = "your" if proposal.who == visit.name else f"{proposal.who}'s"
     past = "the last shot" if proposal.repeats is None else f"shot {proposal.repeats}"

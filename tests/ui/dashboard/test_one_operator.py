@@ -52,7 +52,9 @@ def the_files_have_the_title_s_number_after_a_shot_is_not_fired(campaign, operat
 
 def a_removed_control_is_out_of_date(campaign, operator):
     campaign.record(campaign.next_shot, SETTINGS, stable_until=END)
+    campaign.propose(CONTEXT)
     (entry,) = campaign.enqueue("control")
+    operator.sees("ahead of the queue")
     campaign.propose()
     operator.sees("as a control shot")
     campaign.dequeue(entry)
