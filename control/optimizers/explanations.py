@@ -53,8 +53,8 @@ def describe_changes(predictive: Predictive, told: Sequence[Told]) -> list[str]:
             found.append(f"{acts} (80% interval {least} to {most}). {why}")
     if cause is not None and (factor := predictive.harm(last)) > NOTABLE_FACTOR:
         found.append(
-            f"Settings like shot {past[-1].shot}'s have about {factor:.1f} times their usual risk, "
-            "which no shift of a control explains. Check the wall and the hardware."
+            f"Settings like shot {past[-1].shot}'s have about {quantity(factor, '1', 2)} times "
+            "their usual risk, which no shift of a control explains. Check the wall and hardware."
         )
     if found and latest:
         found.insert(0, "The archive's last day showed a change, which is taken to last.")
