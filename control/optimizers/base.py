@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 Settings = Mapping[str, float]
 DEFAULT_OPTIMIZER = "nextshot"
-METHOD_VERSION = 6
+METHOD_VERSION = 7
 """Raise it whenever the same log would give another proposal or forecast."""
 
 

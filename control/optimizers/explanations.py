@@ -1,11 +1,13 @@
 """What the slow model has inferred, and where it is guessing, in words."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+from torch import Tensor
 
+from nextshot.control.export.plasma import SHOWN_OFFSET
 from nextshot.control.optimizers.base import Settings
-from nextshot.control.wording import amount, label, quantity
+from nextshot.control.wording import amount, beside, label, quantity, surface_name
 from nextshot.data_pipeline.device import Device
 from nextshot.models.observation import Observation, Told
 from nextshot.models.slow.predictive.model import Predictive
@@ -17,10 +19,8 @@ FAR = 0.25  # from the nearest past shot, in ranges
 FEWEST_FOR_GAPS = 20  # shots; fewer leave gaps everywhere
 AGREED = 0.75  # the share of hypotheses that must have a control moved the same way
 UNTRACED = "A plasma that has changed the other way would look the same."
-CAUSES = {
-    "delivered": "The traces show that it is delivered otherwise than logged.",
-    "plasma": "The traces put this down to a plasma that differs from the reference.",
-}
+DELIVERED = "The traces show that it is delivered otherwise than logged."
+PLASMA = "The traces put this down to a plasma that differs from the reference."
 HIDDEN = "No trace shows why."
 
 
@@ -29,36 +29,50 @@ def describe_changes(predictive: Predictive, told: Sequence[Told]) -> list[str]:
     device, past, cause = predictive.scenario.device, predictive.past, predictive.cause
     if not past:
         return []
-    last = as_points(device, [past[-1].settings])[0]
-    offsets = predictive.offsets(last).numpy()
+    heated = [seen for seen in past if device.heating and seen.settings[device.heating.power]]
+    like = (heated or past)[-1]  # a shot with no power shows no change of the heating
+    last = as_points(device, [like.settings])[0]
+    placed, of_plasma = predictive.today.states.placed, predictive.plasma_offsets(last)
     found, credited = [], []
+    if abs(moved := -float(placed.sum(1).median())) >= SHOWN_OFFSET:
+        where = beside(moved, "its usual radius")
+        credited.append(f"From what was told, {surface_name(device)} lies {where}.")
     latest = predictive.scenario.history[-1:] == [past[-1]]
-    traced = predictive.scenario.trace_model and (latest or any(seen.traces for seen in past[-8:]))
-    for column, (name, setting) in enumerate(device.settings.items()):
-        low, middle, high = np.quantile(offsets[:, column], [0.1, 0.5, 0.9])
-        agreed = (offsets[:, column] * middle > 0).mean() > AGREED
-        if not agreed or abs(middle) < NOTABLE_SHARE * np.ptp(setting.range):
-            continue
-        size, side = quantity(abs(middle), setting.unit, 2), "higher" if middle > 0 else "lower"
-        acts = f"{label(device, name)} acts as if it were {size} {side} than set"
-        stated = sum({t.about: t.offset for t in told if t.setting == name}.values())
-        if abs(middle - stated) < abs(middle) / 2:
+    why = UNTRACED
+    if predictive.scenario.trace_model and (latest or any(seen.traces for seen in past[-8:])):
+        why = DELIVERED if cause == "delivered" and predictive.scenario.rollouts else HIDDEN
+    stated = {each.setting: each.offset for each in told if each.about == "offset"}
+    for name, middle, acts, interval in _shifts(device, predictive.offsets(last) - of_plasma):
+        if abs(middle - stated.get(name, 0)) < abs(middle) / 3:
             credited.append(f"From what was told, {acts}.")
         elif cause is not None:
-            ends = (low, high) if middle > 0 else (-high, -low)
-            least, most = (quantity(end, "1", 2) for end in ends)
-            shown = cause == "plasma" or predictive.scenario.rollouts is not None
-            why = (CAUSES.get(cause, HIDDEN) if shown else HIDDEN) if traced else UNTRACED
-            acts += ", counting what was told" * bool(stated)
-            found.append(f"{acts} (80% interval {least} to {most}). {why}")
+            counted = ", counting what was told" * bool(stated.get(name))
+            found.append(f"{acts}{counted} ({interval}). {why * (cause != 'plasma')}".strip())
+    if cause is not None:
+        shifts = _shifts(device, of_plasma - placed)
+        found += [f"{acts} ({interval}). {PLASMA}" for *_, acts, interval in shifts]
     if cause is not None and (factor := predictive.harm(last)) > NOTABLE_FACTOR:
         found.append(
-            f"Settings like shot {past[-1].shot}'s have about {quantity(factor, '1', 2)} times "
+            f"Settings like shot {like.shot}'s have about {quantity(factor, '1', 2)} times "
             "their usual risk, which no shift of a control explains. Check the wall and hardware."
         )
     if found and latest:
         found.insert(0, "The archive's last day showed a change, which is taken to last.")
     return credited + found
+
+
+def _shifts(device: Device, offsets: Tensor) -> Iterator[tuple[str, float, str, str]]:
+    """Each clear one of (hypothesis, setting) offsets: its setting, size, words and interval."""
+    for (name, setting), own in zip(device.settings.items(), offsets.numpy().T, strict=True):
+        low, middle, high = np.quantile(own, [0.1, 0.5, 0.9]).tolist()
+        agreed = (own * middle > 0).mean() > AGREED
+        if agreed and abs(middle) >= NOTABLE_SHARE * np.ptp(setting.range):
+            size, side = quantity(abs(middle), setting.unit, 2), "higher" if middle > 0 else "lower"
+            acts = f"{label(device, name)} acts as if it were {size} {side} than set"
+            least, most = (
+                quantity(e, "1", 2) for e in ((low, high) if middle > 0 else (-high, -low))
+            )
+            yield name, middle, acts, f"80% interval {least} to {most}"
 
 
 def describe_carry_over(predictive: Predictive) -> list[str]:

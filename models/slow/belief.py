@@ -165,7 +165,7 @@ class Belief:
             changes, acting = None, spells.points
             if states is not None:
                 changes = Changes.joined([rows[n].changes(states[n]) for n in numbers], axis=1)
-                acting = changes.mean().apply(acting)
+                acting = changes.mean().apply(self.scenario.device, acting)
                 log_weights -= sum(rows[n].of_outcome[states[n]] for n in numbers)
             usual = mean is archived.particles.mean
             own = archived.particles if usual else mean.particles(archived.draws)
@@ -195,7 +195,8 @@ class Belief:
         ]
         for index in range(count, recent):
             seen, changes = shots[index], believed[max(index - first, 0)]
-            acting = as_settings(device, changes.apply(as_points(device, [seen.settings])[0]))
+            logged = as_points(device, [seen.settings])[0]
+            acting = as_settings(device, changes.apply(device, logged))
             earlier = self.earlier.get(seen.reference)
             reference = earlier.reference if earlier else None
             left = seen.off_scenario or bool(reference and scenario.departures(reference.info))

@@ -26,9 +26,11 @@ class Changes(Batch):
         zeros = torch.zeros(count, len(device.settings), dtype=torch.float64)
         return cls(zeros, zeros + 1, zeros[:, :1], zeros)
 
-    def apply(self, points: Tensor) -> Tensor:
-        """How (..., setting) settings act."""
-        return points * self.scale + self.shift
+    def apply(self, device: Device, points: Tensor) -> Tensor:
+        """How (..., setting) settings act. No heating stays no heating."""
+        power = _is_power(device)
+        acting = points * self.scale + self.shift * (~power | (points > 0))
+        return acting.clamp(min=0).where(power, acting)
 
     def harm(self, points: Tensor) -> Tensor:
         """(..., 1) what the log hazard gains at (..., setting) settings."""
@@ -37,7 +39,7 @@ class Changes(Batch):
     def then(self, other: "Changes") -> "Changes":
         """Two harms add up only where both are felt."""
         harm = self.rise + other.rise, self.slopes + other.slopes
-        return Changes(other.apply(self.shift), self.scale * other.scale, *harm)
+        return Changes(self.shift * other.scale + other.shift, self.scale * other.scale, *harm)
 
     def mean(self) -> "Changes":
         return Changes(*(values.mean(0) for values in vars(self).values()))
@@ -47,10 +49,14 @@ class Changes(Batch):
 
 
 def movable(device: Device) -> tuple[Tensor, Tensor]:
-    """(setting,) which may be shifted, and which scaled. No heating stays no heating."""
+    """(setting,) which may be shifted, and which scaled: heating fails by a share of its power."""
     controls = torch.tensor([name in device.controls for name in device.settings])
+    return controls & ~_is_power(device), controls
+
+
+def _is_power(device: Device) -> Tensor:
     power = device.heating and device.heating.power
-    return controls & torch.tensor([name != power for name in device.settings]), controls
+    return torch.tensor([name == power for name in device.settings])
 
 
 def resample(log_weights: Tensor, count: int) -> Tensor:

@@ -224,5 +224,5 @@ class Particles:
         baseline = self.mean.prior.baseline.float()
         if changes is not None:
             baseline = baseline + changes.harm(points).float()[..., None]
-            points = canonical(self.mean.device, changes.apply(points))
+            points = canonical(self.mean.device, changes.apply(self.mean.device, points))
         return (self.contrasts(points, observational, departures) + baseline).clamp(max=12)

@@ -1,5 +1,6 @@
 """With no dynamics model, shots' traces still show where q=2 is."""
 
+import re
 import shutil
 from dataclasses import replace
 
@@ -12,8 +13,8 @@ from nextshot import Archive, Campaign
 USUAL = 0.5  # rho, of q=2 in the small archive
 
 
-def with_surface(number, radius, onset=None):
-    shot = traced(number, onset=onset)
+def with_surface(number, radius, onset=None, **settings):
+    shot = traced(number, SETTINGS | settings, onset=onset)
     radii = np.full((len(DEVICE.times), 1), radius)
     return replace(shot, signals=shot.signals | {"q": 1 + (DEVICE.rho / radii) ** 2})
 
@@ -27,6 +28,27 @@ def test_the_aim_follows_a_surface_that_has_moved(campaign, proposal, move):
     assert moved == pytest.approx(move, abs=0.035)
     assert after.landing.surfaces["q=2"] == pytest.approx(USUAL + move, abs=0.025)
     assert "a plasma that differs" in after.hypotheses[0]
+
+
+@pytest.mark.parametrize(
+    ("told", "offset"),
+    [({"q2": USUAL}, 0), ({"q2": USUAL + 0.08}, 0), ({"offset": {"ech_center": 0.04}}, 0.04)],
+)
+def test_it_is_followed_once_whatever_was_told_before(campaign, proposal, told, offset):
+    campaign.tell(**told)
+    campaign.record(NEXT, SETTINGS, trip=1.6, stable_until=END, day="2030-01-01")
+    campaign.tell(offset={"ech_power": 0.0})
+    for shot in (NEXT + 1, NEXT + 2, NEXT + 3):
+        fired = with_surface(shot, USUAL + 0.08, onset=3.0, ech_center=0.2)  # so only traces tell
+        campaign.record(shot, source=fired, day="2030-01-02")
+    after = campaign.propose(CONTEXT, day="2030-01-02")
+    moved = after.settings["ech_center"] - proposal.settings["ech_center"]
+    assert moved == pytest.approx(0.08 - offset, abs=0.035)
+    assert after.landing.offset == pytest.approx(offset, abs=0.01)
+    credited = re.findall(
+        r"told, ECH aim acts as if it were (\S+) rho higher", str(after.hypotheses)
+    )
+    assert sum(map(float, credited)) == pytest.approx(offset, abs=0.003)
 
 
 def test_what_the_surface_does_after_the_onset_is_not_read(campaign):

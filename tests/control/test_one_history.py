@@ -80,6 +80,19 @@ def test_two_things_told_add_up_and_are_credited_to_the_teller(tmp_path):
     assert all(sentence.startswith("From what was told") for sentence in campaign.hypotheses())
 
 
+@pytest.mark.parametrize("offset", [-1.0, 0.5])
+def test_a_told_offset_of_the_power_is_the_same_at_any_power_but_none(tmp_path, offset):
+    def chances(powers):
+        return [campaign.predict(SETTINGS | {"ech_power": p}).p_stable for p in powers]
+
+    campaign, delivered = new_campaign(tmp_path), np.array([0.6, 1.0, 2.0])
+    campaign.tell(offset={"ech_power": 0.0})
+    usual = chances([0, *delivered])
+    campaign.tell(offset={"ech_power": offset})
+    assert chances([0, *(delivered - offset)]) == pytest.approx(usual, abs=0.05)
+    assert f"ECH power acts as if it were {abs(offset):g} MW" in campaign.hypotheses()[0]
+
+
 def test_word_that_nothing_has_changed_spares_a_morning_its_doubt(tmp_path):
     """Few of the hypotheses have a change, so one seed's gain scatters by 0.008."""
     archive, narrow, gains = shared_archive(tmp_path), SETTINGS | {"ech_width": 0.035}, []

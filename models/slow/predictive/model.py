@@ -99,7 +99,7 @@ class Predictive:
 
     def shares(self, points: Tensor) -> Tensor:
         """(sample, point, ending) of the chance of a spoiled shot, in the order of `endings`."""
-        return self._shares(self.today.believed.apply(self.split(points)[0]))
+        return self._shares(self.today.believed.apply(self.scenario.device, self.split(points)[0]))
 
     @property
     def endings(self) -> Sequence[str]:
@@ -118,7 +118,14 @@ class Predictive:
     def offsets(self, point: Tensor) -> Tensor:
         """(hypothesis, setting) how much higher than set a (setting,) point acts, in its units."""
         device, changes = self.scenario.device, self.today.states.changes
-        return to_values(device, changes.apply(point)) - to_values(device, point)
+        return to_values(device, changes.apply(device, point)) - to_values(device, point)
+
+    def plasma_offsets(self, point: Tensor) -> Tensor:
+        """(hypothesis, setting) the part of `offsets` that is a moved plasma's, seen or told."""
+        device, states = self.scenario.device, self.today.states
+        seen = states.offsets.any(1, keepdim=True)
+        shift = (states.changes.shift - states.shown.shift).where(seen, states.placed)
+        return to_values(device, point + shift) - to_values(device, point)
 
     def harm(self, point: Tensor) -> float:
         """The factor by which a change has raised the hazard at a (setting,) point."""
@@ -132,9 +139,7 @@ class Predictive:
         device, states, traces = self.scenario.device, self.today.states, self.scenario.trace_model
         assert device.heating is not None
         aim = list(device.settings).index(device.heating.center)
-        of_plasma = (states.changes.shift - states.shown.shift).where(
-            states.offsets.any(1, keepdim=True), states.placed
-        )[:, aim]
+        of_plasma = self.plasma_offsets(point)[:, aim]
         # The place that matters may have moved more or less than the surface that traces show.
         shown = states.offsets @ traces.shifts[aim] if traces else of_plasma
         moved = -of_plasma.where(states.placed[:, aim] != 0, shown).median()
@@ -173,7 +178,8 @@ class Predictive:
         self, points: Tensor, joint: bool = False, preceded: bool = True
     ) -> tuple[Tensor, Tensor]:
         """As `Posterior.residual`; if not `preceded`, as if no shot before had any effect."""
-        inputs = self._inputs.at(self.scenario.device, self.today.believed.apply(points))
+        device = self.scenario.device
+        inputs = self._inputs.at(device, self.today.believed.apply(device, points))
         inputs = replace(inputs, precedents=inputs.precedents * preceded)
         return self.today.posterior.residual(inputs, joint)
 

@@ -59,7 +59,8 @@ def of_traces(
     lengths, tails, expected = spells.outcomes.exposed.sum(1), assumed.trace_tails, pool.offsets
     doubt = torch.zeros_like(traces.covariance)
     if emulator is not None:
-        acting = canonical(scenario.device, pool.shown[:, None].apply(spells.points))
+        device = scenario.device
+        acting = canonical(device, pool.shown[:, None].apply(device, spells.points))
         response = (emulator.mean_state(acting) - emulator.mean_state(spells.points)).double()
         response = lengths / lengths.sum() @ response
         # Where no past shot had a control's value, the model's own error looks like a shift of it.

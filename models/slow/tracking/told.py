@@ -12,7 +12,7 @@ from torch import Tensor
 
 from nextshot.data_pipeline.device import Device
 from nextshot.models.observation import Told
-from nextshot.models.slow.changes import movable, resample
+from nextshot.models.slow.changes import resample
 from nextshot.models.slow.tracking.hypotheses import Hypotheses, Kind
 from nextshot.models.space import normals, setting_ranges, to_points, to_values
 
@@ -35,7 +35,7 @@ def _applied(
     `shows` and `errors` are (hypothesis, 1): whether traces show it, and standard normals.
     """
     own = torch.tensor([name == told.setting for name in device.settings])
-    span, shiftable = setting_ranges(device).diff(dim=0)[0], movable(device)[0]
+    span = setting_ranges(device).diff(dim=0)[0]
     error = (abs(told.offset) / 4 * own).clamp(ERROR[0] * span, ERROR[1] * span) * errors
     moved = to_points(device, to_values(device, usual) + told.offset * own) + error - usual
     changes, shown = states.changes, states.shown
@@ -47,20 +47,9 @@ def _applied(
         shift = changes.shift - states.placed - unknown * explained + moved
         changes = replace(changes, shift=shift.where(own, changes.shift))
         return replace(states, changes=changes, placed=moved.where(own, states.placed))
-    # No heating stays no heating, so an offset of the power is a scaling.
-    shift, scale = (
-        moved * shiftable,
-        (1 + moved / usual.clamp(min=0.1 * span) * ~shiftable).clamp(min=0),
-    )
-    changes = replace(
-        changes,
-        shift=(shift + states.placed).where(own, changes.shift),
-        scale=scale.where(own, changes.scale),
-    )
-    seen = own & shows
-    shown = replace(
-        shown, shift=shift.where(seen, shown.shift), scale=scale.where(seen, shown.scale)
-    )
+    shift, seen = (moved + states.placed).where(own, changes.shift), own & shows
+    changes = replace(changes, shift=shift, scale=changes.scale.where(~own, 1))
+    shown = replace(shown, shift=moved.where(seen, shown.shift), scale=shown.scale.where(~seen, 1))
     return replace(states, changes=changes, shown=shown)
 
 
@@ -78,19 +67,27 @@ def rebased(
     """
     ancestors, span = resample(belief.log(), CARRIED), setting_ranges(device).diff(dim=0)
     carried = pool[ancestors]
-    acting = carried.changes.apply(usual) / span
+    acting = torch.cat([c.apply(device, usual) / span for c in (carried.changes, carried.shown)], 1)
     base = carried[[int((acting - acting.median(0).values).abs().sum(1).argmin())]]
-    # Traces of a moved plasma may only confirm what was told, and must not add to it.
-    plasma, ranks = single[single.kinds == Kind.PLASMA].after(base), torch.arange(CARRIED)
-    stated = carried
+    stated, ranks = carried, torch.arange(CARRIED)
     for number, each in enumerate(told):
         base = _applied(each, device, base, usual, shows=True)
-        plasma = _applied(each, device, plasma, usual, shows=False)
         shows, errors = ranks[:, None] % UNSEEN > 0, normals(CARRIED, 1, number)
         stated = _applied(each, device, stated, usual, shows, errors)
     carried = Hypotheses.joined([stated, carried])[ranks + CARRIED * (ranks % MISTAKEN == 1)]
-    others = single[(single.kinds != Kind.PLASMA) & (single.kinds != Kind.USUAL)].after(base)
-    fresh = Hypotheses.joined([single[:1], others, plasma])
+    fresh = Hypotheses.joined([single[:1], _on_top(single[1:], base)])
     pool = Hypotheses.joined([fresh, replace(carried, chances=0 * carried.chances)])
     is_carried = torch.arange(len(pool)) >= len(fresh)
     return pool, is_carried.double() / CARRIED, torch.cat([0 * fresh.kinds, ancestors])
+
+
+def _on_top(single: Hypotheses, base: Hypotheses) -> Hypotheses:
+    """A moved plasma can't add to a told surface that no trace has shown yet.
+
+    If it is near that, it confirms it, and otherwise it takes its place.
+    """
+    after, own = single.after(base), single.changes.shift
+    unshown = base.placed * ~base.offsets.any() * (single.kinds == Kind.PLASMA)[:, None]
+    confirms = (own - unshown).abs() < unshown.abs() / 2
+    changes = replace(after.changes, shift=after.changes.shift - own.where(confirms, unshown))
+    return replace(after, changes=changes, placed=after.placed - unshown * ~confirms)
