@@ -181,8 +181,9 @@ class Reasons:
         text = f"the beam should land at ρ {landing.center:.2f}"
         if abs(landing.offset) >= SHOWN_OFFSET:
             stated = [t.offset for t in told if (t.about, t.setting) == ("offset", aim)]
-            is_told = stated and abs(landing.offset - stated[-1]) < abs(landing.offset) / 2
-            source = "as was told" if is_told else "as the shots suggest"
+            source = f"though {stated[-1]:+.2f} was told" if stated else "as the shots suggest"
+            if stated and abs(landing.offset - stated[-1]) < SHOWN_OFFSET:
+                source = "as was told"
             text += f" ({beside(landing.offset, 'its aim')}, {source})"
         if surface in landing.surfaces:
             miss = round(landing.center, 2) - round(landing.surfaces[surface], 2)

@@ -128,6 +128,10 @@ def examine(proposer: Proposer, state: State, record: RecordedShot) -> PostMorte
         text += f". At {'the usual ' * (cause in device.context)}{best}"
         if device.heating and cause == device.heating.center:
             text = "The beam missed. With the best aim"
+        elif device.heating and cause == device.heating.power and shot.outside_window:
+            on, off = shot.outside_window
+            text = f"The heating was off then, as it is planned from {on:g} to {off:g} s"
+            text += f". With {best} on"
         sentences.append(f"{text}, the risk would have been {factors[cause]:.1f} times lower.")
     elif record.ending(device):
         sentences.append("Nothing stands out: no setting doubled the risk. It may have been luck.")
@@ -187,6 +191,12 @@ class _Traced:
         self.shown = {each.setting: each.achieved for each in scaled if each.achieved}
         self.shown |= {device.heating.power: device.heating.total} if device.heating else {}
         self.ran = self.over_time(self.settings, self.measured, record.trip)
+
+    @property
+    def outside_window(self) -> Span | None:
+        """The heating's window, if the last stretch lies outside it."""
+        window, middle = self.scenario.heating_window, self.times[-1] - self.width / 2
+        return window if window and not window[0] < middle < window[1] else None
 
     def binned(self, values: np.ndarray, times: np.ndarray | None = None) -> np.ndarray:
         """(stretch, ...) medians of (time, ...) values; NaN where there are none."""

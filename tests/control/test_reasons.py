@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 from nextshot import Archive, Campaign, InputError
 from nextshot.control.report.statistics import Rate, exact_test
 from nextshot.control.studies.postmortem import RISK
+from nextshot.models.slow.predictive.model import Predictive
 from nextshot.ui.cli import app
 
 
@@ -78,6 +79,26 @@ def test_what_was_told_is_credited_and_moves_the_landing(campaign, proposal):
     assert "q=2 as told" in why(campaign)
     landing = campaign.proposal.landing
     assert (landing.offset, landing.surfaces["q=2"]) == pytest.approx((0.05, 0.56), abs=0.01)
+    surface, aim = campaign.hypotheses()
+    assert surface == "From what was told, q=2 lies 0.06 outside its usual radius."
+    assert re.search(r"ECH aim acts as if it were 0\.0(49|5|51) rho higher", aim)
+
+
+def test_an_offset_that_is_not_believed_in_full_is_not_credited_to_the_teller(
+    campaign, monkeypatch
+):
+    campaign.tell(offset={"ech_center": 0.08})
+    monkeypatch.setattr(Predictive, "landing", lambda *_: (0.05, 0.0))
+    assert "(0.05 outside its aim, though +0.08 was told)" in why(campaign)
+
+
+def test_a_mode_that_came_before_the_heating_is_put_down_to_its_window(campaign):
+    campaign.configure(heating_window=(2.5, END))
+    campaign.accept(campaign.propose(CONTEXT))
+    campaign.record(NEXT, onset=2.0)
+    text = repr(campaign.explain())
+    assert "The heating was off then, as it is planned from 2.5 to 5.5 s" in text
+    assert "was 0.00 MW" not in text
 
 
 def test_after_a_disruption_it_says_what_that_changes(campaign):
