@@ -21,7 +21,7 @@ from nextshot.control.optimizers.base import (
     Settings,
     checked_answer,
 )
-from nextshot.control.plans.access import check_predictions
+from nextshot.control.plans.access import check_predictions, launch_warnings
 from nextshot.control.plans.plan import Plan
 from nextshot.control.plans.planning import make_plan, plan_exactly
 from nextshot.control.plans.reach import max_rates
@@ -87,6 +87,7 @@ class Draft:
             *assessed.warnings(searched=searched, for_goal=self.frontier is not None),
             advisor.outside_data(plan.settings),
             *plan.warnings,
+            *self._launch_warnings(plan),
             *advisor.warnings,
             *setup.scenario.warnings,
             *self._record_warnings(),
@@ -228,6 +229,14 @@ class Draft:
         if not same_settings(device, plan.settings, question.settings):
             typed = settings_text(device, question.settings)
             yield f"These settings can't be run as they are: {typed}. The plan is the nearest one."
+
+    def _launch_warnings(self, plan: Plan) -> list[str]:
+        """A plan knows only a reference shot's launch, and with none the archive's counts."""
+        device, scenario = self.device, self.setup.scenario
+        if scenario.reference is None and device.hardware and device.heating:
+            heated = plan.settings[device.heating.power] > 0
+            return launch_warnings(device.hardware, scenario.launch) * heated
+        return []
 
     def _record_warnings(self) -> Iterator[str]:
         state, shot = self.state, self.question.shot

@@ -63,7 +63,7 @@ def check_reference(device: Device, plan: Plan, reference: Shot | None) -> list[
             f"ECH access was checked only until {end:.3g} s, when the reference shot's flat-top "
             f"ends. ECH stays on until {plan.heating_window[1]:.3g} s."
         )
-    return warnings + _launch_warnings(hardware, reference)
+    return warnings + (launch_warnings(hardware, reference.info.launch) if reference else [])
 
 
 def accessible(device: Device, reference: Shot | None, window: Span | None) -> dict[str, Span]:
@@ -247,8 +247,8 @@ def _per_unit(
     return np.append(np.abs(held / level) if level else [], 1.0)
 
 
-def _launch_warnings(hardware: Hardware, reference: Shot | None) -> list[str]:
-    launch = reference.info.launch if reference else "unknown"
+def launch_warnings(hardware: Hardware, launch: str) -> list[str]:
+    """`launch` is that of the shots on which the forecast rests."""
     if launch == hardware.launch:
         return []
     past = "an unknown launch direction" if launch == "unknown" else f"{launch} launch"

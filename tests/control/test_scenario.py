@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import torch
 import toy
-from campaigns import REFERENCE, SETTINGS, small_archive
+from campaigns import DEVICE, REFERENCE, SETTINGS, small_archive
 
-from nextshot import Archive, InputError, Model, Scenario
+from nextshot import Archive, Campaign, InputError, Model, Scenario
 from nextshot.control.optimizers.default import Advisor
 from nextshot.data_pipeline.shot import Shot, ShotInfo
 from nextshot.models.observation import Observation, observe
@@ -102,7 +102,7 @@ def pool(scenario):
 def test_a_response_points_to_the_change_that_caused_it(scenario, pool):
     point, state = as_points(scenario.device, [SETTINGS]), scenario.emulator.mean_state
     shown = pool.shown[pool.kinds == Kind.DELIVERED]
-    response = (state(shown[17].apply(point)) - state(point))[0].double()
+    response = (state(shown[17].apply(scenario.device, point)) - state(point))[0].double()
     spells = Spells.of(
         scenario.device, scenario.prior, [Observation(1, SETTINGS, 5.5, False)], None
     )
@@ -253,3 +253,14 @@ def test_history_is_the_references_scenario_and_launch(tmp_path):
     assert (scenario.start, scenario.horizon, scenario.heating_window) == (1.5, 5.5, (1.2, 5.5))
     with pytest.raises(InputError, match="launch directions"):
         Scenario.build(archive)
+
+
+@pytest.mark.parametrize("launch", ["co", "counter", "unknown"])
+def test_with_no_reference_the_archives_launch_counts(tmp_path, launch):
+    archive = Archive.create(tmp_path / "a", DEVICE)
+    archive.add([Shot(ShotInfo(shot=1, settings=SETTINGS, onset=3.0, launch=launch))])
+    campaign = Campaign.create(tmp_path / "c", archive)
+    warned = [text for text in campaign.edit(SETTINGS).warnings if "rests on shots with" in text]
+    assert campaign.status()["launch"] == launch
+    assert [f"{launch} launch" in text for text in warned] == [True] * (launch != "co")
+    assert bool(campaign.botorch_model().predictive.scenario.modes) == (launch != "counter")

@@ -51,6 +51,7 @@ def write_fields(folder: Path, fields: Mapping[str, Any]) -> None:
     about = {name: fields[name] for name in PLAIN_FIELDS} | {
         "format": FORMAT,
         "endings": fields["endings"],
+        "pooled_launch": fields["pooled_launch"],
         "device": fields["device"].model_dump(mode="json"),
         "history": [asdict(observation) for observation in fields["history"]],
     }
@@ -84,6 +85,7 @@ def read_fields(folder: Path, model: Model | None) -> dict[str, Any]:
             for r in about["history"]
         ],
         "endings": tuple(about.get("endings", ())),
+        "pooled_launch": about.get("pooled_launch", "unknown"),
     } | {name: tensors.get(name) for name in TENSORS}
     if parts := with_prefix(tensors, "traces."):
         parts.pop("growth", None)  # which earlier methods fitted too

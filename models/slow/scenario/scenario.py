@@ -58,6 +58,7 @@ class Scenario:
         trained: (shot, setting) settings that the model learned from.
         particles: (particle, dimension) draws of the GP's mean, given the history.
         told_radius: Of the event's surface in rho, if only a person knows it. It isn't stored.
+        pooled_launch: That of the history's shots, where there is no reference.
     """
 
     device: Device
@@ -80,6 +81,7 @@ class Scenario:
     trained: Tensor | None = None
     particles: Tensor | None = None
     told_radius: float | None = None
+    pooled_launch: Launch = "unknown"
 
     @classmethod
     def build(
@@ -120,7 +122,8 @@ class Scenario:
             )
         end = building.forecast_end(device, similar, start, horizon)
         heating_window = heating_window or usual_heating_window(device, shot, start, end)
-        if shot is None and len({i.launch for i in similar} - {"unknown"}) > 1:
+        launches = {i.launch for i in similar if i.launch != "unknown"}
+        if shot is None and len(launches) > 1:
             raise InputError(
                 "The archive mixes launch directions, which must not be pooled. Name a reference "
                 "shot that has today's."
@@ -139,6 +142,7 @@ class Scenario:
         simulated = archive.simulated or (model is not None and model.simulated)
         times = start, horizon, end, heating_window
         parts |= {"warnings": [], "endings": tuple(endings)}
+        parts["pooled_launch"] = min(launches, default="unknown")
         scenario = cls(device, shot, *times, kernel, simulated, past, **parts)
         scenario = fit(
             scenario if model else scenario._watching_surface(archive, assumed), assumed, seed
@@ -172,7 +176,7 @@ class Scenario:
 
     @property
     def launch(self) -> Launch:
-        return "unknown" if self.reference is None else self.reference.info.launch
+        return self.pooled_launch if self.reference is None else self.reference.info.launch
 
     @cached_property
     def fitted(self) -> Hyperparameters:
