@@ -142,6 +142,13 @@ def test_advice_is_to_stop_after_repeated_disruptions(campaign):
     assert campaign.advice().verdict == "go on"
 
 
+def test_a_campaigns_own_disruptions_outweigh_an_archive_that_had_none(campaign):
+    assert campaign.predict(SETTINGS).endings["disruption"] < 0.03
+    for shot in (NEXT, NEXT + 1):
+        campaign.record(shot, SETTINGS, onset=2.5, ending="disruption")
+    assert campaign.predict(SETTINGS).endings["disruption"] > 0.15
+
+
 def test_a_cap_reaches_the_optimizer_and_needs_its_ending_to_count(campaign):
     campaign.configure(require=["ech_power <= 2", "Disruption ≤ 10%"])
     state = Log(campaign.folder / "log.sqlite").read()

@@ -15,6 +15,7 @@ from nextshot.models.slow.scenario import Scenario
 from nextshot.models.space import as_points, canonical, heating_columns, normals
 
 LEVEL_SPREAD, SLOPE_SPREAD = 1.5, 3.0  # of the priors on log odds; slopes are over a range
+OWN_SPREAD = 1.0  # the same, from the archive to a campaign, whose few shots must be able to tell
 OTHER_ENDING = -1.5  # the log odds of an ending against the event, before any shot
 NEWTON_STEPS, DRAWS = 8, 64
 
@@ -35,8 +36,10 @@ class Shares:
         points = as_points(self.device, [seen.settings for seen in spoiled])
         columns = [self.endings.index(seen.ending or self.device.event_key) for seen in spoiled]
         came = one_hot(torch.tensor(columns, dtype=torch.long), len(self.endings))
-        features, offsets = self._inputs(points)
-        spreads = features.new_tensor([LEVEL_SPREAD] + [SLOPE_SPREAD] * (features.shape[1] - 1))
+        archived = {seen.shot for seen in scenario.history}
+        features, offsets = self._inputs(points, [seen.shot not in archived for seen in spoiled])
+        slopes = [SLOPE_SPREAD] * (features.shape[1] - 2)
+        spreads = features.new_tensor([LEVEL_SPREAD, OWN_SPREAD, *slopes])
         precision = spreads.repeat_interleave(len(self.endings)) ** -2
         weights = features.new_zeros(len(spreads), len(self.endings))
         for _ in range(NEWTON_STEPS):
@@ -53,11 +56,11 @@ class Shares:
         """(sample, point, ending) for (point, setting)."""
         if len(self.endings) == 1:
             return points.new_ones(DRAWS, len(points), 1)
-        features, offsets = self._inputs(points)
+        features, offsets = self._inputs(points, [True] * len(points))
         return (offsets + features @ self._weights).softmax(-1)
 
-    def _inputs(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        """(point, feature) features, and (point, ending) log odds."""
+    def _inputs(self, points: Tensor, own: Sequence[bool]) -> tuple[Tensor, Tensor]:
+        """(point, feature) features, and (point, ending) log odds. `own` are the campaign's."""
         mean, points = self._particles.mean, canonical(self.device, points)
         of_modes = points.new_zeros(len(points), 1)
         if len(mean.modes) > 1:
@@ -67,7 +70,7 @@ class Shares:
         known = {mode.ending: of_modes[:, number] for number, mode in enumerate(mean.modes)}
         known = {self.device.event_key: of_modes[:, 0]} | known
         offsets = [known.get(ending, 0 * of_modes[:, 0] + OTHER_ENDING) for ending in self.endings]
-        features = [points.new_ones(len(points)), mean.offsets(points)]
+        features = [points.new_ones(len(points)), points.new_tensor(own), mean.offsets(points)]
         if self.device.heating is not None:
             # A shot with no power before its mode may have had some after it, and ended by that.
             features.append((points[:, heating_columns(self.device)[0]] <= 0).double())
