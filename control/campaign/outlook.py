@@ -8,7 +8,7 @@ from nextshot.control.goals.requirements import Requirement, listed, parse_all
 from nextshot.control.log.entries import Setup
 from nextshot.control.optimizers.base import DEFAULT_OPTIMIZER, Request
 from nextshot.control.plans.plan import Plan
-from nextshot.control.wording import chance_text
+from nextshot.control.wording import chance_text, shots_text
 from nextshot.data_pipeline.errors import InputError
 from nextshot.models.forecast import Forecast
 
@@ -89,6 +89,13 @@ class Assessment:
                 yield (
                     f"No model or shot tells the {name_of(device, name)} yet, so this proposal "
                     f"takes no account of it. Record each shot's traces, or its measured {name}."
+                )
+        predictive = self.advisor.predictive(self.request.shot, self.request.day)
+        for name in self.quantities:
+            if strays := predictive.quantity(name).strays:
+                yield (
+                    f"The {name_of(device, name)} of {shots_text(strays)} is far from the other "
+                    "shots', so it is left out. Check the value and its unit."
                 )
         if doubted := listed(r for r in self._broken(surely=False) if r not in self.unmet):
             aside = ", and the goal is set aside" if goal else ""

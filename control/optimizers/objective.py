@@ -9,6 +9,7 @@ from nextshot.control.optimizers.space import Space
 from nextshot.models.slow.predictive.model import Predictive
 
 INTERVAL = 1.2816  # standard deviations to either end of an 80% interval
+NOISE = 0.05  # of a signal's highest plausible value
 MOVING_COST = 0.015  # of a chance, for a whole span; an actuator that makes no difference stays put
 CAP_MARGIN = 0.5  # standard deviations of a share: a search ends where a forecast is too hopeful
 
@@ -19,9 +20,11 @@ def estimate(predictive: Predictive, name: str, point: Tensor) -> Estimate | Non
         return None
     mean, spread = map(float, predictive.value(name, point[None]))
     shots = predictive.quantity(name).shots if spread else None
-    return Estimate(
-        mean=mean, interval=(mean - INTERVAL * spread, mean + INTERVAL * spread), shots=shots
-    )
+    least, most = predictive.device.plausible(name)
+    # A power or a density is plausible a little below zero only as a sensor's noise.
+    least = max(least, 0) if least > -NOISE * most else least
+    low, mean, high = (max(mean + side * INTERVAL * spread, least) for side in (-1, 0, 1))
+    return Estimate(mean=mean, interval=(low, high), shots=shots)
 
 
 class Objective:

@@ -6,7 +6,9 @@ The sizes of these parts maximise the evidence.
 """
 
 from collections.abc import Sequence
+from itertools import compress
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -23,6 +25,7 @@ GUESSED_SPREAD = 0.1  # of the quantity, while nothing else tells
 USUAL_SIZES = torch.tensor([8.0, 1.0, 0.3, 0.5, 0.1, 0.2]).double()
 """In spreads of the residuals: linear over a range, Matérn, day, campaign, brevity and shot."""
 UPDATES = 12
+STRAY = 30.0  # times the usual value, or that many times less
 LENGTH = 0.5  # of the Matérn part, in ranges
 
 
@@ -32,6 +35,7 @@ class Quantity:
     Attributes:
         known: There is a model that predicts it, or a shot that measured it.
         shots: How many it has learned from.
+        strays: The shots that are left out, as their value seems to be in another unit.
         spread: About how much shots differ from the prior.
     """
 
@@ -50,6 +54,9 @@ class Quantity:
             if not seen.off_scenario and seen.reference is None:
                 rows.append((seen, {**traced, **seen.measured}.get(name), True))
         rows = [row for row in rows if row[1] is not None][-MOST_SHOTS:]
+        strays = _strays(np.array([value for _, value, _ in rows], float))
+        self.strays = [seen.shot for seen, *_ in compress(rows, strays)]
+        rows = list(compress(rows, ~strays))
         self.shots = len(rows)
         self.known = bool(rows) or self._codec is not None
         shots, whole = [seen for seen, *_ in rows], (scenario.start, scenario.end)
@@ -136,3 +143,11 @@ class Quantity:
             shown = torch.einsum("i,ijp,j->p", self._weights, parts, self._weights) * variances**2
             known = torch.einsum("ij,ijp->p", self._inverse, parts) * variances
             variances = (shown + USUAL_SIZES.square()) / (known + 1)
+
+
+def _strays(values: np.ndarray) -> np.ndarray:
+    """(shot,) which are orders of magnitude off, if most lie within a factor of three."""
+    if len(values) < 3:
+        return np.zeros(len(values), bool)
+    low, high = np.quantile(np.abs(values), [0.25, 0.75], method="nearest")
+    return (3 * low > high) & ((np.abs(values) > STRAY * high) | (np.abs(values) < low / STRAY))

@@ -26,6 +26,24 @@ def bench(folder, specs, stable, rows):
     return Campaign.create(folder / "campaign", archive)
 
 
+@pytest.mark.parametrize("slip", [1000, 0.001])
+def test_a_value_in_another_unit_is_named_and_left_out_of_its_forecast(campaign, slip):
+    campaign.configure(maximize="wmhd")
+    for number, value in enumerate([0.004, 0.0042, 0.0041, 0.004 * slip], NEXT):
+        campaign.record(number, SETTINGS, stable_until=5.5, measured={"wmhd": value})
+    proposal = campaign.edit(SETTINGS)
+    assert proposal.quantities["wmhd"].mean == pytest.approx(0.0041, rel=0.05)
+    assert any(f"shot {NEXT + 3} is far from the other" in text for text in proposal.warnings)
+
+
+def test_an_energy_is_never_forecast_below_zero(campaign):
+    campaign.configure(maximize="wmhd")
+    for number, beta_n in enumerate(np.linspace(2.5, 3.5, 9), NEXT):
+        own, measured = SETTINGS | {"beta_n": beta_n}, {"wmhd": beta_n - 2.2}
+        campaign.record(number, own, stable_until=5.5, measured=measured)
+    assert campaign.edit(SETTINGS | {"beta_n": 1.5}).quantities["wmhd"].interval[0] == 0
+
+
 def test_a_maximized_context_is_chosen_and_a_higher_chance_costs_some_of_it(campaign, proposal):
     before = proposal
     assert before.outlook is None
