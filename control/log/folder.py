@@ -30,6 +30,7 @@ from nextshot.data_pipeline.progress import Progress
 from nextshot.data_pipeline.shot import Shot
 from nextshot.models.observation import Observation, observe
 from nextshot.models.slow.similar_shots import known_horizon, similar_shots
+from nextshot.models.support.doubts import of_labels, of_order
 
 if TYPE_CHECKING:
     from nextshot.models.fast.model import Model
@@ -164,6 +165,7 @@ class Sources:
                 "The list of its shots shows what is missing. Add that as labels, and start a new "
                 "campaign."
             )
+        yield from filter(None, [of_labels(infos), of_order(infos)])
         heating, reference = device.heating, scenario.reference
         traced = reference is not None and bool(reference.signals)
         guessed = recipe.heating_window is None and scenario.heating_window is not None

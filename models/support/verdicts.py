@@ -12,6 +12,7 @@ from nextshot.data_pipeline.schema import Span
 from nextshot.data_pipeline.shot import ShotInfo
 from nextshot.models.space import as_settings, from_unit, setting_ranges
 from nextshot.models.support.design import Design
+from nextshot.models.support.doubts import of_labels
 
 Grade = Literal["supported", "weak", "unsupported"]
 
@@ -55,8 +56,8 @@ class Support:
 def judge_controls(device: Device, infos: Sequence[ShotInfo]) -> dict[str, Support]:
     if not device.controls:
         return {}
-    design = Design.of(device, infos)
-    return {name: _Control(device, design, name).support() for name in device.controls}
+    design, doubt = Design.of(device, infos), of_labels(infos)
+    return {name: _Control(device, design, name).support(doubt) for name in device.controls}
 
 
 class _Control:
@@ -68,7 +69,7 @@ class _Control:
         self.shares = np.sort(self.own.dropna())
         self.onsets = int(design.shots["event"][self.own.notna()].sum())
 
-    def support(self) -> Support:
+    def support(self, label_doubt: str) -> Support:
         if (shots := len(self.shares)) < SHOTS[1]:
             why = f"Too few shots have it and an outcome: {shots}."
             return Support("unsupported", why, shots, scan=self._values([0.5, 0.35, 0.65, 0.2]))
@@ -82,6 +83,7 @@ class _Control:
 
         span = f"Nine shots in ten have it from {self._text(low, high)}"
         doubts = [
+            (2 * bool(label_doubt), label_doubt),
             (_past(-shots, -np.array(SHOTS)), f"Only {shots} shots have it."),
             (_past(-self.onsets, -np.array(ONSETS)), f"{self.onsets} of its shots had an onset."),
             (_past(low - high, -np.array(SPAN)), f"{span}, a narrow part of its range."),
