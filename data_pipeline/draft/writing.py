@@ -193,7 +193,7 @@ class _Draft:
         low, high = (float(f"{level:.6g}") for level in (levels.min(), levels.max()))
         setting: dict[str, Any] = {"role": "control", "unit": seen.unit or "1"}
         setting |= {"range": [low, high], "description": seen.label}
-        if 0 < 100 * low <= high:
+        if 0 < 100 * low <= high and np.median(levels) < high / 4:  # as evenly spread ones aren't
             setting["scale"] = "log"
         elif seen.unit is None and not (levels % 1).any():
             setting["whole"] = True

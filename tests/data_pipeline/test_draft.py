@@ -56,6 +56,13 @@ def test_a_german_log_with_a_verdict_and_a_duration(tmp_path):
     assert 7 < proposed(tmp_path)["gas_puff"] < 11
 
 
+def test_evenly_spread_values_get_no_log_scale_for_one_near_zero(tmp_path):
+    gas = np.linspace(0.002, 1, 30)
+    columns = {"shot": range(1, 31), "gas (Pa)": gas, "Stored energy (J)": 5 + np.sin(3 * gas)}
+    pd.DataFrame(columns).to_csv(tmp_path / "scan.csv", index=False)
+    assert archive_of(tmp_path, tmp_path / "scan.csv").device.settings["gas"].scale == "linear"
+
+
 def test_an_optimization_log_with_no_outcome_and_no_shot_heading(tmp_path):
     rng = np.random.default_rng(1)
     bias, pressure = rng.uniform(-100, 100, 40).round(), 10 ** rng.uniform(-5, -2, 40)
