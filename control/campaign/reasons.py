@@ -187,10 +187,14 @@ class Reasons:
             text += f" ({beside(landing.offset, 'its aim')}, {source})"
         if surface in landing.surfaces:
             miss = round(landing.center, 2) - round(landing.surfaces[surface], 2)
-            text += f", {beside(miss, surface)}" + " as told" * any(t.about == "q2" for t in told)
+            radius = landing.surfaces[surface]
+            as_told = any(t.radius and abs(t.radius - radius) < 2 * SHOWN_OFFSET for t in told)
+            text += f", {beside(miss, surface)}" + " as told" * as_told
             if round(abs(miss), 2) > SHOWN_OFFSET:
                 there = self._with({aim: self.settings[aim] - miss})
                 text += f" (landing on {surface} would give {self._against(there)})"
+        elif self.predictive.scenario.modes:
+            text += f", but nothing shows where {surface} is, so tell it if you know"
         return [text]
 
     def _power(self, request: Request) -> list[str]:

@@ -1,12 +1,13 @@
 """What the archive says about a reference shot's scenario."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.errors import InputError
-from nextshot.data_pipeline.shot import Shot, ShotInfo
+from nextshot.data_pipeline.shot import Launch, Shot, ShotInfo
 from nextshot.models.observation import departures, scenario_distances
 
 ANCHORS = 32
@@ -17,6 +18,20 @@ def similar_shots(
     device: Device, infos: Sequence[ShotInfo], reference: ShotInfo | None
 ) -> list[ShotInfo]:
     return [info for info in infos if not departures(device, reference, info)]
+
+
+def pooled_launch(
+    device: Device, similar: Sequence[ShotInfo], reference: ShotInfo | None
+) -> Launch:
+    """The one to learn from. Where a reference has none: today's, or else the commonest."""
+    launches = Counter[Launch](info.launch for info in similar if info.launch != "unknown")
+    if reference is None and len(launches) > 1:
+        raise InputError(
+            "The archive mixes launch directions, which must not be pooled. Name a reference "
+            "shot that has today's."
+        )
+    today = device.hardware and device.hardware.launch
+    return max(launches, key=lambda n: (n == today, launches[n])) if launches else "unknown"
 
 
 def nearest_in_scenario(

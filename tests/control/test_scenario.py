@@ -264,3 +264,24 @@ def test_with_no_reference_the_archives_launch_counts(tmp_path, launch):
     assert campaign.status()["launch"] == launch
     assert [f"{launch} launch" in text for text in warned] == [True] * (launch != "co")
     assert bool(campaign.botorch_model().predictive.scenario.modes) == (launch != "counter")
+
+
+def test_an_unheated_reference_takes_only_shots_of_todays_launch(tmp_path):
+    launches = enumerate(["unknown", "co", "counter", "counter"], 1)
+    archive = Archive.create(tmp_path, DEVICE)
+    archive.add(Shot(ShotInfo(shot=n, settings=SETTINGS, onset=3, launch=to)) for n, to in launches)
+    assert [seen.shot for seen in Scenario.build(archive, reference=1).history] == [1, 2]
+
+
+@pytest.mark.parametrize("blank", [True, False])
+def test_a_log_of_spoiled_shots_alone_or_in_reverse_is_warned_of(tmp_path, blank):
+    def info(n):
+        stable = {} if blank else {"stable_until": 5.5}
+        day = f"2020-01-{n if blank else 30 - n:02}"
+        return ShotInfo(shot=n, settings=SETTINGS, day=day, **({"onset": 3} if n % 3 else stable))
+
+    (archive := Archive.create(tmp_path / "a", DEVICE)).add(Shot(info(n)) for n in range(1, 25))
+    campaign = Campaign.create(tmp_path / "c", archive)
+    assert ("8 of 24 archived shots have no outcome" in str(campaign.warnings)) == blank
+    assert ("no other was stable" in campaign.support()["ech_center"].why) == blank
+    assert ("go back in time" in str(campaign.warnings)) != blank

@@ -24,6 +24,7 @@ from nextshot.models.slow.tracking.trace_evidence import TraceModel
 
 FORMAT = 3
 TENSORS = ("history_log_rates", "typical", "trained", "particles")
+ADDED_FIELDS = ("pooled_launch", "shown_radius")  # which older scenarios lack
 PLAIN_FIELDS = (
     "start",
     "horizon",
@@ -51,7 +52,7 @@ def write_fields(folder: Path, fields: Mapping[str, Any]) -> None:
     about = {name: fields[name] for name in PLAIN_FIELDS} | {
         "format": FORMAT,
         "endings": fields["endings"],
-        "pooled_launch": fields["pooled_launch"],
+        **{name: fields[name] for name in ADDED_FIELDS},
         "device": fields["device"].model_dump(mode="json"),
         "history": [asdict(observation) for observation in fields["history"]],
     }
@@ -85,7 +86,7 @@ def read_fields(folder: Path, model: Model | None) -> dict[str, Any]:
             for r in about["history"]
         ],
         "endings": tuple(about.get("endings", ())),
-        "pooled_launch": about.get("pooled_launch", "unknown"),
+        **{name: about[name] for name in ADDED_FIELDS if name in about},
     } | {name: tensors.get(name) for name in TENSORS}
     if parts := with_prefix(tensors, "traces."):
         parts.pop("growth", None)  # which earlier methods fitted too

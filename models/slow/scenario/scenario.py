@@ -30,6 +30,7 @@ from nextshot.models.slow.scenario.correction import fit
 from nextshot.models.slow.scenario.file import read_fields, write_fields
 from nextshot.models.slow.scenario.predictor import Predictor, predicted_prior
 from nextshot.models.slow.similar_shots import (
+    pooled_launch,
     similar_shots,
     typical_shot,
     usual_heating_window,
@@ -58,7 +59,8 @@ class Scenario:
         trained: (shot, setting) settings that the model learned from.
         particles: (particle, dimension) draws of the GP's mean, given the history.
         told_radius: Of the event's surface in rho, if only a person knows it. It isn't stored.
-        pooled_launch: That of the history's shots, where there is no reference.
+        pooled_launch: That of the history's shots.
+        shown_radius: Of the event's surface in those, if the reference doesn't show it.
     """
 
     device: Device
@@ -82,6 +84,7 @@ class Scenario:
     particles: Tensor | None = None
     told_radius: float | None = None
     pooled_launch: Launch = "unknown"
+    shown_radius: float | None = None
 
     @classmethod
     def build(
@@ -122,12 +125,8 @@ class Scenario:
             )
         end = building.forecast_end(device, similar, start, horizon)
         heating_window = heating_window or usual_heating_window(device, shot, start, end)
-        launches = {i.launch for i in similar if i.launch != "unknown"}
-        if shot is None and len(launches) > 1:
-            raise InputError(
-                "The archive mixes launch directions, which must not be pooled. Name a reference "
-                "shot that has today's."
-            )
+        launch = pooled_launch(device, similar, info)
+        similar = [i for i in similar if i.launch in (launch, "unknown")]
         progress("Preparing the prior", 0, 2)
         past = building.observed(archive, similar, heating_window, endings)
         parts = building.no_prior(past)
@@ -142,13 +141,23 @@ class Scenario:
         simulated = archive.simulated or (model is not None and model.simulated)
         times = start, horizon, end, heating_window
         parts |= {"warnings": [], "endings": tuple(endings)}
-        parts["pooled_launch"] = min(launches, default="unknown")
-        scenario = cls(device, shot, *times, kernel, simulated, past, **parts)
+        scenario = cls(device, shot, *times, kernel, simulated, past, pooled_launch=launch, **parts)
+        scenario = scenario._finding_surface(archive)
         scenario = fit(
             scenario if model else scenario._watching_surface(archive, assumed), assumed, seed
         )
         progress("Preparing the prior", 2, 2)
         return scenario
+
+    def _finding_surface(self, archive: Archive) -> "Scenario":
+        """In the shots like a reference that lacks the profile, or that ended at once."""
+        surface = self.device.event.surface
+        if not (self.reference and self.modes and surface) or self.modes[0].radii is not None:
+            return self
+        shots = archive.read([seen.shot for seen in self.history[-building.MAX_SURFACES :]])
+        lines = (building.surface_line(self.device, surface, self.edges, s, {}) for s in shots)
+        found = [line for line in lines if line is not None]
+        return replace(self, shown_radius=float(torch.stack(found).median())) if found else self
 
     def _watching_surface(self, archive: Archive, assumed: Assumptions) -> "Scenario":
         """With no model to read traces by, they still show where the mode's surface is."""
@@ -176,7 +185,8 @@ class Scenario:
 
     @property
     def launch(self) -> Launch:
-        return self.pooled_launch if self.reference is None else self.reference.info.launch
+        own = self.reference.info.launch if self.reference else "unknown"
+        return self.pooled_launch if own == "unknown" else own
 
     @cached_property
     def fitted(self) -> Hyperparameters:
@@ -211,10 +221,10 @@ class Scenario:
             for key, ending in device.endings.items()
             if (surface := ending.surface) and (key == device.event_key or key in self.endings)
         ]
+        if modes[0].radii is None and (radius := self.shown_radius or self.told_radius):
+            modes[0] = replace(modes[0], radii=torch.full((BINS,), radius).double())
         if modes[0].radii is not None:
             modes[0] = replace(modes[0], radii=modes[0].radii + self.surface_correction)
-        elif self.told_radius is not None:
-            modes[0] = replace(modes[0], radii=torch.full((BINS,), self.told_radius).double())
         return modes
 
     @cached_property
