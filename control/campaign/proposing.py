@@ -5,18 +5,25 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from nextshot.control import checks
 from nextshot.control.campaign.draft import Draft
-from nextshot.control.log.entries import LoggedProposal, LoggedRequest, RecordedShot
+from nextshot.control.log.entries import (
+    LoggedProposal,
+    LoggedRequest,
+    RecordedShot,
+    ScenarioSummary,
+)
 from nextshot.control.log.folder import Folder
 from nextshot.control.log.state import State
 from nextshot.control.plans.plan import Plan
-from nextshot.models.observation import Observation, departures
+from nextshot.models.observation import Observation, Told, departures
 
 if TYPE_CHECKING:
     from nextshot.control.optimizers.default import Advisor
+    from nextshot.models.slow.scenario import Scenario
 
 TRACED_SHOTS = 32  # the latest whose traces are loaded; `Belief` looks back over 31 at most
 
@@ -48,7 +55,7 @@ class Proposer:
                 known, new = self._new_advisor(state), state.shots
             for observation in self.observations(state, new):
                 known.tell(observation)
-            known.hear(list(state.told.values()))
+            known.hear(self._told(state, known.scenario))
             self._advisor, self._records = known, state.shots
             self._scenario_name = state.setup.scenario.name
             yield known
@@ -72,9 +79,29 @@ class Proposer:
         )
 
     def _earlier(self, state: State, record: RecordedShot) -> int | None:
-        """The reference that a shot was fired under, if it is not the present one."""
-        reference = state.scenarios[record.scenario].reference
-        return None if reference == state.setup.scenario.reference else reference
+        """The reference that a shot was fired under, if it is of another scenario than today's."""
+        then = state.scenarios[record.scenario]
+        return then.reference if self._has_left(then, state.setup.scenario) else None
+
+    def _has_left(self, then: ScenarioSummary, now: ScenarioSummary) -> bool:
+        old = then.reference_info
+        return bool(old and departures(self.device, now.reference_info, old))
+
+    def _told(self, state: State, scenario: "Scenario") -> list[Told]:
+        """In order. A radius counts from today's usual one, and not at all in another scenario."""
+        heard, now = [], state.setup.scenario
+        radii = scenario.modes[0].radii if scenario.modes else None
+        for entry, told in state.told.items():
+            if told.radius is not None:
+                if self._has_left(then := state.setup_at(entry).scenario, now):
+                    continue
+                if radii is not None and (told.setting is None or then.name != now.name):
+                    assert self.device.heating is not None
+                    offset = round(float(radii.mean()) - told.radius, 4)
+                    aim = self.device.heating.center
+                    told = told.model_copy(update={"setting": aim, "offset": offset})
+            heard.append(told)
+        return sorted(heard, key=attrgetter("since"))
 
     def observations(self, state: State, records: list[RecordedShot]) -> list[Observation]:
         taught = [(r, seen) for r in records if (seen := r.observation(self.device))]
@@ -114,6 +141,6 @@ class Proposer:
 
 
 def _told_radius(state: State) -> float | None:
-    """Of the mode's surface, where the scenario shows none from which it could be an offset."""
-    told = [each.radius for each in state.told.values() if each.setting is None]
-    return next(filter(None, reversed(told)), None)
+    """The surface's first, where the scenario shows none from which it could be an offset."""
+    told = sorted(state.told.values(), key=attrgetter("since"))
+    return next((each.radius for each in told if each.radius and each.setting is None), None)

@@ -67,9 +67,12 @@ def statements(
 def entries(state: State, told: list[LoggedTold]) -> list[LoggedTold | Retraction]:
     """What is new. It replaces whatever was told of the same thing from the same shot."""
     news = [each for each in told if each not in state.told.values()]
-    topics = {(each.about, each.setting, each.since) for each in news}
-    replaced = [n for n, old in state.told.items() if (old.about, old.setting, old.since) in topics]
+    replaced = [n for n, old in state.told.items() if _topic(old) in map(_topic, news)]
     return [*(Retraction(entry=number) for number in replaced), *news]
+
+
+def _topic(told: LoggedTold) -> tuple[str, str | None, int]:
+    return "change" if told.about == "unchanged" else told.about, told.setting, told.since
 
 
 def retraction(state: State, entry: int) -> list[Retraction]:

@@ -18,6 +18,7 @@ NOTABLE_FACTOR = 1.4
 FAR = 0.25  # from the nearest past shot, in ranges
 FEWEST_FOR_GAPS = 20  # shots; fewer leave gaps everywhere
 AGREED = 0.75  # the share of hypotheses that must have a control moved the same way
+AS_TOLD = 0.25  # of an offset, by which it may differ from what was told
 UNTRACED = "A plasma that has changed the other way would look the same."
 DELIVERED = "The traces show that it is delivered otherwise than logged."
 PLASMA = "The traces put this down to a plasma that differs from the reference."
@@ -42,15 +43,14 @@ def describe_changes(predictive: Predictive, told: Sequence[Told]) -> list[str]:
     if predictive.scenario.trace_model and (latest or any(seen.traces for seen in past[-8:])):
         why = DELIVERED if cause == "delivered" and predictive.scenario.rollouts else HIDDEN
     stated = {each.setting: each.offset for each in told if each.about == "offset"}
-    for name, middle, acts, interval in _shifts(device, predictive.offsets(last) - of_plasma):
-        if abs(middle - stated.get(name, 0)) < abs(middle) / 3:
-            credited.append(f"From what was told, {acts}.")
+    for name, size, interval in _shifts(device, predictive.offsets(last) - of_plasma):
+        if abs(size - stated.get(name, 0)) < AS_TOLD * abs(size):
+            credited.append(f"From what was told, {_acts(device, name, stated[name])}.")
         elif cause is not None:
-            counted = ", counting what was told" * bool(stated.get(name))
-            found.append(f"{acts}{counted} ({interval}). {why * (cause != 'plasma')}".strip())
-    if cause is not None:
-        shifts = _shifts(device, of_plasma - placed)
-        found += [f"{acts} ({interval}). {PLASMA}" for *_, acts, interval in shifts]
+            acts = _acts(device, name, size) + ", counting what was told" * bool(stated.get(name))
+            found.append(f"{acts} ({interval}). {why * (cause != 'plasma')}".strip())
+    for name, size, interval in _shifts(device, of_plasma - placed) if cause else ():
+        found.append(f"{_acts(device, name, size)} ({interval}). {PLASMA}")
     if cause is not None and (factor := predictive.harm(last)) > NOTABLE_FACTOR:
         found.append(
             f"Settings like shot {like.shot}'s have about {quantity(factor, '1', 2)} times "
@@ -61,18 +61,19 @@ def describe_changes(predictive: Predictive, told: Sequence[Told]) -> list[str]:
     return credited + found
 
 
-def _shifts(device: Device, offsets: Tensor) -> Iterator[tuple[str, float, str, str]]:
-    """Each clear one of (hypothesis, setting) offsets: its setting, size, words and interval."""
+def _shifts(device: Device, offsets: Tensor) -> Iterator[tuple[str, float, str]]:
+    """Each clear one of (hypothesis, setting) offsets: its setting, its size and its interval."""
     for (name, setting), own in zip(device.settings.items(), offsets.numpy().T, strict=True):
-        low, middle, high = np.quantile(own, [0.1, 0.5, 0.9]).tolist()
-        agreed = (own * middle > 0).mean() > AGREED
-        if agreed and abs(middle) >= NOTABLE_SHARE * np.ptp(setting.range):
-            size, side = quantity(abs(middle), setting.unit, 2), "higher" if middle > 0 else "lower"
-            acts = f"{label(device, name)} acts as if it were {size} {side} than set"
-            least, most = (
-                quantity(e, "1", 2) for e in ((low, high) if middle > 0 else (-high, -low))
-            )
-            yield name, middle, acts, f"80% interval {least} to {most}"
+        size = float(np.median(own))
+        if (own * size > 0).mean() > AGREED and abs(size) >= NOTABLE_SHARE * np.ptp(setting.range):
+            low, high = np.quantile(np.sign(size) * own, [0.1, 0.9])
+            yield name, size, f"80% interval {quantity(low, '1', 2)} to {quantity(high, '1', 2)}"
+
+
+def _acts(device: Device, name: str, offset: float) -> str:
+    size = quantity(abs(offset), device.settings[name].unit, 2)
+    side = "higher" if offset > 0 else "lower"
+    return f"{label(device, name)} acts as if it were {size} {side} than set"
 
 
 def describe_carry_over(predictive: Predictive) -> list[str]:
@@ -98,8 +99,9 @@ def outside_data(device: Device, past: Sequence[Observation], settings: Settings
     heated = [row for row, o in enumerate(past) if heating and o.settings[heating.power] > 0]
     for column, (name, setting) in enumerate(device.settings.items()):
         # A shot without power has only stand-ins for its aim and width.
-        is_aim = heating and heated and name in (heating.center, heating.width)
-        rows = heated if is_aim else list(range(len(past)))
+        is_aim = heating and name in (heating.center, heating.width)
+        if not (rows := heated if is_aim else list(range(len(past)))):
+            continue
         offsets, values = apart[rows, column], np.array([past[row].settings[name] for row in rows])
         below, above = values[offsets <= 0], values[offsets >= 0]
         proposed = f"{label(device, name)} is {amount(device, name, settings[name])}"

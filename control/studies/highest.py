@@ -52,9 +52,10 @@ class Highest:
             "the controls inside their limits and largest steps."
         ]
         if self.proposal is None:
+            best = chance_text(self.best[1])
             sentences.append(
                 f"No shot was found with a chance of {goal}. The best has "
-                f"{chance_text(self.best[1])}, at {text(self.best[0])}."
+                f"{'just under ' * (best == goal)}{best}, at {text(self.best[0])}."
             )
         else:
             value, (low, high), top = self.proposal.context[name], self.interval, self.searched[1]

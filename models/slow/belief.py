@@ -222,20 +222,30 @@ class Belief:
         return self._rows
 
     def _advance(
-        self, rows: list[_Row], past: list[Observation], shot: float, after_night: bool
+        self,
+        rows: list[_Row],
+        past: list[Observation],
+        shot: float,
+        after_night: bool,
+        reference: int | None = None,
     ) -> tuple[Hypotheses, Step]:
         """The pool for the shot that follows, and its step as long as nothing is seen of it."""
         pool, ancestors = rows[-1].pool if rows else self._single, None
         belief = rows[-1].step.after if rows else (pool.kinds == Kind.USUAL).double()
         told = [t for t in self.told if (past[-1].shot if rows else -inf) < t.since <= shot]
         offsets = [each for each in told if each.setting is not None]
+        if rows and past[-1].reference != reference and (heating := self.scenario.device.heating):
+            # Another scenario's surface is where its own reference has it.
+            offsets.insert(0, Told(about="q2", since=past[-1].shot, setting=heating.center))
         if offsets or (after_night and belief[pool.kinds != Kind.USUAL].sum() > CLEAR):
             device, usual = self.scenario.device, self.scenario.mean.centre
             if past:
                 usual = (
                     as_points(device, [seen.settings for seen in past[-BLOCK:]]).median(0).values
                 )
-            pool, belief, ancestors = rebased(device, self._single, pool, belief, offsets, usual)
+            pool, belief, ancestors = rebased(
+                self.scenario, self._single, pool, belief, offsets, usual
+            )
         chance = self._rate * (1 if after_night else self.assumed.midday_share)
         if not rows and self._rate and any(s.shot < shot for s in self.observations):
             chance = CHANGED_BEFORE
@@ -247,7 +257,7 @@ class Belief:
         scenario, particles, rows = self.scenario, archived.particles, self._rows
         is_archived = any(seen.shot == past.shot for past in scenario.history[-CARRIED:])
         after_night = not rows or seen.day != before[-1].day or rows[-1].is_archived != is_archived
-        pool, step = self._advance(rows, before, seen.shot, after_night)
+        pool, step = self._advance(rows, before, seen.shot, after_night, seen.reference)
         if seen.reference in self.earlier:
             scenario = self.earlier[seen.reference].assuming(self.assumed)
             if scenario.mean.dimensions == archived.draws.shape[1]:

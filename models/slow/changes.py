@@ -7,30 +7,36 @@ from torch import Tensor
 
 from nextshot.data_pipeline.device import Device
 from nextshot.models.slow.batch import Batch
+from nextshot.models.space import to_points, to_values
 
 
 @dataclass(frozen=True)
 class Changes(Batch):
-    """Settings x act as x × scale + shift, and the log hazard rises by (rise + slopes · x)₊.
+    """Settings x act as x × scale + shift + bias, and the log hazard rises by (rise + slopes · x)₊.
 
-    `rise` is (..., 1), and the others are (..., setting).
+    `rise` is (..., 1), and the others are (..., setting). A `bias` is an offset that was told, in
+    the setting's own unit, while on a log scale a `shift` is a ratio.
     """
 
     shift: Tensor
     scale: Tensor
+    bias: Tensor
     rise: Tensor
     slopes: Tensor
 
     @classmethod
     def none(cls, device: Device, count: int = 1) -> "Changes":
         zeros = torch.zeros(count, len(device.settings), dtype=torch.float64)
-        return cls(zeros, zeros + 1, zeros[:, :1], zeros)
+        return cls(zeros, zeros + 1, zeros, zeros[:, :1], zeros)
 
     def apply(self, device: Device, points: Tensor) -> Tensor:
         """How (..., setting) settings act. No heating stays no heating."""
+        acting = points * self.scale + self.shift
+        if not self.bias.any():
+            return acting
         power = _is_power(device)
-        acting = points * self.scale + self.shift * (~power | (points > 0))
-        return acting.clamp(min=0).where(power, acting)
+        values = to_values(device, acting) + self.bias * (~power | (points > 0))
+        return to_points(device, values.clamp(min=0).where(power, values))
 
     def harm(self, points: Tensor) -> Tensor:
         """(..., 1) what the log hazard gains at (..., setting) settings."""
@@ -39,7 +45,8 @@ class Changes(Batch):
     def then(self, other: "Changes") -> "Changes":
         """Two harms add up only where both are felt."""
         harm = self.rise + other.rise, self.slopes + other.slopes
-        return Changes(self.shift * other.scale + other.shift, self.scale * other.scale, *harm)
+        shift, bias = self.shift * other.scale + other.shift, self.bias * other.scale + other.bias
+        return Changes(shift, self.scale * other.scale, bias, *harm)
 
     def mean(self) -> "Changes":
         return Changes(*(values.mean(0) for values in vars(self).values()))

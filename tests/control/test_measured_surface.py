@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from campaigns import CONTEXT, DEVICE, END, NEXT, SETTINGS, traced
+from campaigns import CONTEXT, DEVICE, END, NEXT, OTHER_REFERENCE, SETTINGS, traced
 
 from nextshot import Archive, Campaign
 
@@ -49,6 +49,67 @@ def test_it_is_followed_once_whatever_was_told_before(campaign, proposal, told, 
         r"told, ECH aim acts as if it were (\S+) rho higher", str(after.hypotheses)
     )
     assert sum(map(float, credited)) == pytest.approx(offset, abs=0.003)
+
+
+def fire(campaign, radius, count=3):
+    """Stable shots on the best aim, which lies 0.06 inside the surface."""
+    for shot in range(campaign.next_shot, campaign.next_shot + count):
+        campaign.record(shot, source=with_surface(shot, radius, ech_center=radius - 0.06))
+
+
+def stands(campaign):
+    landing = campaign.propose(CONTEXT).landing
+    return landing.surfaces["q=2"], landing.center
+
+
+def test_traces_that_confirm_a_second_told_surface_do_not_move_it_again(campaign):
+    for radius in (0.42, 0.58):
+        campaign.tell(q2=radius)
+        fire(campaign, radius)
+    assert stands(campaign) == pytest.approx((0.58, 0.52), abs=0.025)
+
+
+def test_a_told_offset_of_the_aim_keeps_a_surface_that_traces_have_moved(campaign):
+    fire(campaign, 0.58)
+    campaign.tell(offset={"ech_center": 0.03})
+    assert stands(campaign) == pytest.approx((0.58, 0.52), abs=0.03)
+
+
+@pytest.mark.parametrize("told", [True, False])
+def test_a_new_reference_that_shows_a_move_does_not_have_it_twice(tmp_path, told):
+    (archive := Archive.create(tmp_path / "a", DEVICE)).add([with_surface(1, USUAL)])
+    campaign = Campaign.create(tmp_path / "c", archive, reference=1)
+    if told:
+        campaign.tell(q2=0.42)
+    fire(campaign, 0.42, count=4)
+    _, aim = stands(campaign)
+    campaign.configure(reference=5)
+    assert stands(campaign) == pytest.approx((0.42, aim), abs=0.025)
+
+
+def test_another_scenario_has_its_own_surface(campaign):
+    campaign.tell(q2=0.58)
+    fire(campaign, 0.58)
+    campaign.configure(reference=OTHER_REFERENCE)
+    assert stands(campaign)[0] == pytest.approx(USUAL, abs=0.01)
+
+
+def test_with_no_profile_each_told_radius_holds_from_its_own_shot(tmp_path):
+    (archive := Archive.create(tmp_path / "a", DEVICE)).add([traced(1, without=["q"])])
+    campaign = Campaign.create(tmp_path / "c", archive, reference=1)
+    assert "nothing shows where q=2 is" in campaign.propose(CONTEXT).reasons[1]
+    campaign.record(2, SETTINGS, stable_until=END)
+    campaign.tell(q2=0.6)
+    campaign.tell(q2=0.45, since=2)
+    assert stands(campaign) == pytest.approx((0.6, 0.6), abs=0.04)
+
+
+@pytest.mark.parametrize("reference", [{"without": ["q"]}, {"onset": 1.52}])
+def test_like_shots_show_the_surface_if_the_reference_does_not(tmp_path, reference):
+    others = [with_surface(shot, 0.3, onset=2.5) for shot in range(2, 8)]
+    (archive := Archive.create(tmp_path / "a", DEVICE)).add([traced(1, **reference), *others])
+    campaign = Campaign.create(tmp_path / "c", archive, reference=1)
+    assert campaign.propose(CONTEXT).settings["ech_center"] == pytest.approx(0.3, abs=0.05)
 
 
 def test_what_the_surface_does_after_the_onset_is_not_read(campaign):

@@ -93,6 +93,13 @@ def test_a_told_offset_of_the_power_is_the_same_at_any_power_but_none(tmp_path, 
     assert f"ECH power acts as if it were {abs(offset):g} MW" in campaign.hypotheses()[0]
 
 
+def test_the_last_word_on_a_change_before_one_shot_stands(tmp_path):
+    campaign = new_campaign(tmp_path)
+    for word in ("changed", "unchanged", "changed"):
+        told = campaign.tell(**{word: True})
+    assert [each.about for each in told.values()] == ["change"]
+
+
 def test_word_that_nothing_has_changed_spares_a_morning_its_doubt(tmp_path):
     """Few of the hypotheses have a change, so one seed's gain scatters by 0.008."""
     archive, narrow, gains = shared_archive(tmp_path), SETTINGS | {"ech_width": 0.035}, []

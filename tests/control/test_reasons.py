@@ -81,7 +81,7 @@ def test_what_was_told_is_credited_and_moves_the_landing(campaign, proposal):
     assert (landing.offset, landing.surfaces["q=2"]) == pytest.approx((0.05, 0.56), abs=0.01)
     surface, aim = campaign.hypotheses()
     assert surface == "From what was told, q=2 lies 0.06 outside its usual radius."
-    assert re.search(r"ECH aim acts as if it were 0\.0(49|5|51) rho higher", aim)
+    assert aim == "From what was told, ECH aim acts as if it were 0.05 rho higher than set."
 
 
 def test_an_offset_that_is_not_believed_in_full_is_not_credited_to_the_teller(

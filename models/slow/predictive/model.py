@@ -122,9 +122,7 @@ class Predictive:
 
     def plasma_offsets(self, point: Tensor) -> Tensor:
         """(hypothesis, setting) the part of `offsets` that is a moved plasma's, seen or told."""
-        device, states = self.scenario.device, self.today.states
-        seen = states.offsets.any(1, keepdim=True)
-        shift = (states.changes.shift - states.shown.shift).where(seen, states.placed)
+        device, shift = self.scenario.device, self.today.states.of_plasma
         return to_values(device, point + shift) - to_values(device, point)
 
     def harm(self, point: Tensor) -> float:

@@ -86,10 +86,17 @@ class Hypotheses(Batch):
         pool = cls.joined(parts)
         return replace(pool, chances=pool.chances / pool.chances.sum())
 
+    @property
+    def of_plasma(self) -> Tensor:
+        """(hypothesis, setting) what a moved plasma adds to its shift, as told or else as seen."""
+        seen = self.offsets.any(1, keepdim=True) & ~self.placed.any(1, keepdim=True)
+        return (self.changes.shift - self.shown.shift).where(seen, self.placed)
+
     def after(self, base: "Hypotheses") -> "Hypotheses":
-        """Each on top of one that has already come about."""
+        """Each on top of one that has come about. A plasma that moves is no longer as told."""
         changes, shown = base.changes.then(self.changes), base.shown.then(self.shown)
-        offsets, placed = base.offsets + self.offsets, base.placed + self.placed
+        offsets = base.offsets + self.offsets
+        placed = base.placed * (self.kinds != Kind.PLASMA)[:, None]
         return Hypotheses(self.kinds, self.chances, changes, shown, offsets, placed)
 
 

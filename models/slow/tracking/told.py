@@ -10,11 +10,11 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from nextshot.data_pipeline.device import Device
 from nextshot.models.observation import Told
-from nextshot.models.slow.changes import resample
-from nextshot.models.slow.tracking.hypotheses import Hypotheses, Kind
-from nextshot.models.space import normals, setting_ranges, to_points, to_values
+from nextshot.models.slow.changes import Changes, resample
+from nextshot.models.slow.scenario import Scenario
+from nextshot.models.slow.tracking.hypotheses import Hypotheses
+from nextshot.models.space import normals, setting_ranges
 
 CHANCES = {"change": 0.9, "unchanged": 0.0}  # of a change; work may leave a machine as it was
 ERROR = (0.005, 0.015)  # the least and the most that a stated offset is off, in the control's range
@@ -24,37 +24,48 @@ UNSEEN, MISTAKEN = 4, 16  # one told offset in so many shows in no trace, or is 
 
 def _applied(
     told: Told,
-    device: Device,
+    scenario: Scenario,
     states: Hypotheses,
-    usual: Tensor,
     shows: Tensor | bool,
     errors: Tensor | float = 0.0,
 ) -> Hypotheses:
-    """With its control set near the (setting,) `usual` point, and all else as it was.
+    """With its control set, and all else as it was.
 
     `shows` and `errors` are (hypothesis, 1): whether traces show it, and standard normals.
     """
+    device, changes, shown = scenario.device, states.changes, states.shown
     own = torch.tensor([name == told.setting for name in device.settings])
     span = setting_ranges(device).diff(dim=0)[0]
     error = (abs(told.offset) / 4 * own).clamp(ERROR[0] * span, ERROR[1] * span) * errors
-    moved = to_points(device, to_values(device, usual) + told.offset * own) + error - usual
-    changes, shown = states.changes, states.shown
-    if told.about == "q2":
-        # A shift of unknown cause stays, unless this explains it.
-        unknown = changes.shift - shown.shift - states.placed
-        inferred = states.offsets.any(1, keepdim=True)
-        explained = (inferred | ((unknown - moved).abs() < unknown.abs())) & (changes.scale == 1)
-        shift = changes.shift - states.placed - unknown * explained + moved
-        changes = replace(changes, shift=shift.where(own, changes.shift))
-        return replace(states, changes=changes, placed=moved.where(own, states.placed))
-    shift, seen = (moved + states.placed).where(own, changes.shift), own & shows
-    changes = replace(changes, shift=shift, scale=changes.scale.where(~own, 1))
-    shown = replace(shown, shift=moved.where(seen, shown.shift), scale=shown.scale.where(~seen, 1))
-    return replace(states, changes=changes, shown=shown)
+    moved = (told.offset + error).expand_as(changes.shift) * own
+    if told.about != "q2":
+        stated = replace(Changes.none(device, len(states)), bias=moved)
+        changes = _with(changes, replace(stated, shift=states.of_plasma), own)
+        return replace(states, changes=changes, shown=_with(shown, stated, own & shows))
+    # A shift of unknown cause stays, unless this explains it.
+    unknown = changes.shift - shown.shift - states.of_plasma
+    explained = ((unknown - moved).abs() < unknown.abs()) & (changes.scale == 1)
+    further = moved - states.of_plasma
+    # The place that matters may move less or more than the surface does.
+    shift = changes.shift - unknown * explained
+    shift = shift + further * (1 + scenario.fitted.assumptions.plasma_error * errors)
+    # Traces are now expected to show the surface there, so that they don't move it again.
+    traces, offsets, aim = scenario.trace_model, states.offsets, int(own.byte().argmax())
+    if traces is not None:
+        unshown = moved[:, [aim]] - offsets @ traces.shifts[aim, :, None]
+        offsets = offsets + traces.likeliest_offsets(unshown, aim)
+    changes = replace(changes, shift=shift.where(own, changes.shift))
+    return replace(states, changes=changes, offsets=offsets, placed=moved)
+
+
+def _with(changes: Changes, stated: Changes, where: Tensor) -> Changes:
+    """As `stated` in some ([hypothesis,] setting) places."""
+    names = "shift", "scale", "bias"
+    return replace(changes, **{n: vars(stated)[n].where(where, vars(changes)[n]) for n in names})
 
 
 def rebased(
-    device: Device,
+    scenario: Scenario,
     single: Hypotheses,
     pool: Hypotheses,
     belief: Tensor,
@@ -65,29 +76,18 @@ def rebased(
 
     `single` are changes of the usual machine, and `usual` the (setting,) settings of late.
     """
+    device = scenario.device
     ancestors, span = resample(belief.log(), CARRIED), setting_ranges(device).diff(dim=0)
     carried = pool[ancestors]
     acting = torch.cat([c.apply(device, usual) / span for c in (carried.changes, carried.shown)], 1)
     base = carried[[int((acting - acting.median(0).values).abs().sum(1).argmin())]]
     stated, ranks = carried, torch.arange(CARRIED)
     for number, each in enumerate(told):
-        base = _applied(each, device, base, usual, shows=True)
+        base = _applied(each, scenario, base, shows=True)
         shows, errors = ranks[:, None] % UNSEEN > 0, normals(CARRIED, 1, number)
-        stated = _applied(each, device, stated, usual, shows, errors)
+        stated = _applied(each, scenario, stated, shows, errors)
     carried = Hypotheses.joined([stated, carried])[ranks + CARRIED * (ranks % MISTAKEN == 1)]
-    fresh = Hypotheses.joined([single[:1], _on_top(single[1:], base)])
+    fresh = Hypotheses.joined([single[:1], single[1:].after(base)])
     pool = Hypotheses.joined([fresh, replace(carried, chances=0 * carried.chances)])
     is_carried = torch.arange(len(pool)) >= len(fresh)
     return pool, is_carried.double() / CARRIED, torch.cat([0 * fresh.kinds, ancestors])
-
-
-def _on_top(single: Hypotheses, base: Hypotheses) -> Hypotheses:
-    """A moved plasma can't add to a told surface that no trace has shown yet.
-
-    If it is near that, it confirms it, and otherwise it takes its place.
-    """
-    after, own = single.after(base), single.changes.shift
-    unshown = base.placed * ~base.offsets.any() * (single.kinds == Kind.PLASMA)[:, None]
-    confirms = (own - unshown).abs() < unshown.abs() / 2
-    changes = replace(after.changes, shift=after.changes.shift - own.where(confirms, unshown))
-    return replace(after, changes=changes, placed=after.placed - unshown * ~confirms)

@@ -72,6 +72,11 @@ class TraceModel:
         found = self.surprises[self.shots == shot]
         return found[0] if len(found) else None
 
+    def likeliest_offsets(self, shifts: Tensor, setting: int) -> Tensor:
+        """(..., state) of a plasma that has moved by (..., 1) shifts of one setting."""
+        along = self.shifts[setting] @ self.covariance
+        return shifts * along / (along @ self.shifts[setting]).clamp(min=SURFACE_ERROR**2 / 100)
+
     def plasma_changes(
         self, device: Device, count: int, assumed: Assumptions, seed: int
     ) -> tuple[Tensor, Tensor]:

@@ -26,6 +26,15 @@ def bench(folder, specs, stable, rows):
     return Campaign.create(folder / "campaign", archive)
 
 
+def test_a_told_offset_on_a_log_scale_is_no_ratio(tmp_path):
+    rows = [{"gas": gas} for gas in np.geomspace(1, 100, 60).tolist()]
+    specs = {"gas": {"range": [1, 100], "scale": "log"}}
+    campaign = bench(tmp_path, specs, lambda row: 5 < row["gas"] < 15, rows)
+    best = campaign.propose().settings["gas"]
+    campaign.tell(offset={"gas": -12})
+    assert campaign.propose().settings["gas"] == pytest.approx(best + 12, abs=2)
+
+
 @pytest.mark.parametrize("slip", [1000, 0.001])
 def test_a_value_in_another_unit_is_named_and_left_out_of_its_forecast(campaign, slip):
     campaign.configure(maximize="wmhd")
