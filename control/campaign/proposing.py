@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from nextshot.control import checks
@@ -13,6 +12,7 @@ from nextshot.control.campaign.draft import Draft
 from nextshot.control.log.entries import (
     LoggedProposal,
     LoggedRequest,
+    LoggedTold,
     RecordedShot,
     ScenarioSummary,
 )
@@ -48,14 +48,14 @@ class Proposer:
                 known is None
                 or self._scenario_name != state.setup.scenario.name
                 or state.shots[: len(told)] != told
-                or known.scenario.told_radius != _told_radius(state)
+                or known.scenario.told_radius != self._told_radius(state)
                 or {r.shot for r in new} & {past.shot for past in known.scenario.history}
                 or any(self._earlier(state, record) is not None for record in new)
             ):
                 known, new = self._new_advisor(state), state.shots
             for observation in self.observations(state, new):
                 known.tell(observation)
-            known.hear(self._told(state, known.scenario))
+            known.hear(list(self._heard(state, known.scenario)))
             self._advisor, self._records = known, state.shots
             self._scenario_name = state.setup.scenario.name
             yield known
@@ -68,7 +68,7 @@ class Proposer:
             if (reference := self._earlier(state, record)) is not None:
                 earlier[reference] = self.folder.scenario(state.scenarios[record.scenario])
         scenario = self.folder.scenario(state.setup.scenario).without(state.settled)
-        if (radius := _told_radius(state)) is not None:
+        if (radius := self._told_radius(state)) is not None:
             scenario = replace(scenario, told_radius=radius, particles=None)
         return Advisor(
             scenario,
@@ -87,21 +87,30 @@ class Proposer:
         old = then.reference_info
         return bool(old and departures(self.device, now.reference_info, old))
 
-    def _told(self, state: State, scenario: "Scenario") -> list[Told]:
-        """In order. A radius counts from today's usual one, and not at all in another scenario."""
-        heard, now = [], state.setup.scenario
-        radii = scenario.modes[0].radii if scenario.modes else None
-        for entry, told in state.told.items():
-            if told.radius is not None:
-                if self._has_left(then := state.setup_at(entry).scenario, now):
-                    continue
-                if radii is not None and (told.setting is None or then.name != now.name):
-                    assert self.device.heating is not None
+    def _standing(self, state: State) -> list[tuple[int, LoggedTold]]:
+        """What was told, by entry and in order of shots; but no radius of another scenario."""
+        now = state.setup.scenario
+        return [
+            (entry, told)
+            for entry, told in sorted(state.told.items(), key=lambda pair: pair[1].since)
+            if told.radius is None or not self._has_left(state.setup_at(entry).scenario, now)
+        ]
+
+    def _told_radius(self, state: State) -> float | None:
+        """The surface's first, where the scenario shows none from which it could be an offset."""
+        radii = (told.radius for _, told in self._standing(state) if told.setting is None)
+        return next(filter(None, radii), None)
+
+    def _heard(self, state: State, scenario: "Scenario") -> Iterator[Told]:
+        """A radius counts from today's usual one, which a rebuilt scenario may have moved."""
+        radii, heating = scenario.modes[0].radii if scenario.modes else None, self.device.heating
+        for entry, told in self._standing(state):
+            if told.radius is not None and radii is not None and heating:
+                rebuilt = state.setup_at(entry).scenario.name != state.setup.scenario.name
+                if rebuilt or told.setting is None:
                     offset = round(float(radii.mean()) - told.radius, 4)
-                    aim = self.device.heating.center
-                    told = told.model_copy(update={"setting": aim, "offset": offset})
-            heard.append(told)
-        return sorted(heard, key=attrgetter("since"))
+                    told = told.model_copy(update={"setting": heating.center, "offset": offset})
+            yield told
 
     def observations(self, state: State, records: list[RecordedShot]) -> list[Observation]:
         taught = [(r, seen) for r in records if (seen := r.observation(self.device))]
@@ -113,15 +122,15 @@ class Proposer:
     ) -> Observation:
         """With what only the campaign knows: the shot's reference, its knots and its traces."""
         traces = self.folder.traces(record) if recent or record.departures else None
-        planned = state.scenarios[record.scenario].heating_window
-        present = state.setup.scenario
+        then, present = state.scenarios[record.scenario], state.setup.scenario
+        planned, launches = then.heating_window, {then.launch, present.launch} - {"unknown"}
         reference, departed = self._earlier(state, record), bool(record.departures)
         if departed and traces and not departures(self.device, present.reference_info, traces.info):
             reference, departed = None, False  # the scenario changed before the reference did
         return replace(
             seen,
             reference=reference,
-            off_scenario=departed or record.off_scenario is not None,
+            off_scenario=departed or record.off_scenario is not None or len(launches) > 1,
             knots=record.knots,
             heating_window=record.heated or self.device.heating_window(seen.settings, planned),
             measured=record.measured,
@@ -138,9 +147,3 @@ class Proposer:
                 checks.within(self.device, name, question.settings[name], state.setup.limits[name])
         with self.advisor(state) as advisor:
             return Draft(self.folder, advisor, state, question).finish(chosen)
-
-
-def _told_radius(state: State) -> float | None:
-    """The surface's first, where the scenario shows none from which it could be an offset."""
-    told = sorted(state.told.values(), key=attrgetter("since"))
-    return next((each.radius for each in told if each.radius and each.setting is None), None)

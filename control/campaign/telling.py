@@ -66,7 +66,13 @@ def statements(
 
 def entries(state: State, told: list[LoggedTold]) -> list[LoggedTold | Retraction]:
     """What is new. It replaces whatever was told of the same thing from the same shot."""
-    news = [each for each in told if each not in state.told.values()]
+    reference = state.setup.scenario.reference
+    standing = [
+        old
+        for entry, old in state.told.items()
+        if old.radius is None or state.setup_at(entry).scenario.reference == reference
+    ]
+    news = [each for each in told if each not in standing]
     replaced = [n for n, old in state.told.items() if _topic(old) in map(_topic, news)]
     return [*(Retraction(entry=number) for number in replaced), *news]
 

@@ -35,7 +35,8 @@ def describe_changes(predictive: Predictive, told: Sequence[Told]) -> list[str]:
     last = as_points(device, [like.settings])[0]
     placed, of_plasma = predictive.today.states.placed, predictive.plasma_offsets(last)
     found, credited = [], []
-    if abs(moved := -float(placed.sum(1).median())) >= SHOWN_OFFSET:
+    is_told = placed.any(1).float().mean() > 0.5
+    if is_told and abs(moved := predictive.landing(last)[1]) >= SHOWN_OFFSET:
         where = beside(moved, "its usual radius")
         credited.append(f"From what was told, {surface_name(device)} lies {where}.")
     latest = predictive.scenario.history[-1:] == [past[-1]]

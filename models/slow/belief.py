@@ -235,8 +235,10 @@ class Belief:
         told = [t for t in self.told if (past[-1].shot if rows else -inf) < t.since <= shot]
         offsets = [each for each in told if each.setting is not None]
         if rows and past[-1].reference != reference and (heating := self.scenario.device.heating):
-            # Another scenario's surface is where its own reference has it.
-            offsets.insert(0, Told(about="q2", since=past[-1].shot, setting=heating.center))
+            # Another scenario's surface is as its reference has it, or as was last told of it.
+            unmoved = Told(about="q2", since=past[-1].shot, setting=heating.center)
+            said = [t for t in self.told if t.about == "q2" and t.setting and t.since <= shot]
+            offsets.insert(0, said[-1] if said and reference is None else unmoved)
         if offsets or (after_night and belief[pool.kinds != Kind.USUAL].sum() > CLEAR):
             device, usual = self.scenario.device, self.scenario.mean.centre
             if past:

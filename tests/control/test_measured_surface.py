@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from campaigns import CONTEXT, DEVICE, END, NEXT, OTHER_REFERENCE, SETTINGS, traced
+from campaigns import CONTEXT, DEVICE, END, NEXT, OTHER_REFERENCE, REFERENCE, SETTINGS, traced
 
 from nextshot import Archive, Campaign
 
@@ -92,16 +92,39 @@ def test_another_scenario_has_its_own_surface(campaign):
     fire(campaign, 0.58)
     campaign.configure(reference=OTHER_REFERENCE)
     assert stands(campaign)[0] == pytest.approx(USUAL, abs=0.01)
+    campaign.record(campaign.next_shot, SETTINGS, stable_until=END)
+    campaign.configure(reference=REFERENCE)
+    assert stands(campaign) == pytest.approx((0.58, 0.52), abs=0.03)
+
+
+def test_a_radius_can_be_told_again_of_another_scenario(campaign):
+    campaign.tell(q2=0.58)
+    campaign.configure(reference=OTHER_REFERENCE)
+    campaign.tell(q2=0.58)
+    assert stands(campaign)[0] == pytest.approx(0.58, abs=0.01)
+
+
+def test_a_place_that_lags_behind_a_told_surface_is_not_put_down_to_the_beam(campaign):
+    campaign.tell(q2=0.62)
+    for shot in range(NEXT, NEXT + 8):
+        aim, onset = (0.61, 1.8) if shot % 2 else (0.5, None)
+        campaign.record(shot, source=with_surface(shot, 0.62, onset, ech_center=aim))
+    landing = campaign.propose(CONTEXT).landing
+    assert (landing.offset, landing.surfaces["q=2"]) == pytest.approx((0, 0.62), abs=0.01)
+    assert landing.center < 0.54
 
 
 def test_with_no_profile_each_told_radius_holds_from_its_own_shot(tmp_path):
-    (archive := Archive.create(tmp_path / "a", DEVICE)).add([traced(1, without=["q"])])
+    shots = [traced(0, ip=1.4, without=["q"]), traced(1, without=["q"])]
+    (archive := Archive.create(tmp_path / "a", DEVICE)).add(shots)
     campaign = Campaign.create(tmp_path / "c", archive, reference=1)
     assert "nothing shows where q=2 is" in campaign.propose(CONTEXT).reasons[1]
     campaign.record(2, SETTINGS, stable_until=END)
     campaign.tell(q2=0.6)
     campaign.tell(q2=0.45, since=2)
     assert stands(campaign) == pytest.approx((0.6, 0.6), abs=0.04)
+    campaign.configure(reference=0)
+    assert "nothing shows where q=2 is" in campaign.propose(CONTEXT).reasons[1]
 
 
 @pytest.mark.parametrize("reference", [{"without": ["q"]}, {"onset": 1.52}])

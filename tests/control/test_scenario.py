@@ -285,3 +285,14 @@ def test_a_log_of_spoiled_shots_alone_or_in_reverse_is_warned_of(tmp_path, blank
     assert ("8 of 24 archived shots have no outcome" in str(campaign.warnings)) == blank
     assert ("no other was stable" in campaign.support()["ech_center"].why) == blank
     assert ("go back in time" in str(campaign.warnings)) != blank
+
+
+def test_own_shots_of_another_launch_are_off_the_scenario(tmp_path):
+    (archive := Archive.create(tmp_path / "a", DEVICE)).add(
+        Shot(ShotInfo(shot=n, settings=SETTINGS, stable_until=5.5, launch=launch))
+        for n, launch in enumerate(["co", "counter"], 1)
+    )
+    campaign = Campaign.create(tmp_path / "c", archive, reference=2)
+    campaign.record(3, SETTINGS, onset=2.0)
+    campaign.configure(reference=1)
+    assert [seen.off_scenario for seen in campaign.observations()[1]] == [True]

@@ -140,8 +140,7 @@ class Predictive:
         of_plasma = self.plasma_offsets(point)[:, aim]
         # The place that matters may have moved more or less than the surface that traces show.
         shown = states.offsets @ traces.shifts[aim] if traces else of_plasma
-        moved = -of_plasma.where(states.placed[:, aim] != 0, shown).median()
-        return float((self.offsets(point)[:, aim] - of_plasma).median()), float(moved)
+        return float((self.offsets(point)[:, aim] - of_plasma).median()), -float(shown.median())
 
     @property
     def surface_radii(self) -> Tensor | None:

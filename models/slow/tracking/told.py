@@ -23,39 +23,37 @@ UNSEEN, MISTAKEN = 4, 16  # one told offset in so many shows in no trace, or is 
 
 
 def _applied(
-    told: Told,
-    scenario: Scenario,
-    states: Hypotheses,
-    shows: Tensor | bool,
-    errors: Tensor | float = 0.0,
+    told: Told, scenario: Scenario, states: Hypotheses, shows: Tensor | bool, errors: Tensor
 ) -> Hypotheses:
     """With its control set, and all else as it was.
 
-    `shows` and `errors` are (hypothesis, 1): whether traces show it, and standard normals.
+    Args:
+        shows: (hypothesis, 1) whether traces show an offset.
+        errors: (hypothesis, 2) standard normals: of what was told, and of how far the place that
+            matters follows a surface.
     """
     device, changes, shown = scenario.device, states.changes, states.shown
     own = torch.tensor([name == told.setting for name in device.settings])
     span = setting_ranges(device).diff(dim=0)[0]
-    error = (abs(told.offset) / 4 * own).clamp(ERROR[0] * span, ERROR[1] * span) * errors
-    moved = (told.offset + error).expand_as(changes.shift) * own
+    error = (abs(told.offset) / 4 * own).clamp(ERROR[0] * span, ERROR[1] * span) * errors[:, :1]
+    moved = (told.offset + error) * own
     if told.about != "q2":
         stated = replace(Changes.none(device, len(states)), bias=moved)
         changes = _with(changes, replace(stated, shift=states.of_plasma), own)
         return replace(states, changes=changes, shown=_with(shown, stated, own & shows))
-    # A shift of unknown cause stays, unless this explains it.
-    unknown = changes.shift - shown.shift - states.of_plasma
-    explained = ((unknown - moved).abs() < unknown.abs()) & (changes.scale == 1)
-    further = moved - states.of_plasma
-    # The place that matters may move less or more than the surface does.
-    shift = changes.shift - unknown * explained
-    shift = shift + further * (1 + scenario.fitted.assumptions.plasma_error * errors)
     # Traces are now expected to show the surface there, so that they don't move it again.
     traces, offsets, aim = scenario.trace_model, states.offsets, int(own.byte().argmax())
     if traces is not None:
         unshown = moved[:, [aim]] - offsets @ traces.shifts[aim, :, None]
         offsets = offsets + traces.likeliest_offsets(unshown, aim)
+    stretch = scenario.fitted.assumptions.plasma_error * errors[:, 1:]
+    placed = moved + stretch * (moved - states.of_plasma) * own
+    # A shift of unknown cause stays, unless this explains it.
+    unknown = changes.shift - shown.shift - states.of_plasma
+    explained = ((unknown - moved).abs() < unknown.abs()) & (changes.scale == 1)
+    shift = shown.shift + unknown * ~explained + placed
     changes = replace(changes, shift=shift.where(own, changes.shift))
-    return replace(states, changes=changes, offsets=offsets, placed=moved)
+    return replace(states, changes=changes, offsets=offsets, placed=placed)
 
 
 def _with(changes: Changes, stated: Changes, where: Tensor) -> Changes:
@@ -83,8 +81,8 @@ def rebased(
     base = carried[[int((acting - acting.median(0).values).abs().sum(1).argmin())]]
     stated, ranks = carried, torch.arange(CARRIED)
     for number, each in enumerate(told):
-        base = _applied(each, scenario, base, shows=True)
-        shows, errors = ranks[:, None] % UNSEEN > 0, normals(CARRIED, 1, number)
+        base = _applied(each, scenario, base, True, span.new_zeros(1, 2))
+        shows, errors = ranks[:, None] % UNSEEN > 0, normals(CARRIED, 2, number)
         stated = _applied(each, scenario, stated, shows, errors)
     carried = Hypotheses.joined([stated, carried])[ranks + CARRIED * (ranks % MISTAKEN == 1)]
     fresh = Hypotheses.joined([single[:1], single[1:].after(base)])
