@@ -14,6 +14,7 @@ if TYPE_CHECKING:  # so that `nextshot --help` needn't load them
     from nextshot.models.forecast import Forecast
 
 SYMBOLS = {"beta_n": "βN"}
+SHOWN_OFFSET = 0.01  # rho, the least by which a beam is said to land off its aim
 
 
 def label(device: Device, name: str) -> str:

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nextshot.control.export.plasma import SHOWN_OFFSET
 from nextshot.control.log.entries import Landing, LoggedRequest, RecordedShot
 from nextshot.control.log.recording import same_settings
 from nextshot.control.log.staleness import setup_changes
 from nextshot.control.log.state import State
 from nextshot.control.optimizers.base import DEFAULT_OPTIMIZER, Request, Settings
-from nextshot.control.wording import beside, chance_text, label, rounded, surface_name
+from nextshot.control.wording import SHOWN_OFFSET, beside, chance_text, label, rounded, surface_name
 from nextshot.data_pipeline.device.endings import DISRUPTION
 from nextshot.models.slow.predictive.model import Predictive
 from nextshot.models.space import as_points

@@ -11,7 +11,6 @@ from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.shot import Shot
 
 SAFETY_FACTOR = "q"
-SHOWN_OFFSET = 0.01  # rho, the least by which a beam is said to land off its aim
 RATIONAL_SURFACES = {"q=2": 2.0, "q=3/2": 1.5}
 
 

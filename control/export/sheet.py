@@ -12,9 +12,15 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from nextshot.control.export.bundle import Bundle
-from nextshot.control.export.plasma import SHOWN_OFFSET
 from nextshot.control.plans.plan import Beam, Plan
-from nextshot.control.wording import amount, forecast_text, label, signal_label, span_text
+from nextshot.control.wording import (
+    SHOWN_OFFSET,
+    amount,
+    forecast_text,
+    label,
+    signal_label,
+    span_text,
+)
 from nextshot.data_pipeline.figure import ShownFigure
 
 _WIDTH, _HEIGHT, _MARGIN = 8.5, 11.0, 0.6  # inches

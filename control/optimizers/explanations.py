@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from torch import Tensor
 
-from nextshot.control.export.plasma import SHOWN_OFFSET
 from nextshot.control.optimizers.base import Settings
-from nextshot.control.wording import amount, beside, label, quantity, surface_name
+from nextshot.control.wording import SHOWN_OFFSET, amount, beside, label, quantity, surface_name
 from nextshot.data_pipeline.device import Device
 from nextshot.models.observation import Observation, Told
 from nextshot.models.slow.predictive.model import Predictive

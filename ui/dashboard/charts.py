@@ -11,8 +11,7 @@ import streamlit as st
 import xarray as xr
 
 from nextshot.control.campaign.proposal import Proposal
-from nextshot.control.export.plasma import SHOWN_OFFSET
-from nextshot.control.wording import signal_label
+from nextshot.control.wording import SHOWN_OFFSET, signal_label
 from nextshot.data_pipeline.device import Device
 from nextshot.data_pipeline.schema import Span
 from nextshot.data_pipeline.shot import Shot
