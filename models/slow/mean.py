@@ -105,7 +105,7 @@ class Mean:
         trust = (self.trust + assumed.trust_spread * trust).clamp(min=0)
         weight = trust = trust * (self.prior.emulator is not None)
         unexpected = self.model_slopes
-        if self.modes:
+        if self.modes and self.prior.emulator is not None:
             weight = trust * torch.special.ndtr(share) * self._seen(of_modes[:, 0])
             benefit = self.modes[0].log_ratios(self.device, of_modes[:, 0, 1:], self.sample)
             unexpected = unexpected - self.slopes(benefit) * self.heating
