@@ -25,7 +25,7 @@ GUESSED_SPREAD = 0.1  # of the quantity, while nothing else tells
 USUAL_SIZES = torch.tensor([8.0, 1.0, 0.3, 0.5, 0.1, 0.2]).double()
 """In spreads of the residuals: linear over a range, Matérn, day, campaign, brevity and shot."""
 UPDATES = 12
-STRAY = 30.0  # times the usual value, or that many times less
+STRAY = 30.0  # times the usual value; a far lower one may be real, as after a failed start
 LENGTH = 0.5  # of the Matérn part, in ranges
 
 
@@ -146,8 +146,8 @@ class Quantity:
 
 
 def _strays(values: np.ndarray) -> np.ndarray:
-    """(shot,) which are orders of magnitude off, if most lie within a factor of three."""
+    """(shot,) which are far too high, if most lie within a factor of three."""
     if len(values) < 3:
         return np.zeros(len(values), bool)
     low, high = np.quantile(np.abs(values), [0.25, 0.75], method="nearest")
-    return (3 * low > high) & ((np.abs(values) > STRAY * high) | (np.abs(values) < low / STRAY))
+    return (3 * low > high) & (np.abs(values) > STRAY * high)

@@ -35,14 +35,15 @@ def test_a_told_offset_on_a_log_scale_is_no_ratio(tmp_path):
     assert campaign.propose().settings["gas"] == pytest.approx(best + 12, abs=2)
 
 
-@pytest.mark.parametrize("slip", [1000, 0.001])
-def test_a_value_in_another_unit_is_named_and_left_out_of_its_forecast(campaign, slip):
+def test_a_value_in_another_unit_is_named_and_left_out_of_its_forecast(campaign):
     campaign.configure(maximize="wmhd")
-    for number, value in enumerate([0.004, 0.0042, 0.0041, 0.004 * slip], NEXT):
+    for number, value in enumerate([0.004, 0.0042, 0.0041, 4.0], NEXT):
         campaign.record(number, SETTINGS, stable_until=5.5, measured={"wmhd": value})
     proposal = campaign.edit(SETTINGS)
     assert proposal.quantities["wmhd"].mean == pytest.approx(0.0041, rel=0.05)
     assert any(f"shot {NEXT + 3} is far from the other" in text for text in proposal.warnings)
+    campaign.record(NEXT + 4, SETTINGS, stable_until=5.5, measured={"wmhd": 0.0})
+    assert campaign.edit(SETTINGS).quantities["wmhd"].shots == 4
 
 
 def test_an_energy_is_never_forecast_below_zero(campaign):
